@@ -1,0 +1,44 @@
+"""Acting from a policy network."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from fairdice.actors.actor import Actor, Decision, Inputs, static
+from fairdice.config.learners import CloningConfig
+from fairdice.data.task import ActionSpace
+from fairdice.maths.distributions import Categorical
+from fairdice.networks.modules import PolicyNetwork
+
+
+def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork:
+    return PolicyNetwork(
+        hidden_dim=config.hidden_dim,
+        num_layers=config.num_layers,
+        layer_norm=config.layer_norm,
+        action_size=actions.size,
+        discrete=actions.discrete,
+        squash=config.tanh_squash_distribution,
+        temperature=config.temperature,
+    )
+
+
+class NetworkActor(Actor):
+    """Samples discrete actions, because a fair optimum is often random. Takes the centre of continuous ones."""
+
+    kind = "network"
+    params: Any
+    architecture: tuple[tuple[str, Any], ...] = static()
+
+    @classmethod
+    def of(cls, network: PolicyNetwork, params: Any) -> "NetworkActor":
+        names = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
+        return cls(params, tuple((name, getattr(network, name)) for name in names))
+
+    def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
+        distribution: Any = PolicyNetwork(**dict(self.architecture)).apply(self.params, inputs.observation)
+        if isinstance(distribution, Categorical):
+            action = jax.vmap(jax.random.categorical)(inputs.keys, distribution.logits)
+            return None, Decision(action, jax.nn.softmax(distribution.logits))
+        return None, Decision(distribution.centre())

@@ -1,0 +1,91 @@
+"""A trained policy: an actor with its task and settings, in one file that opens anywhere."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fairdice.actors import network, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors.acting import Acting, read_observations
+from fairdice.actors.actor import Actor, pack, unpack
+from fairdice.base.errors import InputError
+from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.data.task import Label, Task
+
+FILE_NAME = "policy.safetensors"
+VERSION = 1
+_MOSTLY_CERTAIN = 0.9
+
+
+class Policy:
+    def __init__(self, actor: Actor, task: Task, config: Mapping[str, Any]) -> None:
+        # Through the host, so that the policy is tied to no training device.
+        self.actor: Actor = jax.device_put(jax.device_get(actor))
+        self.task, self.config = task, dict(config)
+
+    def __repr__(self) -> str:
+        return f"Policy({self.config.get('learner')}; {self.task})"
+
+    @property
+    def actions(self) -> tuple[Label, ...]:
+        """The discrete actions, in the order of the columns of `probabilities`."""
+        return self.task.actions.labels
+
+    def start(self, n: int, seed: int = 0, preference: Any = None, sensitive: Any = None) -> Acting:
+        """Begin n episodes side by side. The result acts as the run's own evaluation did."""
+        if n < 1:
+            raise InputError(f"start needs at least one episode, not {n}.")
+        return Acting(self.actor, self.task, n, seed, preference, sensitive)
+
+    def act(self, observations: Any, *, sample: bool | None = None, seed: int | None = None) -> np.ndarray:
+        """Actions for (N, ...) raw observations, in the task's units.
+
+        Discrete actions are the likeliest ones unless `sample` is true. A fair policy is often random, and its scores
+        hold for sampled actions, so leaving `sample` unset warns where the choice matters.
+        """
+        actions, probabilities = self._decide(observations, np.random.default_rng(seed).integers(2**32))
+        if sample or probabilities is None:
+            return actions
+        if sample is None and probabilities.max(axis=1).mean() < _MOSTLY_CERTAIN:
+            warnings.warn(
+                "This policy is random, and act() gave its likeliest actions, which can be less fair. Pass sample=True "
+                "or use start() to act as it was evaluated, or sample=False to silence this.",
+                stacklevel=2,
+            )
+        return self.task.actions.decode(probabilities.argmax(axis=1))
+
+    def probabilities(self, observations: Any) -> np.ndarray:
+        """(N, A) for discrete actions. `actions` names the columns."""
+        probabilities = self._decide(observations, 0)[1]
+        if probabilities is None:
+            raise InputError(f"This policy gives no probabilities: its actions are {self.task.actions}. Use act.")
+        return probabilities
+
+    def _decide(self, observations: Any, seed: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        advice = "Use actor = policy.start(n), then actor.act(observations, last_actions, last_rewards) at each step."
+        if self.actor.needs_memory:
+            raise InputError(f"This policy needs more than one observation to decide. {advice}")
+        array = read_observations(observations, self.task)
+        if np.isnan(array).any():
+            raise InputError(f"Missing values are filled from an episode's earlier steps. {advice}")
+        acting = self.start(len(array), int(seed))
+        return acting.act(array), acting.probabilities
+
+    def save(self, path: str | Path) -> None:
+        arrays: dict[str, Any] = {}
+        about = {"actor": pack(self.actor, arrays), "task": self.task.to_json(), "config": self.config}
+        save_tensors(Path(path), "policy", VERSION, arrays, about)
+
+
+def load_policy(path: str | Path) -> Policy:
+    """Open the policy of a run folder, or a policy file. Needs no dataset and no simulator."""
+    path = Path(path).expanduser()
+    file = path / FILE_NAME if path.is_dir() else path
+    if not file.is_file():
+        unfinished = " The run has not finished: run its train command again." if (path / "config.yaml").is_file() else ""
+        raise InputError(f"There is no policy at {file}.{unfinished}")
+    arrays, about = load_tensors(file, "policy", VERSION)
+    return Policy(unpack(about["actor"], arrays), Task.from_json(about["task"]), about["config"])

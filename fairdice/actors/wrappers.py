@@ -1,0 +1,96 @@
+"""Actors around actors. Each does at decision time what training did to the log."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.actor import Actor, Decision, Inputs, static
+from fairdice.data.scaling import Scaler, action_scaler
+from fairdice.data.store import Store
+from fairdice.data.task import ActionSpace
+
+
+class Wrapper(Actor):
+    inner: Actor
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.inner.reads
+
+    @property
+    def needs_memory(self) -> bool:
+        return self.inner.needs_memory
+
+
+class ScaleInputs(Wrapper):
+    """Puts raw observations and rewards on the scales that the learner saw."""
+
+    kind = "scale-inputs"
+    observation_scaler: tuple[jax.Array, jax.Array]
+    reward_scaler: tuple[jax.Array, jax.Array]
+    counted: tuple[int, ...] = static()
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        inputs = inputs._replace(observation=Scaler(*self.observation_scaler)(inputs.observation))
+        if inputs.last_reward is not None:
+            inputs = inputs._replace(last_reward=Scaler(*self.reward_scaler)(inputs.last_reward[:, self.counted]))
+        return self.inner.step(memory, inputs)
+
+
+class ScaleActions(Wrapper):
+    """Maps continuous actions between the task's bounds and the learner's [-1, 1]."""
+
+    kind = "scale-actions"
+    low: tuple[float, ...] = static()
+    high: tuple[float, ...] = static()
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        if inputs.last_action is not None:
+            scaler = action_scaler(ActionSpace(low=self.low, high=self.high))
+            inputs = inputs._replace(last_action=scaler(inputs.last_action))
+        memory, decision = self.inner.step(memory, inputs)
+        low, high = np.float32([[self.low], [self.high]])
+        return memory, Decision(jnp.clip(low + (decision.action + 1) / 2 * (high - low), low, high))
+
+
+class FrameStack(Wrapper):
+    """Joins the last `depth` observations on their last axis, oldest first. The first one fills the start."""
+
+    kind = "frame-stack"
+    depth: int = static()
+
+    @property
+    def needs_memory(self) -> bool:
+        return True
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        earlier, inner = memory or ((inputs.observation,) * (self.depth - 1), None)
+        frames = (*earlier, inputs.observation)
+        inner, decision = self.inner.step(inner, inputs._replace(observation=jnp.concatenate(frames, axis=-1)))
+        return (frames[1:], inner), decision
+
+
+class CarryMissing(Wrapper):
+    """Fills NaN from the episode's earlier steps, and appends an indicator for each entry in `flagged`."""
+
+    kind = "carry-missing"
+    flagged: tuple[int, ...] = static()
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        last_seen, inner = memory or (0.0, None)
+        missing = jnp.isnan(inputs.observation)
+        filled = jnp.where(missing, last_seen, inputs.observation)
+        observation = jnp.concatenate([filled, missing[:, np.array(self.flagged, int)]], axis=1)
+        inner, decision = self.inner.step(inner, inputs._replace(observation=observation))
+        return (filled, inner), decision
+
+
+def for_raw_inputs(actor: Actor, store: Store) -> Actor:
+    """Wrap an actor that was trained on `store`'s batches, so that it takes and gives the task's own units."""
+    if store.frame_stack > 1:
+        actor = FrameStack(actor, store.frame_stack)
+    if not store.task.actions.discrete:
+        actor = ScaleActions(actor, store.task.actions.low, store.task.actions.high)
+    return ScaleInputs(actor, tuple(store.observation_scaler), tuple(store.reward_scaler), tuple(store.task.counted))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Errors, atomic files and the version: what every other layer may use."""

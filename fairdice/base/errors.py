@@ -1,0 +1,41 @@
+"""The errors that users see, and helpers for wording them."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A mistake in the user's settings or files. The message names the cause and the remedy."""
+
+
+class MissingPackageError(InputError):
+    """An optional package is needed and not installed."""
+
+
+class TrainingError(RuntimeError):
+    """Training ran but gave no usable policy."""
+
+
+def nearest(name: str, valid: Iterable[str], prefix: str = "") -> str:
+    """A sentence that names the valid name closest to `name`."""
+    by_lower = {option.lower(): option for option in valid}
+    match = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)
+    return f"The nearest is {prefix}{by_lower[match[0]]}." if match else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Items joined by commas, cut short after `most`."""
+    texts = [str(item) for item in items]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
+    """Import a package that only some features need, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        command = f"pip install '.[{extra}]' in the fairdice checkout" if extra else f"pip install {module}"
+        raise MissingPackageError(f"{purpose} needs {module} ({error}). Run {command}.") from error

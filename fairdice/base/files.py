@@ -1,0 +1,87 @@
+"""Writing files so that a reader sees the old content or the new, never a part."""
+
+import contextlib
+import json
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fairdice.base.errors import InputError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, and move the file or folder made there into place on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        if partial.is_file():
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's types. Numbers that are not finite become None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(plain(value), indent=2) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+
+
+def check_version(source: object, found: object, known: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if not isinstance(found, int) or not 1 <= found <= known:
+        raise InputError(
+            f"{source} has format version {found}, and this release reads up to {known}. Upgrade fairdice."
+        )
+
+
+def check_writable(path: Path) -> None:
+    """Fail before long work if nothing could be created at `path`."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: {folder} is a file, not a folder.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: the folder {folder} is read-only. Choose another --out.")
+
+
+def check_new_output(path: Path, overwrite: bool) -> None:
+    """Fail before long work if writing `path` would fail, or destroy something unasked."""
+    check_writable(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder that already exists. Choose another --out.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")

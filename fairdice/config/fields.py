@@ -1,0 +1,175 @@
+"""Declaring a setting, and turning what users type into its value."""
+
+import dataclasses
+import functools
+import json
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from fairdice.base.errors import InputError, listing, nearest
+
+ALIASES = {"lambda": "gradient_penalty_coeff", "lambda_": "gradient_penalty_coeff", "minimize": "minimise"}
+_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+
+Settings = TypeVar("Settings")
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """What a setting means, which values it takes, and how the compiled update sees it."""
+
+    help: str = ""
+    choices: tuple[str, ...] = ()
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+    below: float | None = None
+    traced: bool = False
+    """The update receives it as an array, so runs that differ in it share one compilation."""
+    off_at_zero: bool = False
+    """A traced setting whose zero stays a Python number, so that the update can leave out its term."""
+
+
+def setting(default: Any, help: str, **rules: Any) -> Any:
+    """A dataclass field that is also a flag. `rules` are the fields of `Rules`."""
+    return dataclasses.field(default=default, metadata={"rules": Rules(help, **rules)})
+
+
+def is_off(value: object) -> bool:
+    """Whether an `off_at_zero` setting is off. Safe inside a traced function."""
+    return isinstance(value, int | float) and value == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """One setting of a config dataclass."""
+
+    name: str
+    kind: type
+    """int, float, bool, str or dict; for a list, its items' type."""
+    is_list: bool
+    optional: bool
+    default: Any
+    rules: Rules
+
+    def parse(self, value: Any) -> Any:
+        """The typed and checked form of a value from a flag, YAML or Python."""
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        unset = ("none", "null", "") if self.kind is str else ("none", "null", "", "auto")
+        if self.optional and (value is None or (isinstance(value, str) and value.strip().lower() in unset)):
+            return None
+        if not self.is_list:
+            return self._scalar(value)
+        if isinstance(value, str):
+            text = value.strip()
+            bracketed = text[:1] + text[-1:] == "[]"
+            value = [item.strip(" '\"") if bracketed else item.strip() for item in text[bracketed : len(text) - bracketed].split(",")]
+        return tuple(self._scalar(item) for item in (value if isinstance(value, list | tuple) else [value]))
+
+    def _scalar(self, value: Any) -> Any:
+        if self.kind is bool:
+            word = str(value).strip().lower()
+            if word not in _TRUE + _FALSE:
+                raise self._refusal(value, "True or False")
+            return word in _TRUE
+        if self.kind is dict:
+            return self._object(value)
+        if self.kind is str:
+            if not isinstance(value, str | os.PathLike | numbers.Real):
+                raise self._refusal(value, "one piece of text")
+            return self._choice(str(value)) if self.rules.choices else str(value)
+        return self._number(value)
+
+    def _object(self, value: Any) -> dict[str, Any]:
+        try:
+            parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
+        except (TypeError, ValueError):
+            parsed = None
+        if not isinstance(parsed, dict):
+            raise self._refusal(value, 'a JSON object, such as {"horizon": 100}')
+        return parsed
+
+    def _choice(self, text: str) -> str:
+        match = {canonical(choice).lower(): choice for choice in self.rules.choices}.get(canonical(text).lower())
+        if match is None:
+            raise self._refusal(text, f"one of {listing(self.rules.choices)}")
+        return match
+
+    def _number(self, value: Any) -> float:
+        wanted = "a whole number" if self.kind is int else "a number"
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            several = isinstance(value, list | tuple)
+            raise self._refusal(value, f"{wanted} (several values need `fairdice sweep`)" if several else wanted) from None
+        if isinstance(value, bool) or not math.isfinite(number) or (self.kind is int and not number.is_integer()):
+            raise self._refusal(value, wanted)
+        rules = self.rules
+        for bound, words, holds in (
+            (rules.least, "at least", number.__ge__),
+            (rules.above, "above", number.__gt__),
+            (rules.most, "at most", number.__le__),
+            (rules.below, "below", number.__lt__),
+        ):
+            if bound is not None and not holds(bound):
+                raise self._refusal(value, f"{words} {bound}")
+        return self.kind(number)
+
+    def _refusal(self, value: Any, wanted: str) -> InputError:
+        return InputError(f"--{self.name} must be {wanted}, not {value!r}.")
+
+
+@functools.cache
+def fields_of(cls: type) -> dict[str, Field]:
+    """The settings that a config dataclass declares, by name."""
+    hints, found = typing.get_type_hints(cls), {}
+    for field in dataclasses.fields(cls):
+        hint = hints[field.name]
+        options = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)
+        hint = next(option for option in options if option is not type(None))
+        is_list = typing.get_origin(hint) is tuple
+        kind = typing.get_args(hint)[0] if is_list else typing.get_origin(hint) or hint
+        rules = field.metadata.get("rules", Rules())
+        found[field.name] = Field(field.name, kind, is_list, type(None) in options, field.default, rules)
+    return found
+
+
+def canonical(name: object) -> str:
+    """The one spelling of a setting's name."""
+    name = str(name).strip().replace("-", "_")
+    return ALIASES.get(name, name)
+
+
+def canonical_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    renamed: dict[str, Any] = {}
+    for name, value in values.items():
+        if canonical(name) in renamed:
+            raise InputError(f"The setting {canonical(name)} is given twice, the second time as {name}. Keep one.")
+        renamed[canonical(name)] = value
+    return renamed
+
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") -> None:
+    valid = list(known)
+    valid += [alias for alias, name in ALIASES.items() if name in valid and not alias.endswith("_")]
+    for name in names:
+        if name not in valid:
+            raise InputError(f"Unknown setting --{name}{where}. {nearest(name, valid, '--')}")
+
+
+def pick(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """`cls` from those of `values` that it declares."""
+    return cls(**{name: field.parse(values[name]) for name, field in fields_of(cls).items() if name in values})  # type: ignore[arg-type]
+
+
+def build(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """`cls` from `values`, all of which it must declare."""
+    values = canonical_keys(values)
+    refuse_unknown(values, fields_of(cls))  # type: ignore[arg-type]
+    return pick(cls, values)

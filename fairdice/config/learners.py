@@ -1,0 +1,102 @@
+"""The settings of each built-in learner, and the split into static and traced parts."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from fairdice.base.errors import InputError
+from fairdice.config.fields import fields_of, is_off, setting
+
+
+@dataclass(frozen=True)
+class LearnerConfig:
+    """What every learner's config extends. Each field becomes a flag; declare it with `setting`."""
+
+    total_train_steps: int = setting(10_000, "number of updates", least=0, below=2**31)
+
+    def check(self) -> None:
+        """Raise `InputError` for settings that contradict each other."""
+
+    def split(self) -> tuple[Self, dict[str, Any]]:
+        """The static part (this config with its traced fields blanked) and the traced values by name."""
+        traced = {
+            name: value
+            for name, field in fields_of(type(self)).items()
+            if field.rules.traced
+            and (value := getattr(self, name)) is not None
+            and not (field.rules.off_at_zero and is_off(value))
+        }
+        return dataclasses.replace(self, **dict.fromkeys(traced, ...)), traced  # type: ignore[arg-type]
+
+    def joined(self, traced: dict[str, Any]) -> Self:
+        """The inverse of `split`: this static part with values, or tracers, put back."""
+        return dataclasses.replace(self, **traced)
+
+
+@dataclass(frozen=True)
+class CloningConfig(LearnerConfig):
+    """A policy network fitted to the log's actions."""
+
+    hidden_dim: int = setting(256, "units in each hidden layer", least=1)
+    num_layers: int = setting(2, "hidden layers", least=1)
+    layer_norm: bool = setting(True, "layer norm after each activation")
+    batch_size: int = setting(256, "rows in each update", least=1)
+    policy_lr: float = setting(1e-3, "the policy's first learning rate; it decays on a cosine", above=0, traced=True)
+    tanh_squash_distribution: bool = setting(False, "squash Gaussian samples with tanh, in place of only their mean")
+    temperature: float = setting(1.0, "multiplies the Gaussian policy's standard deviation", above=0)
+
+
+@dataclass(frozen=True)
+class DiceConfig(CloningConfig):
+    """What FairDICE and OptiDICE share."""
+
+    beta: float = setting(1.0, "the price of leaving the data's distribution", above=0, traced=True)
+    gamma: float = setting(0.99, "discount", least=0, below=1, traced=True)
+    preference: tuple[float, ...] | None = setting(
+        None, "a weight for each objective's utility (all ones unless given)", least=0, traced=True
+    )
+    divergence: str = setting("soft_chi", "the divergence from the data", choices=("soft_chi", "chi", "kl"))
+    gradient_penalty_coeff: float = setting(
+        0.0, "lambda, the critic's gradient penalty (also --lambda)", least=0, traced=True, off_at_zero=True
+    )
+    nu_lr: float = setting(1e-3, "the critic's learning rate", above=0, traced=True)
+    critic_lr_decay: bool = setting(True, "decay the rates of nu and mu on a cosine too")
+    precondition: bool = setting(True, "start nu and mu on the data's scale; the optimum is the same")
+    start_batch_size: int = setting(32, "first states in each update", least=1)
+    terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
+    loss_kind: str = setting(
+        "exact",
+        "the policy's weights; all but exact are published variants with known faults",
+        choices=("exact", "fixed-fairdice", "wrong-broadcast", "behaviour-cloning"),
+    )
+
+    def check(self) -> None:
+        if self.preference is not None and not any(self.preference):
+            raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
+
+
+@dataclass(frozen=True)
+class OptiDiceConfig(DiceConfig):
+    """Fixed objective weights: FairDICE at alpha = 0."""
+
+    alpha: ClassVar[float] = 0.0
+    mu_lr: ClassVar[float] = 0.0
+    u_nonlinearity: ClassVar[str] = "log"
+
+
+@dataclass(frozen=True)
+class FairDiceConfig(DiceConfig):
+    """Learned objective weights."""
+
+    alpha: float = setting(1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True)
+    mu_lr: float = setting(1e-2, "the learning rate of log mu", above=0, traced=True)
+    u_nonlinearity: str = setting(
+        "log",
+        "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
+        choices=("log", "piecewise", "piecewise-log-quadratic"),
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
+            raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")

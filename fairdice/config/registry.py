@@ -1,0 +1,53 @@
+"""Finding a learner, and its config class, by the name that `--learner` takes."""
+
+import importlib
+import inspect
+import sys
+from pathlib import Path
+from typing import Any
+
+from fairdice.base.errors import InputError, listing, nearest
+from fairdice.config.learners import CloningConfig, FairDiceConfig, LearnerConfig, OptiDiceConfig
+
+# Classes are named, not imported, so that reading settings never loads JAX.
+BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
+    "fairdice": ("fairdice.learners.dice:Dice", FairDiceConfig),
+    "optidice": ("fairdice.learners.dice:Dice", OptiDiceConfig),
+    "bc": ("fairdice.learners.cloning:Cloning", CloningConfig),
+}
+
+
+def learner_name(name: str) -> str:
+    """The one spelling of a learner's name."""
+    if ":" in name:
+        return name
+    spelled = name.strip().lower().replace("_", "-")
+    if spelled not in BUILT_IN:
+        raise InputError(
+            f"Unknown learner {name!r}. {nearest(name, BUILT_IN)} "
+            f"Choose from {listing(BUILT_IN, 20)}, or give package.module:Name."
+        )
+    return spelled
+
+
+def learner_class(name: str) -> Any:
+    module, _, attribute = (BUILT_IN[name][0] if name in BUILT_IN else name).partition(":")
+    if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # `fairdice` then finds what `python -m fairdice` finds
+    try:
+        cls = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot load the learner {name}: {error}. Is its folder on PYTHONPATH?") from error
+    lacking = [stage for stage in ("prepare", "update", "finish") if not callable(getattr(cls, stage, None))]
+    if lacking:
+        raise InputError(f"{name} is not a learner: it lacks {listing(lacking)}. See docs/architecture.md.")
+    return cls
+
+
+def config_class(name: str) -> type[LearnerConfig]:
+    if name in BUILT_IN:
+        return BUILT_IN[name][1]
+    cls = getattr(learner_class(name), "Config", LearnerConfig)
+    if not (inspect.isclass(cls) and issubclass(cls, LearnerConfig)):
+        raise InputError(f"{name}.Config must be a frozen dataclass that extends fairdice.extend.LearnerConfig.")
+    return cls

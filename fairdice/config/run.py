@@ -1,0 +1,103 @@
+"""A run's complete settings: the defaults, then `--config`, then flags."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fairdice.base.errors import InputError
+from fairdice.base.files import plain
+from fairdice.config.data import MAX_SEED, ReadSettings
+from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
+from fairdice.config.learners import LearnerConfig
+from fairdice.config.presets import read_yaml
+from fairdice.config.registry import BUILT_IN, config_class, learner_name
+
+# Settings that cannot change a result, so a run may resume with other values.
+INCIDENTAL = frozenset({"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"})
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Settings of a run that belong neither to the learner nor to reading its log."""
+
+    learner: str = setting("fairdice", f"{', '.join(BUILT_IN)}, or package.module:Name")
+    dataset: str | None = setting(None, "the log to learn from; without one, it is found or collected")
+    out: str | None = setting(None, "the run's folder; the same command resumes it")
+    seed: int = setting(0, "seeds the networks and the batches", least=0, most=MAX_SEED)
+    objectives: tuple[str, ...] | None = setting(None, "the rewards that count, by name or by position from 0")
+    normalize_reward: bool | None = setting(
+        None, "True: per-step min-max; False: raw; auto: the scale that the task declares, else raw"
+    )
+    frame_stack: int = setting(1, "how many recent observations the policy sees", least=1)
+    holdout: float = setting(0.0, "the share of episodes kept out of training", least=0, below=1)
+    episodes: int = setting(200, "episodes to collect when there is no dataset", least=1)
+    policies: str | None = setting(None, "a folder of D4MORL behaviour policies to collect with")
+    data_dir: str | None = setting(None, "where to look for D4MORL's files (datasets/, then data/)")
+    eval_episodes: int | None = setting(
+        None, "episodes to evaluate on; 0 for none (400 on GroupFair, else 100)", least=0
+    )
+    eval_seed: int = setting(0, "evaluation episode k uses this seed plus k", least=0, most=MAX_SEED)
+    log_interval: int = setting(1000, "updates between metric lines and checkpoints", least=1)
+    device: str | None = setting(None, "fail unless this device is present", choices=("cpu", "gpu", "tpu"))
+    save_path: str = setting("runs", "where a run without --out gets its folder")
+    tag: str = setting("", "a label for the run")
+    wandb: bool = setting(False, "also log to Weights & Biases")
+    wandb_project: str = setting("fairdice", "the W&B project")
+    wandb_entity: str | None = setting(None, "the W&B user or team")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Every setting of one run."""
+
+    run: RunSettings
+    data: ReadSettings
+    learner: LearnerConfig
+    given: frozenset[str] = frozenset()
+    """The names that the user set, by flag or file."""
+    ignored: tuple[str, ...] = ()
+    """Flags that the user gave and that belong to other learners."""
+
+    def flat(self) -> dict[str, Any]:
+        """All settings under their flag names. `out` is left out, so that a repeat gets a folder of its own."""
+        values = {name: value for part in (self.run, self.learner, self.data) for name, value in vars(part).items()}
+        del values["out"]
+        return plain(values)
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide the result."""
+        return {name: value for name, value in self.flat().items() if name not in INCIDENTAL}
+
+    def replace(self, **values: Any) -> "Config":
+        """This config with some settings changed. They do not count as given by the user."""
+        merged = {**self.flat(), "out": self.run.out, **values}
+        parts = {name: pick(type(getattr(self, name)), merged) for name in ("run", "data", "learner")}
+        return dataclasses.replace(self, **parts)
+
+
+def known_fields(learner: str = "fairdice") -> dict[str, Field]:
+    """Every setting that a run accepts. Other learners' are among them, so one preset or grid serves several."""
+    classes: list[type] = [RunSettings, ReadSettings, *(cls for _, cls in BUILT_IN.values()), config_class(learner)]
+    return {name: field for cls in classes for name, field in fields_of(cls).items()}
+
+
+def resolve(flags: Mapping[str, Any]) -> Config:
+    """The config that train flags describe. The flag `config` names a file or preset that the others override."""
+    flags = canonical_keys(flags)
+    source = flags.pop("config", None)
+    stored = read_yaml(source) if source is not None else {}
+    values = {**stored, **flags}
+    values["learner"] = learner = learner_name(str(values.get("learner", RunSettings.learner)))
+    known = known_fields(learner)
+    refuse_unknown(flags, [*known, "config"])
+    refuse_unknown(stored, known, f" in {source}")
+    for name, value in values.items():
+        try:
+            known[name].parse(value)
+        except InputError as error:
+            raise InputError(str(error) if name in flags else f"{source}: {error}") from None
+    run, data, learner_config = pick(RunSettings, values), pick(ReadSettings, values), pick(config_class(learner), values)
+    learner_config.check()
+    used = {*vars(run), *vars(data), *vars(learner_config)}
+    return Config(run, data, learner_config, frozenset(values) & used, tuple(name for name in flags if name not in used))

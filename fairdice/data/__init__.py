@@ -1,0 +1,1 @@
+"""Logs on the host (`Dataset`), on the device (`Store`) and on disk (`formats`)."""

@@ -1,0 +1,121 @@
+"""Turning the arrays that a reader found into a `Dataset`."""
+
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import InputError
+from fairdice.config.data import ReadSettings
+from fairdice.data.checks import Locator, check_dataset, check_values
+from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
+from fairdice.data.task import ActionSpace, Levels, Task, numbered_objectives, tidy_label
+
+MOST_DISCRETE = 64
+_MOST_LABELS = 10_000
+
+
+def differing_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """(n,) true where two rows differ. NaN equals NaN."""
+    return ((left != right) & ((left == left) | (right == right))).any(axis=tuple(range(1, left.ndim)))
+
+
+def link_steps(starts: np.ndarray, extra_rows: np.ndarray) -> np.ndarray:
+    """Successors: the episode's next row, except that `extra_rows` lead to the extra observations, in order."""
+    successors = np.arange(1, starts[-1] + 1, dtype=np.int32)
+    successors[starts[1:] - 1] = NO_SUCCESSOR
+    successors[extra_rows] = starts[-1] + np.arange(len(extra_rows))
+    return successors
+
+
+def separate_extras(observations: np.ndarray, following: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows whose next observation is not their episode's next row, and those observations."""
+    extra = np.ones(len(observations), bool)
+    for block in blocks(observations[1:]):
+        extra[block] = differing_rows(following[block], observations[1:][block])
+    extra[starts[1:] - 1] = True
+    return np.flatnonzero(extra), following[extra]
+
+
+def levels_of(values: np.ndarray, name: str) -> tuple[Levels, np.ndarray]:
+    """A column's distinct values, sorted, and each value's position among them."""
+    distinct, codes = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)
+    return Levels(name, tuple(tidy_label(value) for value in distinct.tolist())), codes.astype(np.int32)
+
+
+def data_bounds(actions: np.ndarray) -> ActionSpace:
+    return ActionSpace(low=tuple(map(float, actions.min(axis=0))), high=tuple(map(float, actions.max(axis=0))))
+
+
+def read_actions(spelled: np.ndarray, kind: str | None, what: str) -> tuple[ActionSpace, np.ndarray]:
+    """The action space that a log shows, and its actions as stored. `kind` overrides the detection."""
+    spelled = spelled.reshape(len(spelled), -1)
+    text, single = spelled.dtype.kind in "OUS", spelled.shape[1] == 1
+    if text and (kind == "continuous" or not single):
+        raise InputError(f"{what} holds text, so it must be a single column of discrete actions.")
+    if kind == "discrete" and not single:
+        raise InputError(f"{what} has {spelled.shape[1]} columns, but discrete actions need exactly one.")
+    if text or kind == "discrete" or (kind is None and single and (spelled % 1 == 0).all()):
+        levels, codes = levels_of(spelled[:, 0], what)
+        if len(levels.values) > _MOST_LABELS and (text or kind):
+            raise InputError(f"{what} has {len(levels.values):,} distinct values: too many to be discrete actions.")
+        if text or kind or len(levels.values) <= MOST_DISCRETE:
+            return ActionSpace(labels=levels.values), codes
+    numbers = spelled if spelled.dtype.kind == "f" else spelled.astype(np.float64)
+    return data_bounds(numbers), numbers
+
+
+def assemble(
+    source: str,
+    settings: ReadSettings,
+    locate: Locator,
+    *,
+    observations: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    starts: np.ndarray,
+    extras: tuple[np.ndarray, np.ndarray] | None,
+    **episode_fields: Any,
+) -> Dataset:
+    """A checked dataset. `actions` are as the log spells them; `extras` is what `separate_extras` returns."""
+    if observations.ndim == 1:
+        observations = observations[:, None]
+    if rewards.ndim > 2 or 0 in (rewards.size, observations.size, actions.size):
+        raise InputError(
+            f"{source}: cannot use observations of shape {observations.shape}, actions of shape {actions.shape} and "
+            f"rewards of shape {rewards.shape}. Each row needs a value of each, and rewards must be (N,) or (N, K)."
+        )
+    rewards = rewards.reshape(len(rewards), -1)
+    extra_rows, extra = extras or (np.zeros(0, np.int64), observations[:0])
+    if actions.dtype == object:
+        actions = np.array(actions.tolist())
+    if actions.dtype.kind not in "OUS":
+        check_values(actions, f"{source}: actions", locate)
+    space, actions = read_actions(actions, settings.action_type, f"{source}: actions")
+    dtype = np.result_type(observations, extra)
+    task = Task(
+        observations.shape[1:], space, numbered_objectives(rewards.shape[1]), carry_missing=settings.missing == "carry"
+    )
+    dataset = Dataset(
+        task=task,
+        observations=observations.astype(dtype, copy=False),
+        actions=actions,
+        rewards=rewards.astype(np.float64) if rewards.dtype.kind in "iub" else rewards,
+        successors=link_steps(starts, extra_rows),
+        extra_observations=extra.reshape(-1, *observations.shape[1:]).astype(dtype, copy=False),
+        episode_starts=starts,
+        **episode_fields,
+    )
+    dataset = check_dataset(dataset, source, locate, settings.missing_reward == "zero")
+    if dataset.preferences is not None:
+        if dataset.preferences.shape[1:] != rewards.shape[1:]:
+            raise InputError(
+                f"{source}: preferences have {dataset.preferences.shape[1]} entries, but rewards have {rewards.shape[1]}."
+            )
+        check_values(dataset.preferences, f"{source}: preferences", lambda episode: locate(int(starts[episode])))
+    jumps = np.setdiff1d(extra_rows, dataset.last_rows)
+    if len(jumps):
+        return dataset.warn(
+            f"In {len(jumps):,} row(s) the next observation is not the following row's observation, first in "
+            f"{locate(int(jumps[0]))}. The given one is used. If episodes end there, mark their ends."
+        )
+    return dataset

@@ -1,0 +1,120 @@
+"""A check-up of a log before training: what it holds, and what in it will hurt."""
+
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import listing
+from fairdice.data.dataset import Dataset
+
+_SAMPLE = 20_000
+_CLASSIFIER_ROWS = 8000
+_RARE_SHARE = 0.01
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """What `fairdice inspect` prints."""
+    task, returns, lengths = dataset.task, dataset.returns(), dataset.lengths
+    groups = {
+        column.name: dict(zip(map(str, column.values), np.bincount(codes, minlength=len(column.values)), strict=True))
+        for column, codes in zip(task.sensitive, () if dataset.groups is None else dataset.groups.T, strict=True)
+    }
+    return {
+        "episodes": dataset.episodes,
+        "transitions": len(dataset),
+        "objectives": len(task.objectives),
+        "terminals": dataset.terminated.sum(),
+        "timeouts": (~dataset.terminated).sum(),
+        "without_successor": (~dataset.complete).sum(),
+        "episode_length": {"min": lengths.min(), "mean": lengths.mean(), "max": lengths.max()},
+        "objective_names": task.objectives,
+        "minimised": [task.objectives[position] for position in task.minimised],
+        "mean_return": returns.mean(axis=0),
+        "min_return": returns.min(axis=0),
+        "max_return": returns.max(axis=0),
+        "observation_shape": task.observation_shape,
+        "actions": _action_coverage(dataset),
+        "groups": groups,
+        "preferences": dataset.preferences is not None,
+        "env_name": task.env_name,
+        "provenance": task.provenance,
+        "reading": dataset.reading,
+        "warnings": [*dataset.warnings, *reward_warnings(dataset), *coverage_warnings(dataset)],
+    }
+
+
+def _action_coverage(dataset: Dataset) -> dict[str, Any]:
+    space, actions = dataset.task.actions, dataset.actions
+    if space.discrete:
+        return {"type": "discrete", "labels": space.labels, "counts": np.bincount(actions, minlength=space.size)}
+    low, high = np.array([space.low, space.high], actions.dtype)
+    on_bound = ((actions <= low) | (actions >= high)).mean(axis=0)
+    return {"type": "continuous", "low": space.low, "high": space.high, "share_on_bound": on_bound}
+
+
+def reward_warnings(dataset: Dataset) -> list[str]:
+    task, (offset, _) = dataset.task, dataset.task.declared_scale()
+    unpaid, negative = [], []
+    for position in task.counted:
+        column = dataset.rewards[:, position]
+        if not column.any():
+            unpaid.append(f"Objective '{task.objectives[position]}' is never paid in this log.")
+        elif column.mean(dtype=np.float64) <= offset[position]:
+            negative.append(f"'{task.objectives[position]}'")
+    advice = (
+        f"The mean return of {listing(negative)} is not positive, so Nash welfare is undefined for the log and the log "
+        "utility may have no solution. --u_nonlinearity piecewise handles negative returns."
+    )
+    return unpaid + ([advice] if negative else [])
+
+
+def coverage_warnings(dataset: Dataset) -> list[str]:
+    """Signs that the log shows too few alternatives for any method to improve on it."""
+    space, warnings = dataset.task.actions, []
+    if space.discrete:
+        counts = np.bincount(dataset.actions, minlength=space.size)
+        rare = [f"{space.labels[a]} ({counts[a]} times)" for a in np.flatnonzero(counts < _RARE_SHARE * counts.mean())]
+        if rare:
+            warnings.append(f"The log hardly shows the action(s) {listing(rare)}, so their effect cannot be learned.")
+    if _one_action_per_state(dataset):
+        warnings.append(
+            "The log shows one action per state: its action is all but determined by the observation. With no "
+            "coverage of alternatives, no offline method can promise to improve on it."
+        )
+    return warnings
+
+
+def _one_action_per_state(dataset: Dataset) -> bool:
+    """Whether repeated states always repeat their action or, failing repeats, a linear rule predicts the action."""
+    rows = np.random.default_rng(0).choice(len(dataset), min(len(dataset), _SAMPLE), replace=False)
+    if np.prod(dataset.task.observation_shape) > 1000:
+        return False
+    states = np.nan_to_num(dataset.observations[rows].reshape(len(rows), -1).astype(np.float64))
+    actions = dataset.actions[rows].reshape(len(rows), -1)
+    if len(np.unique(actions, axis=0)) == 1:
+        return True
+    distinct = len(np.unique(states, axis=0))
+    if distinct <= len(rows) / 2:
+        return len(np.unique(np.hstack([states, actions]), axis=0)) == distinct
+    return len(rows) >= 100 and _linear_skill(states, dataset.actions[rows], dataset.task.actions.size) > 0.9
+
+
+def _linear_skill(states: np.ndarray, actions: np.ndarray, choices: int) -> float:
+    """The share of a constant guess's error that a linear rule removes, on rows that it was not fitted to."""
+    features = np.hstack([(states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12), np.ones((len(states), 1))])
+    fit, test = slice(0, None, 2), slice(1, None, 2)
+    if actions.ndim == 2:
+        errors = features[test] @ np.linalg.lstsq(features[fit], actions[fit])[0] - actions[test]
+        return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
+    from scipy import optimize, special
+
+    features, actions = features[: _CLASSIFIER_ROWS], actions[: _CLASSIFIER_ROWS]
+    targets = actions[fit, None] == np.arange(choices)[None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = special.log_softmax(features[fit] @ flat.reshape(-1, choices), axis=1)
+        return -log_p[targets].sum() + 0.01 * flat @ flat, (features[fit].T @ (np.exp(log_p) - targets)).ravel() + 0.02 * flat
+
+    weights = optimize.minimize(loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+    wrong = np.mean((features[test] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[test])
+    return 1 - float(wrong / max(1 - np.bincount(actions).max() / len(actions), 1e-9))

@@ -1,0 +1,202 @@
+"""A log on the host: rows end to end, indexed by episode."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import InputError
+from fairdice.config.data import ReadSettings
+from fairdice.data.task import Task
+
+NO_SUCCESSOR = -1
+_BLOCK_VALUES = 2**22
+
+
+def blocks(array: np.ndarray) -> Iterator[slice]:
+    """Slices that cover `array`'s rows a few megabytes at a time, so that passes over a log need little memory."""
+    rows = max(1, _BLOCK_VALUES // max(1, int(np.prod(array.shape[1:]))))
+    return (slice(start, min(start + rows, len(array))) for start in range(0, len(array), rows))
+
+
+def starts_of(lengths: Any) -> np.ndarray:
+    """The first row of each episode, then the number of rows."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def rows_of(starts: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """The rows of `episodes`, in that order."""
+    lengths = np.diff(starts)[episodes]
+    return np.repeat(starts[episodes] - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """N steps in E episodes. Arrays keep the dtypes they came with, and may be memory-mapped.
+
+    Each observation is stored once: a row points at its successor, which is usually the next row.
+    """
+
+    task: Task
+    observations: np.ndarray
+    """(N, ...)."""
+    actions: np.ndarray
+    """(N,) positions among `task.actions.labels`, or (N, A) in the environment's units."""
+    rewards: np.ndarray
+    """(N, K)."""
+    successors: np.ndarray
+    """(N,) indices into `observations` followed by `extra_observations`, or `NO_SUCCESSOR`."""
+    extra_observations: np.ndarray
+    """Next observations that are no row's own, such as each episode's final one."""
+    episode_starts: np.ndarray
+    """(E + 1,)."""
+    terminated: np.ndarray
+    """(E,) true where the episode really ended, false where it was cut off."""
+    episode_ids: np.ndarray
+    """(E,) as the source names them."""
+    preferences: np.ndarray | None = None
+    """(E, K)."""
+    groups: np.ndarray | None = None
+    """(E, C) positions among the values of each of `task.sensitive`."""
+    reading: dict[str, str] = field(default_factory=dict)
+    """How the source was read, for `inspect`."""
+    warnings: tuple[str, ...] = ()
+    origin: tuple[str, ReadSettings] | None = None
+    """The file and settings that give exactly this dataset, if any do."""
+
+    @classmethod
+    def from_arrays(cls, **arrays_and_settings: Any) -> "Dataset":
+        """From flat arrays under the keys of docs/data.md. Other keywords are reading flags."""
+        from fairdice.data.loading import from_arrays
+
+        return from_arrays(arrays_and_settings)
+
+    @classmethod
+    def from_frame(cls, frame: Any, **settings: Any) -> "Dataset":
+        """From a pandas DataFrame with a row for each step. Keywords are reading flags."""
+        from fairdice.data.loading import from_frame
+
+        return from_frame(frame, settings)
+
+    def save(self, path: Any) -> None:
+        """Write the native format."""
+        from fairdice.data.formats.native import write_native
+
+        write_native(self, path)
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.episodes:,} episodes, {len(self):,} steps; {self.task})"
+
+    @property
+    def episodes(self) -> int:
+        return len(self.terminated)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.episode_starts)
+
+    @property
+    def last_rows(self) -> np.ndarray:
+        return self.episode_starts[1:] - 1
+
+    @property
+    def terminals(self) -> np.ndarray:
+        """(N,) true on the last row of each episode that really ended."""
+        return self._mark(self.terminated)
+
+    @property
+    def timeouts(self) -> np.ndarray:
+        """(N,) true on the last row of each episode that was cut off."""
+        return self._mark(~self.terminated)
+
+    def _mark(self, episodes: np.ndarray) -> np.ndarray:
+        flags = np.zeros(len(self), bool)
+        flags[self.last_rows[episodes]] = True
+        return flags
+
+    @property
+    def complete(self) -> np.ndarray:
+        """(N,) true where what followed is known: a successor, or the episode's real end."""
+        return (self.successors != NO_SUCCESSOR) | self.terminals
+
+    @property
+    def row_bytes(self) -> int:
+        return device_row_bytes(self.observations, self.actions, self.rewards)
+
+    def next_observations(self, rows: np.ndarray) -> np.ndarray:
+        """The successors of `rows`, which must all have one."""
+        index = self.successors[rows]
+        if (index == NO_SUCCESSOR).any():
+            raise InputError(f"Row {np.asarray(rows)[index == NO_SUCCESSOR][0]} has no known successor.")
+        extra = index >= len(self)
+        found = self.observations[np.where(extra, 0, index)]
+        found[extra] = self.extra_observations[index[extra] - len(self)]
+        return found
+
+    def returns(self) -> np.ndarray:
+        """(E, K) undiscounted sums of each episode's rewards."""
+        return np.stack(
+            [np.add.reduceat(column, self.episode_starts[:-1], dtype=np.float64) for column in self.rewards.T], axis=1
+        )
+
+    def replace(self, **changes: Any) -> "Dataset":
+        return dataclasses.replace(self, **{"origin": None, **changes})
+
+    def warn(self, *warnings: str) -> "Dataset":
+        return dataclasses.replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
+
+    def select(self, episodes: Any) -> "Dataset":
+        """The episodes at these positions, in this order."""
+        episodes = np.arange(self.episodes)[episodes]
+        if np.array_equal(episodes, np.arange(self.episodes)):
+            return self
+        if not len(episodes):
+            raise InputError("No episodes were selected.")
+        rows = rows_of(self.episode_starts, episodes)
+        old = self.successors[rows]
+        extra = old >= len(self)
+        successors = np.where(old == NO_SUCCESSOR, old, old - rows + np.arange(len(rows)))
+        successors[extra] = len(rows) + np.arange(extra.sum())
+        return self.replace(
+            observations=self.observations[rows],
+            actions=self.actions[rows],
+            rewards=self.rewards[rows],
+            successors=successors.astype(np.int32),
+            extra_observations=self.extra_observations[old[extra] - len(self)],
+            episode_starts=starts_of(self.lengths[episodes]),
+            terminated=self.terminated[episodes],
+            episode_ids=self.episode_ids[episodes],
+            preferences=None if self.preferences is None else self.preferences[episodes],
+            groups=None if self.groups is None else self.groups[episodes],
+        )
+
+    def split(self, share: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """The episodes that remain, and a random `share` held out. Each side gets at least one."""
+        if not 0 < share < 1 or self.episodes < 2:
+            raise InputError(f"Cannot hold out a share of {share} from {self.episodes} episodes.")
+        count = min(max(round(share * self.episodes), 1), self.episodes - 1)
+        held = np.random.default_rng([seed, 1]).permutation(self.episodes) < count
+        return self.select(~held), self.select(held)
+
+    def fingerprint(self) -> str:
+        """A hash of everything that training reads."""
+        digest = hashlib.sha256(repr((self.task.actions.labels, self.task.actions.low, self.task.actions.high)).encode())
+        for array in (
+            *(self.observations, self.actions, self.rewards, self.successors, self.extra_observations),
+            *(self.episode_starts, self.terminated, self.preferences, self.groups),
+        ):
+            for block in () if array is None else blocks(array):
+                digest.update(np.ascontiguousarray(array[block]).tobytes())  # type: ignore[index]
+        return digest.hexdigest()
+
+
+def device_row_bytes(observations: Any, actions: Any, rewards: Any) -> int:
+    """What one step of arrays like these takes in a `Store`, with its indices."""
+    values = [int(np.prod(array.shape[1:])) for array in (observations, actions, rewards)]
+    return values[0] * min(observations.dtype.itemsize, 4) + 4 * (values[1] + values[2]) + 13

@@ -1,0 +1,166 @@
+"""A log on the device. Learners ask it for rows, windows and first states, inside compiled code."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from fairdice.base.errors import InputError
+from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
+from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
+from fairdice.data.task import Task
+
+_ALIGNMENT = 64  # the CPU backend uses memory aligned like this in place, without a copy
+
+
+class Batch(NamedTuple):
+    """Rows on the learner's scales: observations standardised and stacked, continuous actions in [-1, 1]."""
+
+    observation: jax.Array  # (B, ...)
+    action: jax.Array  # (B,) or (B, A)
+    reward: jax.Array  # (B, K), the objectives that count
+    next_observation: jax.Array  # (B, ...); repeats `observation` where the log has no successor
+    terminal: jax.Array  # (B,) bool: nothing follows, so do not bootstrap
+    complete: jax.Array  # (B,) bool: the successor is known, or the row is terminal
+    episode: jax.Array  # (B,)
+    step: jax.Array  # (B,) from 0 within the episode
+
+
+class RewardStatistics(NamedTuple):
+    """Over complete rows, on the learner's scale. The first three are (K,)."""
+
+    mean: Any
+    deviation: Any
+    highest: Any
+    terminal_share: Any
+
+
+@struct.dataclass
+class Store:
+    observations: jax.Array
+    """Every row's observation, then the extra ones; raw, in their own dtype (float64 becomes float32)."""
+    actions: jax.Array
+    rewards: jax.Array
+    successors: jax.Array
+    episode_of: jax.Array
+    episode_starts: jax.Array
+    terminated: jax.Array
+    complete_rows: jax.Array
+    preferences: jax.Array | None
+    groups: jax.Array | None
+    observation_scaler: Scaler
+    reward_scaler: Scaler
+    statistics: RewardStatistics
+    task: Task = struct.field(pytree_node=False)
+    frame_stack: int = struct.field(pytree_node=False)
+
+    @property
+    def size(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        """Of one observation in a `Batch`: frames are joined on the last axis, oldest first."""
+        *lead, last = self.task.observation_shape
+        return (*lead, last * self.frame_stack)
+
+    def rows(self, index: jax.Array) -> Batch:
+        episode = self.episode_of[index]
+        start = self.episode_starts[episode]
+        successor = self.successors[index]
+        terminal = self.terminated[episode] & (index + 1 == self.episode_starts[episode + 1])
+        frames = [jnp.maximum(index - back, start) for back in reversed(range(self.frame_stack))]
+        action = self.actions[index]
+        return Batch(
+            observation=self._stack(frames),
+            action=action if self.task.actions.discrete else action_scaler(self.task.actions)(action),
+            reward=self.reward_scaler(self.rewards[index]),
+            next_observation=self._stack([*frames[1:], jnp.where(successor == NO_SUCCESSOR, index, successor)]),
+            terminal=terminal,
+            complete=terminal | (successor != NO_SUCCESSOR),
+            episode=episode,
+            step=index - start,
+        )
+
+    def sample(self, key: jax.Array, count: int) -> Batch:
+        """Uniformly drawn complete rows: the ones that a critic may learn from."""
+        return self.rows(self.complete_rows[jax.random.randint(key, (count,), 0, len(self.complete_rows))])
+
+    def sample_any(self, key: jax.Array, count: int) -> Batch:
+        """Uniformly drawn rows, with those whose successor is unknown."""
+        return self.rows(jax.random.randint(key, (count,), 0, self.size))
+
+    def windows(self, index: jax.Array, length: int) -> tuple[Batch, jax.Array]:
+        """The `length` steps up to each row, as (B, length, ...), and a mask that is false before the episode began."""
+        wanted = index[:, None] + jnp.arange(1 - length, 1)[None, :]
+        start = self.episode_starts[self.episode_of[index]][:, None]
+        return jax.vmap(self.rows)(jnp.maximum(wanted, start)), wanted >= start
+
+    def first_observations(self, episodes: jax.Array) -> jax.Array:
+        return self._stack([self.episode_starts[episodes]] * self.frame_stack)
+
+    def sample_first(self, key: jax.Array, count: int) -> jax.Array:
+        """The first observations of uniformly drawn episodes."""
+        return self.first_observations(jax.random.randint(key, (count,), 0, len(self.terminated)))
+
+    def require_transitions(self) -> None:
+        """Refuse a log from which no critic can learn."""
+        if not len(self.complete_rows):
+            raise InputError(
+                "Every episode has one step and no next state, so the log shows nothing about what follows. "
+                "If each decision really ends its episode, pass --episode_end terminal."
+            )
+
+    def _stack(self, frames: Sequence[jax.Array]) -> jax.Array:
+        return jnp.concatenate([self.observation_scaler(self.observations[frame]) for frame in frames], axis=-1)
+
+
+def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1, where: Any = None) -> Store:
+    """Put `dataset` on the device or sharding `where`. It must hold no missing values."""
+    counted, complete = dataset.task.counted, np.flatnonzero(dataset.complete)
+    rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
+    scaler = reward_scaler(dataset, normalize_reward)
+    observations = _packed([dataset.observations, dataset.extra_observations])
+    store = Store(
+        observations=observations,
+        actions=_packed([dataset.actions]),
+        rewards=rewards,
+        successors=_packed([dataset.successors]),
+        episode_of=_packed([np.repeat(np.arange(dataset.episodes, dtype=np.int32), dataset.lengths)]),
+        episode_starts=dataset.episode_starts.astype(np.int32),
+        terminated=np.array(dataset.terminated),
+        complete_rows=_packed([complete], np.int32),
+        preferences=None if dataset.preferences is None else dataset.preferences.astype(np.float32),
+        groups=None if dataset.groups is None else dataset.groups.astype(np.int32),
+        observation_scaler=observation_scaler(observations[: len(dataset)]),
+        reward_scaler=scaler,
+        statistics=_statistics(rewards, complete, scaler, int(dataset.terminated.sum())),
+        task=dataset.task,
+        frame_stack=frame_stack,
+    )
+    return jax.device_put(store, where)
+
+
+def _packed(parts: Sequence[np.ndarray], dtype: Any = None) -> Any:
+    """`parts` joined in aligned memory, in a dtype of at most 32 bits. int64 may be too large for int32."""
+    own = parts[0].dtype
+    dtype = np.dtype(dtype or (own.newbyteorder("=") if own.itemsize <= 4 else np.float32))
+    shape = (sum(map(len, parts)), *parts[0].shape[1:])
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    offset = -raw.ctypes.data % _ALIGNMENT
+    return np.concatenate(parts, out=raw[offset : offset + size].view(dtype).reshape(shape), casting="unsafe")
+
+
+def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, terminals: int) -> RewardStatistics:
+    count, width = max(len(rows), 1), rewards.shape[1]
+    total, squares, highest = np.zeros(width), np.zeros(width), np.full(width, -np.inf)
+    for block in blocks(rewards[: len(rows)]):
+        scaled = (rewards[rows[block]].astype(np.float64) - scaler.shift) * scaler.factor
+        total, squares = total + scaled.sum(axis=0), squares + np.square(scaled).sum(axis=0)
+        highest = np.maximum(highest, scaled.max(axis=0))
+    deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+    return RewardStatistics(*(np.float32(value) for value in (total / count, deviation, highest, terminals / count)))

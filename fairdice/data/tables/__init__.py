@@ -1,0 +1,1 @@
+"""Tables with a row for each step: from cells of text to episodes."""

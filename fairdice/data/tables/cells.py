@@ -1,0 +1,171 @@
+"""Finding the table in a file: its encoding, delimiter and header. Cells of a text file stay text here."""
+
+import collections
+import csv
+import gzip
+import io
+import itertools
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from fairdice.base.errors import InputError
+from fairdice.base.text import decode
+
+_DELIMITERS = ("\t", ";", "|", ",")  # ties go to the earlier: decimal commas can make a comma look like one
+_SAMPLE_ROWS = 200
+
+
+@dataclass
+class Cells:
+    source: str
+    names: list[str]
+    """As the header spells them. Some may be empty or repeated."""
+    columns: list[pa.Array]
+    numbers: np.ndarray
+    """Each row's number: as a spreadsheet shows it for text files, else from 0."""
+    reading: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if self.names.count(name) > 1:
+            raise InputError(f"{self.source} has {self.names.count(name)} columns named {name!r}. Rename all but one.")
+        return self.columns[self.names.index(name)]
+
+    def where(self, row: int) -> str:
+        return f"row {self.numbers[row]}"
+
+
+def is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_blank(column: pa.Array) -> np.ndarray:
+    if is_text(column):
+        return np.asarray(pc.fill_null(pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)), True))
+    return np.asarray(pc.is_null(column, nan_is_null=True))
+
+
+def read_cells(path: Path) -> Cells:
+    raw = path.read_bytes()
+    try:
+        if raw.startswith(b"PAR1"):
+            return frame_cells(pyarrow.parquet.read_table(pa.BufferReader(raw)).to_pandas(), str(path), "Parquet")
+        text, encoding = decode(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
+    except UnicodeError:
+        text = "\0"
+    except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut off or damaged ({error}).") from error
+    if "\0" in text:
+        raise InputError(
+            f"{path} is not in a format that fairdice reads: CSV, TSV, Parquet, .npz, HDF5, Minari or a D4MORL pickle."
+        )
+    del raw
+    return _text_cells(text, str(path), encoding)
+
+
+def frame_cells(frame: pd.DataFrame, source: str = "The DataFrame", kind: str = "DataFrame") -> Cells:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [_arrow(frame.iloc[:, position]) for position in range(frame.shape[1])]
+    names = [str(name).strip() for name in frame.columns]
+    return _without_blank_rows(Cells(source, names, columns, np.arange(len(frame)), {"format": kind}))
+
+
+def _arrow(series: pd.Series) -> pa.Array:
+    try:
+        column = pa.array(series, from_pandas=True)
+    except pa.ArrowException:  # numbers and text mixed
+        column = pa.array(series.astype("string"), from_pandas=True)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _sample(text: str, delimiter: str) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text[:1_000_000], newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        return list(itertools.islice(rows, _SAMPLE_ROWS))
+    except csv.Error:
+        return []
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows share the commonest width above one, and that width."""
+    widths = collections.Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    """The first row that names nearly every column in use. Rows above it are titles."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = int(np.median([count for count in filled if count > 1]))
+    return next(index for index, count in enumerate(filled) if count >= max(2, usual - 1) and not rows[index][0].startswith("# "))
+
+
+def _text_cells(text: str, source: str, encoding: str) -> Cells:
+    samples = {delimiter: _sample(text, delimiter) for delimiter in _DELIMITERS}
+    delimiter = max(samples, key=lambda mark: _usual_width(samples[mark])[0])
+    rows = samples[delimiter]
+    if not any(sum(bool(cell.strip()) for cell in row) > 1 for row in rows):
+        raise InputError(f"{source} is empty, or is not a table: no commas, semicolons or tabs separate its columns.")
+    header = _find_header(rows)
+    width = max(len(rows[header]), _usual_width(rows[header:])[1])
+    names = [name.strip() for name in rows[header]] + [""] * (width - len(rows[header]))
+    lines = io.StringIO(text[:1_000_000], newline="")
+    collections.deque(itertools.islice(csv.reader(lines, delimiter=delimiter), header + 1), 0)
+    columns, numbers = _parse(text[lines.tell() :].rstrip("\x1a").encode(), source, delimiter, width, header + 1)
+    reading = {"format": "table", "encoding": encoding, "delimiter": repr(delimiter), "header": f"row {header + 1}"}
+    return _without_blank_rows(Cells(source, names, columns, numbers, reading))
+
+
+def _parse(body: bytes, source: str, delimiter: str, width: int, rows_above: int) -> tuple[list[pa.Array], np.ndarray]:
+    if not body.strip():
+        raise InputError(f"{source} is empty: it has a header and no rows.")
+    uneven: list[Any] = []
+
+    def note(row: Any) -> str:
+        uneven.append(row)
+        return "error" if row.text.strip(f" \t\xa0{delimiter}") else "skip"
+
+    keys = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+        )
+    except pa.ArrowException as error:
+        if not uneven:
+            raise InputError(f"{source} cannot be read as a table ({error}).") from error
+        row = uneven[-1]
+        raise InputError(
+            f"{source}: row {rows_above + row.number} has {row.actual_columns} cells where the header has {width}: "
+            f"{row.text[:80]!r}. The file may be cut off, or a cell may hold an unquoted {delimiter!r}."
+        ) from error
+    numbers = np.setdiff1d(np.arange(1, len(table) + len(uneven) + 1), [row.number for row in uneven], assume_unique=True)
+    return [column.combine_chunks() for column in table.columns], rows_above + numbers
+
+
+def _without_blank_rows(cells: Cells) -> Cells:
+    blank = np.ones(len(cells), bool)
+    for column in cells.columns:
+        if blank.any():
+            blank &= is_blank(column)
+    if blank.all():
+        raise InputError(f"{cells.source} is empty: it has no rows.")
+    if blank.any():
+        cells.columns, cells.numbers = [column.filter(~blank) for column in cells.columns], cells.numbers[~blank]
+    return cells

@@ -1,0 +1,205 @@
+"""The description of a task, which travels with its datasets and policies."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import InputError, listing, nearest
+
+Label = str | int | float
+
+
+def tidy_label(value: Any) -> Label:
+    """A label as users write it: 1.0 and True become 1."""
+    if isinstance(value, bytes):
+        return value.decode()
+    return int(value) if not isinstance(value, str) and float(value).is_integer() else value
+
+
+def encode_labels(values: np.ndarray, labels: Sequence[Label], what: str) -> np.ndarray:
+    """The position of each value among `labels`. The text "1" and the number 1 are the same label."""
+    positions = {str(label): position for position, label in enumerate(labels)}
+    if values.dtype == object:
+        values = np.array([str(tidy_label(value)) for value in values])
+    distinct, inverse = np.unique(values, return_inverse=True)
+    spelled = [str(tidy_label(value)) for value in distinct.tolist()]
+    unknown = [text for text in spelled if text not in positions]
+    if unknown:
+        raise InputError(f"{what} holds {listing(unknown)}, but the known values are {listing(labels, 20)}.")
+    return np.array([positions[text] for text in spelled], np.int32)[inverse]
+
+
+@dataclass(frozen=True)
+class ActionSpace:
+    """Discrete actions have `labels`, and are stored as positions among them. Continuous ones have bounds."""
+
+    labels: tuple[Label, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    @property
+    def discrete(self) -> bool:
+        return bool(self.labels)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels or self.low)
+
+    def decode(self, stored: np.ndarray) -> np.ndarray:
+        """Stored actions as the log spells them."""
+        return np.array(self.labels)[stored] if self.discrete else stored
+
+    def encode(self, spelled: np.ndarray, what: str) -> np.ndarray:
+        """The inverse of `decode`."""
+        if spelled.size != len(spelled) * (1 if self.discrete else self.size):
+            raise InputError(f"{what} has shape {spelled.shape}, but the task's actions are {self}.")
+        if self.discrete:
+            return encode_labels(spelled.reshape(-1), self.labels, what)
+        if spelled.dtype.kind not in "fiub":
+            raise InputError(f"{what} holds text, but the task's actions are {self}.")
+        return spelled.reshape(len(spelled), self.size).astype(np.result_type(spelled, np.float32), copy=False)
+
+    def __str__(self) -> str:
+        if self.discrete:
+            return f"{self.size} choices ({listing(self.labels)})"
+        ranges = listing(dict.fromkeys(f"{low:g} to {high:g}" for low, high in zip(self.low, self.high, strict=True)))
+        return f"{self.size} continuous ({ranges})"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column of categories."""
+
+    name: str
+    values: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which columns of a table a log came from, so that a policy reads new tables the same way."""
+
+    episode: str | None
+    time: str | None
+    states: tuple[str, ...]
+    actions: tuple[str, ...]
+    rewards: tuple[str, ...]
+    terminal: str | None = None
+    timeout: str | None = None
+    sensitive: tuple[str, ...] = ()
+    categories: tuple[Levels, ...] = ()
+    """The state columns that are one-hot encoded."""
+
+    def features(self) -> list[str]:
+        """The name of each entry of an observation."""
+        levels = {column.name: column.values for column in self.categories}
+        return [
+            feature
+            for name in self.states
+            for feature in ([f"{name}={value}" for value in levels[name]] if name in levels else [name])
+        ]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a log's numbers mean. Hashable, so that compiled code can treat it as static."""
+
+    observation_shape: tuple[int, ...]
+    actions: ActionSpace
+    objectives: tuple[str, ...]
+    env_name: str | None = None
+    env_kwargs: str = "{}"
+    """JSON."""
+    quality: str | None = None
+    preference_dist: str | None = None
+    provenance: str | None = None
+    reward_offset: tuple[float, ...] | None = None
+    """With `reward_scale`, the declared scale for scoring: (reward - offset) / scale at each step."""
+    reward_scale: tuple[float, ...] | None = None
+    scored: tuple[int, ...] | None = None
+    """The objectives that count, where not all do."""
+    minimised: tuple[int, ...] = ()
+    """Objectives whose sign was flipped on reading."""
+    carry_missing: bool = False
+    """Observations may hold NaN, to be filled from earlier steps."""
+    sensitive: tuple[Levels, ...] = ()
+    columns: Columns | None = None
+
+    def replace(self, **changes: Any) -> "Task":
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def counted(self) -> list[int]:
+        """Positions of the objectives that training and welfare use."""
+        return list(self.scored or range(len(self.objectives)))
+
+    @property
+    def counted_names(self) -> list[str]:
+        return [self.objectives[position] for position in self.counted]
+
+    @property
+    def signs(self) -> np.ndarray:
+        """What multiplies a raw reward to give the stored one. (K,)."""
+        return np.where(np.isin(np.arange(len(self.objectives)), self.minimised), -1, 1).astype(np.int8)
+
+    def declared_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Offset and scale for every objective; 0 and 1 where the task declares none."""
+        count = len(self.objectives)
+        return np.array(self.reward_offset or [0.0] * count), np.array(self.reward_scale or [1.0] * count)
+
+    def find_objectives(self, names: Sequence[str], flag: str) -> tuple[int, ...]:
+        """Positions of objectives given by name, in any letter case, or by position."""
+        known = {str(position): position for position in range(len(self.objectives))}
+        known |= {name.lower(): position for position, name in enumerate(self.objectives)}
+        known |= {name: position for position, name in enumerate(self.objectives)}
+        positions = []
+        for name in names:
+            position = known.get(name, known.get(name.lower()))
+            if position is None:
+                raise InputError(
+                    f"--{flag} names {name!r}, but the objectives are {listing(self.objectives)} "
+                    f"(or 0 to {len(self.objectives) - 1}). {nearest(name, self.objectives)}"
+                )
+            if position in positions:
+                raise InputError(f"--{flag} names {name!r} twice.")
+            positions.append(position)
+        return tuple(positions)
+
+    def __str__(self) -> str:
+        name = f"{self.env_name}: " if self.env_name else ""
+        return f"{name}observations of shape {self.observation_shape}, actions {self.actions}, {len(self.objectives)} objectives"
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Task":
+        def frozen(values: dict[str, Any]) -> dict[str, Any]:
+            return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+        def levels(columns: Sequence[dict[str, Any]]) -> tuple[Levels, ...]:
+            return tuple(Levels(**frozen(column)) for column in columns)
+
+        parts = {"actions": ActionSpace(**frozen(stored["actions"])), "sensitive": levels(stored["sensitive"])}
+        if table := stored["columns"]:
+            parts["columns"] = Columns(**{**frozen(table), "categories": levels(table["categories"])})
+        return cls(**{**frozen(stored), **parts})
+
+
+def numbered_objectives(count: int) -> tuple[str, ...]:
+    return tuple(f"reward_{position}" for position in range(count))
+
+
+def check_same_task(ours: Task, theirs: Task, our_name: str, their_name: str) -> None:
+    """Refuse two tasks that are named differently or whose shapes disagree."""
+    renamed = ours.env_name and theirs.env_name and ours.env_name != theirs.env_name
+    widths = [1 if task.actions.discrete else task.actions.size for task in (ours, theirs)]
+    if (
+        renamed
+        or ours.observation_shape != theirs.observation_shape
+        or widths[0] != widths[1]
+        or len(ours.objectives) != len(theirs.objectives)
+    ):
+        raise InputError(f"{our_name} is for one task ({ours}), but {their_name} is another ({theirs}).")

@@ -1,0 +1,15 @@
+"""Environments with vector rewards. Importing this package registers their Gymnasium ids, under `fairdice/`."""
+
+import gymnasium
+
+from fairdice.data.d4morl import ROBOTS
+
+_ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
+    "MO-GroupFair-v0": ("group_fair:GroupFairEnv", {}),
+    **{name: ("d4morl:D4morlEnv", {"name": name}) for name in ROBOTS},
+    **{f"D4RL-{name}-v0": ("d4rl:D4rlEnv", {"name": name}) for name in ("Hopper", "Walker2d", "HalfCheetah", "Ant")},
+}
+
+for _id, (_entry_point, _keywords) in _ENTRY_POINTS.items():
+    # Gymnasium's passive checker warns about every vector reward.
+    gymnasium.register(f"fairdice/{_id}", f"fairdice.envs.{_entry_point}", kwargs=_keywords, disable_env_checker=True)

@@ -1,0 +1,53 @@
+"""MO-GroupFair (Adema et al., TMLR 2026): 100 people in 5 groups, where groups that are ahead get better offers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from fairdice.data.task import ActionSpace, Task
+from fairdice.envs.world import Outcome, WorldEnv, checked_horizon
+
+ENV_NAME = "fairdice/MO-GroupFair-v0"
+PEOPLE, GROUPS, OPTIONS = 100, 5, 7
+_DRAWS = np.random.RandomState(42).choice(GROUPS, size=(PEOPLE, 3))
+MEMBERSHIP = (_DRAWS[None] == np.arange(GROUPS)[:, None, None]).sum(axis=2).astype(np.float64)
+"""(groups, people): how many of a person's three memberships are in each group."""
+
+
+class GroupFair:
+    width = 1000
+
+    def __init__(self, horizon: int = 500) -> None:
+        self.horizon, self.action_space = checked_horizon(horizon), spaces.Discrete(OPTIONS)
+        people = tuple(f"person_{person}" for person in range(PEOPLE))
+        self.task = Task((OPTIONS * GROUPS,), ActionSpace(labels=tuple(range(OPTIONS))), people, env_name=ENV_NAME)
+
+    def reset(self, seeds: Sequence[int]) -> np.ndarray:
+        self._rng, self._time = np.random.default_rng(list(seeds)), 0
+        self._lead = np.zeros((len(seeds), GROUPS))
+        return self._make_offers()
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
+        shares = self._offers[np.arange(len(actions)), actions]
+        self._lead += shares / 10
+        self._time += 1
+        ended = np.full(len(actions), self._time >= self.horizon)
+        return Outcome(self._make_offers(), (shares @ MEMBERSHIP).astype(np.float32), np.zeros_like(ended), ended)
+
+    def _make_offers(self) -> np.ndarray:
+        # A lagging group's draw may underflow to 0, but the leader's concentration is at least 1, so the sum cannot.
+        concentration = 1 + 1e-4 + np.tanh(self._lead - self._lead.mean(axis=1, keepdims=True))
+        draws = self._rng.standard_gamma(concentration[:, None], (len(concentration), OPTIONS, GROUPS))
+        self._offers = draws / draws.sum(axis=2, keepdims=True) + 1e-8
+        return self._offers.reshape(len(draws), -1).astype(np.float32)
+
+
+class GroupFairEnv(WorldEnv):
+    def __init__(self, horizon: int = 500) -> None:
+        super().__init__(GroupFair(horizon), spaces.Box(0, 1, (OPTIONS * GROUPS,)), spaces.Box(0, 3, (PEOPLE,)))
+
+
+def favour_first_group(observations: np.ndarray) -> np.ndarray:
+    """The `expert` behaviour: always the option that is best for group 0."""
+    return observations.reshape(-1, OPTIONS, GROUPS)[:, :, 0].argmax(axis=1)

@@ -1,0 +1,69 @@
+"""Any Gymnasium environment as a world: one copy of it for each episode."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from fairdice.data.spaces import describe_actions, flatten_observations
+from fairdice.data.task import Task, numbered_objectives
+from fairdice.envs.world import Outcome
+
+STEP_LIMIT = 10_000
+"""An environment without a time limit of its own is cut off here."""
+
+
+class GymWorld:
+    width = 32
+
+    def __init__(self, name: str, first: gymnasium.Env[Any, Any], make: Callable[[], gymnasium.Env[Any, Any]]) -> None:
+        self._envs, self._make, self.action_space = [first], make, first.action_space
+        self._limit = first.spec.max_episode_steps if first.spec and first.spec.max_episode_steps else STEP_LIMIT
+        actions = describe_actions(first.action_space, name)
+        shape = self.reset([0]).shape[1:]
+        if first.has_wrapper_attr("reward_space"):
+            count = int(np.prod(first.get_wrapper_attr("reward_space").shape))
+        else:
+            count = np.size(first.step(first.action_space.sample())[1])  # type: ignore[arg-type]
+        objectives = getattr(first.unwrapped, "objective_names", numbered_objectives(count))
+        self.task = Task(shape, actions, tuple(objectives), env_name=name)
+
+    @contextlib.contextmanager
+    def _own_global_generator(self) -> Iterator[None]:
+        """Some of MO-Gymnasium's tasks draw from NumPy's global generator. Seed it for them, and leave the caller's alone."""
+        callers = np.random.get_state()  # noqa: NPY002
+        np.random.set_state(self._global_state)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            self._global_state = np.random.get_state()  # noqa: NPY002
+            np.random.set_state(callers)  # noqa: NPY002
+
+    def reset(self, seeds: Sequence[int]) -> np.ndarray:
+        self._global_state: Any = np.random.RandomState([seed % 2**32 for seed in seeds]).get_state()
+        self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
+        with self._own_global_generator():
+            self._latest = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=False)]
+        self._time = 0
+        return self._observe()
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
+        reward = np.zeros((len(actions), len(self.task.objectives)))
+        terminated, truncated = np.zeros((2, len(actions)), bool)
+        space = self.action_space
+        with self._own_global_generator():
+            for i in np.flatnonzero(active):
+                action = int(actions[i]) if isinstance(space, spaces.Discrete) else actions[i].reshape(space.shape).astype(space.dtype)
+                self._latest[i], reward[i], terminated[i], truncated[i], _ = self._envs[i].step(action)
+        self._time += 1
+        return Outcome(self._observe(), reward, terminated, truncated | (self._time >= self._limit))
+
+    def _observe(self) -> np.ndarray:
+        space = self._envs[0].observation_space
+        if isinstance(space, spaces.Box):  # some tasks declare a dtype that would truncate what they return
+            return flatten_observations(space, np.array(self._latest))
+        return flatten_observations(space, concatenate(space, self._latest, create_empty_array(space, len(self._latest))))

@@ -1,0 +1,1 @@
+"""Running actors in environments or along logs, and scoring what they earn."""

@@ -1,0 +1,225 @@
+"""FairDICE (Kim et al., 2025), and OptiDICE (Lee et al., 2021), which is its case alpha = 0.
+
+    e = mu . r + gamma (1 - terminal) nu(s') - nu(s)
+    L(nu, mu) = (1 - gamma) E_p0[nu] + beta E_D[f*(e / beta)] + sum_i u*(mu_i) + lambda * gradient penalty
+    w = max(0, (f')^-1(e / beta))
+    L(pi) = -E_D[w log pi(a | s)], with no gradient through w
+
+A preference p weighs the utilities, sum_i p_i u(k_i). Then mu_i = p_i m_i, and the last term is p_i u*(m_i).
+docs/methods.md lists where this departs from the released code.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from fairdice.actors.network import NetworkActor, policy_network
+from fairdice.base.errors import InputError, TrainingError, listing
+from fairdice.config.fields import is_off
+from fairdice.config.learners import FairDiceConfig
+from fairdice.data.store import Batch, Store
+from fairdice.learners.protocol import Metrics, Result
+from fairdice.maths import divergence, losses, utility
+from fairdice.networks.fitting import Fit, initialise
+from fairdice.networks.modules import Critic
+
+_DIAGNOSED_ROWS = 25_000
+_COLLAPSED_SHARE = 0.02
+_FLOW_TOLERANCE = 0.25
+_LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
+
+
+class State(NamedTuple):
+    nu: Fit
+    log_m: Fit
+    policy: Fit
+    nu_scale: jax.Array
+
+
+class Dice:
+    def prepare(self, store: Store, config: FairDiceConfig, key: jax.Array) -> State:
+        store.require_transitions()
+        _check_objectives(store, config)
+        log_m, nu_scale = _starting_point(store, config)
+        nu_key, policy_key = jax.random.split(key)
+        return State(
+            nu=initialise(_critic(config), store.observation_shape, nu_key),
+            log_m=Fit.start(log_m),
+            policy=initialise(policy_network(config, store.task.actions), store.observation_shape, policy_key),
+            nu_scale=nu_scale,
+        )
+
+    def update(self, state: State, store: Store, config: FairDiceConfig, key: jax.Array) -> tuple[State, Metrics]:
+        batch_key, first_key, mix_key = jax.random.split(key, 3)
+        batch = store.sample(batch_key, config.batch_size)
+        first = store.sample_first(first_key, config.start_batch_size)
+
+        def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            e, first_nu = _residual(nu_params, log_m, state.nu_scale, batch, first, store, config)
+            loss = losses.dual(e, first_nu, _start_weight(store, config), config.beta, config.divergence) + _utility_term(log_m, config)
+            if is_off(config.gradient_penalty_coeff):
+                return loss, (e, jnp.zeros(()))
+            mix = jax.random.uniform(mix_key)
+            between = mix * store.first_observations(batch.episode) + (1 - mix) * batch.next_observation
+            # Rows do not interact in the critic, so the gradient of the sum holds each row's own gradient.
+            slopes = jax.grad(lambda x: jnp.sum(_nu(nu_params, state.nu_scale, x, config)))(between)
+            penalty = config.gradient_penalty_coeff * losses.gradient_penalty(slopes.reshape(len(slopes), -1))
+            return loss + penalty, (e, penalty)
+
+        (nu_loss, (e, penalty)), (nu_gradient, m_gradient) = jax.value_and_grad(critic_loss, (0, 1), has_aux=True)(
+            state.nu.params, state.log_m.params
+        )
+        weight = losses.policy_weights(e, config.beta, config.divergence, config.loss_kind)
+
+        def policy_loss(params: Any) -> jax.Array:
+            distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
+            return losses.weighted_nll(distribution.log_prob(batch.action), weight)
+
+        pi_loss, policy_gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+        decay = config.total_train_steps if config.critic_lr_decay else None
+        metrics = {
+            "critic/loss": nu_loss,
+            "critic/penalty": penalty,
+            "policy/loss": pi_loss,
+            "mu": _mu(state.log_m.params, config),
+            "weights/mean": jnp.mean(weight),
+            "weights/max": jnp.max(weight),
+            "weights/effective_share": losses.effective_share(weight),
+        }
+        return state._replace(
+            nu=state.nu.step(nu_gradient, config.nu_lr, decay),
+            log_m=state.log_m.step(m_gradient, jnp.where(config.alpha == 0, 0, config.mu_lr), decay),
+            policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
+        ), metrics
+
+    def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
+        static, traced = config.split()
+        share, flow, k = jax.device_get(_diagnose(state, store, static, traced))
+        mu = np.asarray(_mu(state.log_m.params, config))
+        warnings = []
+        if not share:
+            raise TrainingError("Every row's weight is zero, so the policy learned nothing. Raise --beta.")
+        if share < _COLLAPSED_SHARE:
+            warnings.append(
+                f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few rows. "
+                "Raise --beta."
+            )
+        if abs(flow - 1) > _FLOW_TOLERANCE:
+            warnings.append(
+                f"The critic has not converged: the weights carry {flow:.2f} times the flow that they should. "
+                "Train for longer, or raise --beta."
+            )
+        if _needs_positive_returns(config) and (unpaid := [n for n, k_i, mu_i in zip(store.task.counted_names, k, mu, strict=True) if k_i <= 0 < mu_i]):
+            raise TrainingError(f"No policy with a positive return on {listing(unpaid)} was found. {_NEGATIVE_ADVICE}")
+        summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
+        return Result(NetworkActor.of(policy_network(config, store.task.actions), state.policy.params), summary, tuple(warnings))
+
+
+def _critic(config: FairDiceConfig) -> Critic:
+    return Critic(config.hidden_dim, config.num_layers, config.layer_norm)
+
+
+def _nu(params: Any, scale: jax.Array, observation: jax.Array, config: FairDiceConfig) -> jax.Array:
+    return scale * _critic(config).apply(params, observation)  # type: ignore[operator]
+
+
+def _preference(config: FairDiceConfig, count: int) -> jax.Array:
+    return jnp.ones(count) if config.preference is None else jnp.asarray(config.preference, jnp.float32)
+
+
+def _mu(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
+    return _preference(config, len(log_m)) * jnp.exp(log_m)
+
+
+def _utility_term(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
+    if config.u_nonlinearity == "log":
+        return _preference(config, len(log_m)) @ utility.alpha_fair_conjugate(log_m, config.alpha)
+    return _preference(config, len(log_m)) @ utility.piecewise_conjugate(log_m)
+
+
+def _leak(store: Store, config: FairDiceConfig) -> jax.Array:
+    """E_D[1 - gamma (1 - terminal)]: the share of the log's flow that is lost at each step."""
+    return 1 - config.gamma + config.gamma * store.statistics.terminal_share
+
+
+def _start_weight(store: Store, config: FairDiceConfig) -> ArrayLike:
+    return _leak(store, config) if config.terminal_correction else 1 - config.gamma
+
+
+def _residual(
+    params: Any, log_m: jax.Array, scale: jax.Array, batch: Batch, first: jax.Array, store: Store, config: FairDiceConfig
+) -> tuple[jax.Array, jax.Array]:
+    """e for each row of `batch`, and nu at `first`, from one pass of the critic.
+
+    With `precondition`, nu is the network plus the value of earning the log's mean reward for ever. That offset is
+    most of nu, and Adam would take many thousands of steps to climb to it.
+    """
+    mu, size = _mu(log_m, config), len(batch.reward)
+    values = _nu(params, scale, jnp.concatenate([batch.observation, batch.next_observation, first]), config)
+    offset = store.statistics.mean @ mu / _leak(store, config) if config.precondition else 0.0
+    discount = config.gamma * (1.0 - batch.terminal)
+    e = losses.residual(batch.reward, mu, values[:size], values[size : 2 * size], discount) - (1 - discount) * offset
+    return e, values[2 * size :] + offset
+
+
+def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, jax.Array]:
+    """log m, and the factor on the critic's output. With `precondition`, m is u' at the log's own mean reward."""
+    mean, deviation = np.asarray(store.statistics.mean, np.float64), np.asarray(store.statistics.deviation, np.float64)
+    if not config.precondition:
+        return jnp.zeros(len(mean)), jnp.ones(())
+    if _needs_positive_returns(config):
+        log_m = -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
+    else:
+        log_m = config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))
+    if log_m.max() > _LOG_MU_LIMIT:
+        raise InputError(
+            f"At --alpha {config.alpha:g}, mean rewards of {listing(mean.round(6))} need objective weights of "
+            f"e^{log_m.max():.0f}, beyond float32. Lower --alpha, or rescale the rewards to be nearer 1."
+        )
+    spread = np.linalg.norm(np.asarray(_preference(config, len(mean))) * np.exp(log_m) * deviation)
+    return jnp.asarray(log_m, jnp.float32), jnp.asarray(max(spread, min(config.beta, 1.0)), jnp.float32)
+
+
+_NEGATIVE_ADVICE = (
+    "Alpha-fair welfare needs positive returns: use --u_nonlinearity piecewise or --alpha 0, shift the rewards with "
+    "--normalize_reward True, or leave the objective out with --objectives."
+)
+
+
+def _needs_positive_returns(config: FairDiceConfig) -> bool:
+    return config.alpha > 0 and config.u_nonlinearity == "log"
+
+
+def _check_objectives(store: Store, config: FairDiceConfig) -> None:
+    names = store.task.counted_names
+    if config.preference is not None and len(config.preference) != len(names):
+        raise InputError(f"--preference has {len(config.preference)} entries, but the data has {len(names)} objectives ({listing(names)}).")
+    hopeless = (np.asarray(store.statistics.highest) <= 0) & (np.asarray(_preference(config, len(names))) > 0)
+    if _needs_positive_returns(config) and hopeless.any():
+        unpaid = listing(repr(names[position]) for position in np.flatnonzero(hopeless))
+        raise InputError(f"Objective {unpaid} is never paid a positive reward in this log's transitions. {_NEGATIVE_ADVICE}")
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[str, Any]) -> tuple[jax.Array, ...]:
+    """On rows from all over the log: the policy weights' effective share, the flow ratio (1 at the optimum), and k."""
+    config, total = static.joined(traced), len(store.complete_rows)
+    batches = -(-min(total, _DIAGNOSED_ROWS) // config.batch_size)
+    count = batches * config.batch_size
+    # A small log is covered whole, and a large one by a random sample.
+    key = jax.random.key(0)
+    picks = jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
+
+    def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        batch = store.rows(rows)
+        e, _ = _residual(state.nu.params, state.log_m.params, state.nu_scale, batch, batch.observation[:0], store, config)
+        exact = divergence.weight(e / config.beta, config.divergence)
+        lost = jnp.mean(exact * (1 - config.gamma * (1.0 - batch.terminal)))
+        return losses.policy_weights(e, config.beta, config.divergence, config.loss_kind), lost, exact @ batch.reward / len(e)
+
+    weights, lost, k = jax.lax.map(one, store.complete_rows[picks].reshape(batches, -1))
+    return losses.effective_share(weights.ravel()), jnp.mean(lost) / _start_weight(store, config), jnp.mean(k, axis=0)

@@ -1,0 +1,37 @@
+"""What a learner is. One training loop drives all of them, so a learner never logs, prints or touches files."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import jax
+
+from fairdice.actors.actor import Actor
+from fairdice.data.store import Store
+
+Metrics = dict[str, jax.Array]
+
+
+@dataclass(frozen=True)
+class Result:
+    actor: Actor
+    """Takes observations and gives actions as a `Batch` holds them. Training adds the scalers."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """Entries for the run's summary.json."""
+    warnings: tuple[str, ...] = ()
+
+
+class Learner(Protocol):
+    """A class without constructor arguments. Its attribute `Config`, a `LearnerConfig`, declares its flags.
+
+    The state is any pytree of arrays. A method without gradient steps does its work in `prepare` or `finish`, and
+    sets `total_train_steps` to 0.
+    """
+
+    def prepare(self, store: Store, config: Any, key: jax.Array) -> Any:
+        """The first state. Plain Python: it may look at the data, and refuse it with `InputError`."""
+
+    def update(self, state: Any, store: Store, config: Any, key: jax.Array) -> tuple[Any, Metrics]:
+        """One update, with scalar or vector metrics. Compiled and batched: `config`'s traced fields are arrays."""
+
+    def finish(self, state: Any, store: Store, config: Any) -> Result:
+        """The policy. Plain Python: it may raise `TrainingError` rather than return a bad one."""

@@ -1,0 +1,1 @@
+"""Pure functions of arrays: utilities, divergences, distributions, losses and statistics."""

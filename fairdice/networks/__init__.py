@@ -1,0 +1,1 @@
+"""Flax networks and the optimiser step that learners share."""

@@ -1,0 +1,34 @@
+"""Parameters with their Adam state, stepped at a learning rate that may be traced."""
+
+import functools
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+_ADAM = optax.scale_by_adam()
+
+
+class Fit(NamedTuple):
+    params: Any
+    adam: optax.ScaleByAdamState
+
+    @classmethod
+    def start(cls, params: Any) -> "Fit":
+        return cls(params, _ADAM.init(params))  # type: ignore[arg-type]
+
+    def step(self, gradient: Any, rate: ArrayLike, decay_steps: int | None = None) -> "Fit":
+        """One Adam step. With `decay_steps`, the rate falls to zero over that many steps on a cosine."""
+        if decay_steps:
+            rate = rate * optax.cosine_decay_schedule(1.0, decay_steps)(self.adam.count)
+        direction, adam = _ADAM.update(gradient, self.adam)
+        return Fit(jax.tree.map(lambda value, change: value - rate * change, self.params, direction), adam)  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def initialise(network: nn.Module, input_shape: tuple[int, ...], key: jax.Array) -> Fit:
+    """A fresh `Fit` of a network whose inputs are (B, *input_shape)."""
+    return Fit.start(network.init(key, jnp.zeros((1, *input_shape))))

@@ -1,0 +1,1 @@
+"""Grids of runs: expanding, executing and ranking them."""

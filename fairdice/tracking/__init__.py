@@ -1,0 +1,1 @@
+"""Observers of training: the terminal and Weights & Biases."""
