@@ -44,7 +44,7 @@ class Acting:
         self._actor, self._task, self._n, self._seed = actor, task, n, np.uint32(seed % 2**32)
         self._rows = jax.device_put(np.arange(first_row, first_row + n, dtype=np.int32))
         self._memory, self._time = None, 0
-        self._last_action: np.ndarray | None = None
+        self._last_action: Any = None
         given = {"preference": self._preference(preference), "groups": self._groups(sensitive)}
         self._context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
         self.probabilities: np.ndarray | None = None
@@ -55,11 +55,17 @@ class Acting:
         told = {"observation": read_observations(observations, self._task), **self._context}
         self._check_shape("observations", told["observation"], (self._n, *self._task.observation_shape))
         if self._time and "last_action" in self._actor.reads:
-            taken = self._last_action if last_actions is None else self._task.actions.encode(np.asarray(last_actions), "last_actions")
+            taken = (
+                self._last_action
+                if last_actions is None
+                else self._task.actions.encode(np.asarray(last_actions), "last_actions")
+            )
             told["last_action"] = self._check_shape("last_actions", taken, np.shape(self._last_action))
         if self._time and "last_reward" in self._actor.reads:
             rewards = np.asarray(self._needed("last_rewards", last_rewards), np.float32).reshape(self._n, -1)
-            told["last_reward"] = self._check_shape("last_rewards", rewards, (self._n, len(self._task.objectives))) * self._task.signs
+            told["last_reward"] = (
+                self._check_shape("last_rewards", rewards, (self._n, len(self._task.objectives))) * self._task.signs
+            )
         self._memory, decision = _step(self._actor, self._memory, self._seed, self._time, self._rows, told)
         self._time += 1
         self._last_action = np.array(decision.action)
@@ -73,7 +79,10 @@ class Acting:
             return None
         array, count = np.asarray(preference, np.float32), len(self._task.counted)
         if array.shape not in ((count,), (self._n, count)):
-            raise InputError(f"The preference has shape {array.shape}, but {self._n} episodes of {count} objectives need {(self._n, count)}.")
+            raise InputError(
+                f"The preference has shape {array.shape}, but {self._n} episodes of {count} objectives need "
+                f"{(self._n, count)}."
+            )
         return np.broadcast_to(array, (self._n, count))
 
     def _groups(self, sensitive: Any) -> np.ndarray | None:
@@ -81,7 +90,9 @@ class Acting:
             return None
         array = np.asarray(sensitive, object)
         array = self._check_shape("sensitive", array.reshape(len(array), -1), (self._n, len(self._task.sensitive)))
-        return np.stack([encode_labels(v, c.values, c.name) for v, c in zip(array.T, self._task.sensitive, strict=True)], axis=1)
+        return np.stack(
+            [encode_labels(v, c.values, c.name) for v, c in zip(array.T, self._task.sensitive, strict=True)], axis=1
+        )
 
     @staticmethod
     def _needed(name: str, value: Any) -> Any:

@@ -21,6 +21,7 @@ def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork
         discrete=actions.discrete,
         squash=config.tanh_squash_distribution,
         temperature=config.temperature,
+        state_dependent_std=config.state_dependent_std,
     )
 
 

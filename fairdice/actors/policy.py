@@ -85,7 +85,9 @@ def load_policy(path: str | Path) -> Policy:
     path = Path(path).expanduser()
     file = path / FILE_NAME if path.is_dir() else path
     if not file.is_file():
-        unfinished = " The run has not finished: run its train command again." if (path / "config.yaml").is_file() else ""
+        unfinished = (
+            " The run has not finished: run its train command again." if (path / "config.yaml").is_file() else ""
+        )
         raise InputError(f"There is no policy at {file}.{unfinished}")
     arrays, about = load_tensors(file, "policy", VERSION)
     return Policy(unpack(about["actor"], arrays), Task.from_json(about["task"]), about["config"])

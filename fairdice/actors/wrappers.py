@@ -51,7 +51,7 @@ class ScaleActions(Wrapper):
             scaler = action_scaler(ActionSpace(low=self.low, high=self.high))
             inputs = inputs._replace(last_action=scaler(inputs.last_action))
         memory, decision = self.inner.step(memory, inputs)
-        low, high = np.float32([[self.low], [self.high]])
+        low, high = np.array([[self.low], [self.high]], np.float32)
         return memory, Decision(jnp.clip(low + (decision.action + 1) / 2 * (high - low), low, high))
 
 

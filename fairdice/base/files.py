@@ -76,12 +76,3 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {folder} is a file, not a folder.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {path}: the folder {folder} is read-only. Choose another --out.")
-
-
-def check_new_output(path: Path, overwrite: bool) -> None:
-    """Fail before long work if writing `path` would fail, or destroy something unasked."""
-    check_writable(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder that already exists. Choose another --out.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")

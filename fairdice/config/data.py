@@ -31,7 +31,9 @@ class ReadSettings(TaskSettings):
     reward_columns: tuple[str, ...] | None = setting(None, "one column for each objective")
     terminal_column: str | None = setting(None, "true where an episode really ended, rather than was cut off")
     sensitive_columns: tuple[str, ...] | None = setting(None, "each person's group; kept, but not shown to the policy")
-    category_columns: tuple[str, ...] | None = setting(None, "state columns to one-hot encode although they hold numbers")
+    category_columns: tuple[str, ...] | None = setting(
+        None, "state columns to one-hot encode although they hold numbers"
+    )
     layout: str | None = setting(
         None,
         "row: an action stands beside its state; pycfrl: beside the next state (detected unless given)",

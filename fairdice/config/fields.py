@@ -69,7 +69,10 @@ class Field:
         if isinstance(value, str):
             text = value.strip()
             bracketed = text[:1] + text[-1:] == "[]"
-            value = [item.strip(" '\"") if bracketed else item.strip() for item in text[bracketed : len(text) - bracketed].split(",")]
+            value = [
+                item.strip(" '\"") if bracketed else item.strip()
+                for item in text[bracketed : len(text) - bracketed].split(",")
+            ]
         return tuple(self._scalar(item) for item in (value if isinstance(value, list | tuple) else [value]))
 
     def _scalar(self, value: Any) -> Any:
@@ -107,7 +110,9 @@ class Field:
             number = float(value)
         except (TypeError, ValueError):
             several = isinstance(value, list | tuple)
-            raise self._refusal(value, f"{wanted} (several values need `fairdice sweep`)" if several else wanted) from None
+            raise self._refusal(
+                value, f"{wanted} (several values need `fairdice sweep`)" if several else wanted
+            ) from None
         if isinstance(value, bool) or not math.isfinite(number) or (self.kind is int and not number.is_integer()):
             raise self._refusal(value, wanted)
         rules = self.rules
@@ -125,9 +130,13 @@ class Field:
         return InputError(f"--{self.name} must be {wanted}, not {value!r}.")
 
 
-@functools.cache
 def fields_of(cls: type) -> dict[str, Field]:
     """The settings that a config dataclass declares, by name."""
+    return _fields_of(cls)
+
+
+@functools.cache
+def _fields_of(cls: type) -> dict[str, Field]:
     hints, found = typing.get_type_hints(cls), {}
     for field in dataclasses.fields(cls):
         hint = hints[field.name]
@@ -165,11 +174,11 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
 
 def pick(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
     """`cls` from those of `values` that it declares."""
-    return cls(**{name: field.parse(values[name]) for name, field in fields_of(cls).items() if name in values})  # type: ignore[arg-type]
+    return cls(**{name: field.parse(values[name]) for name, field in fields_of(cls).items() if name in values})
 
 
 def build(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
     """`cls` from `values`, all of which it must declare."""
     values = canonical_keys(values)
-    refuse_unknown(values, fields_of(cls))  # type: ignore[arg-type]
+    refuse_unknown(values, fields_of(cls))
     return pick(cls, values)

@@ -37,12 +37,13 @@ class LearnerConfig:
 class CloningConfig(LearnerConfig):
     """A policy network fitted to the log's actions."""
 
-    hidden_dim: int = setting(256, "units in each hidden layer", least=1)
+    hidden_dim: int = setting(128, "units in each hidden layer", least=1)
     num_layers: int = setting(2, "hidden layers", least=1)
     layer_norm: bool = setting(True, "layer norm after each activation")
     batch_size: int = setting(256, "rows in each update", least=1)
     policy_lr: float = setting(1e-3, "the policy's first learning rate; it decays on a cosine", above=0, traced=True)
     tanh_squash_distribution: bool = setting(False, "squash Gaussian samples with tanh, in place of only their mean")
+    state_dependent_std: bool = setting(True, "let the Gaussian policy's standard deviation depend on the state")
     temperature: float = setting(1.0, "multiplies the Gaussian policy's standard deviation", above=0)
 
 
@@ -88,7 +89,9 @@ class OptiDiceConfig(DiceConfig):
 class FairDiceConfig(DiceConfig):
     """Learned objective weights."""
 
-    alpha: float = setting(1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True)
+    alpha: float = setting(
+        1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True
+    )
     mu_lr: float = setting(1e-2, "the learning rate of log mu", above=0, traced=True)
     u_nonlinearity: str = setting(
         "log",

@@ -14,7 +14,9 @@ from fairdice.config.presets import read_yaml
 from fairdice.config.registry import BUILT_IN, config_class, learner_name
 
 # Settings that cannot change a result, so a run may resume with other values.
-INCIDENTAL = frozenset({"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"})
+INCIDENTAL = frozenset(
+    {"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"}
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,13 @@ def resolve(flags: Mapping[str, Any]) -> Config:
             known[name].parse(value)
         except InputError as error:
             raise InputError(str(error) if name in flags else f"{source}: {error}") from None
-    run, data, learner_config = pick(RunSettings, values), pick(ReadSettings, values), pick(config_class(learner), values)
+    run, data, learner_config = (
+        pick(RunSettings, values),
+        pick(ReadSettings, values),
+        pick(config_class(learner), values),
+    )
     learner_config.check()
     used = {*vars(run), *vars(data), *vars(learner_config)}
-    return Config(run, data, learner_config, frozenset(values) & used, tuple(name for name in flags if name not in used))
+    return Config(
+        run, data, learner_config, frozenset(values) & used, tuple(name for name in flags if name not in used)
+    )

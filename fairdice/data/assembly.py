@@ -27,7 +27,9 @@ def link_steps(starts: np.ndarray, extra_rows: np.ndarray) -> np.ndarray:
     return successors
 
 
-def separate_extras(observations: np.ndarray, following: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def separate_extras(
+    observations: np.ndarray, following: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows whose next observation is not their episode's next row, and those observations."""
     extra = np.ones(len(observations), bool)
     for block in blocks(observations[1:]):
@@ -109,7 +111,8 @@ def assemble(
     if dataset.preferences is not None:
         if dataset.preferences.shape[1:] != rewards.shape[1:]:
             raise InputError(
-                f"{source}: preferences have {dataset.preferences.shape[1]} entries, but rewards have {rewards.shape[1]}."
+                f"{source}: preferences have {dataset.preferences.shape[1]} entries, but rewards have "
+                f"{rewards.shape[1]}."
             )
         check_values(dataset.preferences, f"{source}: preferences", lambda episode: locate(int(starts[episode])))
     jumps = np.setdiff1d(extra_rows, dataset.last_rows)

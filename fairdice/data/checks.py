@@ -72,7 +72,9 @@ def per_episode(values: np.ndarray, starts: np.ndarray, what: str, locate: Locat
     firsts = values[starts[:-1]]
     differs = (values != np.repeat(firsts, np.diff(starts), axis=0)).reshape(len(values), -1).any(axis=1)
     if differs.any():
-        raise InputError(f"{what} changes within an episode, in {locate(int(differs.argmax()))}. It must stay the same.")
+        raise InputError(
+            f"{what} changes within an episode, in {locate(int(differs.argmax()))}. It must stay the same."
+        )
     return firsts
 
 

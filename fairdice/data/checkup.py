@@ -108,13 +108,17 @@ def _linear_skill(states: np.ndarray, actions: np.ndarray, choices: int) -> floa
         return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
     from scipy import optimize, special
 
-    features, actions = features[: _CLASSIFIER_ROWS], actions[: _CLASSIFIER_ROWS]
+    features, actions = features[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS]
     targets = actions[fit, None] == np.arange(choices)[None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = special.log_softmax(features[fit] @ flat.reshape(-1, choices), axis=1)
-        return -log_p[targets].sum() + 0.01 * flat @ flat, (features[fit].T @ (np.exp(log_p) - targets)).ravel() + 0.02 * flat
+        return -log_p[targets].sum() + 0.01 * flat @ flat, (
+            features[fit].T @ (np.exp(log_p) - targets)
+        ).ravel() + 0.02 * flat
 
-    weights = optimize.minimize(loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+    weights = optimize.minimize(
+        loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 100}
+    ).x
     wrong = np.mean((features[test] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[test])
     return 1 - float(wrong / max(1 - np.bincount(actions).max() / len(actions), 1e-9))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fairdice.base.errors import InputError
-from fairdice.config.data import ReadSettings
 from fairdice.data.task import Task
 
 NO_SUCCESSOR = -1
@@ -64,8 +63,6 @@ class Dataset:
     reading: dict[str, str] = field(default_factory=dict)
     """How the source was read, for `inspect`."""
     warnings: tuple[str, ...] = ()
-    origin: tuple[str, ReadSettings] | None = None
-    """The file and settings that give exactly this dataset, if any do."""
 
     @classmethod
     def from_arrays(cls, **arrays_and_settings: Any) -> "Dataset":
@@ -146,7 +143,7 @@ class Dataset:
         )
 
     def replace(self, **changes: Any) -> "Dataset":
-        return dataclasses.replace(self, **{"origin": None, **changes})
+        return dataclasses.replace(self, **changes)
 
     def warn(self, *warnings: str) -> "Dataset":
         return dataclasses.replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
@@ -186,7 +183,9 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of everything that training reads."""
-        digest = hashlib.sha256(repr((self.task.actions.labels, self.task.actions.low, self.task.actions.high)).encode())
+        digest = hashlib.sha256(
+            repr((self.task.actions.labels, self.task.actions.low, self.task.actions.high)).encode()
+        )
         for array in (
             *(self.observations, self.actions, self.rewards, self.successors, self.extra_observations),
             *(self.episode_starts, self.terminated, self.preferences, self.groups),

@@ -1,7 +1,6 @@
 """The one way in for every log: recognise it by content, filter it, and check that it fits."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -27,15 +26,23 @@ _TABLE_SETTINGS = (
     *(name for name in fields_of(ReadSettings) if name.endswith(("_column", "_columns"))),
     *("layout", "decimal", "date_format"),
 )
-_APPLIES_TO = dict.fromkeys(_TABLE_SETTINGS, ("table",)) | {"horizon": ("npz", "hdf5", "pickle"), "d4rl_objectives": ("hdf5",)}
+_APPLIES_TO = dict.fromkeys(_TABLE_SETTINGS, ("table",)) | {
+    "horizon": ("npz", "hdf5", "pickle"),
+    "d4rl_objectives": ("hdf5",),
+}
 
 
 def missing_file(path: object) -> InputError:
     """The error for a dataset that is not there, with how to get the public ones."""
     named = d4morl.FILE_NAME.search(str(path))
-    flags = "--env_name {} --quality {} --preference_dist {}".format(*named.groups()) if named else "--env_name MO-Hopper-v2"
+    flags = (
+        "--env_name {} --quality {} --preference_dist {}".format(*named.groups())
+        if named
+        else "--env_name MO-Hopper-v2"
+    )
     return InputError(
-        f"There is no dataset at {path}. `fairdice fetch {flags}` downloads D4MORL's into datasets/, `fairdice collect` "
+        f"There is no dataset at {path}. `fairdice fetch {flags}` downloads D4MORL's into datasets/, `fairdice "
+        "collect` "
         "makes one, and datasets/README.md says how to get D4RL and Minari data."
     )
 
@@ -100,7 +107,9 @@ def _opened(path: Path, kind: str, settings: ReadSettings) -> Iterator[Source]:
 def _refuse_foreign_settings(settings: ReadSettings, kind: str, name: str) -> None:
     for flag, kinds in _APPLIES_TO.items():
         if getattr(settings, flag) is not None and kind not in kinds:
-            raise InputError(f"--{flag} is for {' or '.join(kinds)} files, but {name} is of the kind {kind}. Leave it out.")
+            raise InputError(
+                f"--{flag} is for {' or '.join(kinds)} files, but {name} is of the kind {kind}. Leave it out."
+            )
 
 
 def narrow(source: Source, settings: ReadSettings, name: str, budget: float | None = None) -> Dataset:
@@ -124,8 +133,14 @@ def read_dataset(path: str | Path, settings: ReadSettings, budget: float | None 
         dataset = narrow(source, settings, str(path), budget)
     if kind == "native":
         before = dataset.reading.get("format", "collected")
-        dataset = dataset.replace(reading={**dataset.reading, "format": "native", "converted from": dataset.reading.get("converted from", before)})
-    return dataclasses.replace(dataset, origin=(str(path.absolute() if path.exists() else path), settings))
+        dataset = dataset.replace(
+            reading={
+                **dataset.reading,
+                "format": "native",
+                "converted from": dataset.reading.get("converted from", before),
+            }
+        )
+    return dataset
 
 
 def _without_environment(values: Mapping[str, Any]) -> ReadSettings:
@@ -133,6 +148,12 @@ def _without_environment(values: Mapping[str, Any]) -> ReadSettings:
     if settings.env_name or settings.env_kwargs or settings.quality:
         raise InputError("Give env_name, env_kwargs and quality to fairdice.train, not to the dataset.")
     return settings
+
+
+def from_dataset(dataset: Dataset, settings: ReadSettings, budget: float | None) -> Dataset:
+    """What `read_dataset` would give for a saved copy of `dataset`."""
+    _refuse_foreign_settings(settings, "native", "a Dataset")
+    return narrow(dataset, settings, "The dataset", budget)
 
 
 def from_arrays(keywords: Mapping[str, Any]) -> Dataset:

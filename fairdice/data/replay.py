@@ -25,7 +25,10 @@ class Moments:
 def dataset_moments(dataset: Dataset) -> Moments:
     task, sensitive = dataset.task, None
     if dataset.groups is not None:
-        spelled = [np.array(column.values, object)[codes] for column, codes in zip(task.sensitive, dataset.groups.T, strict=True)]
+        spelled = [
+            np.array(column.values, object)[codes]
+            for column, codes in zip(task.sensitive, dataset.groups.T, strict=True)
+        ]
         sensitive = np.stack(spelled, axis=1)
     return Moments(
         observations=dataset.observations,

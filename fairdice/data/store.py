@@ -118,8 +118,8 @@ class Store:
         return jnp.concatenate([self.observation_scaler(self.observations[frame]) for frame in frames], axis=-1)
 
 
-def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1, where: Any = None) -> Store:
-    """Put `dataset` on the device or sharding `where`. It must hold no missing values."""
+def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1) -> Store:
+    """Put `dataset` on the default device. It must hold no missing values."""
     counted, complete = dataset.task.counted, np.flatnonzero(dataset.complete)
     rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
     scaler = reward_scaler(dataset, normalize_reward)
@@ -130,22 +130,22 @@ def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_st
         rewards=rewards,
         successors=_packed([dataset.successors]),
         episode_of=_packed([np.repeat(np.arange(dataset.episodes, dtype=np.int32), dataset.lengths)]),
-        episode_starts=dataset.episode_starts.astype(np.int32),
-        terminated=np.array(dataset.terminated),
+        episode_starts=_packed([dataset.episode_starts], np.int32),
+        terminated=_packed([dataset.terminated]),
         complete_rows=_packed([complete], np.int32),
-        preferences=None if dataset.preferences is None else dataset.preferences.astype(np.float32),
-        groups=None if dataset.groups is None else dataset.groups.astype(np.int32),
+        preferences=None if dataset.preferences is None else _packed([dataset.preferences]),
+        groups=None if dataset.groups is None else _packed([dataset.groups], np.int32),
         observation_scaler=observation_scaler(observations[: len(dataset)]),
         reward_scaler=scaler,
         statistics=_statistics(rewards, complete, scaler, int(dataset.terminated.sum())),
         task=dataset.task,
         frame_stack=frame_stack,
     )
-    return jax.device_put(store, where)
+    return jax.device_put(store)
 
 
 def _packed(parts: Sequence[np.ndarray], dtype: Any = None) -> Any:
-    """`parts` joined in aligned memory, in a dtype of at most 32 bits. int64 may be too large for int32."""
+    """`parts` joined in aligned memory, in `dtype` or their own. 64-bit values become float32."""
     own = parts[0].dtype
     dtype = np.dtype(dtype or (own.newbyteorder("=") if own.itemsize <= 4 else np.float32))
     shape = (sum(map(len, parts)), *parts[0].shape[1:])

@@ -169,7 +169,8 @@ class Task:
 
     def __str__(self) -> str:
         name = f"{self.env_name}: " if self.env_name else ""
-        return f"{name}observations of shape {self.observation_shape}, actions {self.actions}, {len(self.objectives)} objectives"
+        shapes = f"observations of shape {self.observation_shape}, actions {self.actions}"
+        return f"{name}{shapes}, {len(self.objectives)} objectives"
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

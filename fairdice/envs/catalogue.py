@@ -33,7 +33,10 @@ def resolve_name(name: str) -> str:
         require("mo_gymnasium", f"The environment {name}")
         found = _look_up(name) or _look_up(name.lower(), str.lower)
     if not found:
-        raise InputError(f"Unknown environment {name!r}. {nearest(name, (id.removeprefix('fairdice/') for id in gymnasium.registry))}")
+        raise InputError(
+            f"Unknown environment {name!r}. "
+            f"{nearest(name, (id.removeprefix('fairdice/') for id in gymnasium.registry))}"
+        )
     return found
 
 
@@ -66,7 +69,12 @@ def make_world(name: str, keywords: Mapping[str, Any] | None = None) -> World:
     name, keywords = resolve_name(name), dict(keywords or {})
     env = _make(name, keywords)
     world: World
-    if isinstance(env.unwrapped, WorldEnv) and env.spec and env.spec.max_episode_steps is None and not env.spec.additional_wrappers:
+    if (
+        isinstance(env.unwrapped, WorldEnv)
+        and env.spec
+        and env.spec.max_episode_steps is None
+        and not env.spec.additional_wrappers
+    ):
         world = env.unwrapped.world
     else:
         world = GymWorld(name, env, functools.partial(_make, name, keywords))

@@ -28,12 +28,16 @@ class _Rules:
 
 
 _RULES = {
-    "MO-Hopper-v2": _Rules("hopper.xml", 5, 1, lambda v, z, c: [1.5 * v[:, 0] + 1 - 2e-4 * c, 12 * (z - 1.25) + 1 - 2e-4 * c], 10),
+    "MO-Hopper-v2": _Rules(
+        "hopper.xml", 5, 1, lambda v, z, c: [1.5 * v[:, 0] + 1 - 2e-4 * c, 12 * (z - 1.25) + 1 - 2e-4 * c], 10
+    ),
     "MO-Hopper-v3": _Rules("hopper.xml", 5, 1, lambda v, z, c: [1.5 * v[:, 0] + 1, 12 * (z - 1.25) + 1, 5 - c], 10),
     "MO-Walker2d-v2": _Rules("walker2d.xml", 4, 1, lambda v, z, c: [v[:, 0] + 1, 5 - c], 10),
     "MO-Swimmer-v2": _Rules("swimmer.xml", 4, 2, lambda v, z, c: [v[:, 0], 0.3 - 0.15 * c]),
     "MO-Ant-v2": _Rules("ant.xml", 5, 2, lambda v, z, c: [v[:, 0] + 1 - c / 2, v[:, 1] + 1 - c / 2], normal_noise=True),
-    "MO-HalfCheetah-v2": _Rules("half_cheetah.xml", 5, 1, lambda v, z, c: [np.minimum(v[:, 0], 4) + 1, 5 - c], normal_noise=True),
+    "MO-HalfCheetah-v2": _Rules(
+        "half_cheetah.xml", 5, 1, lambda v, z, c: [np.minimum(v[:, 0], 4) + 1, 5 - c], normal_noise=True
+    ),
 }
 
 
@@ -53,13 +57,17 @@ class D4morl:
         model, spare = self.model, len(seeds) - len(self.simulations)
         self.simulations = [*self.simulations, *(mujoco.MjData(model) for _ in range(spare))][: len(seeds)]
         # Reaching into a simulation builds a new view each time, which would cost a tenth of a step.
-        self._controls, self._qpos, self._qvel = ([getattr(s, name) for s in self.simulations] for name in ("ctrl", "qpos", "qvel"))
+        self._controls, self._qpos, self._qvel = (
+            [getattr(s, name) for s in self.simulations] for name in ("ctrl", "qpos", "qvel")
+        )
         # Ant's speed is its torso's, which after a step lags qpos slightly.
         self._places = [s.xpos[_TORSO, :2] if self._rules.file == "ant.xml" else s.qpos[:2] for s in self.simulations]
         for index, seed in enumerate(seeds):
             rng = np.random.default_rng(seed)
             qpos = model.qpos0 + rng.uniform(-_RESET_NOISE, _RESET_NOISE, model.nq)
-            qvel = _RESET_NOISE * (rng.standard_normal(model.nv) if self._rules.normal_noise else rng.uniform(-1, 1, model.nv))
+            qvel = _RESET_NOISE * (
+                rng.standard_normal(model.nv) if self._rules.normal_noise else rng.uniform(-1, 1, model.nv)
+            )
             if self._rules.file == "hopper.xml":
                 qpos[1] = model.qpos0[1]
             if self._legacy:
@@ -84,7 +92,9 @@ class D4morl:
         reward = np.stack(self._rules.rewards(velocity, qpos[:, 1], np.sum(actions**2, axis=1)), axis=1)
         observation = self._observe(qpos)
         self._time += 1
-        return Outcome(observation, reward, ~self._robot.healthy(observation), np.full(len(actions), self._time >= self.horizon))
+        return Outcome(
+            observation, reward, ~self._robot.healthy(observation), np.full(len(actions), self._time >= self.horizon)
+        )
 
     def _observe(self, qpos: np.ndarray) -> np.ndarray:
         limit = self._rules.speed_limit

@@ -10,7 +10,10 @@ from fairdice.base.errors import require
 from fairdice.data.formats.hdf5 import speed_and_energy
 
 # D4RL's Walker2d predates the friction fix of v5, and its Ant's 84 contact forces are all zero.
-_KEYWORDS: dict[str, dict[str, Any]] = {"Walker2d": {"xml_file": "walker2d.xml"}, "Ant": {"include_cfrc_ext_in_observation": False}}
+_KEYWORDS: dict[str, dict[str, Any]] = {
+    "Walker2d": {"xml_file": "walker2d.xml"},
+    "Ant": {"include_cfrc_ext_in_observation": False},
+}
 _ANT_CONTACTS = 84
 
 
@@ -19,7 +22,8 @@ class D4rlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def __init__(self, name: str) -> None:
         require("mujoco", "A D4RL environment", "mujoco")
-        self._stock: Any = gymnasium.make(f"{name}-v5", disable_env_checker=True, **_KEYWORDS.get(name, {}))
+        stock: Any = gymnasium.make(f"{name}-v5", disable_env_checker=True, **_KEYWORDS.get(name, {}))
+        self._stock = stock
         self._padding = np.zeros(_ANT_CONTACTS if name == "Ant" else 0)
         size = self._stock.observation_space.shape[0] + len(self._padding)
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float64)

@@ -19,6 +19,7 @@ STEP_LIMIT = 10_000
 
 class GymWorld:
     width = 32
+    _global_state: Any
 
     def __init__(self, name: str, first: gymnasium.Env[Any, Any], make: Callable[[], gymnasium.Env[Any, Any]]) -> None:
         self._envs, self._make, self.action_space = [first], make, first.action_space
@@ -34,7 +35,7 @@ class GymWorld:
 
     @contextlib.contextmanager
     def _own_global_generator(self) -> Iterator[None]:
-        """Some of MO-Gymnasium's tasks draw from NumPy's global generator. Seed it for them, and leave the caller's alone."""
+        """Some of MO-Gymnasium's tasks draw from NumPy's global generator. Seed it, and keep the caller's state."""
         callers = np.random.get_state()  # noqa: NPY002
         np.random.set_state(self._global_state)  # noqa: NPY002
         try:
@@ -44,7 +45,7 @@ class GymWorld:
             np.random.set_state(callers)  # noqa: NPY002
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._global_state: Any = np.random.RandomState([seed % 2**32 for seed in seeds]).get_state()
+        self._global_state = np.random.RandomState([seed % 2**32 for seed in seeds]).get_state()
         self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
         with self._own_global_generator():
             self._latest = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=False)]
@@ -57,7 +58,11 @@ class GymWorld:
         space = self.action_space
         with self._own_global_generator():
             for i in np.flatnonzero(active):
-                action = int(actions[i]) if isinstance(space, spaces.Discrete) else actions[i].reshape(space.shape).astype(space.dtype)
+                action = (
+                    int(actions[i])
+                    if isinstance(space, spaces.Discrete)
+                    else actions[i].reshape(space.shape).astype(space.dtype)
+                )
                 self._latest[i], reward[i], terminated[i], truncated[i], _ = self._envs[i].step(action)
         self._time += 1
         return Outcome(self._observe(), reward, terminated, truncated | (self._time >= self._limit))
@@ -66,4 +71,5 @@ class GymWorld:
         space = self._envs[0].observation_space
         if isinstance(space, spaces.Box):  # some tasks declare a dtype that would truncate what they return
             return flatten_observations(space, np.array(self._latest))
-        return flatten_observations(space, concatenate(space, self._latest, create_empty_array(space, len(self._latest))))
+        batch: Any = create_empty_array(space, len(self._latest))
+        return flatten_observations(space, concatenate(space, self._latest, batch))

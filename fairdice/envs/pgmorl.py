@@ -15,7 +15,9 @@ _PERTURBED_SHARE = 0.65
 def load_policies(folder: str | Path, name: str) -> dict[str, np.ndarray]:
     path = Path(folder).expanduser() / f"{name}.npz"
     if not path.is_file():
-        raise InputError(f"There are no behaviour policies at {path}. `fairdice fetch --env_name {name} --policies` gets them.")
+        raise InputError(
+            f"There are no behaviour policies at {path}. `fairdice fetch --env_name {name} --policies` gets them."
+        )
     file = Npz(path)
     if lacking := [key for key in KEYS if key not in file]:
         raise InputError(f"{path} is not a set of behaviour policies: it lacks {listing(lacking)}.")

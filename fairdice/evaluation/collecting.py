@@ -41,13 +41,19 @@ def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: i
         choices = {"amateur": "random", "expert": "biased", "biased": "biased", **choices}
     quality = quality or next(iter(choices))
     if quality not in choices:
-        raise InputError(f"{name} has no --quality {quality!r}. Choose from {', '.join(choices)}, or pass --policy RUN to collect.")
+        raise InputError(
+            f"{name} has no --quality {quality!r}. Choose from {', '.join(choices)}, or pass --policy RUN to collect."
+        )
     if choices[quality] == "random":
         return Behaviour(quality, lambda group: _uniform(world, rng), "uniformly random actions")
     if choices[quality] == "biased":
-        return Behaviour(quality, lambda group: lambda x, *_: group_fair.favour_first_group(x), "the best option for group 0")
+        return Behaviour(
+            quality, lambda group: lambda x, *_: group_fair.favour_first_group(x), "the best option for group 0"
+        )
     assert robot is not None
-    return _regenerated(robot, quality, settings.preference_dist or "uniform", episodes, rng, policies or "datasets/pgmorl")
+    return _regenerated(
+        robot, quality, settings.preference_dist or "uniform", episodes, rng, policies or "datasets/pgmorl"
+    )
 
 
 def _uniform(world: World, rng: np.random.Generator) -> Act:
@@ -58,16 +64,22 @@ def _uniform(world: World, rng: np.random.Generator) -> Act:
     return lambda x, *_: np.stack([space.sample().ravel() for _ in x])  # Gymnasium also handles unbounded ranges
 
 
-def _regenerated(robot: str, quality: str, spread: str, episodes: int, rng: np.random.Generator, folder: str) -> Behaviour:
+def _regenerated(
+    robot: str, quality: str, spread: str, episodes: int, rng: np.random.Generator, folder: str
+) -> Behaviour:
     policies, bounds = pgmorl.load_policies(folder, robot), d4morl_task(robot, quality).actions
-    preferences = np.stack([pgmorl.draw_preference(rng, pgmorl.return_ratios(policies), spread) for _ in range(episodes)])
+    preferences = np.stack(
+        [pgmorl.draw_preference(rng, pgmorl.return_ratios(policies), spread) for _ in range(episodes)]
+    )
 
     def start(group: range) -> Act:
         expert = pgmorl.Pgmorl(policies, preferences[group])
 
         def act(observations: np.ndarray, *_: object) -> np.ndarray:
             actions = expert(observations)
-            return np.clip(pgmorl.perturb(rng, actions, robot) if quality == "amateur" else actions, bounds.low, bounds.high)
+            return np.clip(
+                pgmorl.perturb(rng, actions, robot) if quality == "amateur" else actions, bounds.low, bounds.high
+            )
 
         return act
 
@@ -87,7 +99,9 @@ def policy_behaviour(world: World, policy: Policy, seed: int) -> Behaviour:
 def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progress: Progress | None = None) -> Dataset:
     # Evaluation uses the seeds 0, 1, 2 and so on. These are scattered, so its start states are unseen.
     seeds = np.random.default_rng([seed, 0]).integers(2**32, 2**62, episodes)
-    parts = [_record(world, behaviour.start(group), seeds[group].tolist()) for group in groups_of(episodes, world, progress)]
+    parts = [
+        _record(world, behaviour.start(group), seeds[group].tolist()) for group in groups_of(episodes, world, progress)
+    ]
     observations, actions, rewards, lengths, finals, terminated = map(np.concatenate, zip(*parts, strict=True))
     starts, task = starts_of(lengths), world.task
     if robot := robot_name(task.env_name):
@@ -106,7 +120,9 @@ def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progre
         preferences=behaviour.preferences,
     )
     dataset = adopt(dataset, task.replace(quality=behaviour.quality))
-    return dataset.replace(task=dataset.task.replace(provenance=behaviour.provenance, preference_dist=behaviour.preference_dist))
+    return dataset.replace(
+        task=dataset.task.replace(provenance=behaviour.provenance, preference_dist=behaviour.preference_dist)
+    )
 
 
 def _record(world: World, act: Act, seeds: list[int]) -> tuple[np.ndarray, ...]:
@@ -121,7 +137,12 @@ def _record(world: World, act: Act, seeds: list[int]) -> tuple[np.ndarray, ...]:
             finals[ended], terminated[ended] = _compact(outcome.observation[ended]), outcome.terminated[ended]
     episode = np.concatenate(episodes)
     order = np.argsort(episode, kind="stable")
-    return (*(np.concatenate(column)[order] for column in zip(*rows, strict=True)), np.bincount(episode), np.stack(finals), terminated)
+    return (
+        *(np.concatenate(column)[order] for column in zip(*rows, strict=True)),
+        np.bincount(episode),
+        np.stack(finals),
+        terminated,
+    )
 
 
 def _compact(array: np.ndarray) -> np.ndarray:

@@ -27,18 +27,26 @@ def replay(policy: Policy, moments: Moments, seed: int) -> tuple[np.ndarray, np.
     if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
         moments, starts = Moments(moments.observations, starts), np.arange(starts[-1] + 1)
     lengths = np.diff(starts)
-    actions = space.decode(np.zeros(starts[-1], int)) if space.discrete else np.zeros((starts[-1], space.size), np.float32)
+    actions = (
+        space.decode(np.zeros(starts[-1], int)) if space.discrete else np.zeros((starts[-1], space.size), np.float32)
+    )
     probabilities, by_length = None, np.argsort(-lengths, kind="stable")
     for first in range(0, len(lengths), _WIDTH):
         group = by_length[first : first + _WIDTH]
         preferences = _rows(moments.preferences, group) if "preference" in policy.actor.reads else None
-        acting = Acting(policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first)
+        acting = Acting(
+            policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first
+        )
         for step in range(lengths[group[0]]):
             live, rows = step < lengths[group], starts[group] + np.minimum(step, lengths[group] - 1)
-            chosen = acting.act(moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows))
+            chosen = acting.act(
+                moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows)
+            )
             actions[rows[live]] = chosen[live]
             if acting.probabilities is not None:
-                probabilities = np.zeros((starts[-1], space.size), np.float32) if probabilities is None else probabilities
+                probabilities = (
+                    np.zeros((starts[-1], space.size), np.float32) if probabilities is None else probabilities
+                )
                 probabilities[rows[live]] = acting.probabilities[live]
     return actions, probabilities
 
@@ -63,12 +71,16 @@ def write_decisions(policy: Policy, source: Path, out: Path, settings: ReadSetti
         check_same_task(policy.task, dataset.task, "The policy", str(source))
         _check_same_features(policy, dataset)
         moments, rows, columns = dataset_moments(dataset), np.arange(len(dataset)), list(_dataset_columns(dataset))
-    actions, probabilities = (None if part is None else part[np.argsort(rows)] for part in replay(policy, moments, seed))
+    actions, probabilities = (
+        None if part is None else part[np.argsort(rows)] for part in replay(policy, moments, seed)
+    )
     if greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
     added = list(_spread("policy_action", np.asarray(actions)))
     if probabilities is not None:
-        added += [(f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)]
+        added += [
+            (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)
+        ]
     if clash := {name for name, _ in added} & {name for name, _ in columns}:
         raise InputError(f"{source} already has the column {min(clash)}. Rename or remove it.")
     header, values = zip(*columns, *added, strict=True)
@@ -97,7 +109,7 @@ def _spread(name: str, array: np.ndarray, names: Any = None) -> Iterator[Column]
 
 
 def _dataset_columns(dataset: Dataset) -> Iterator[Column]:
-    """A log that came as arrays, as columns under the names that the table reader finds by itself. Images are left out."""
+    """A log that came as arrays, under the column names that the table reader knows. Images are left out."""
     task, lengths = dataset.task, dataset.lengths
     yield "episode", np.repeat(dataset.episode_ids, lengths).tolist()
     yield "step", (np.arange(len(dataset)) - np.repeat(dataset.episode_starts[:-1], lengths)).tolist()

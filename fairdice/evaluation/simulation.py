@@ -26,7 +26,9 @@ def check_policy_fits(policy: Policy, world: World) -> None:
         raise InputError(f"The policy's actions are {ours}, but those of {world.task.env_name} are {theirs}.")
 
 
-def simulate(policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None) -> dict[str, Any]:
+def simulate(
+    policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None
+) -> dict[str, Any]:
     """The scores of `episodes` episodes. Episode k starts from `seed + k`."""
     check_policy_fits(policy, world)
     task = policy.task
@@ -34,7 +36,10 @@ def simulate(policy: Policy, world: World, episodes: int, seed: int, progress: P
         task = task.replace(reward_offset=world.task.reward_offset, reward_scale=world.task.reward_scale)
     returns, lengths = np.zeros((episodes, len(task.objectives))), np.zeros(episodes)
     for group in groups_of(episodes, world, progress):
-        acting, rows = Acting(policy.actor, task, len(group), seed, None, None, group.start), slice(group.start, group.stop)
+        acting, rows = (
+            Acting(policy.actor, task, len(group), seed, None, None, group.start),
+            slice(group.start, group.stop),
+        )
         for step in roll_out(world, acting.act, [seed + episode for episode in group]):
             returns[rows] += np.where(step.active[:, None], step.outcome.reward, 0)
             lengths[rows] += step.active

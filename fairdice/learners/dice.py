@@ -60,7 +60,9 @@ class Dice:
 
         def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             e, first_nu = _residual(nu_params, log_m, state.nu_scale, batch, first, store, config)
-            loss = losses.dual(e, first_nu, _start_weight(store, config), config.beta, config.divergence) + _utility_term(log_m, config)
+            loss = losses.dual(
+                e, first_nu, _start_weight(store, config), config.beta, config.divergence
+            ) + _utility_term(log_m, config)
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)
@@ -105,7 +107,8 @@ class Dice:
             raise TrainingError("Every row's weight is zero, so the policy learned nothing. Raise --beta.")
         if share < _COLLAPSED_SHARE:
             warnings.append(
-                f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few rows. "
+                f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few "
+                "rows. "
                 "Raise --beta."
             )
         if abs(flow - 1) > _FLOW_TOLERANCE:
@@ -113,10 +116,14 @@ class Dice:
                 f"The critic has not converged: the weights carry {flow:.2f} times the flow that they should. "
                 "Train for longer, or raise --beta."
             )
-        if _needs_positive_returns(config) and (unpaid := [n for n, k_i, mu_i in zip(store.task.counted_names, k, mu, strict=True) if k_i <= 0 < mu_i]):
+        if _needs_positive_returns(config) and (
+            unpaid := [n for n, k_i, mu_i in zip(store.task.counted_names, k, mu, strict=True) if k_i <= 0 < mu_i]
+        ):
             raise TrainingError(f"No policy with a positive return on {listing(unpaid)} was found. {_NEGATIVE_ADVICE}")
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        return Result(NetworkActor.of(policy_network(config, store.task.actions), state.policy.params), summary, tuple(warnings))
+        return Result(
+            NetworkActor.of(policy_network(config, store.task.actions), state.policy.params), summary, tuple(warnings)
+        )
 
 
 def _critic(config: FairDiceConfig) -> Critic:
@@ -124,7 +131,7 @@ def _critic(config: FairDiceConfig) -> Critic:
 
 
 def _nu(params: Any, scale: jax.Array, observation: jax.Array, config: FairDiceConfig) -> jax.Array:
-    return scale * _critic(config).apply(params, observation)  # type: ignore[operator]
+    return scale * jnp.asarray(_critic(config).apply(params, observation))
 
 
 def _preference(config: FairDiceConfig, count: int) -> jax.Array:
@@ -151,7 +158,13 @@ def _start_weight(store: Store, config: FairDiceConfig) -> ArrayLike:
 
 
 def _residual(
-    params: Any, log_m: jax.Array, scale: jax.Array, batch: Batch, first: jax.Array, store: Store, config: FairDiceConfig
+    params: Any,
+    log_m: jax.Array,
+    scale: jax.Array,
+    batch: Batch,
+    first: jax.Array,
+    store: Store,
+    config: FairDiceConfig,
 ) -> tuple[jax.Array, jax.Array]:
     """e for each row of `batch`, and nu at `first`, from one pass of the critic.
 
@@ -197,11 +210,16 @@ def _needs_positive_returns(config: FairDiceConfig) -> bool:
 def _check_objectives(store: Store, config: FairDiceConfig) -> None:
     names = store.task.counted_names
     if config.preference is not None and len(config.preference) != len(names):
-        raise InputError(f"--preference has {len(config.preference)} entries, but the data has {len(names)} objectives ({listing(names)}).")
+        raise InputError(
+            f"--preference has {len(config.preference)} entries, but the data has {len(names)} objectives "
+            f"({listing(names)})."
+        )
     hopeless = (np.asarray(store.statistics.highest) <= 0) & (np.asarray(_preference(config, len(names))) > 0)
     if _needs_positive_returns(config) and hopeless.any():
         unpaid = listing(repr(names[position]) for position in np.flatnonzero(hopeless))
-        raise InputError(f"Objective {unpaid} is never paid a positive reward in this log's transitions. {_NEGATIVE_ADVICE}")
+        raise InputError(
+            f"Objective {unpaid} is never paid a positive reward in this log's transitions. {_NEGATIVE_ADVICE}"
+        )
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -212,14 +230,22 @@ def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[s
     count = batches * config.batch_size
     # A small log is covered whole, and a large one by a random sample.
     key = jax.random.key(0)
-    picks = jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
+    picks = (
+        jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
+    )
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         batch = store.rows(rows)
-        e, _ = _residual(state.nu.params, state.log_m.params, state.nu_scale, batch, batch.observation[:0], store, config)
+        e, _ = _residual(
+            state.nu.params, state.log_m.params, state.nu_scale, batch, batch.observation[:0], store, config
+        )
         exact = divergence.weight(e / config.beta, config.divergence)
         lost = jnp.mean(exact * (1 - config.gamma * (1.0 - batch.terminal)))
-        return losses.policy_weights(e, config.beta, config.divergence, config.loss_kind), lost, exact @ batch.reward / len(e)
+        return (
+            losses.policy_weights(e, config.beta, config.divergence, config.loss_kind),
+            lost,
+            exact @ batch.reward / len(e),
+        )
 
     weights, lost, k = jax.lax.map(one, store.complete_rows[picks].reshape(batches, -1))
     return losses.effective_share(weights.ravel()), jnp.mean(lost) / _start_weight(store, config), jnp.mean(k, axis=0)

@@ -53,14 +53,15 @@ class PolicyNetwork(nn.Module):
     discrete: bool
     squash: bool = False
     temperature: float = 1.0
+    state_dependent_std: bool = True
 
     @nn.compact
     def __call__(self, observation: jax.Array) -> Categorical | Gaussian | TanhGaussian:
         features = Trunk(self.hidden_dim, self.num_layers, self.layer_norm)(observation)
-        outputs = self.action_size * (1 if self.discrete else 2)
-        head = nn.Dense(outputs, kernel_init=nn.initializers.zeros)(features)
+        mean = nn.Dense(self.action_size, kernel_init=nn.initializers.zeros, name="head")(features)
         if self.discrete:
-            return Categorical(head)
-        mean, log_std = jnp.split(head, 2, axis=1)
+            return Categorical(mean)
+        spread = nn.Dense(self.action_size, kernel_init=nn.initializers.zeros, name="log_std")
+        log_std = spread(features if self.state_dependent_std else jnp.zeros((len(features), 1)))
         log_std = jnp.clip(log_std, *LOG_STD_RANGE) + jnp.log(self.temperature)
         return TanhGaussian(Gaussian(mean, log_std)) if self.squash else Gaussian(jnp.tanh(mean), log_std)

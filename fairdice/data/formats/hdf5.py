@@ -48,7 +48,9 @@ class _D4rlSource(FlatSource):
     def __init__(self, arrays: dict[str, Any], name: str, settings: ReadSettings) -> None:
         super().__init__(arrays, name, "HDF5 (D4RL, speed and energy)", settings)
         if "infos/qpos" not in arrays or arrays["infos/qpos"].shape[:-1] != (self.starts[-1],):
-            raise InputError(f"{name} needs infos/qpos with a row for each step to give speeds. D4RL's v2 files have it.")
+            raise InputError(
+                f"{name} needs infos/qpos with a row for each step to give speeds. D4RL's v2 files have it."
+            )
         self.env_name, seconds = D4RL_TASKS[str(settings.d4rl_objectives)]
         speed = np.append(np.diff(arrays["infos/qpos"][:, 0]) / seconds, 0)
         # No position follows an episode's last row, so it repeats the speed before it.

@@ -57,7 +57,9 @@ class MinariSource:
             for key in ("observations", "actions", "rewards", "terminations"):
                 expected = self.lengths[index] + (key == "observations")
                 if len(episode[key]) != expected:
-                    raise InputError(f"{self.folder}: {key} of episode {index} has {len(episode[key])} rows, not {expected}.")
+                    raise InputError(
+                        f"{self.folder}: {key} of episode {index} has {len(episode[key])} rows, not {expected}."
+                    )
         return found
 
     def select(self, episodes: np.ndarray) -> Dataset:
@@ -105,8 +107,12 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     kept = np.flatnonzero(np.add.reduceat(dataset.complete, dataset.episode_starts[:-1], dtype=np.int64))
     if not len(kept):
         raise InputError("Minari needs a next observation for every step, and no step of this log has one.")
-    dtype = dataset.observations.dtype if dataset.observations.dtype == np.uint8 else np.result_type(dataset.observations, np.float32)
-    limits = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+    dtype = (
+        dataset.observations.dtype
+        if dataset.observations.dtype == np.uint8
+        else np.result_type(dataset.observations, np.float32)
+    )
+    lowest, highest = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
     action_space: spaces.Space[Any] = spaces.Discrete(task.actions.size)
     if not task.actions.discrete:
         low, high = np.array([task.actions.low, task.actions.high], dataset.actions.dtype)
@@ -115,15 +121,21 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     ours = {key: None if values is None else values[kept].tolist() for key, values in ours.items()}
     with atomic(folder) as partial:
         partial.mkdir()
-        observation_space = spaces.Box(*limits, task.observation_shape, dtype.type)
+        observation_space = spaces.Box(lowest, highest, task.observation_shape, dtype.type)
         # Only Minari's HDF5 storage keeps vector rewards, and its JPEG option would change images.
-        storage = MinariStorage.new(partial / "data", observation_space, action_space, data_format="hdf5", jpeg_encoding=False)
-        storage.update_episodes(_buffer(minari, dataset, episode, number, dtype) for number, episode in enumerate(kept))
+        storage = MinariStorage.new(
+            partial / "data", observation_space, action_space, data_format="hdf5", jpeg_encoding=False
+        )
+        storage.update_episodes(
+            _buffer(minari, dataset, episode, number, dtype) for number, episode in enumerate(kept.tolist())
+        )
         name = folder.name if folder.name.rpartition("-v")[2].isdigit() else f"{folder.name}-v0"
         about = json.dumps({"task": task.to_json(), **ours})
         storage.update_metadata({"dataset_id": name, "minari_version": minari.__version__, _OURS: about})
     dropped = int((~dataset.complete).sum())
-    note = f"{dropped:,} last step(s) have no next observation, which Minari needs. They and their rewards were left out."
+    note = (
+        f"{dropped:,} last step(s) have no next observation, which Minari needs. They and their rewards were left out."
+    )
     return [note] if dropped else []
 
 
@@ -138,7 +150,9 @@ def _buffer(minari: Any, dataset: Dataset, episode: int, number: int, dtype: np.
     return minari.data_collector.EpisodeBuffer(
         id=number,
         observations=np.concatenate([dataset.observations[start:stop], final]).astype(dtype),
-        actions=dataset.actions[start:stop].astype(np.int64) if dataset.task.actions.discrete else dataset.actions[start:stop],
+        actions=dataset.actions[start:stop].astype(np.int64)
+        if dataset.task.actions.discrete
+        else dataset.actions[start:stop],
         rewards=rewards[:, 0] if rewards.shape[1] == 1 else rewards,
         terminations=last & terminated,
         truncations=last & (not terminated),

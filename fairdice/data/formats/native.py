@@ -46,5 +46,7 @@ def open_native(file: Npz) -> Dataset:
         raise InputError(f"{file.path} is a damaged fairdice dataset ({error!r}).") from error
     rows = {name: len(getattr(dataset, name)) for name in _ROW_FIELDS}
     if {*rows.values()} != {dataset.episode_starts[-1]} or len(dataset.lengths) != dataset.episodes:
-        raise InputError(f"{file.path} is damaged: its episodes cover {dataset.episode_starts[-1]} rows, but it has {rows}.")
+        raise InputError(
+            f"{file.path} is damaged: its episodes cover {dataset.episode_starts[-1]} rows, but it has {rows}."
+        )
     return dataset

@@ -61,7 +61,9 @@ class Npz(Mapping[str, np.ndarray]):
                 raise InputError(f"{name} claims shape {shape}, which is more than the file holds.")
             if info.compress_type != zipfile.ZIP_STORED or not size or not shape:
                 if size > memory_bytes() / 2:
-                    raise InputError(f"{name} unpacks to {size / 1e9:.3g} GB, too much for memory. Save it uncompressed.")
+                    raise InputError(
+                        f"{name} unpacks to {size / 1e9:.3g} GB, too much for memory. Save it uncompressed."
+                    )
                 member.seek(0)
                 return npy.read_array(member, allow_pickle=False)
         with self.path.open("rb") as file:

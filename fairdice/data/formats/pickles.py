@@ -71,7 +71,9 @@ class PickleSource:
             joined[start:stop] = self._read(index, key)
         return joined
 
-    def _extras(self, episodes: np.ndarray, starts: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _extras(
+        self, episodes: np.ndarray, starts: np.ndarray, observations: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         rows, extras = [], []
         for index, start, stop in zip(episodes, starts, starts[1:], strict=False):
             following = self._read(index, "next_observations")

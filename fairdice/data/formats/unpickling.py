@@ -70,6 +70,10 @@ def _array_class(*_: object) -> None:
     raise pickle.UnpicklingError("it claims an array without holding its values")
 
 
+class Record:
+    """A stand-in for a class whose instances are only bags of attributes."""
+
+
 class _Dict(dict[Any, Any]):
     def __init__(self, *_: object) -> None:
         super().__init__()
@@ -102,7 +106,6 @@ class SafeUnpickler(pickle._Unpickler):
         file.seek(start)
         super().__init__(self)  # type: ignore[arg-type]
         self._allowed = {**_PLAIN, **(stand_ins or {})}
-        self._found: dict[tuple[str, str], Callable[..., Any]] = {}
 
     def read(self, size: int) -> bytes:
         if size > self._size or len(data := self._file.read(size)) < size:
@@ -124,8 +127,10 @@ class SafeUnpickler(pickle._Unpickler):
         key = (module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins"), name)
         if key not in self._allowed:
             raise pickle.UnpicklingError(f"it names {module}.{name}, and only plain containers and arrays are read")
+        if self._allowed[key] is Record:
+            return type(name, (Record,), {})
         # The pickle gets a wrapper of its own, so that it cannot set attributes on ours.
-        return self._found.setdefault(key, lambda *arguments: self._allowed[key](*arguments))
+        return lambda *arguments: self._allowed[key](*arguments)
 
     def _leave_bytes(self, layout: str) -> None:
         (size,) = struct.unpack(layout, self.read(struct.calcsize(layout)))

@@ -111,7 +111,11 @@ def _find_header(rows: list[list[str]]) -> int:
     """The first row that names nearly every column in use. Rows above it are titles."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = int(np.median([count for count in filled if count > 1]))
-    return next(index for index, count in enumerate(filled) if count >= max(2, usual - 1) and not rows[index][0].startswith("# "))
+    return next(
+        index
+        for index, count in enumerate(filled)
+        if count >= max(2, usual - 1) and not rows[index][0].startswith("# ")
+    )
 
 
 def _text_cells(text: str, source: str, encoding: str) -> Cells:
@@ -144,7 +148,9 @@ def _parse(body: bytes, source: str, delimiter: str, width: int, rows_above: int
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note),
+            pyarrow.csv.ParseOptions(
+                delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
         )
     except pa.ArrowException as error:
@@ -155,7 +161,9 @@ def _parse(body: bytes, source: str, delimiter: str, width: int, rows_above: int
             f"{source}: row {rows_above + row.number} has {row.actual_columns} cells where the header has {width}: "
             f"{row.text[:80]!r}. The file may be cut off, or a cell may hold an unquoted {delimiter!r}."
         ) from error
-    numbers = np.setdiff1d(np.arange(1, len(table) + len(uneven) + 1), [row.number for row in uneven], assume_unique=True)
+    numbers = np.setdiff1d(
+        np.arange(1, len(table) + len(uneven) + 1), [row.number for row in uneven], assume_unique=True
+    )
     return [column.combine_chunks() for column in table.columns], rows_above + numbers
 
 

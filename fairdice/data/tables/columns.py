@@ -29,7 +29,8 @@ def find_column(cells: Cells, name: str, asked_by: str) -> str:
     alike = [own for own in cells.names if own.lower() == name.lower()]
     if len(alike) != 1:
         raise InputError(
-            f"{cells.source} has no column {name!r}, which {asked_by} names. {nearest(name, filter(None, cells.names))} "
+            f"{cells.source} has no column {name!r}, which {asked_by} names. "
+            f"{nearest(name, filter(None, cells.names))} "
             f"Its columns are {listing(filter(None, cells.names), 30)}."
         )
     return alike[0]
@@ -39,7 +40,9 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
     chosen: dict[str, list[str]] = {}
     for flag in _USUAL:
         if given := getattr(settings, flag, None):
-            chosen[flag] = [find_column(cells, name, f"--{flag}") for name in ([given] if isinstance(given, str) else given)]
+            chosen[flag] = [
+                find_column(cells, name, f"--{flag}") for name in ([given] if isinstance(given, str) else given)
+            ]
     _refuse_double_use(chosen)
     free = [name for name in cells.names if not any(name in names for names in chosen.values())]
     for flag, patterns in _USUAL.items():
@@ -51,7 +54,8 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
     if lacking := [f"--{flag}" for flag in _REQUIRED if not chosen[flag]]:
         raise InputError(
             f"{cells.source}: pass {listing(lacking)}, because no column has a usual name (state*, obs*, action, "
-            f"reward*). The header ({cells.reading.get('header', 'the column names')}) has {listing(filter(None, cells.names), 30)}."
+            f"reward*). The header ({cells.reading.get('header', 'the column names')}) has "
+            f"{listing(filter(None, cells.names), 30)}."
         )
     single = {flag: next(iter(names), None) for flag, names in chosen.items()}
     if not (single["episode_column"] or single["terminal_column"] or single["timeout_column"]):

@@ -41,7 +41,11 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
         return Order(np.argsort(episode, kind="stable"), starts, ids)
     if (absent := values.absent(columns.time)).any():
         raise values.refuse(columns.time, int(absent.argmax()), "Every row needs a time.")
-    dated = bool(settings.date_format) or pa.types.is_temporal(values.cells[columns.time].type) or not values.is_numeric(columns.time)
+    dated = (
+        bool(settings.date_format)
+        or pa.types.is_temporal(values.cells[columns.time].type)
+        or not values.is_numeric(columns.time)
+    )
     time = _dates(values, columns.time, episode, settings.date_format) if dated else values.numbers(columns.time)
     if not np.isfinite(time).all():
         raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
@@ -56,7 +60,9 @@ def _episodes(values: Values, columns: Columns) -> tuple[np.ndarray, np.ndarray]
         ends = values.flags(columns.terminal) | values.flags(columns.timeout)
         if not ends.any():
             raise InputError(f"{values.cells.source} marks no episode boundaries. Pass --episode_column.")
-        values.warnings.append("The table has no episode column, so an episode ends at each flagged row, in the file's order.")
+        values.warnings.append(
+            "The table has no episode column, so an episode ends at each flagged row, in the file's order."
+        )
         episode = np.cumsum(ends) - ends
         return np.arange(episode[-1] + 1), episode
     texts, codes = values.texts(columns.episode)
@@ -81,13 +87,21 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
             raise InputError(f"--date_format {pattern!r} is not a date format: {error}.") from error
         return np.asarray((stamps - pd.Timestamp(0, tz="UTC")).total_seconds()) / _SECONDS_A_DAY
 
-    patterns = [given] if given else ["ISO8601", *((day + clock).strip() for days in _DAYS.values() for day in days for clock in _CLOCKS)]
-    readings = {pattern: read(texts, pattern) for pattern in patterns if pattern and np.isfinite(read(texts[:1], pattern)[0])}
+    patterns = (
+        [given]
+        if given
+        else ["ISO8601", *((day + clock).strip() for days in _DAYS.values() for day in days for clock in _CLOCKS)]
+    )
+    readings = {
+        pattern: read(texts, pattern) for pattern in patterns if pattern and np.isfinite(read(texts[:1], pattern)[0])
+    }
     whole = {pattern: days[codes] for pattern, days in readings.items() if np.isfinite(days).all()}
     if not whole:
         best = min(readings.values(), key=lambda days: np.isnan(days).sum(), default=np.full(len(texts), np.nan))
         row = int(np.isnan(best[codes]).argmax())
-        raise values.refuse(name, row, "That is not a number, or a date like the others. Fix it, or pass --date_format.")
+        raise values.refuse(
+            name, row, "That is not a number, or a date like the others. Fix it, or pass --date_format."
+        )
     if "ISO8601" in whole:
         return whole["ISO8601"]
     (first, days), *others = whole.items()
@@ -95,7 +109,9 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
         differ = np.lexsort((days, episode)) != np.lexsort((other_days, episode))
         if differ.any():
             row = np.lexsort((days, episode))[differ.argmax()]
-            raise values.refuse(name, row, f"Day and month could be either way round: pass --date_format '{first}' or '{other}'.")
+            raise values.refuse(
+                name, row, f"Day and month could be either way round: pass --date_format '{first}' or '{other}'."
+            )
     # Every reading gives the same order, so take the one with the most even gaps.
     return min(whole.values(), key=lambda option: float(np.ptp(np.diff(np.unique(option)))) if len(texts) > 1 else 0)
 
@@ -113,7 +129,9 @@ def _check_gaps(values: Values, name: str, order: Order, time: np.ndarray, dated
         return values.refuse(name, order.rows[position], complaint.format(episode=episode, before=before))
 
     if (gaps == 0).any():
-        raise refuse(int((gaps == 0).argmax()), "Episode {episode} has that step repeated: see {before}. Remove the duplicate.")
+        raise refuse(
+            int((gaps == 0).argmax()), "Episode {episode} has that step repeated: see {before}. Remove the duplicate."
+        )
     if gaps.max() <= _UNEVEN * gaps.min():
         return
     counter = not dated and not (gaps % 1).any() and ("step" in name.lower() or np.mean(gaps == 1) >= _COUNTER_SHARE)

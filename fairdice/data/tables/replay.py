@@ -12,7 +12,14 @@ from fairdice.data.tables.cells import Cells, frame_cells
 from fairdice.data.tables.columns import choose_columns, find_column
 from fairdice.data.tables.ordering import Order, order_rows
 from fairdice.data.tables.states import encode_states
-from fairdice.data.tables.steps import blank_rows, find_layout, read_action_cells, read_groups, read_reward_cells, table_values
+from fairdice.data.tables.steps import (
+    blank_rows,
+    find_layout,
+    read_action_cells,
+    read_groups,
+    read_reward_cells,
+    table_values,
+)
 from fairdice.data.tables.values import Values
 from fairdice.data.task import Columns, Task
 
@@ -22,7 +29,9 @@ def _states(values: Values, columns: Columns, names: tuple[str, ...], task: Task
         raise InputError(f"The policy reads {len(columns.states)} state columns, but {len(names)} are named.")
     states = encode_states(values, columns, names, task.carry_missing)
     if states.shape[1:] != task.observation_shape:
-        raise InputError(f"The policy is for one task ({task}), but {values.cells.source} has {states.shape[1]} state columns.")
+        raise InputError(
+            f"The policy is for one task ({task}), but {values.cells.source} has {states.shape[1]} state columns."
+        )
     return states
 
 
@@ -75,7 +84,9 @@ def table_moments(
     if "groups" in reads:
         levels, groups = read_groups(values, own.sensitive, order)
         if groups is not None:
-            moments.sensitive = np.stack([np.array(c.values, object)[g] for c, g in zip(levels, groups.T, strict=True)], axis=1)
+            moments.sensitive = np.stack(
+                [np.array(c.values, object)[g] for c, g in zip(levels, groups.T, strict=True)], axis=1
+            )
     later = np.setdiff1d(np.arange(len(cells)), order.starts)
     if reads & {"last_action", "last_reward"} and len(later):
         layout = find_layout(blank_rows(values, own), order, settings.layout)

@@ -12,16 +12,22 @@ from fairdice.data.task import Columns, Levels
 _MOST_CATEGORIES = 256
 
 
-def find_categories(values: Values, states: Sequence[str], following: Sequence[str], forced: Sequence[str]) -> tuple[Levels, ...]:
+def find_categories(
+    values: Values, states: Sequence[str], following: Sequence[str], forced: Sequence[str]
+) -> tuple[Levels, ...]:
     """The state columns that hold categories, with every value that they or their `next_` twins show."""
     found = []
     for position, name in enumerate(states):
         if name in forced or values.holds_text(name, "list the column in --category_columns"):
-            labels = dict.fromkeys(label for twin in (name, *following[position : position + 1]) for label in values.levels(twin)[0].values)
+            labels = dict.fromkeys(
+                label for twin in (name, *following[position : position + 1]) for label in values.levels(twin)[0].values
+            )
             if not 0 < len(labels) <= _MOST_CATEGORIES:
                 raise InputError(
-                    f"{values.cells.source}: column {name!r} has {len(labels):,} different values ({listing(labels, 3)}), "
-                    f"and a category may have 1 to {_MOST_CATEGORIES}. Make it numbers, or leave it out of --state_columns."
+                    f"{values.cells.source}: column {name!r} has {len(labels):,} different values "
+                    f"({listing(labels, 3)}), "
+                    f"and a category may have 1 to {_MOST_CATEGORIES}. Make it numbers, or leave it out of "
+                    "--state_columns."
                 )
             found.append(Levels(name, tuple(labels)))
     return tuple(found)

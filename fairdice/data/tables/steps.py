@@ -46,7 +46,9 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     values, following = table_values(cells, columns, settings), following_columns(cells, columns)
     forced = [find_column(cells, name, "--category_columns") for name in settings.category_columns or ()]
     if stray := [name for name in forced if name not in columns.states]:
-        raise InputError(f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}.")
+        raise InputError(
+            f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
+        )
     order = order_rows(values, columns, settings)
     columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))
     states = encode_states(values, columns, columns.states, settings.missing == "carry")
@@ -55,7 +57,11 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     firsts, lasts = order.starts[:-1], order.starts[1:] - 1
     if layout == "pycfrl" and not blank[order.rows[firsts]].all():
         row = order.rows[firsts[~blank[order.rows[firsts]]][0]]
-        raise values.refuse(columns.actions[0], row, "In PyCFRL's layout an episode's first row has no action or reward. Fix it, or pass --layout row.")
+        raise values.refuse(
+            columns.actions[0],
+            row,
+            "In PyCFRL's layout an episode's first row has no action or reward. Fix it, or pass --layout row.",
+        )
 
     # A final row holds only the state in which its episode ended. Every other row starts a step.
     has_final = np.ones(len(lasts), bool) if layout == "pycfrl" else blank[order.rows[lasts]]
@@ -64,12 +70,22 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     if not kept.any():
         raise InputError(f"{cells.source} has no row with an action in {listing(columns.actions)}.")
     if not kept.all():
-        values.warnings.append(f"{(~kept).sum():,} episode(s) have a state but no action, and were left out: {listing(order.ids[~kept])}.")
+        values.warnings.append(
+            f"{(~kept).sum():,} episode(s) have a state but no action, and were left out: {listing(order.ids[~kept])}."
+        )
     steps = np.setdiff1d(np.arange(len(cells)), lasts[has_final], assume_unique=True)
-    state_rows, outcome_rows, starts = order.rows[steps], order.rows[steps + (layout == "pycfrl")], starts_of(lengths[kept])
+    state_rows, outcome_rows, starts = (
+        order.rows[steps],
+        order.rows[steps + (layout == "pycfrl")],
+        starts_of(lengths[kept]),
+    )
     extras = (starts[1:][has_final[kept]] - 1, states[order.rows[lasts[has_final & kept]]])
     if following and layout == "row" and not has_final.any():
-        extras = separate_extras(states[state_rows], encode_states(values, columns, following, settings.missing == "carry")[state_rows], starts)
+        extras = separate_extras(
+            states[state_rows],
+            encode_states(values, columns, following, settings.missing == "carry")[state_rows],
+            starts,
+        )
 
     sensitive, groups = read_groups(values, columns.sensitive, order)
     dataset = assemble(
@@ -111,7 +127,9 @@ def read_reward_cells(values: Values, names: Sequence[str], rows: np.ndarray, se
 
 
 def _check_cells(values: Values, name: str, numbers: np.ndarray, rows: np.ndarray, remedy: str | None) -> np.ndarray:
-    check_values(numbers, f"{values.cells.source}: column {name!r}", lambda step: values.cells.where(rows[step]), remedy)
+    check_values(
+        numbers, f"{values.cells.source}: column {name!r}", lambda step: values.cells.where(rows[step]), remedy
+    )
     return numbers
 
 
@@ -122,7 +140,9 @@ def read_groups(values: Values, names: Sequence[str], order: Order) -> tuple[tup
         levels, codes = values.levels(name, order.rows)
         stated = np.maximum.reduceat(codes, order.starts[:-1])
         if (stated < 0).any():
-            raise values.refuse(name, order.rows[order.starts[(stated < 0).argmax()]], "Every episode needs a value there.")
+            raise values.refuse(
+                name, order.rows[order.starts[(stated < 0).argmax()]], "Every episode needs a value there."
+            )
         codes = np.where(codes < 0, np.repeat(stated, np.diff(order.starts)), codes)
         what = f"{values.cells.source}: column {name!r}"
         groups.append(per_episode(codes, order.starts, what, lambda position: values.cells.where(order.rows[position])))
@@ -131,7 +151,7 @@ def read_groups(values: Values, names: Sequence[str], order: Order) -> tuple[tup
 
 
 def _terminated(values: Values, columns: Columns, order: Order, either_row: np.ndarray) -> np.ndarray:
-    """Whether each episode really ended. Where `either_row`, the flag may be on the last step's row or the final one."""
+    """Whether each episode really ended. Where `either_row`, the row before the final one may say so too."""
     lasts = order.starts[1:] - 1
     allowed = np.concatenate([lasts, (lasts - 1)[either_row & (np.diff(order.starts) > 1)]])
     ended = {}

@@ -69,9 +69,13 @@ class Values:
         if "point" in proof and "comma" in proof:
             name, row = proof["point"]
             other = f"column {name!r} has {self.cells[name][row].as_py()!r} in {self.cells.where(row)}"
-            raise self.refuse(*proof["comma"], f"That is a decimal comma, but {other}. Use one decimal mark throughout.")
+            raise self.refuse(
+                *proof["comma"], f"That is a decimal comma, but {other}. Use one decimal mark throughout."
+            )
         if [*proof] == ["either"]:
-            raise self.refuse(*proof["either"], "Its mark could separate decimals or thousands: pass --decimal point or comma.")
+            raise self.refuse(
+                *proof["either"], "Its mark could separate decimals or thousands: pass --decimal point or comma."
+            )
         return "comma" if "comma" in proof else "point"
 
     def _parse(self, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +91,9 @@ class Values:
                 present = pc.if_else(pc.equal(column, ""), None, column) if is_text(column) else column
                 return _floats(present), np.zeros(len(column), bool)
         if not is_text(column):
-            raise self.refuse(name, int((~is_blank(column)).argmax()), f"A column of {column.type} cannot be used here.")
+            raise self.refuse(
+                name, int((~is_blank(column)).argmax()), f"A column of {column.type} cannot be used here."
+            )
         text = self._tidy(name)
         for word, number in _TRUTH.items():
             text = pc.if_else(pc.equal(text, word), pa.scalar(str(number), text.type), text)
@@ -102,7 +108,9 @@ class Values:
             return False
         dressed = other & _matches(pc.utf8_trim_whitespace(self.cells[name]), _DRESSED)
         if np.isfinite(numbers).sum() + dressed.sum() >= (other & ~dressed).sum():
-            raise self.refuse(name, int(other.argmax()), f"That is not a plain number. Fix or empty the cell, or {remedy}.")
+            raise self.refuse(
+                name, int(other.argmax()), f"That is not a plain number. Fix or empty the cell, or {remedy}."
+            )
         return True
 
     def is_numeric(self, name: str) -> bool:
@@ -121,7 +129,11 @@ class Values:
     def texts(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct trimmed texts, and each cell's position among them, -1 if it is empty. "7.0" is "7"."""
         column = self.cells[name]
-        if pa.types.is_floating(column.type) and (whole := np.nan_to_num(_floats(column))).max() < 2**63 and not (whole % 1).any():
+        if (
+            pa.types.is_floating(column.type)
+            and (whole := np.nan_to_num(_floats(column))).max() < 2**63
+            and not (whole % 1).any()
+        ):
             column = pc.if_else(is_blank(column), None, pa.array(whole.astype(np.int64)))
         try:
             encoded = pc.cast(column, pa.large_string()).dictionary_encode()
@@ -157,14 +169,18 @@ class Values:
         for alike in (found for found in spellings.values() if len(found) > 1):
             self.warnings.append(f"Column {name!r} has {listing(alike)}, which are read as different values.")
         for label in (label for label in labels if label.lower() in MISSING_WORDS[:-1]):
-            self.warnings.append(f"Column {name!r} has {label!r}, read as a value of its own. Empty it if it means missing.")
+            self.warnings.append(
+                f"Column {name!r} has {label!r}, read as a value of its own. Empty it if it means missing."
+            )
 
     def flags(self, name: str | None) -> np.ndarray:
         """True and false in their usual spellings. An empty cell, like an absent column, is false."""
         if name is None:
             return np.zeros(len(self.cells), bool)
         texts, codes = self.texts(name)
-        meanings = np.array([*(0 if text.lower() in MISSING_WORDS else _FLAGS.get(text.lower(), -1) for text in texts), 0])[codes]
+        meanings = np.array(
+            [*(0 if text.lower() in MISSING_WORDS else _FLAGS.get(text.lower(), -1) for text in texts), 0]
+        )[codes]
         if (meanings < 0).any():
             raise self.refuse(name, int((meanings < 0).argmax()), "It must be true or false (1 or 0, yes or no).")
         return meanings == 1

@@ -1,0 +1,89 @@
+"""The Python interface. Keywords are the command line's flags."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from fairdice.base.errors import InputError
+from fairdice.config.commands import CollectSettings, EvaluateSettings
+from fairdice.config.data import ReadSettings
+from fairdice.config.fields import build
+from fairdice.config.run import resolve
+from fairdice.data.dataset import Dataset
+from fairdice.training import inputs
+from fairdice.training.folder import Run
+
+if TYPE_CHECKING:
+    from fairdice.actors.policy import Policy
+
+PathLike = str | os.PathLike[str]
+
+
+def load_dataset(path: Any, **settings: Any) -> Dataset:
+    """Read a log from a file in any supported format, or from a DataFrame."""
+    if hasattr(path, "columns"):
+        return Dataset.from_frame(path, **settings)
+    return inputs.load(path, build(ReadSettings, settings))
+
+
+def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, **settings: Any) -> Run:
+    """Train, save and, given an environment, evaluate. The same call resumes an unfinished run in `out`.
+
+    A `Dataset` is copied into the run's folder, so that the run can be repeated. A path is only recorded.
+    """
+    from fairdice.tracking.observers import watching
+    from fairdice.training.single import train_one
+
+    if hasattr(dataset, "columns"):
+        raise InputError("Read a DataFrame first, with fairdice.Dataset.from_frame(frame, ...).")
+    given = dataset if isinstance(dataset, Dataset) else None
+    config = resolve(settings if given is not None or dataset is None else {**settings, "dataset": dataset})
+    with watching(progress, config.run.wandb) as observer:
+        return train_one(config, observer, given)
+
+
+def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **settings: Any) -> dict[str, Any]:
+    """Score a policy in `env_name`, or in its data's own environment. Returns {"evaluation": ..., "offline": ...}."""
+    from fairdice.evaluation.simulation import default_episodes, simulate
+    from fairdice.tracking.observers import watching
+
+    if settings.get("dataset") is not None:
+        raise InputError("Scoring a policy from a log alone is not supported yet. Pass --env_name to use a simulator.")
+    short = {"episodes": "eval_episodes", "seed": "eval_seed"}
+    chosen, policy = (
+        build(EvaluateSettings, {short.get(name, name): value for name, value in settings.items()}),
+        _policy(policy),
+    )
+    world = inputs.open_world(chosen, policy.task)
+    episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or default_episodes(world.task)
+    seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
+    with watching(progress) as observer:
+        return {"evaluation": simulate(policy, world, episodes, seed, observer.stage("Evaluating")), "offline": None}
+
+
+def collect(
+    env_name: str, *, policy: "Policy | Run | PathLike | None" = None, progress: bool = False, **settings: Any
+) -> Dataset:
+    """Make a dataset with the behaviour that `quality` names, or with a policy."""
+    from fairdice.evaluation import collecting
+    from fairdice.tracking.observers import watching
+
+    chosen = build(CollectSettings, {"env_name": env_name, **settings})
+    if policy is None:
+        world = inputs.open_world(chosen)
+        behaviour = collecting.named_behaviour(world, chosen, chosen.episodes, chosen.seed, chosen.policies)
+    elif chosen.quality:
+        raise InputError("--quality and --policy each choose the behaviour. Give one.")
+    else:
+        policy = _policy(policy)
+        world = inputs.open_world(chosen, policy.task)
+        behaviour = collecting.policy_behaviour(world, policy, chosen.seed)
+    with watching(progress) as observer:
+        return collecting.collect(world, behaviour, chosen.episodes, chosen.seed, observer.stage("Collecting"))
+
+
+def _policy(source: "Policy | Run | PathLike") -> "Policy":
+    from fairdice.actors.policy import Policy, load_policy
+
+    if isinstance(source, Policy):
+        return source
+    return source.policy if isinstance(source, Run) else load_policy(os.fspath(source))

@@ -1,0 +1,92 @@
+"""The commands that read and make datasets."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fairdice import api
+from fairdice.base.errors import InputError, listing
+from fairdice.base.files import check_writable, plain
+from fairdice.cli.outputs import output_path
+from fairdice.config.commands import CollectSettings, ConvertSettings, FetchSettings, Output, OwnLearner, Printing
+from fairdice.config.data import ReadSettings
+from fairdice.config.fields import pick
+from fairdice.config.registry import learner_class, learner_name
+from fairdice.data.checkup import describe
+from fairdice.data.d4morl import ROBOTS, robot_name
+from fairdice.data.dataset import Dataset
+from fairdice.data.loading import kind_of
+from fairdice.reports.console import print_inspection
+from fairdice.tracking.observers import watching
+from fairdice.training.inputs import load
+
+log = logging.getLogger("fairdice")
+
+
+def _is_native(path: Path) -> bool:
+    try:
+        return kind_of(path) == "native"
+    except InputError:
+        return False
+
+
+def _report_written(dataset: Dataset, path: Path, *warnings: str) -> None:
+    for warning in (*dataset.warnings, *warnings):
+        log.warning(warning)
+    provenance = f" ({dataset.task.provenance})" if dataset.task.provenance else ""
+    print(f"Wrote {dataset.episodes:,} episodes and {len(dataset):,} steps to {path}{provenance}.")
+
+
+def inspect(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    found = plain(describe(load(arguments[0], pick(ReadSettings, flags))))
+    if pick(Printing, flags).json:
+        print(json.dumps(found, indent=2))
+    else:
+        print_inspection(found)
+
+
+def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    output, minari = pick(Output, flags), pick(ConvertSettings, flags).format == "minari"
+    if minari and output.out and Path(output.out).exists():
+        raise InputError(f"{output.out} already exists, and a Minari dataset needs a new folder. Choose another --out.")
+    path = output_path(output, _is_native, arguments[0])
+    dataset = load(arguments[0], pick(ReadSettings, flags))
+    if minari:
+        from fairdice.data.formats.minari import write_minari
+
+        _report_written(dataset, path, *write_minari(dataset, path))
+    else:
+        dataset.save(path)
+        _report_written(dataset, path)
+
+
+def collect(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    settings, path = pick(CollectSettings, flags), output_path(pick(Output, flags), _is_native)
+    if learner := pick(OwnLearner, flags).learner:
+        learner_class(learner_name(learner))
+    dataset = api.collect(**vars(settings), progress=True)
+    dataset.save(path)
+    _report_written(dataset, path)
+
+
+def fetch(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    from fairdice.data.fetching.sources import fetch_dataset, fetch_policies
+
+    settings = pick(FetchSettings, flags)
+    robot, folder = robot_name(settings.env_name), Path(settings.data_dir).expanduser()
+    if robot is None:
+        raise InputError(
+            f"--env_name must be one of {listing(ROBOTS)}, not {settings.env_name}. `fairdice collect` makes other "
+            "data."
+        )
+    check_writable(folder / robot)
+    with watching(True) as observer:
+        if settings.policies:
+            path = fetch_policies(robot, folder, settings.url, observer.stage("Downloading"))
+        else:
+            path = fetch_dataset(
+                robot, settings.quality, settings.preference_dist, folder, settings.url, observer.stage("Downloading")
+            )
+    print(f"{path} is ready.")

@@ -1,0 +1,66 @@
+"""The commands that use a saved policy."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fairdice import api
+from fairdice.actors.policy import Policy, load_policy
+from fairdice.base.errors import InputError
+from fairdice.cli.outputs import output_path
+from fairdice.config.commands import ActSettings, Output, OwnLearner, Printing
+from fairdice.config.data import ReadSettings
+from fairdice.config.fields import pick
+from fairdice.config.registry import learner_class, learner_name
+from fairdice.evaluation.deciding import write_decisions
+from fairdice.evaluation.scores import score_warnings
+from fairdice.reports.console import print_scores
+from fairdice.training.folder import Run
+from fairdice.training.process import configure_process
+
+log = logging.getLogger("fairdice")
+
+# A new table is read with the same of these as the policy's own, unless flags say otherwise.
+_INHERITED = ("missing_reward", "time_gaps")
+
+
+def _open(path: str, flags: Mapping[str, Any]) -> Policy:
+    configure_process()
+    if learner := pick(OwnLearner, flags).learner:
+        learner_class(learner_name(learner))
+    return load_policy(path)
+
+
+def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    as_json, policy, run = pick(Printing, flags).json, _open(arguments[0], flags), Run(arguments[0])
+    scores = api.evaluate(
+        policy, progress=True, **{name: value for name, value in flags.items() if name not in ("json", "learner")}
+    )
+    for warning in score_warnings(scores["evaluation"]):
+        log.warning(warning)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores(scores["evaluation"], run.summary["data"] if run.finished else None, policy.task.objectives)
+
+
+def _holds_decisions(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b",policy_action" in file.readline(2**20)
+
+
+def act(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    settings = pick(ActSettings, flags)
+    if settings.dataset is None:
+        raise InputError("Pass --dataset, the log whose rows need decisions.")
+    path, policy = output_path(pick(Output, flags), _holds_decisions, settings.dataset), _open(arguments[0], flags)
+    inherited = {name: policy.config[name] for name in _INHERITED} | {
+        "missing": "carry" if policy.task.carry_missing else "error"
+    }
+    reading = pick(ReadSettings, {**inherited, **flags})
+    if reading.missing == "carry" and not policy.task.carry_missing:
+        raise InputError("This policy was trained without --missing carry, so it cannot act on missing values.")
+    rows = write_decisions(policy, Path(settings.dataset).expanduser(), path, reading, settings.seed, settings.greedy)
+    print(f"Wrote {rows:,} rows to {path}.")

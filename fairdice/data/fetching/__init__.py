@@ -1,0 +1,1 @@
+"""Downloading the public files. The only code here that opens a connection, and only when asked to."""

@@ -1,0 +1,137 @@
+"""Tables for the terminal. Users' text is never read as markup."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import rich.box
+import rich.table
+from rich.console import Console
+
+from fairdice.base.errors import listing
+from fairdice.config.run import Config
+from fairdice.reports.formatting import Table, number, ranking_tables, with_interval
+from fairdice.sweeps.grid import varied
+from fairdice.sweeps.ranking import Setting
+from fairdice.training.folder import Run
+
+_MOST_OBJECTIVES = 8
+_MOST_RANKED = 15
+
+
+def print_table(table: Table) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_header=any(table.header), pad_edge=False, show_edge=False)
+    for name in table.header:
+        shown.add_column(name, overflow="fold")
+    for row in table.rows:
+        shown.add_row(*row)
+    print(f"\n{table.title}")
+    console.print(shown)
+
+
+def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | None, objectives: Sequence[str]) -> None:
+    """The policy's scores beside the log's own."""
+    columns = {name: scores for name, scores in (("Policy", policy), ("Data's behaviour", data)) if scores}
+
+    def row(title: str, name: str) -> list[str]:
+        return [title, *(with_interval(scores[name], *scores["intervals"][name]) for scores in columns.values())]
+
+    def return_row(position: int) -> list[str]:
+        cells = (
+            with_interval(s["mean_return"][position], *s["intervals"]["mean_return"][position])
+            for s in columns.values()
+        )
+        return [f"Return: {objectives[position]}", *cells]
+
+    scaled = " (declared scale)" if next(iter(columns.values()))["declared_scale"] else ""
+    rows = [["Episodes", *(f"{scores['episodes']:,}" for scores in columns.values())]]
+    if len(objectives) <= _MOST_OBJECTIVES:
+        rows += map(return_row, range(len(objectives)))
+    else:
+        rows.append(
+            [
+                f"Returns of {len(objectives)} objectives",
+                *(f"{number(min(s['mean_return']))} to {number(max(s['mean_return']))}" for s in columns.values()),
+            ]
+        )
+    rows += [
+        row(f"NSW per episode{scaled}", "nsw"),
+        row("NSW of mean returns", "nsw_of_mean"),
+        row("Jain's index", "jain"),
+        ["Worst-off objective", *(scores["worst_objective"] for scores in columns.values())],
+        row(f"Its return{scaled}", "worst_return"),
+        ["Episodes with a return <= 0", *(str(scores["non_positive_episodes"]) for scores in columns.values())],
+    ]
+    print_table(Table("Means, with 95% intervals over episodes", ["", *columns], rows))
+
+
+def print_summary(run: Run) -> None:
+    summary = run.summary
+    print_scores(summary["evaluation"], summary["data"], summary["objectives"])
+    print(
+        f"\n{summary['learner']}: {summary['steps']:,} updates in {summary['seconds']:.0f} s on "
+        f"{summary['device']}. Saved in {run.path}"
+    )
+    if summary["provenance"]:
+        print(f"Data: {summary['provenance']}.")
+    if summary["evaluation"] is None:
+        print("The policy itself was not scored. That needs a simulator: --env_name, with --eval_episodes above 0.")
+
+
+def print_inspection(found: Mapping[str, Any]) -> None:
+    actions, lengths = found["actions"], found["episode_length"]
+    facts = {
+        **found["reading"],
+        "environment": found["env_name"],
+        "made by": found["provenance"],
+        "episodes": f"{found['episodes']:,} of {lengths['min']} to {lengths['max']} steps",
+        "ends": f"{found['terminals']:,} terminals, {found['timeouts']:,} time-outs",
+        "transitions": f"{found['transitions']:,} ({found['without_successor']:,} with no known successor)",
+        "observation shape": str(tuple(found["observation_shape"])),
+        "preferences": "one for each episode" if found["preferences"] else None,
+        "minimised (sign flipped)": listing(found["minimised"]),
+        **{
+            f"episodes by {name}": listing((f"{level}: {n}" for level, n in counts.items()), 20)
+            for name, counts in found["groups"].items()
+        },
+    }
+    print_table(Table("What was read", ("", ""), [(name, text) for name, text in facts.items() if text]))
+    returns = list(
+        zip(
+            found["objective_names"],
+            *(map(number, found[f"{part}_return"]) for part in ("mean", "min", "max")),
+            strict=True,
+        )
+    )
+    more = f" (the first 20 of {len(returns)}; --json has all)" if len(returns) > 20 else ""
+    print_table(Table(f"Returns per episode{more}", ("Objective", "Mean", "Least", "Most"), returns[:20]))
+    if actions["type"] == "discrete":
+        rows = [
+            (str(label), f"{count:,}", f"{count / found['transitions']:.1%}")
+            for label, count in zip(actions["labels"], actions["counts"], strict=True)
+        ]
+        print_table(Table("Action coverage (discrete)", ("Action", "Count", "Share"), rows[:64]))
+    else:
+        bounds = zip(actions["low"], actions["high"], actions["share_on_bound"], strict=True)
+        rows = [(str(entry), f"{low:g} to {high:g}", f"{share:.1%}") for entry, (low, high, share) in enumerate(bounds)]
+        print_table(Table("Action coverage (continuous)", ("Entry", "Bounds", "On a bound"), rows))
+    print("", *(f"Warning: {warning}" for warning in found["warnings"]), sep="\n")
+
+
+def print_plan(configs: Sequence[Config]) -> None:
+    points = [config.flat() for config in configs]
+    names = dict.fromkeys(["learner", *varied(points)])
+    for point in points:
+        print(" ".join(f"{name}={point[name]}" for name in names if name in point))
+    print(f"{len(points)} points")
+
+
+def print_rankings(problems: Mapping[str, Sequence[Setting]]) -> None:
+    for title, settings in problems.items():
+        tables = list(ranking_tables(title, settings))
+        for table in tables:
+            print_table(table._replace(rows=table.rows[:_MOST_RANKED]))
+        if not tables:
+            print(f"\n{title}: no run has a welfare score, so the settings are not ranked.")
+    print()

@@ -1,0 +1,148 @@
+"""`report.html`: one page with its figures inside it, and those figures again as files for papers."""
+
+import base64
+import collections
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from fairdice.base.errors import InputError
+from fairdice.base.files import atomic, check_writable, write_text
+from fairdice.reports import figures
+from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
+from fairdice.reports.formatting import Table, ranking_tables
+from fairdice.sweeps.folder import Sweep, result_row
+from fairdice.sweeps.ranking import Entry, Setting, problems, rank, simulator_score, sweep_entries
+from fairdice.training.folder import RECORD, SWEEP, Run
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff }
+body { max-width: 1080px; margin: 2rem auto; padding: 0 1rem }
+h2 { border-top: 1px solid #d5dae1; margin-top: 2.5rem; padding-top: 1.2rem; overflow-wrap: anywhere }
+h3 { margin: 1.6rem 0 0.3rem; overflow-wrap: anywhere } p { margin: 0.2rem 0 0.6rem; color: #4a5563 }
+.scroll { overflow: auto; max-height: 32rem } img { max-width: 100% }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { text-align: left; padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px solid #e6e9ed }
+.warnings { background: #fff6e0; border-left: 4px solid #d98e04; padding: 0.5rem 1rem 0.5rem 2rem }
+li { overflow-wrap: anywhere }
+"""
+
+
+def gather(folder: Path) -> list[Entry]:
+    """The finished and failed runs of a run's folder, a sweep's, or a folder of those."""
+    if (folder / SWEEP).is_file():
+        return sweep_entries(Sweep(folder))
+    if (run := Run(folder)).started:
+        return [Entry(run, run.config, result_row(run))] if run.finished or run.failure else []
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}.")
+    inside = [child for child in sorted(folder.iterdir()) if (child / RECORD).is_file() or (child / SWEEP).is_file()]
+    return [entry for child in inside for entry in gather(child)]
+
+
+def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
+    entries: dict[Path, Entry] = {}
+    for folder in folders:
+        if not (found := gather(folder)):
+            raise InputError(f"{folder} holds no finished run. Give the folder of a run or a sweep.")
+        entries |= {entry.run.path.resolve(): entry for entry in found}
+    page, by_dataset = folders[0] / "report.html", problems(list(entries.values()))
+    check_writable(page)
+    cells = choose(by_dataset, select)
+    body = [
+        "<h1>fairdice report</h1>",
+        f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>",
+        _table(comparison_table(cells)),
+    ]
+    with matplotlib.rc_context(figures.STYLE):
+        for position, (dataset, settings) in enumerate(by_dataset.items(), 1):
+            stem = folders[0] / "figures" / f"{position}-{re.sub(r'[^A-Za-z0-9]+', '-', dataset).strip('-')[:60]}"
+            body += _section(dataset, settings, [cell for cell in cells if cell.dataset == dataset], stem)
+    write_tables(cells, folders[0])
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    head += f"<title>fairdice report</title><style>{_STYLE}</style>"
+    write_text(
+        page, f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(body) + "\n</body></html>\n"
+    )
+    return page
+
+
+def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], stem: Path) -> Iterator[str]:
+    score = simulator_score(settings)
+    ranked = [setting for setting in rank(settings, score) if setting.finished]
+    yield f"<h2>{escape(dataset)}</h2>"
+    if ranked and (provenance := ranked[0].finished[0].run.summary["provenance"]):
+        yield f"<p>Data: {escape(provenance)}.</p>"
+    yield from _warnings([entry for setting in settings for entry in setting.entries])
+    tables = list(ranking_tables("Settings", settings))
+    yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
+    for name, title, caption, figure in (
+        (
+            "beta",
+            "Welfare against beta",
+            "In the simulator. Means over seeds, with 95% intervals.",
+            figures.welfare_against_beta(ranked, score),
+        ),
+        (
+            "front",
+            "The return front",
+            "Raw, undiscounted returns in the simulator; each point is a setting's mean over seeds.",
+            figures.return_front(ranked),
+        ),
+        (
+            "gains",
+            "Who gains and who loses",
+            "Each learner's chosen setting against the data's behaviour. Above zero is a gain.",
+            figures.gains_and_losses([cell.setting for cell in cells]),
+        ),
+        (
+            "curves",
+            "Learning curves",
+            f"Means over seeds, for the first {figures.MOST_LINES} settings at most.",
+            figures.learning_curves(ranked),
+        ),
+        (
+            "mu",
+            "Objective weights (mu) over time",
+            "Means over seeds, with a line for each objective.",
+            figures.objective_weights(ranked),
+        ),
+    ):
+        if figure is not None:
+            image = _save(figure, stem.with_name(f"{stem.name}-{name}"))
+            yield f'<h3>{title}</h3><p>{caption}</p><img alt="{title}" src="data:image/svg+xml;base64,{image}">'
+
+
+def _save(figure: Figure, stem: Path) -> str:
+    """Write the figure as PDF and SVG, and return the latter in base64."""
+    for kind in ("pdf", "svg"):
+        with atomic(stem.with_suffix(f".{kind}")) as partial:
+            figure.savefig(partial, format=kind)
+    return base64.b64encode(stem.with_suffix(".svg").read_bytes()).decode()
+
+
+def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
+    runs = collections.defaultdict(list)
+    for entry in entries:
+        for text in entry.run.summary["warnings"] if entry.run.finished else [f"Failed: {entry.row['error']}"]:
+            runs[text].append(entry.run.path.name)
+        if entry.row.get("changed"):
+            runs[f"The {entry.row['changed']} changed after training."].append(entry.run.path.name)
+    items = [
+        f"<li>{escape(text)} <small>({escape(names[0]) if len(names) == 1 else f'{len(names)} runs'})</small></li>"
+        for text, names in runs.items()
+    ]
+    if items:
+        yield f'<ul class="warnings scroll">{"".join(items)}</ul>'
+
+
+def _table(table: Table) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    rows = row(table.header, "th") + "".join(row(cells, "td") for cells in table.rows)
+    return f'<h3>{escape(table.title)}</h3><div class="scroll"><table>{rows}</table></div>'

@@ -1,0 +1,123 @@
+"""A sweep as a Slurm job array, through submitit. A job that times out is requeued, and resumes."""
+
+import logging
+import math
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairdice.base.errors import InputError, TrainingError, require
+from fairdice.sweeps.folder import Sweep
+from fairdice.sweeps.grid import Plan
+from fairdice.sweeps.local import Refusals, train_all
+from fairdice.tracking.observers import Several, watching
+from fairdice.training.folder import FAILURE
+from fairdice.training.observer import Observer
+from fairdice.training.process import configure_process
+from fairdice.training.runs import Point
+
+log = logging.getLogger("fairdice")
+
+_POLL_SECONDS = 2
+_WARNING_SECONDS = 30  # Slurm signals a job this long before its time limit
+
+
+@dataclass
+class Job:
+    points: list[Point]
+    group: str
+    group_size: int | None
+
+    def __call__(self) -> None:
+        configure_process(self.points[0].config.run.device, all_cores=True)
+        left = [point for point in self.points if not (point.run.finished or point.run.diverged)]
+        with watching(True, any(point.config.run.wandb for point in left), self.group, len(left)) as watchers:
+            train_all(left, Several([Refusals(), watchers]), self.group_size)
+
+    def checkpoint(self) -> Any:
+        """submitit calls this at a time-out or preemption, and queues what it returns."""
+        return require("submitit", "--executor slurm", "slurm").helpers.DelayedSubmission(self)
+
+
+def minutes(limit: str) -> int:
+    """A Slurm time limit (M, M:S, H:M:S, D-H, D-H:M or D-H:M:S), rounded up to minutes."""
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit.strip())
+    if match:
+        parts = [int(part) for part in match[2].split(":")]
+        units = (60, 1, 1 / 60) if match[1] or len(parts) == 3 else (1, 1 / 60)
+        total = math.ceil(
+            1440 * int(match[1] or 0) + sum(part * unit for part, unit in zip(parts, units, strict=False))
+        )
+    if not match or not total:
+        raise InputError(f"Slurm's time must be minutes or [D-]HH:MM:SS, and above zero, not {limit!r}.")
+    return total
+
+
+def make_executor(plan: Plan, sweep: Sweep) -> Any:
+    submitit, slurm = require("submitit", "--executor slurm", "slurm"), plan.slurm
+    folder, limit = sweep.path / "jobs", minutes(slurm.time)
+    if plan.settings.executor == "submitit-local":
+        executor = submitit.LocalExecutor(folder, max_num_timeout=slurm.max_requeues + 1)
+        executor.update_parameters(timeout_min=limit, signal_delay_s=_WARNING_SECONDS)
+        return executor
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise InputError("--executor slurm needs Slurm's sbatch and srun, which are not on this machine's PATH.")
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=slurm.max_requeues + 1)
+    optional = {
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "gpus_per_node": slurm.gpus,
+        "mem": slurm.mem_gb and f"{slurm.mem_gb}G",
+    }
+    executor.update_parameters(
+        job_name="fairdice",
+        time=limit,
+        cpus_per_task=slurm.cpus,
+        array_parallelism=slurm.parallel_jobs,
+        signal_delay_s=_WARNING_SECONDS,
+        **{name: value for name, value in optional.items() if value},
+    )
+    return executor
+
+
+def run_jobs(executor: Any, families: Sequence[list[Point]], plan: Plan, sweep: Sweep, observer: Observer) -> None:
+    """Submit the points and wait. If the wait is interrupted the jobs are cancelled, so no two ever train one point."""
+    work, size = [], plan.slurm.points_per_job
+    for family in families:
+        alike = sorted(family, key=lambda point: repr((point.config.run.learner, point.config.learner.split()[0])))
+        work += [
+            Job(alike[first : first + size], sweep.group, plan.settings.group_size)
+            for first in range(0, len(alike), size)
+        ]
+    if not work:
+        return
+    for point in (point for job in work for point in job.points):
+        (point.run.path / FAILURE).unlink(missing_ok=True)
+    try:
+        waiting = list(zip(executor.submit_array(work), work, strict=True))
+    except RuntimeError as error:
+        raise InputError(f"Slurm refused the jobs: {error}") from error
+    log.info(f"Submitted {len(work)} job(s), from {waiting[0][0].job_id}. Their logs are in {executor.folder}.")
+    try:
+        while waiting:
+            time.sleep(_POLL_SECONDS)
+            for submitted, job in [pair for pair in waiting if pair[0].done()]:
+                waiting.remove((submitted, job))
+                _report(submitted, job, observer)
+    finally:
+        for submitted, _ in waiting:
+            submitted.cancel(check=False)
+
+
+def _report(submitted: Any, job: Job, observer: Observer) -> None:
+    for point in job.points:
+        if point.run.diverged:
+            point.error = TrainingError(point.run.failure)
+        elif not point.run.finished:
+            point.error = InputError(
+                point.run.failure or f"Job {submitted.job_id} ended first: see {submitted.paths.stderr}."
+            )
+        observer.end(point.run, point.error)

@@ -1,0 +1,44 @@
+"""A learner's state on disk. Keys come from the step number, so the state and the step are all that resuming needs."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from fairdice.base.errors import InputError
+from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.training.engine import is_key, to_host
+
+VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    state: Any
+    step: int
+    seconds: float
+
+
+def _name(path: Any) -> str:
+    return "state/" + jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    arrays = {_name(where): to_host(leaf) for where, leaf in jax.tree.leaves_with_path(checkpoint.state)}
+    save_tensors(path, "checkpoint", VERSION, arrays, {"step": checkpoint.step, "seconds": checkpoint.seconds})
+
+
+def checkpoint_step(path: Path) -> int:
+    return int(load_tensors(path, "checkpoint", VERSION)[1]["step"]) if path.is_file() else 0
+
+
+def load_checkpoint(path: Path, template: Any) -> Checkpoint:
+    """The stored state, in the structure of a freshly prepared one."""
+    arrays, about = load_tensors(path, "checkpoint", VERSION)
+
+    def restore(where: Any, leaf: Any) -> Any:
+        stored: Any = arrays.get(_name(where))
+        if stored is None or stored.shape != to_host(leaf).shape:
+            raise InputError(f"{path} does not fit the learner at {_name(where)}. Delete it to train from the start.")
+        return jax.random.wrap_key_data(stored) if is_key(leaf) else stored
+
+    return Checkpoint(jax.tree.map_with_path(restore, template), about["step"], about["seconds"])

@@ -1,0 +1,113 @@
+"""The compiled loop: sampling and updates inside one `lax.scan`, for a group of runs at once."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from fairdice.config.learners import LearnerConfig
+from fairdice.data.store import Store
+
+CHUNK = 50
+"""Updates in one call. Fewer are masked out, so the step count and log interval never cause a compilation."""
+_AXIS = "runs"
+
+
+def make_mesh(devices: Sequence[Any]) -> Mesh:
+    return Mesh(np.array(devices), (_AXIS,))
+
+
+def replicate(store: Store, mesh: Mesh) -> Store:
+    """`store` on every device of the mesh. CPU devices all read the one copy, through its NumPy view."""
+    on_cpu = mesh.devices.flat[0].platform == "cpu"
+    return jax.device_put(jax.tree.map(np.asarray, store) if on_cpu else store, NamedSharding(mesh, PartitionSpec()))
+
+
+@jax.jit
+def run_keys(seed: Any) -> jax.Array:
+    """The key for `prepare`, and the one that each update's key is folded from."""
+    return jax.random.split(jax.random.key(seed))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: Store, start: Any, stop: Any) -> Any:
+    """Make updates `start` to `stop`, at most `CHUNK`, of each of `runs`: (states, traced settings, seeds).
+
+    Returns the states, each step's metrics as (runs, CHUNK, ...), and whether each state is still finite.
+    """
+
+    def one_run(run: Any, store: Store, start: Any, stop: Any) -> Any:
+        state, traced, seed = run
+        config, key = static.joined(traced), run_keys(seed)[1]
+        # Jitted so that it is traced once, although the skipped branch needs the shapes of its metrics.
+        update = jax.jit(lambda state, step: learner().update(state, store, config, jax.random.fold_in(key, step)))
+        blank = jax.tree.map(jnp.zeros_like, update.eval_shape(state, start)[1])
+
+        def body(state: Any, step: Any) -> Any:
+            return jax.lax.cond(step < stop, update, lambda state, _: (state, blank), state, step)
+
+        state, metrics = jax.lax.scan(body, state, start + jnp.arange(CHUNK))
+        floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+        return state, metrics, jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in floats]))
+
+    def one_device(runs: Any, *shared: Any) -> Any:
+        if len(runs[2]) == 1:  # batched products are slower on a CPU, even for a batch of one
+            return jax.tree.map(lambda x: x[None], one_run(jax.tree.map(lambda x: x[0], runs), *shared))
+        return jax.vmap(lambda run: one_run(run, *shared))(runs)
+
+    split, whole = PartitionSpec(_AXIS), PartitionSpec()
+    spread = jax.shard_map(
+        one_device, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False
+    )
+    return spread(runs, store, start, stop)
+
+
+def to_host(leaf: Any) -> Any:
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def stack(trees: Sequence[Any], mesh: Mesh) -> Any:
+    """One tree whose leaves lead with the run, spread over the devices. Stacked on the host, which compiles nothing."""
+
+    def join(*leaves: Any) -> Any:
+        joined: Any = np.stack([to_host(leaf) for leaf in leaves])
+        return jax.random.wrap_key_data(joined) if is_key(leaves[0]) else joined
+
+    return jax.device_put(jax.tree.map(join, *trees), NamedSharding(mesh, PartitionSpec(_AXIS)))
+
+
+def unstack(tree: Any, index: int) -> Any:
+    """One run's part of a stacked tree, on the host."""
+    return jax.tree.map(
+        lambda leaf: jax.random.wrap_key_data(to_host(leaf)[index]) if is_key(leaf) else to_host(leaf)[index].copy(),
+        tree,
+    )
+
+
+def traced_arrays(config: LearnerConfig) -> dict[str, np.ndarray]:
+    return {
+        name: np.asarray(value, np.int32 if isinstance(value, int) else np.float32)
+        for name, value in config.split()[1].items()
+    }
+
+
+def bytes_per_run(learner: type, config: LearnerConfig, state: Any, store: Store) -> int:
+    """An upper estimate: four copies of the state, and every value in an update held at once."""
+
+    def size(jaxpr: Any) -> int:
+        inner = sum(size(part) for equation in jaxpr.eqns for part in jax.extend.core.jaxprs_in_params(equation.params))
+        return inner + sum(4 * getattr(out.aval, "size", 0) for equation in jaxpr.eqns for out in equation.outvars)
+
+    traced = jax.make_jaxpr(lambda state, store, key: learner().update(state, store, config, key))(
+        state, store, run_keys(0)[1]
+    )
+    return size(traced.jaxpr) + 4 * sum(to_host(leaf).nbytes for leaf in jax.tree.leaves(state))

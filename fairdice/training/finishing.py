@@ -1,0 +1,106 @@
+"""After the updates: saving each run's policy, evaluating it, and writing its summary."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from fairdice.actors.policy import Policy
+from fairdice.base.errors import InputError, MissingPackageError, TrainingError
+from fairdice.base.files import write_json
+from fairdice.base.machine import core_count
+from fairdice.config.run import Config
+from fairdice.data.task import Task
+from fairdice.evaluation.scores import score_warnings
+from fairdice.learners.protocol import Result
+from fairdice.training.folder import FAILURE, POLICY, SUMMARY
+from fairdice.training.inputs import open_world
+from fairdice.training.loop import Member
+from fairdice.training.observer import Observer
+from fairdice.training.preparation import Prepared
+
+log = logging.getLogger("fairdice")
+
+
+def plan_evaluation(config: Config, task: Task) -> tuple[Config, tuple[str, ...]]:
+    """`config` with its number of evaluation episodes spelled out, and a warning if the simulator is not to be had."""
+    if config.run.eval_episodes == 0 or task.env_name is None:
+        if config.run.eval_episodes and task.env_name is None:
+            return config, ("The policy was not evaluated: the data names no environment, and no --env_name is given.",)
+        return config, ()
+    try:
+        open_world(config.data, task)
+        from fairdice.evaluation.simulation import default_episodes
+    except (InputError, ImportError) as error:
+        if config.data.env_name:
+            raise (error if isinstance(error, InputError) else MissingPackageError(f"{error}.")) from None
+        return config.replace(eval_episodes=0), (f"The policy was not evaluated in {task.env_name}. {error}",)
+    return config.replace(eval_episodes=config.run.eval_episodes or default_episodes(task)), ()
+
+
+def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: Observer) -> list[dict[str, Any] | None]:
+    wanted = [i for i, m in enumerate(members) if m.config.run.eval_episodes and policies[i].task.env_name]
+    if not wanted:
+        return [None] * len(members)
+    from fairdice.envs.gym_world import GymWorld
+    from fairdice.evaluation.simulation import simulate
+
+    progress = observer.stage("Evaluating")
+
+    def one(index: int) -> dict[str, Any] | None:
+        member, run = members[index], members[index].config.run
+        try:
+            world = open_world(member.config.data, policies[index].task)
+            return simulate(policies[index], world, run.eval_episodes or 0, run.eval_seed, progress)
+        except InputError as error:
+            member.error = TrainingError(f"Evaluation failed: {error}")
+            return None
+
+    # Other people's environments may share global state, so only our own run side by side.
+    if len(wanted) == 1 or isinstance(open_world(members[0].config.data, policies[0].task), GymWorld):
+        scores = dict(zip(wanted, map(one, wanted), strict=True))
+    else:
+        with ThreadPoolExecutor(core_count()) as pool:
+            scores = dict(zip(wanted, pool.map(one, wanted), strict=True))
+    return [scores.get(index) for index in range(len(members))]
+
+
+def finish_group(
+    learner: type, members: Sequence[Member], prepared: Prepared, platform: str, observer: Observer
+) -> None:
+    results: list[Result] = []
+    for member in (member for member in members if member.error is None):
+        try:
+            results.append(learner().finish(member.latest.state, prepared.store, member.config.learner))
+        except TrainingError as error:
+            member.error = error
+    trained = [member for member in members if member.error is None]
+    policies = [prepared.policy(result.actor, member.config) for member, result in zip(trained, results, strict=True)]
+    for member, policy in zip(trained, policies, strict=True):
+        policy.save(member.run.path / POLICY)
+    for member, result, scores in zip(trained, results, _evaluate(trained, policies, observer), strict=True):
+        if member.error is not None:
+            continue
+        own = [*result.warnings, *(score_warnings(scores) if scores else ())]
+        for warning in own:
+            log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
+        summary = {
+            "learner": member.config.run.learner,
+            "steps": member.latest.step,
+            "seconds": round(member.latest.seconds, 2),
+            "device": platform,
+            **dict.fromkeys(("beta", "mu", "effective_sample_share")),
+            **result.summary,
+            "objectives": prepared.task.objectives,
+            "counted_objectives": prepared.task.counted_names,
+            "provenance": prepared.task.provenance,
+            "warnings": [*member.warnings, *own],
+            "evaluation": scores,
+            "offline": None,
+            "data": prepared.behaviour,
+        }
+        write_json(member.run.path / SUMMARY, summary)
+    for member in members:
+        if member.error is not None:
+            write_json(member.run.path / FAILURE, {"error": str(member.error)})
+        observer.end(member.run, member.error)

@@ -1,0 +1,162 @@
+"""A run's folder: what it holds, and whether it belongs to a given run. Imports no JAX."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import json
+import re
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairdice.base.errors import InputError, listing
+from fairdice.base.files import check_version, check_writable, plain, read_json, write_json, write_text
+from fairdice.base.version import __version__
+from fairdice.config.presets import read_yaml, to_yaml
+from fairdice.config.registry import BUILT_IN, learner_class
+from fairdice.config.run import INCIDENTAL, Config, resolve
+
+if TYPE_CHECKING:
+    from fairdice.actors.policy import Policy
+
+VERSION = 1
+RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.jsonl", "summary.json", "failure.json"
+POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
+_BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
+_SHAPES_RESULTS = ("maths", "networks", "data", "actors", "envs", "learners", "evaluation", "training")
+
+
+@functools.cache
+def code_fingerprint(learner: str) -> str:
+    """A hash of the source that decides a run's result."""
+    package = Path(__file__).parent.parent
+    files = [path for layer in _SHAPES_RESULTS for path in sorted((package / layer).rglob("*.py"))]
+    if learner not in BUILT_IN:
+        with contextlib.suppress(TypeError, OSError):
+            files.append(Path(inspect.getfile(learner_class(learner))))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.is_file())).hexdigest()
+
+
+def fresh_path(parent: str | Path, *words: object) -> Path:
+    """A path under `parent` that no other run will pick."""
+    name = "-".join(re.sub(r"[^\w.]+", "-", str(word)).strip("-")[:40] for word in words if word)
+    return Path(parent).expanduser() / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{uuid.uuid4().hex[:4]}"
+
+
+class Run:
+    """A run on disk."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @functools.cached_property
+    def policy(self) -> "Policy":
+        from fairdice.actors.policy import load_policy
+
+        return load_policy(self.path)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return read_yaml(self.path / CONFIG)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.path / SUMMARY)
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The logged lines. One that a kill cut short is left out."""
+        path = self.path / METRICS
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.is_file() else []
+
+    @property
+    def record(self) -> dict[str, Any]:
+        record = read_json(self.path / RECORD)
+        check_version(self.path, record.get("format_version"), VERSION)
+        return record
+
+    @property
+    def started(self) -> bool:
+        return (self.path / RECORD).is_file() and (self.path / CONFIG).is_file()
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / SUMMARY).is_file() and (self.path / POLICY).is_file()
+
+    @property
+    def failure(self) -> str | None:
+        """Why training gave no policy, if it did not."""
+        return read_json(self.path / FAILURE)["error"] if (self.path / FAILURE).is_file() else None
+
+    @property
+    def diverged(self) -> bool:
+        """Whether it failed in training, so that the same settings would fail again."""
+        return self.failure is not None and not read_json(self.path / FAILURE).get("refused")
+
+
+def reconcile(run: Run, config: Config) -> Config:
+    """The config to train `run` with. A folder that holds a different run is refused.
+
+    A setting that the user gave neither then nor now keeps its stored value, so a new default changes nothing.
+    """
+    check_writable(run.path / CONFIG)
+    if not run.started:
+        ours = () if (run.path / RECORD).is_file() else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP)
+        if clashes := [name for name in ours if (run.path / name).exists()]:
+            raise InputError(
+                f"{run.path} already holds {listing(clashes)}, and is not this run's folder. Choose another --out."
+            )
+        return config
+    given, stored = {*run.record["given"], *config.given}, run.config
+    differences = [("learner", stored["learner"], config.run.learner)]
+    if stored["learner"] == config.run.learner:
+        stored = resolve(stored).flat()
+        config = config.replace(**{name: stored[name] for name in stored.keys() - given - INCIDENTAL})
+        now = config.identity()
+        # These are filled in from the data when they are not given.
+        later = {
+            name for name in ("eval_episodes", "env_name") if now[name] is None and name not in run.record["given"]
+        }
+        differences = [(name, stored[name], now[name]) for name in now if name not in (*later, *_BY_FINGERPRINT)]
+    if changed := [f"{name} is {then} there and {now} here" for name, then, now in differences if then != now]:
+        raise InputError(
+            f"{run.path} holds a different run: {listing(changed)}. Choose another --out, or delete that folder."
+        )
+    return config
+
+
+def changes(run: Run, data_fingerprint: str) -> list[str]:
+    """Which of "data" and "code" are no longer what the run started with."""
+    now, record = {"data": data_fingerprint, "code": code_fingerprint(run.config["learner"])}, run.record
+    return [name for name, fingerprint in now.items() if record[f"{name}_fingerprint"] != fingerprint]
+
+
+def begin(run: Run, config: Config, data_fingerprint: str, held_out: list[Any]) -> None:
+    """Make the folder this run's. The config is written last, because it marks the run as started."""
+    record = {
+        "format_version": VERSION,
+        "fairdice": __version__,
+        "id": uuid.uuid4().hex[:12],
+        "given": sorted(config.given),
+        "data_fingerprint": data_fingerprint,
+        "code_fingerprint": code_fingerprint(config.run.learner),
+        "holdout_episodes": held_out,
+    }
+    write_json(run.path / RECORD, record)
+    write_text(run.path / CONFIG, to_yaml(config.flat()))
+
+
+def rewind_metrics(run: Run, step: int) -> None:
+    """Keep the lines up to `step`, from where training goes on."""
+    write_text(run.path / METRICS, "".join(json.dumps(line) + "\n" for line in run.metrics if line["step"] <= step))
+
+
+def append_metrics(run: Run, line: Mapping[str, Any]) -> None:
+    with (run.path / METRICS).open("a") as file:
+        file.write(json.dumps(plain(line)) + "\n")

@@ -1,0 +1,95 @@
+"""Where a run's data comes from: a file, D4MORL's data folder, or a simulator. Simulators load only if named."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairdice.base.errors import InputError
+from fairdice.config.data import ReadSettings, TaskSettings
+from fairdice.config.run import Config
+from fairdice.data.adapting import adopt
+from fairdice.data.d4morl import d4morl_task, official_file, robot_name
+from fairdice.data.dataset import Dataset
+from fairdice.data.loading import from_dataset, missing_file, read_dataset
+from fairdice.data.task import Task
+
+if TYPE_CHECKING:
+    from fairdice.envs.world import World
+    from fairdice.evaluation.rollout import Progress
+
+DEFAULT_ENV = "fairdice/MO-GroupFair-v0"
+
+
+def open_world(settings: TaskSettings, task: Task | None = None) -> "World":
+    """The world that `settings` name, or else `task`'s. It keeps the task's keywords unless others are given."""
+    from fairdice.envs.catalogue import make_world, resolve_name
+
+    if settings.env_name:
+        name = resolve_name(settings.env_name)
+    elif task and task.env_name:
+        name = resolve_name(task.env_name.rpartition(":")[2])  # a stored name must never cause an import
+    else:
+        raise InputError("No environment is named: pass --env_name.")
+    inherited = json.loads(task.env_kwargs) if task and task.env_name == name else {}
+    world = make_world(name, inherited if settings.env_kwargs is None else settings.env_kwargs)
+    if robot := robot_name(name):
+        world.task = d4morl_task(robot, settings.quality).replace(env_kwargs=world.task.env_kwargs)
+    return world
+
+
+def with_environment(dataset: Dataset, settings: TaskSettings) -> Dataset:
+    """`dataset` as a log of `--env_name`, if that is given."""
+    own = dataset.task
+    if settings.quality and own.quality and robot_name(own.env_name) and settings.quality != own.quality:
+        raise InputError(f"--quality is {settings.quality}, but the dataset's is {own.quality}. Leave the flag out.")
+    if not settings.env_name:
+        return dataset
+    if not (robot := robot_name(settings.env_name)):
+        return adopt(dataset, open_world(settings, own).task)
+    quality = own.quality or settings.quality
+    keywords = own.env_kwargs if settings.env_kwargs is None else json.dumps(settings.env_kwargs, sort_keys=True)
+    adopted = adopt(dataset, d4morl_task(robot, quality).replace(env_kwargs=keywords))
+    if quality is None:
+        adopted = adopted.warn("No --quality is given, so NSW uses the published reward range of the expert data.")
+    return adopted
+
+
+def load(path: str | Path, settings: ReadSettings, budget: float | None = None) -> Dataset:
+    return with_environment(read_dataset(path, settings, budget), settings)
+
+
+def locate_data(config: Config) -> Config:
+    """`config` with the source of its data spelled out, so that a repeat of the run finds the same."""
+    run, data = config.run, config.data
+    if run.dataset is not None:
+        path = Path(run.dataset).expanduser()
+        return config.replace(dataset=str(path.absolute())) if path.exists() else config
+    if not (robot := robot_name(data.env_name)):
+        return config.replace(env_name=data.env_name or DEFAULT_ENV)
+    if run.policies:
+        return config.replace(policies=str(Path(run.policies).expanduser().absolute()))
+    if data.quality == "random":
+        return config
+    folders = [Path(run.data_dir).expanduser()] if run.data_dir else [Path("datasets"), Path("data")]
+    official = official_file(robot, data.quality, data.preference_dist)
+    for folder in folders:
+        if (folder / official).is_file():
+            return config.replace(dataset=str((folder / official).absolute()))
+    for folder in folders:
+        if (folder / "pgmorl" / f"{robot}.npz").is_file():
+            return config.replace(policies=str((folder / "pgmorl").absolute()))
+    raise InputError(f"{missing_file(folders[0] / official)} Or pass --policies DIR to regenerate it.")
+
+
+def obtain(config: Config, budget: float, progress: "Progress", given: Dataset | None = None) -> Dataset:
+    """The data of a located config: `given`, read or collected."""
+    run, data = config.run, config.data
+    if given is not None:
+        return with_environment(from_dataset(given, data, budget), data)
+    if run.dataset is not None:
+        return load(run.dataset, data, budget)
+    from fairdice.evaluation.collecting import collect, named_behaviour
+
+    world = open_world(data)
+    behaviour = named_behaviour(world, data, run.episodes, data.data_seed, run.policies)
+    return from_dataset(collect(world, behaviour, run.episodes, data.data_seed, progress), data, budget)

@@ -1,0 +1,45 @@
+"""Settings for a process that fairdice owns: a command or a Slurm job. The library never changes these for a caller."""
+
+import contextlib
+import logging
+import os
+import sys
+from pathlib import Path
+
+from fairdice.base.machine import core_count
+
+log = logging.getLogger("fairdice")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, because a progress bar replaces it.
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def show_messages() -> None:
+    if not any(isinstance(handler, _Messages) for handler in log.handlers):
+        log.addHandler(_Messages())
+        log.setLevel(logging.INFO)
+
+
+def configure_process(device: str | None = None, all_cores: bool = False) -> None:
+    """Turn on the compilation cache. With `all_cores`, each CPU core becomes a device that trains runs of its own."""
+    import jax
+
+    show_messages()
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairdice" / "jax"
+        with contextlib.suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True)
+        if os.access(cache, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if device == "cpu":
+        jax.config.update("jax_platforms", "cpu")  # so that no GPU memory is reserved
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "host_platform_device_count" in os.environ.get(
+        "XLA_FLAGS", ""
+    )
+    if all_cores and not chosen:
+        with contextlib.suppress(RuntimeError):  # JAX has started already, when a command is called from Python
+            jax.config.update("jax_num_cpu_devices", core_count())

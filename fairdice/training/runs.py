@@ -1,0 +1,163 @@
+"""Training runs that share one dataset. A single run is a sweep of one."""
+
+import collections
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from fairdice.base.errors import InputError
+from fairdice.config.registry import learner_class
+from fairdice.config.run import Config
+from fairdice.data.dataset import Dataset
+from fairdice.training import engine, folder
+from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
+from fairdice.training.devices import data_budget, find_devices, runs_per_device
+from fairdice.training.finishing import finish_group, plan_evaluation
+from fairdice.training.folder import Run
+from fairdice.training.inputs import obtain
+from fairdice.training.loop import Member, train_group
+from fairdice.training.observer import Observer
+from fairdice.training.preparation import Prepared, prepare
+
+log = logging.getLogger("fairdice")
+
+
+@dataclass
+class Point:
+    """A run to train, with a located and reconciled config. Training fills in the rest."""
+
+    run: Run
+    config: Config
+    error: Exception | None = None
+    changed: Sequence[str] = ()
+    """Which of its data and code have changed since it started."""
+    warnings: tuple[str, ...] = ()
+
+
+def train_points(
+    points: Sequence[Point], observer: Observer, given: Dataset | None = None, group_size: int | None = None
+) -> None:
+    """Finish `points`, which must share their `data_key`. A point's own failure goes into its `error`."""
+    devices = find_devices(points[0].config.run.device)
+    with jax.default_device(devices[0]):
+        config = points[0].config
+        prepared = prepare(obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given), config)
+        families = collections.defaultdict(list)
+        for point in points:
+            try:
+                if _admit(point, prepared):
+                    families[_compilation_key(point)].append(point)
+            except InputError as error:
+                point.error = error
+                observer.end(point.run, error)
+        for warning in dict.fromkeys(
+            warning for family in families.values() for point in family for warning in point.warnings
+        ):
+            log.warning(warning)
+        for family in families.values():
+            _train_family(family, prepared, devices, observer, given, group_size)
+
+
+def _admit(point: Point, prepared: Prepared) -> bool:
+    """Check a point before any long work. False if it is finished already."""
+    run, notes = point.run, list(prepared.warnings)
+    if run.started:
+        point.changed = folder.changes(run, prepared.fingerprint)
+        if run.finished:
+            return False
+        if "data" in point.changed:
+            raise InputError(f"{run.path} was started on different data. Choose another --out, or delete that folder.")
+        if "code" in point.changed:
+            notes.append(
+                "The code has changed since this run started, so its result may differ from an unbroken run's."
+            )
+    if point.config.ignored:
+        flags = ", ".join(f"--{name}" for name in point.config.ignored)
+        notes.append(f"The learner {point.config.run.learner} has no use for {flags}.")
+    point.config, unevaluated = plan_evaluation(point.config, prepared.task)
+    point.warnings = (*notes, *unevaluated)
+    return True
+
+
+def _compilation_key(point: Point) -> Any:
+    """Equal for points that can advance together."""
+    config = point.config
+    static, traced = config.learner.split()
+    shapes = repr(jax.tree.map(lambda value: value.shape, engine.traced_arrays(config.learner))) if traced else ""
+    return (
+        config.run.learner,
+        static,
+        shapes,
+        config.run.log_interval,
+        checkpoint_step(point.run.path / folder.CHECKPOINT),
+    )
+
+
+def _train_family(
+    points: Sequence[Point],
+    prepared: Prepared,
+    devices: list[Any],
+    observer: Observer,
+    given: Dataset | None,
+    most: int | None,
+) -> None:
+    """Train in groups of one size, so that they share one compilation."""
+    learner, waiting = learner_class(points[0].config.run.learner), collections.deque(points)
+    devices = devices[: min(len(points), most or len(points))]
+    mesh, size = engine.make_mesh(devices), 1 if len(points) == 1 else 0
+    store = engine.replicate(prepared.store, mesh)
+    while waiting:
+        group: list[tuple[Point, Member]] = []
+        while waiting and len(group) < (size or 1):
+            point = waiting.popleft()
+            try:
+                group.append((point, _start(learner, point, prepared, given)))
+            except InputError as error:
+                point.error = error
+                observer.end(point.run, error)
+                continue
+            observer.begin(point.run, point.config)
+            size = size or _group_size(learner, group[0][1], prepared, devices, len(points), most)
+        if members := [member for _, member in group]:
+            observer.progress("Training", members[0].latest.step / max(members[0].config.learner.total_train_steps, 1))
+            train_group(learner, members, size, store, mesh, observer)
+            finish_group(learner, members, prepared, devices[0].platform, observer)
+            for point, member in group:
+                point.error = member.error
+
+
+def _group_size(
+    learner: type, member: Member, prepared: Prepared, devices: list[Any], count: int, most: int | None
+) -> int:
+    """A multiple of the number of devices that fits their memory and splits `count` runs evenly."""
+    if most:
+        per_device = max(1, most // len(devices))
+    elif member.config.learner.total_train_steps:
+        per_device = runs_per_device(
+            devices[0], engine.bytes_per_run(learner, member.config.learner, member.latest.state, prepared.store)
+        )
+    else:
+        per_device = 1
+    groups = -(-count // (per_device * len(devices)))
+    return -(-count // (groups * len(devices))) * len(devices)
+
+
+def _start(learner: type, point: Point, prepared: Prepared, given: Dataset | None) -> Member:
+    """The point's first or stored state. Its folder is made only once the learner has accepted the data."""
+    run, config = point.run, point.config
+    latest = Checkpoint(learner().prepare(prepared.store, config.learner, engine.run_keys(config.run.seed)[0]), 0, 0.0)
+    if not run.started:
+        folder.begin(run, config, prepared.fingerprint, prepared.held_out)
+    if given is not None and not (run.path / folder.DATASET).exists():
+        given.save(run.path / folder.DATASET)
+    if (run.path / folder.CHECKPOINT).is_file():
+        latest = load_checkpoint(run.path / folder.CHECKPOINT, latest.state)
+        log.info(f"Resuming {run.path} from update {latest.step:,}.")
+    else:
+        save_checkpoint(run.path / folder.CHECKPOINT, latest)
+    (run.path / folder.FAILURE).unlink(missing_ok=True)
+    folder.rewind_metrics(run, latest.step)
+    return Member(run, config, latest, point.warnings)
