@@ -51,7 +51,7 @@ class CloningConfig(LearnerConfig):
 class DiceConfig(CloningConfig):
     """What FairDICE and OptiDICE share."""
 
-    beta: float = setting(1.0, "the price of leaving the data's distribution", above=0, traced=True)
+    beta: float = setting(0.1, "the price of leaving the data's distribution", above=0, traced=True)
     gamma: float = setting(0.99, "discount", least=0, below=1, traced=True)
     preference: tuple[float, ...] | None = setting(
         None, "a weight for each objective's utility (all ones unless given)", least=0, traced=True

@@ -10,6 +10,7 @@ docs/methods.md lists where this departs from the released code.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -99,31 +100,16 @@ class Dice:
         ), metrics
 
     def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
-        static, traced = config.split()
-        share, flow, k = jax.device_get(_diagnose(state, store, static, traced))
+        share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
         mu = np.asarray(_mu(state.log_m.params, config))
-        warnings = []
-        if not share:
-            raise TrainingError("Every row's weight is zero, so the policy learned nothing. Raise --beta.")
-        if share < _COLLAPSED_SHARE:
-            warnings.append(
-                f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few "
-                "rows. "
-                "Raise --beta."
+        unreached = (k <= 0) & (np.asarray(store.statistics.mean) <= 0) & (mu > 0)
+        if _needs_positive_returns(config) and unreached.any():
+            raise TrainingError(
+                f"No policy with a positive return on {_names(store, unreached)} was found. {_NEGATIVE_ADVICE}"
             )
-        if abs(flow - 1) > _FLOW_TOLERANCE:
-            warnings.append(
-                f"The critic has not converged: the weights carry {flow:.2f} times the flow that they should. "
-                "Train for longer, or raise --beta."
-            )
-        if _needs_positive_returns(config) and (
-            unpaid := [n for n, k_i, mu_i in zip(store.task.counted_names, k, mu, strict=True) if k_i <= 0 < mu_i]
-        ):
-            raise TrainingError(f"No policy with a positive return on {listing(unpaid)} was found. {_NEGATIVE_ADVICE}")
+        actor = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        return Result(
-            NetworkActor.of(policy_network(config, store.task.actions), state.policy.params), summary, tuple(warnings)
-        )
+        return Result(actor, summary, tuple(_doubts(share, flow, config)))
 
 
 def _critic(config: FairDiceConfig) -> Critic:
@@ -207,6 +193,23 @@ def _needs_positive_returns(config: FairDiceConfig) -> bool:
     return config.alpha > 0 and config.u_nonlinearity == "log"
 
 
+def _names(store: Store, chosen: np.ndarray) -> str:
+    return listing(repr(store.task.counted_names[position]) for position in np.flatnonzero(chosen))
+
+
+def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
+    if share < _COLLAPSED_SHARE:
+        yield (
+            f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few rows. "
+            "Raise --beta."
+        )
+    if abs(flow - 1) > _FLOW_TOLERANCE and config.loss_kind in ("exact", "fixed-fairdice"):
+        yield (
+            f"The critic has not converged: the weights carry {flow:.2f} times the flow that they should. "
+            "Train for longer, or raise --beta."
+        )
+
+
 def _check_objectives(store: Store, config: FairDiceConfig) -> None:
     names = store.task.counted_names
     if config.preference is not None and len(config.preference) != len(names):
@@ -216,9 +219,9 @@ def _check_objectives(store: Store, config: FairDiceConfig) -> None:
         )
     hopeless = (np.asarray(store.statistics.highest) <= 0) & (np.asarray(_preference(config, len(names))) > 0)
     if _needs_positive_returns(config) and hopeless.any():
-        unpaid = listing(repr(names[position]) for position in np.flatnonzero(hopeless))
         raise InputError(
-            f"Objective {unpaid} is never paid a positive reward in this log's transitions. {_NEGATIVE_ADVICE}"
+            f"Objective {_names(store, hopeless)} is never paid a positive reward in this log's transitions. "
+            f"{_NEGATIVE_ADVICE}"
         )
 
 

@@ -124,7 +124,7 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
         observation_space = spaces.Box(lowest, highest, task.observation_shape, dtype.type)
         # Only Minari's HDF5 storage keeps vector rewards, and its JPEG option would change images.
         storage = MinariStorage.new(
-            partial / "data", observation_space, action_space, data_format="hdf5", jpeg_encoding=False
+            partial.absolute() / "data", observation_space, action_space, data_format="hdf5", jpeg_encoding=False
         )
         storage.update_episodes(
             _buffer(minari, dataset, episode, number, dtype) for number, episode in enumerate(kept.tolist())

@@ -149,7 +149,7 @@ def _parse(body: bytes, source: str, delimiter: str, width: int, rows_above: int
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
             pyarrow.csv.ParseOptions(
-                delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
         )

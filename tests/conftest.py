@@ -1,0 +1,45 @@
+import contextlib
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Through the environment, so that the commands that tests start obey them too.
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "fairdice-test-cache"))
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "SDL_VIDEODRIVER": "dummy", "no_proxy": "*"}
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent / "outside"), str(Path(__file__).parent.parent)])
+
+# Importing submitit closes every logging handler, and Abseil's then closes pytest's captured stream. So do it first.
+with contextlib.suppress(ImportError):
+    importlib.import_module("submitit")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(Path(__file__).parent / "outside")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, check its status, and return what it printed."""
+    from fairdice.cli.main import main
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        found = main([part for word in words for part in (word.split() if isinstance(word, str) else [str(word)])])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return run

@@ -1,0 +1,81 @@
+import ast
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import ROOT, bandit
+
+LAYERS = """base config maths networks data actors envs learners extend evaluation training tracking sweeps reports
+api cli __main__"""
+ORDER = {name: position for position, name in enumerate(LAYERS.split())}
+SOURCES = [path for path in sorted((ROOT / "fairdice").rglob("*.py")) if path != ROOT / "fairdice" / "__init__.py"]
+
+
+def imports(text):
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "relative imports would hide from this test"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def upward(layer, text):
+    return [name for name in imports(text) if name.startswith("fairdice.") and ORDER[name.split(".")[1]] > ORDER[layer]]
+
+
+def test_imports_go_one_way():
+    for path in SOURCES:
+        assert not upward(path.relative_to(ROOT / "fairdice").parts[0].removesuffix(".py"), path.read_text()), path
+
+
+def test_an_upward_import_would_be_seen():
+    assert upward("maths", "def f():\n    from fairdice.cli import main") == ["fairdice.cli.main"]
+
+
+@pytest.mark.parametrize("path", [p for p in SOURCES if p.parent.name == "learners"], ids=lambda path: path.name)
+def test_learners_stand_alone_and_have_no_side_effects(path):
+    banned = (
+        "logging",
+        "warnings",
+        "os",
+        "pathlib",
+        "wandb",
+        "fairdice.envs",
+        "fairdice.base.files",
+        "fairdice.learners",
+    )
+    assert not [name for name in imports(path.read_text()) if name.startswith(banned) and ".protocol." not in name]
+    calls = {
+        node.func.id
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    }
+    assert not calls & {"print", "open"}
+
+
+def loaded_by(code):
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return {name.partition(".")[0] for name in done.stdout.split()}
+
+
+def test_settings_and_help_load_no_numerical_library():
+    code = (
+        "from fairdice.cli.main import main; from fairdice.config.run import resolve; resolve({'config': 'published'})"
+    )
+    assert not loaded_by(
+        f"{code}\nimport io, contextlib\nwith contextlib.redirect_stdout(io.StringIO()): main(['train', '--help'])"
+    ) & {"jax", "numpy"}
+
+
+def test_training_from_a_file_loads_no_simulator_tracker_or_table_library():
+    np.savez("log.npz", **bandit())
+    loaded = loaded_by(
+        "import fairdice; fairdice.train('log.npz', hidden_dim=8, total_train_steps=5).policy.probabilities([[1]])"
+    )
+    assert "jax" in loaded
+    assert not loaded & {"gymnasium", "mo_gymnasium", "mujoco", "wandb", "pandas", "pyarrow", "matplotlib", "minari"}
