@@ -61,7 +61,11 @@ def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **set
 
 
 def collect(
-    env_name: str, *, policy: "Policy | Run | PathLike | None" = None, progress: bool = False, **settings: Any
+    env_name: str | None = None,
+    *,
+    policy: "Policy | Run | PathLike | None" = None,
+    progress: bool = False,
+    **settings: Any,
 ) -> Dataset:
     """Make a dataset with the behaviour that `quality` names, or with a policy."""
     from fairdice.evaluation import collecting

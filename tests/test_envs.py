@@ -10,7 +10,7 @@ from helpers import shared
 import fairdice
 import fairdice.envs
 from fairdice import InputError
-from fairdice.data.checkup import coverage_warnings
+from fairdice.data.checkup import all_warnings
 from fairdice.data.d4morl import ROBOTS, d4morl_task
 from fairdice.envs import pgmorl
 from fairdice.envs.catalogue import make_world, resolve_name
@@ -122,7 +122,7 @@ def test_group_fair_datasets_match_the_reference_table(quality, nsw, of_mean, sp
     scores = score_dataset(dataset)
     # Three standard errors of the difference between two means of 400.
     assert [scores["nsw"], scores["nsw_of_mean"]] == pytest.approx([nsw, of_mean], abs=3 * spread * np.sqrt(2 / 400))
-    assert bool(coverage_warnings(dataset)) == one_action
+    assert bool(all_warnings(dataset)) == one_action
 
 
 @pytest.mark.parametrize(("weights", "nsw", "of_mean"), [(np.eye(5), 567.9, 570.0), (MEMBERSHIP, 573.0, 573.2)])

@@ -123,7 +123,7 @@ def test_a_stopped_run_resumes_to_the_same_result(cli, log, stop, status):
 
 def test_divergence_stops_the_run_with_its_cause_and_keeps_a_good_checkpoint(cli, log):
     printed = cli(f"train --dataset {log} --out a --mu_lr 1e6", TINY_FLAGS, status=1).err
-    assert "critic/loss" in printed and re.search(r"non-finite at update \d\.", printed)
+    assert "critic/loss" in printed and re.search(r"non-finite at update \d\. ", printed)
     assert not Path("a/policy.safetensors").exists()
     assert all(np.isfinite(array).all() for array in load_file("a/checkpoint.safetensors").values())
 
@@ -172,7 +172,7 @@ def test_only_the_chosen_objectives_count():
 
 def test_collect_train_evaluate_and_collect_again_in_an_mo_gymnasium_task(cli):
     cli("collect --env_name fruit-tree-v0 --episodes 300 --out tree.npz")
-    printed = cli("train --dataset tree.npz --out a --eval_episodes 50 --beta 0.03 --config quick").out
+    printed = cli("train --dataset tree.npz --out a --eval_episodes 50 --beta 0.03 --alpha 0 --config quick").out
     summary = fairdice.Run("a").summary
     assert "Jain's index" in printed and "Worst-off" in printed
     assert summary["evaluation"]["nsw"] > summary["data"]["intervals"]["nsw"][1]
@@ -180,7 +180,8 @@ def test_collect_train_evaluate_and_collect_again_in_an_mo_gymnasium_task(cli):
     assert json.loads(cli("evaluate --json a --episodes 7").out)["evaluation"]["episodes"] == 7
     refusal = cli("evaluate a --env_name MO-GroupFair", status=2).err
     assert "fruit-tree-v0" in refusal and "MO-GroupFair" in refusal
-    cli("collect --policy a --episodes 200 --out again.npz")
+    cli("collect --env_name fruit-tree-v0 --policy a --episodes 200 --out again.npz")
+    assert "a saved fairdice policy" in cli("inspect again.npz").out
     assert np.log(fairdice.load_dataset("again.npz").returns()).sum(axis=1).mean() > summary["data"]["nsw"]
 
 

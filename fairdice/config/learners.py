@@ -62,7 +62,7 @@ class DiceConfig(CloningConfig):
     )
     nu_lr: float = setting(1e-3, "the critic's learning rate", above=0, traced=True)
     critic_lr_decay: bool = setting(True, "decay the rates of nu and mu on a cosine too")
-    precondition: bool = setting(True, "start nu and mu on the data's scale; the optimum is the same")
+    precondition: bool = setting(True, "start nu, mu and beta on the data's scale; the optimum is the same")
     start_batch_size: int = setting(32, "first states in each update", least=1)
     terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
     loss_kind: str = setting(

@@ -7,8 +7,14 @@ import numpy as np
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 
+ONE_ACTION_PER_STATE = (
+    "The log shows one action per state: its action is all but determined by the observation. With no coverage of "
+    "alternatives, no offline method can promise to improve on it."
+)
 _SAMPLE = 20_000
-_CLASSIFIER_ROWS = 8000
+_CLASSIFIER_ROWS = 4000
+_FEWEST_ROWS = 100
+_DETERMINED = 0.9
 _RARE_SHARE = 0.01
 
 
@@ -39,7 +45,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "env_name": task.env_name,
         "provenance": task.provenance,
         "reading": dataset.reading,
-        "warnings": [*dataset.warnings, *reward_warnings(dataset), *coverage_warnings(dataset)],
+        "warnings": list(all_warnings(dataset)),
     }
 
 
@@ -52,7 +58,12 @@ def _action_coverage(dataset: Dataset) -> dict[str, Any]:
     return {"type": "continuous", "low": space.low, "high": space.high, "share_on_bound": on_bound}
 
 
-def reward_warnings(dataset: Dataset) -> list[str]:
+def all_warnings(dataset: Dataset) -> tuple[str, ...]:
+    """What reading the log turned up, and what in it will hurt training."""
+    return tuple(dict.fromkeys([*dataset.warnings, *_reward_warnings(dataset), *_coverage_warnings(dataset)]))
+
+
+def _reward_warnings(dataset: Dataset) -> list[str]:
     task, (offset, _) = dataset.task, dataset.task.declared_scale()
     unpaid, negative = [], []
     for position in task.counted:
@@ -68,7 +79,7 @@ def reward_warnings(dataset: Dataset) -> list[str]:
     return unpaid + ([advice] if negative else [])
 
 
-def coverage_warnings(dataset: Dataset) -> list[str]:
+def _coverage_warnings(dataset: Dataset) -> list[str]:
     """Signs that the log shows too few alternatives for any method to improve on it."""
     space, warnings = dataset.task.actions, []
     if space.discrete:
@@ -77,10 +88,7 @@ def coverage_warnings(dataset: Dataset) -> list[str]:
         if rare:
             warnings.append(f"The log hardly shows the action(s) {listing(rare)}, so their effect cannot be learned.")
     if _one_action_per_state(dataset):
-        warnings.append(
-            "The log shows one action per state: its action is all but determined by the observation. With no "
-            "coverage of alternatives, no offline method can promise to improve on it."
-        )
+        warnings.append(ONE_ACTION_PER_STATE)
     return warnings
 
 
@@ -96,29 +104,39 @@ def _one_action_per_state(dataset: Dataset) -> bool:
     distinct = len(np.unique(states, axis=0))
     if distinct <= len(rows) / 2:
         return len(np.unique(np.hstack([states, actions]), axis=0)) == distinct
-    return len(rows) >= 100 and _linear_skill(states, dataset.actions[rows], dataset.task.actions.size) > 0.9
+    if len(rows) < _FEWEST_ROWS:
+        return False
+    if dataset.task.actions.discrete:
+        return _classifier_skill(states[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS, 0]) > _DETERMINED
+    return _regression_skill(states, actions) > _DETERMINED
 
 
-def _linear_skill(states: np.ndarray, actions: np.ndarray, choices: int) -> float:
-    """The share of a constant guess's error that a linear rule removes, on rows that it was not fitted to."""
-    features = np.hstack([(states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12), np.ones((len(states), 1))])
-    fit, test = slice(0, None, 2), slice(1, None, 2)
-    if actions.ndim == 2:
-        errors = features[test] @ np.linalg.lstsq(features[fit], actions[fit])[0] - actions[test]
-        return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
+def _features(states: np.ndarray) -> np.ndarray:
+    return np.hstack([(states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12), np.ones((len(states), 1))])
+
+
+def _regression_skill(states: np.ndarray, actions: np.ndarray) -> float:
+    """The share of a constant guess's error that a linear rule removes: fitted on even rows, tested on odd ones."""
+    features = _features(states)
+    errors = features[1::2] @ np.linalg.lstsq(features[::2], actions[::2])[0] - actions[1::2]
+    return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
+
+
+def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
+    """The same for discrete actions, by logistic regression."""
     from scipy import optimize, special
 
-    features, actions = features[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS]
-    targets = actions[fit, None] == np.arange(choices)[None]
+    features, choices = _features(states), int(actions.max()) + 1
+    targets = actions[::2, None] == np.arange(choices)[None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = special.log_softmax(features[fit] @ flat.reshape(-1, choices), axis=1)
-        return -log_p[targets].sum() + 0.01 * flat @ flat, (
-            features[fit].T @ (np.exp(log_p) - targets)
-        ).ravel() + 0.02 * flat
+        log_p = special.log_softmax(features[::2] @ flat.reshape(-1, choices), axis=1)
+        return 0.01 * flat @ flat - log_p[targets].sum(), 0.02 * flat + (
+            features[::2].T @ (np.exp(log_p) - targets)
+        ).ravel()
 
     weights = optimize.minimize(
-        loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 100}
+        loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 60}
     ).x
-    wrong = np.mean((features[test] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[test])
+    wrong = np.mean((features[1::2] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[1::2])
     return 1 - float(wrong / max(1 - np.bincount(actions).max() / len(actions), 1e-9))

@@ -12,6 +12,7 @@ from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings, TaskSettings
 from fairdice.data.adapting import adopt
 from fairdice.data.assembly import assemble
+from fairdice.data.checkup import ONE_ACTION_PER_STATE
 from fairdice.data.d4morl import d4morl_task, robot_name
 from fairdice.data.dataset import Dataset, starts_of
 from fairdice.envs import group_fair, pgmorl
@@ -28,6 +29,7 @@ class Behaviour:
     provenance: str
     preferences: np.ndarray | None = None
     preference_dist: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: int, policies: str | None) -> Behaviour:
@@ -48,7 +50,10 @@ def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: i
         return Behaviour(quality, lambda group: _uniform(world, rng), "uniformly random actions")
     if choices[quality] == "biased":
         return Behaviour(
-            quality, lambda group: lambda x, *_: group_fair.favour_first_group(x), "the best option for group 0"
+            quality,
+            lambda group: lambda x, *_: group_fair.favour_first_group(x),
+            "the best option for group 0",
+            warnings=(ONE_ACTION_PER_STATE,),
         )
     assert robot is not None
     return _regenerated(
@@ -118,6 +123,7 @@ def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progre
         terminated=terminated,
         episode_ids=np.arange(episodes),
         preferences=behaviour.preferences,
+        warnings=behaviour.warnings,
     )
     dataset = adopt(dataset, task.replace(quality=behaviour.quality))
     return dataset.replace(

@@ -29,6 +29,7 @@ from fairdice.networks.fitting import Fit, initialise
 from fairdice.networks.modules import Critic
 
 _DIAGNOSED_ROWS = 25_000
+_ANNEALED_SHARE = 0.3
 _COLLAPSED_SHARE = 0.02
 _FLOW_TOLERANCE = 0.25
 _LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
@@ -55,15 +56,16 @@ class Dice:
         )
 
     def update(self, state: State, store: Store, config: FairDiceConfig, key: jax.Array) -> tuple[State, Metrics]:
+        beta = _annealed_beta(state, config)
         batch_key, first_key, mix_key = jax.random.split(key, 3)
         batch = store.sample(batch_key, config.batch_size)
         first = store.sample_first(first_key, config.start_batch_size)
 
         def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             e, first_nu = _residual(nu_params, log_m, state.nu_scale, batch, first, store, config)
-            loss = losses.dual(
-                e, first_nu, _start_weight(store, config), config.beta, config.divergence
-            ) + _utility_term(log_m, config)
+            loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence) + _utility_term(
+                log_m, config
+            )
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)
@@ -76,7 +78,7 @@ class Dice:
         (nu_loss, (e, penalty)), (nu_gradient, m_gradient) = jax.value_and_grad(critic_loss, (0, 1), has_aux=True)(
             state.nu.params, state.log_m.params
         )
-        weight = losses.policy_weights(e, config.beta, config.divergence, config.loss_kind)
+        weight = losses.policy_weights(e, beta, config.divergence, config.loss_kind)
 
         def policy_loss(params: Any) -> jax.Array:
             distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
@@ -88,6 +90,7 @@ class Dice:
             "critic/loss": nu_loss,
             "critic/penalty": penalty,
             "policy/loss": pi_loss,
+            "critic/beta": beta,
             "mu": _mu(state.log_m.params, config),
             "weights/mean": jnp.mean(weight),
             "weights/max": jnp.max(weight),
@@ -163,6 +166,17 @@ def _residual(
     discount = config.gamma * (1.0 - batch.terminal)
     e = losses.residual(batch.reward, mu, values[:size], values[size : 2 * size], discount) - (1 - discount) * offset
     return e, values[2 * size :] + offset
+
+
+def _annealed_beta(state: State, config: FairDiceConfig) -> jax.Array:
+    """With `precondition`, beta falls geometrically from the scale of e to its own value, early in training.
+
+    Starting at a small beta makes the first gradients huge, and Adam then stalls short of the optimum.
+    """
+    if not config.precondition:
+        return jnp.asarray(config.beta)
+    left = jnp.maximum(0, 1 - state.nu.adam.count / (_ANNEALED_SHARE * config.total_train_steps))
+    return config.beta * jnp.maximum(1, state.nu_scale / config.beta) ** left
 
 
 def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, jax.Array]:

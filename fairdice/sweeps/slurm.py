@@ -1,9 +1,11 @@
 """A sweep as a Slurm job array, through submitit. A job that times out is requeued, and resumes."""
 
+import itertools
 import logging
 import math
 import re
 import shutil
+import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from fairdice.training.runs import Point
 log = logging.getLogger("fairdice")
 
 _POLL_SECONDS = 2
+_POLLS_PER_QUERY = 15
 _WARNING_SECONDS = 30  # Slurm signals a job this long before its time limit
 
 
@@ -101,15 +104,30 @@ def run_jobs(executor: Any, families: Sequence[list[Point]], plan: Plan, sweep: 
     except RuntimeError as error:
         raise InputError(f"Slurm refused the jobs: {error}") from error
     log.info(f"Submitted {len(work)} job(s), from {waiting[0][0].job_id}. Their logs are in {executor.folder}.")
+    polls = itertools.count(1)
     try:
         while waiting:
             time.sleep(_POLL_SECONDS)
-            for submitted, job in [pair for pair in waiting if pair[0].done()]:
+            if plan.settings.executor != "slurm":
+                ended = [pair for pair in waiting if pair[0].done()]
+            elif next(polls) % _POLLS_PER_QUERY == 0 and _left_the_queue(waiting[0][0].job_id):
+                ended = list(waiting)
+            else:  # submitit's own `done` needs Slurm's accounting, which not every cluster has
+                ended = [pair for pair in waiting if pair[0].paths.result_pickle.exists()]
+            for submitted, job in ended:
                 waiting.remove((submitted, job))
                 _report(submitted, job, observer)
     finally:
         for submitted, _ in waiting:
             submitted.cancel(check=False)
+
+
+def _left_the_queue(job_id: str) -> bool:
+    """Whether Slurm is done with a job's whole array. A job that was killed leaves no result to say so."""
+    queue = subprocess.run(
+        ["squeue", "--noheader", "--jobs", job_id.partition("_")[0]], capture_output=True, text=True, check=False
+    )
+    return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
 
 
 def _report(submitted: Any, job: Job, observer: Observer) -> None:

@@ -31,7 +31,7 @@ def build_dashboard(entity: str, project: str) -> Any:
             panels.ScatterPlot(title="Returns of the first two objectives", x=returns[0], y=returns[1]),
             panels.ParallelCoordinatesPlot(title="Settings and welfare", columns=[*swept, welfare]),
         ],
-        "Losses": lines("critic/loss", "critic/penalty", "policy/loss"),
+        "Losses": lines("critic/loss", "critic/penalty", "critic/beta", "policy/loss"),
         "Objective weights": [panels.LinePlot(title="mu", x="Step", metric_regex=r"^mu(/\d+)?$")],
         "Row weights": lines("weights/effective_share", "weights/mean", "weights/max"),
     }

@@ -10,7 +10,7 @@ from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, for_raw_inputs
 from fairdice.config.run import Config
 from fairdice.data.checks import check_dataset
-from fairdice.data.checkup import coverage_warnings, reward_warnings
+from fairdice.data.checkup import all_warnings
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
 from fairdice.data.store import Store, build_store
@@ -72,6 +72,6 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
         fingerprint=dataset.fingerprint(),
         held_out=held_out.tolist(),
         behaviour=score_dataset(dataset),
-        warnings=(*dataset.warnings, *reward_warnings(training), *coverage_warnings(filled)),
+        warnings=all_warnings(training),
         flagged=flagged,
     )
