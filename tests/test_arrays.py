@@ -67,6 +67,21 @@ def test_only_a_truncated_episode_bootstraps_and_both_count_the_last_reward():
     np.testing.assert_allclose(dataset.returns(), [once["rewards"].sum(axis=0)] * 2)
 
 
+def test_paired_rows_are_uniform_and_really_adjacent():
+    arrays = walk([5, 4, 1, 2], [True, False, True, False])
+    arrays["next_observations"][2] += 1
+    dataset = Dataset.from_arrays(**arrays)
+    unknown = dataset.successors.copy()
+    unknown[8] = -1  # the last step of the second episode
+    store = build_store(dataset.replace(successors=unknown), frame_stack=2)
+    batch, linked = jax.device_get(store.sample_pairs(jax.random.key(0), 50_000))
+    rows = dataset.episode_starts[batch.episode] + batch.step
+    np.testing.assert_allclose(np.bincount(rows) / len(rows), (np.arange(12) != 8) / 11, atol=0.005)
+    assert set(rows[:50_000][linked]) == {0, 5, 10}
+    np.testing.assert_array_equal(batch.observation[50_000:][linked], batch.next_observation[:50_000][linked])
+    np.testing.assert_array_equal(rows[50_000:][~linked], rows[:50_000][~linked])
+
+
 def test_frames_and_windows_stop_at_the_episodes_start():
     store = build_store(Dataset.from_arrays(**two_episodes()), frame_stack=3)
     batch = store.rows(jnp.array([2, 5]))

@@ -103,6 +103,10 @@ def test_alpha_moves_from_the_sum_towards_max_min_with_rewards_paid_only_at_the_
     assert summary["mu"] == pytest.approx(np.array([3 * expected, 1 - expected]) ** -alpha, rel=0.15)
 
 
+def test_a_beta_far_below_the_rewards_scale_still_reaches_the_optimum():
+    assert first_action(alpha=2, beta=1e-3)[0] == pytest.approx(0.366, abs=0.03)
+
+
 def test_a_large_beta_and_cloning_give_the_datas_policy():
     assert first_action(beta=1000)[0] == pytest.approx(0.75, abs=0.02)
     assert first_action(learner="bc")[0] == pytest.approx(0.75, abs=0.02)

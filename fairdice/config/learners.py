@@ -64,6 +64,7 @@ class DiceConfig(CloningConfig):
     critic_lr_decay: bool = setting(True, "decay the rates of nu and mu on a cosine too")
     precondition: bool = setting(True, "start nu, mu and beta on the data's scale; the optimum is the same")
     start_batch_size: int = setting(32, "first states in each update", least=1)
+    adjacent_rows: bool = setting(True, "draw rows in adjacent pairs, which saves a quarter of the critic's work")
     terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
     loss_kind: str = setting(
         "exact",

@@ -87,7 +87,22 @@ class Store:
 
     def sample(self, key: jax.Array, count: int) -> Batch:
         """Uniformly drawn complete rows: the ones that a critic may learn from."""
-        return self.rows(self.complete_rows[jax.random.randint(key, (count,), 0, len(self.complete_rows))])
+        return self.rows(self._draw_complete(key, count))
+
+    def sample_pairs(self, key: jax.Array, pairs: int) -> tuple[Batch, jax.Array]:
+        """2 x `pairs` complete rows, each as likely as under `sample`, and (pairs,) flags `linked`.
+
+        Where linked, row `pairs + i` is the step after row i, so a critic needs three passes for the two. Elsewhere it
+        is row i again. Steps pair up as (0, 1), (2, 3) and so on, and a drawn row brings its partner.
+        """
+        drawn = self._draw_complete(key, pairs)
+        even = drawn - (drawn - self.episode_starts[self.episode_of[drawn]]) % 2
+        odd = jnp.minimum(even + 1, self.size - 1)
+        linked = (self.successors[even] == odd) & self.rows(odd).complete
+        return self.rows(jnp.concatenate([jnp.where(linked, even, drawn), jnp.where(linked, odd, drawn)])), linked
+
+    def _draw_complete(self, key: jax.Array, count: int) -> jax.Array:
+        return self.complete_rows[jax.random.randint(key, (count,), 0, len(self.complete_rows))]
 
     def sample_any(self, key: jax.Array, count: int) -> Batch:
         """Uniformly drawn rows, with those whose successor is unknown."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,6 +12,7 @@ from fairdice.envs.world import Outcome, WorldEnv, checked_horizon
 
 _RESET_NOISE = 0.001
 _TORSO = 1
+_STATE = sum(int(getattr(mujoco.mjtState, f"mjSTATE_{part}")) for part in ("QPOS", "QVEL", "WARMSTART", "CTRL"))
 
 
 @dataclass(frozen=True)
@@ -50,55 +50,58 @@ class D4morl:
         self.model = build_model(self._rules.file, legacy_physics)
         self._bound = np.array(self._robot.action_bound)
         self.action_space = spaces.Box(np.float32(-self._bound), np.float32(self._bound))
-        self.simulations: list[Any] = []
+        # One simulator serves all episodes in turn, from a row of state each. A hundred would not fit the CPU's cache.
+        self.data = mujoco.MjData(self.model)
+        ends = np.cumsum([self.model.nq, self.model.nv, self.model.nv]).tolist()
+        self._qpos, self._qvel, self._control = slice(ends[0]), slice(ends[0], ends[1]), slice(ends[2], None)
+        # Ant's speed is its torso's, which after a step lags qpos slightly.
+        self._place = self.data.xpos[_TORSO, :2] if self._rules.file == "ant.xml" else self.data.qpos[:2]
         self.reset([0])
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        model, spare = self.model, len(seeds) - len(self.simulations)
-        self.simulations = [*self.simulations, *(mujoco.MjData(model) for _ in range(spare))][: len(seeds)]
-        # Reaching into a simulation builds a new view each time, which would cost a tenth of a step.
-        self._controls, self._qpos, self._qvel = (
-            [getattr(s, name) for s in self.simulations] for name in ("ctrl", "qpos", "qvel")
+        model = self.model
+        self._states, self._places = (
+            np.zeros((len(seeds), mujoco.mj_stateSize(model, _STATE))),
+            np.zeros((len(seeds), 2)),
         )
-        # Ant's speed is its torso's, which after a step lags qpos slightly.
-        self._places = [s.xpos[_TORSO, :2] if self._rules.file == "ant.xml" else s.qpos[:2] for s in self.simulations]
         for index, seed in enumerate(seeds):
             rng = np.random.default_rng(seed)
             qpos = model.qpos0 + rng.uniform(-_RESET_NOISE, _RESET_NOISE, model.nq)
-            qvel = _RESET_NOISE * (
-                rng.standard_normal(model.nv) if self._rules.normal_noise else rng.uniform(-1, 1, model.nv)
-            )
+            noise = rng.standard_normal(model.nv) if self._rules.normal_noise else rng.uniform(-1, 1, model.nv)
             if self._rules.file == "hopper.xml":
                 qpos[1] = model.qpos0[1]
             if self._legacy:
                 mujoco.mj_normalizeQuat(model, qpos)
-            self.set_state(index, qpos, qvel)
+            self.set_state(index, qpos, _RESET_NOISE * noise)
         self._time = 0
-        return self._observe(np.array(self._qpos))
+        return self._observe()
 
     def set_state(self, index: int, qpos: np.ndarray, qvel: np.ndarray) -> None:
-        simulation = self.simulations[index]
-        mujoco.mj_resetData(self.model, simulation)
-        simulation.qpos[:], simulation.qvel[:] = qpos, qvel
-        mujoco.mj_forward(self.model, simulation)
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos[:], self.data.qvel[:] = qpos, qvel
+        mujoco.mj_forward(self.model, self.data)
+        mujoco.mj_getState(self.model, self.data, self._states[index], _STATE)
+        self._places[index] = self._place
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
-        actions, before = np.clip(actions, -self._bound, self._bound), np.array(self._places)
+        model, data, skip, before = self.model, self.data, self._rules.frame_skip, self._places.copy()
+        self._states[:, self._control] = actions = np.clip(actions, -self._bound, self._bound)
         for index in np.flatnonzero(active).tolist():
-            self._controls[index][:] = actions[index]
-            mujoco.mj_step(self.model, self.simulations[index], self._rules.frame_skip)
-        velocity = (np.array(self._places) - before) / (self.model.opt.timestep * self._rules.frame_skip)
-        qpos = np.array(self._qpos)
-        reward = np.stack(self._rules.rewards(velocity, qpos[:, 1], np.sum(actions**2, axis=1)), axis=1)
-        observation = self._observe(qpos)
+            state = self._states[index]
+            mujoco.mj_setState(model, data, state, _STATE)
+            mujoco.mj_step(model, data, skip)
+            mujoco.mj_getState(model, data, state, _STATE)
+            self._places[index] = self._place
+        velocity, height = (self._places - before) / (model.opt.timestep * skip), self._states[:, 1]
+        reward = np.stack(self._rules.rewards(velocity, height, np.sum(actions**2, axis=1)), axis=1)
+        observation = self._observe()
         self._time += 1
-        return Outcome(
-            observation, reward, ~self._robot.healthy(observation), np.full(len(actions), self._time >= self.horizon)
-        )
+        truncated = np.full(len(actions), self._time >= self.horizon)
+        return Outcome(observation, reward, ~self._robot.healthy(observation), truncated)
 
-    def _observe(self, qpos: np.ndarray) -> np.ndarray:
-        limit = self._rules.speed_limit
-        return np.concatenate([qpos[:, self._rules.hidden :], np.clip(self._qvel, -limit, limit)], axis=1)
+    def _observe(self) -> np.ndarray:
+        limit, position = self._rules.speed_limit, self._states[:, self._qpos][:, self._rules.hidden :]
+        return np.concatenate([position, np.clip(self._states[:, self._qvel], -limit, limit)], axis=1)
 
 
 class D4morlEnv(WorldEnv):
@@ -108,11 +111,7 @@ class D4morlEnv(WorldEnv):
         world = D4morl(name, horizon, legacy_physics)
         shapes = world.task.observation_shape, (len(world.task.objectives),)
         super().__init__(world, *(spaces.Box(-np.inf, np.inf, shape, np.float64) for shape in shapes))
-        self.model = world.model
-
-    @property
-    def data(self) -> Any:
-        return self.world.simulations[0]
+        self.model, self.data = world.model, world.data
 
     def set_state(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
         self.world.set_state(0, qpos, qvel)

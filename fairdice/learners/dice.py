@@ -10,7 +10,7 @@ docs/methods.md lists where this departs from the released code.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -30,6 +30,7 @@ from fairdice.networks.modules import Critic
 
 _DIAGNOSED_ROWS = 25_000
 _ANNEALED_SHARE = 0.3
+_SHORTEST_PAIRED = 8
 _COLLAPSED_SHARE = 0.02
 _FLOW_TOLERANCE = 0.25
 _LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
@@ -58,20 +59,22 @@ class Dice:
     def update(self, state: State, store: Store, config: FairDiceConfig, key: jax.Array) -> tuple[State, Metrics]:
         beta = _annealed_beta(state, config)
         batch_key, first_key, mix_key = jax.random.split(key, 3)
-        batch = store.sample(batch_key, config.batch_size)
+        batch, linked = _draw(store, config, batch_key)
         first = store.sample_first(first_key, config.start_batch_size)
 
         def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-            e, first_nu = _residual(nu_params, log_m, state.nu_scale, batch, first, store, config)
+            nu = functools.partial(_nu, nu_params, state.nu_scale, config=config)
+            e, first_nu = _residual(_values(nu, batch, linked, first), _mu(log_m, config), batch, store, config)
             loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence) + _utility_term(
                 log_m, config
             )
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)
-            between = mix * store.first_observations(batch.episode) + (1 - mix) * batch.next_observation
+            # Every second row estimates the same mean, at half the cost of the second derivative.
+            between = mix * store.first_observations(batch.episode[::2]) + (1 - mix) * batch.next_observation[::2]
             # Rows do not interact in the critic, so the gradient of the sum holds each row's own gradient.
-            slopes = jax.grad(lambda x: jnp.sum(_nu(nu_params, state.nu_scale, x, config)))(between)
+            slopes = jax.grad(lambda x: jnp.sum(nu(x)))(between)
             penalty = config.gradient_penalty_coeff * losses.gradient_penalty(slopes.reshape(len(slopes), -1))
             return loss + penalty, (e, penalty)
 
@@ -146,26 +149,39 @@ def _start_weight(store: Store, config: FairDiceConfig) -> ArrayLike:
     return _leak(store, config) if config.terminal_correction else 1 - config.gamma
 
 
+def _draw(store: Store, config: FairDiceConfig, key: jax.Array) -> tuple[Batch, jax.Array | None]:
+    """A batch, and which of its rows are linked if it comes in pairs. Short episodes have too few pairs to gain."""
+    long = len(store.complete_rows) >= _SHORTEST_PAIRED * len(store.terminated)
+    if config.adjacent_rows and long and config.batch_size % 2 == 0:
+        return store.sample_pairs(key, config.batch_size // 2)
+    return store.sample(key, config.batch_size), None
+
+
+def _values(
+    nu: Callable[[jax.Array], jax.Array], batch: Batch, linked: jax.Array | None, first: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """nu at the batch's observations, at their successors and at `first`, from one pass."""
+    size = len(batch.reward)
+    own = size if linked is None else len(linked)
+    values = nu(jnp.concatenate([batch.observation[:own], batch.next_observation, first]))
+    now, following, start = jnp.split(values, [own, own + size])
+    if linked is not None:
+        now = jnp.concatenate([now, jnp.where(linked, following[:own], now)])
+    return now, following, start
+
+
 def _residual(
-    params: Any,
-    log_m: jax.Array,
-    scale: jax.Array,
-    batch: Batch,
-    first: jax.Array,
-    store: Store,
-    config: FairDiceConfig,
+    values: tuple[jax.Array, ...], mu: jax.Array, batch: Batch, store: Store, config: FairDiceConfig
 ) -> tuple[jax.Array, jax.Array]:
-    """e for each row of `batch`, and nu at `first`, from one pass of the critic.
+    """e for each row of `batch`, and nu at the first states.
 
     With `precondition`, nu is the network plus the value of earning the log's mean reward for ever. That offset is
     most of nu, and Adam would take many thousands of steps to climb to it.
     """
-    mu, size = _mu(log_m, config), len(batch.reward)
-    values = _nu(params, scale, jnp.concatenate([batch.observation, batch.next_observation, first]), config)
+    now, following, start = values
     offset = store.statistics.mean @ mu / _leak(store, config) if config.precondition else 0.0
     discount = config.gamma * (1.0 - batch.terminal)
-    e = losses.residual(batch.reward, mu, values[:size], values[size : 2 * size], discount) - (1 - discount) * offset
-    return e, values[2 * size :] + offset
+    return losses.residual(batch.reward, mu, now, following, discount) - (1 - discount) * offset, start + offset
 
 
 def _annealed_beta(state: State, config: FairDiceConfig) -> jax.Array:
@@ -250,12 +266,11 @@ def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[s
     picks = (
         jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
     )
+    nu, mu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config), _mu(state.log_m.params, config)
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         batch = store.rows(rows)
-        e, _ = _residual(
-            state.nu.params, state.log_m.params, state.nu_scale, batch, batch.observation[:0], store, config
-        )
+        e, _ = _residual(_values(nu, batch, None, batch.observation[:0]), mu, batch, store, config)
         exact = divergence.weight(e / config.beta, config.divergence)
         lost = jnp.mean(exact * (1 - config.gamma * (1.0 - batch.terminal)))
         return (

@@ -46,12 +46,13 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
         config, key = static.joined(traced), run_keys(seed)[1]
         # Jitted so that it is traced once, although the skipped branch needs the shapes of its metrics.
         update = jax.jit(lambda state, step: learner().update(state, store, config, jax.random.fold_in(key, step)))
-        blank = jax.tree.map(jnp.zeros_like, update.eval_shape(state, start)[1])
+        steps = start + jnp.arange(CHUNK)
+        blank = jax.tree.map(jnp.zeros_like, update.eval_shape(state, steps[0])[1])
 
         def body(state: Any, step: Any) -> Any:
             return jax.lax.cond(step < stop, update, lambda state, _: (state, blank), state, step)
 
-        state, metrics = jax.lax.scan(body, state, start + jnp.arange(CHUNK))
+        state, metrics = jax.lax.scan(body, state, steps)
         floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
         return state, metrics, jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in floats]))
 

@@ -1,6 +1,7 @@
 """Settings for a process that fairdice owns: a command or a Slurm job. The library never changes these for a caller."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -25,6 +26,7 @@ def show_messages() -> None:
 
 def configure_process(device: str | None = None, all_cores: bool = False) -> None:
     """Turn on the compilation cache. With `all_cores`, each CPU core becomes a device that trains runs of its own."""
+    gc.set_threshold(50_000)  # importing and tracing make millions of objects that live on
     import jax
 
     show_messages()

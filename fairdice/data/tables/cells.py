@@ -129,13 +129,16 @@ def _text_cells(text: str, source: str, encoding: str) -> Cells:
     names = [name.strip() for name in rows[header]] + [""] * (width - len(rows[header]))
     lines = io.StringIO(text[:1_000_000], newline="")
     collections.deque(itertools.islice(csv.reader(lines, delimiter=delimiter), header + 1), 0)
-    columns, numbers = _parse(text[lines.tell() :].rstrip("\x1a").encode(), source, delimiter, width, header + 1)
+    body = pa.py_buffer(text.rstrip("\x1a").encode())[len(text[: lines.tell()].encode()) :]
+    columns, numbers = _parse(body, source, delimiter, width, header + 1)
     reading = {"format": "table", "encoding": encoding, "delimiter": repr(delimiter), "header": f"row {header + 1}"}
     return _without_blank_rows(Cells(source, names, columns, numbers, reading))
 
 
-def _parse(body: bytes, source: str, delimiter: str, width: int, rows_above: int) -> tuple[list[pa.Array], np.ndarray]:
-    if not body.strip():
+def _parse(
+    body: pa.Buffer, source: str, delimiter: str, width: int, rows_above: int
+) -> tuple[list[pa.Array], np.ndarray]:
+    if not body.size:
         raise InputError(f"{source} is empty: it has a header and no rows.")
     uneven: list[Any] = []
 

@@ -15,6 +15,7 @@ from fairdice.data.tables.cells import Cells, is_blank, is_text
 from fairdice.data.task import Label, Levels, tidy_label
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "none")
+_PROOF_ROWS = 2000
 _TRUTH = {"true": 1, "false": 0}
 _FLAGS = {"1": 1, "t": 1, "y": 1, "yes": 1, "0": 0, "f": 0, "n": 0, "no": 0, **_TRUTH}
 _GROUPERS = "[ '’\xa0\u202f]"  # noqa: RUF001
@@ -34,6 +35,26 @@ def _matches(column: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.fill_null(pc.match_substring_regex(column, pattern), False))
 
 
+def _tidy(column: pa.Array) -> pa.Array:
+    """Trimmed lower-case text, with the words for a missing value as nulls."""
+    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(column)), "\u2212", "-")
+    return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS, text.type)), None, text)
+
+
+def _plain_numbers(column: pa.Array, decimal: str) -> np.ndarray:
+    """The fast way, for a column of nothing but bare numbers and empty cells. Raises for any other."""
+    if pa.types.is_temporal(column.type):
+        raise pa.ArrowInvalid("not a number")
+    if is_text(column):
+        if decimal == "comma":
+            if pc.any(pc.match_substring(column, ".")).as_py():
+                raise pa.ArrowInvalid("grouped digits")
+            column = pc.replace_substring(column, ",", ".")
+        column = pc.if_else(pc.equal(column, ""), None, column)
+    _floats(column[:_PROOF_ROWS])  # a failing cast does not stop at the first bad cell
+    return _floats(column)
+
+
 class Values:
     """The cells of one table as typed columns. `numeric` names the columns whose cells reveal the decimal mark."""
 
@@ -47,11 +68,6 @@ class Values:
         shown = "is empty" if cell in (None, "") else f"holds {cell!r}"
         return InputError(f"{self.cells.source}: column {name!r} {shown} in {self.cells.where(row)}. {complaint}")
 
-    def _tidy(self, name: str) -> pa.Array:
-        """Trimmed lower-case text, with the words for a missing value as nulls."""
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(self.cells[name])), "\u2212", "-")
-        return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS, text.type)), None, text)
-
     @functools.cached_property
     def decimal(self) -> str:
         """The file's decimal mark, from cells that can be read in only one way."""
@@ -60,9 +76,13 @@ class Values:
         plain = self.cells.reading.get("delimiter") != repr(";")
         if plain and not any(pc.any(pc.match_substring(self.cells[name], ",")).as_py() for name in self._numeric):
             return "point"
+        # The first rows usually settle it. A later cell with the other mark is then refused as not a number.
+        return self._proven_mark(_PROOF_ROWS, False) or self._proven_mark(len(self.cells), True) or "point"
+
+    def _proven_mark(self, rows: int, last_chance: bool) -> str | None:
         proof: dict[str, tuple[str, int]] = {}
         for name in self._numeric:
-            text = self._tidy(name)
+            text = _tidy(self.cells[name][:rows])
             point, comma = _matches(text, _PATTERNS["point"]), _matches(text, _PATTERNS["comma"])
             found = {"point": point & ~comma, "comma": comma & ~point, "either": point & comma & _matches(text, "[.,]")}
             proof = {kind: (name, int(rows.argmax())) for kind, rows in found.items() if rows.any()} | proof
@@ -72,11 +92,11 @@ class Values:
             raise self.refuse(
                 *proof["comma"], f"That is a decimal comma, but {other}. Use one decimal mark throughout."
             )
-        if [*proof] == ["either"]:
+        if last_chance and [*proof] == ["either"]:
             raise self.refuse(
                 *proof["either"], "Its mark could separate decimals or thousands: pass --decimal point or comma."
             )
-        return "comma" if "comma" in proof else "point"
+        return next((mark for mark in _PATTERNS if mark in proof), None)
 
     def _parse(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's number, NaN if it has none, and which cells hold other text."""
@@ -86,20 +106,20 @@ class Values:
 
     def _parse_column(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         column = self.cells[name]
-        if not is_text(column) or self.decimal == "point":
-            with contextlib.suppress(pa.ArrowException):
-                present = pc.if_else(pc.equal(column, ""), None, column) if is_text(column) else column
-                return _floats(present), np.zeros(len(column), bool)
+        with contextlib.suppress(pa.ArrowException):
+            return _plain_numbers(column, self.decimal), np.zeros(len(column), bool)
         if not is_text(column):
             raise self.refuse(
                 name, int((~is_blank(column)).argmax()), f"A column of {column.type} cannot be used here."
             )
-        text = self._tidy(name)
+        encoded = column.dictionary_encode(null_encoding="encode")
+        text, rows = _tidy(encoded.dictionary), np.asarray(encoded.indices)
         for word, number in _TRUTH.items():
             text = pc.if_else(pc.equal(text, word), pa.scalar(str(number), text.type), text)
         numeric = _matches(text, _PATTERNS[self.decimal])
         bare = pc.replace_substring_regex(text, f"{_GROUPERS}|^\\+|[{'.' if self.decimal == 'comma' else ','}]", "")
-        return _floats(pc.if_else(numeric, pc.replace_substring(bare, ",", "."), None)), ~numeric & ~is_blank(text)
+        numbers = _floats(pc.if_else(numeric, pc.replace_substring(bare, ",", "."), None))
+        return numbers[rows], (~numeric & ~is_blank(text))[rows]
 
     def holds_text(self, name: str, remedy: str) -> bool:
         """Whether a column is categories. Mostly numbers with some text is refused, as a likely typing error."""
@@ -124,7 +144,10 @@ class Values:
 
     def absent(self, name: str) -> np.ndarray:
         """Cells that are empty or hold a word for a missing value."""
-        return is_blank(self._tidy(name) if is_text(self.cells[name]) else self.cells[name])
+        if not is_text(self.cells[name]):
+            return is_blank(self.cells[name])
+        numbers, other = self._parse(name)
+        return np.isnan(numbers) & ~other
 
     def texts(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct trimmed texts, and each cell's position among them, -1 if it is empty. "7.0" is "7"."""
@@ -187,6 +210,4 @@ class Values:
 
 
 def _floats(column: pa.Array) -> np.ndarray:
-    if pa.types.is_temporal(column.type):
-        raise pa.ArrowInvalid("not a number")
     return np.asarray(pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
