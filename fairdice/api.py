@@ -4,9 +4,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from fairdice.base.errors import InputError
-from fairdice.config.commands import CollectSettings, EvaluateSettings
-from fairdice.config.data import ReadSettings
-from fairdice.config.fields import build
+from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, EvaluateSettings
+from fairdice.config.data import ReadSettings, TaskSettings
+from fairdice.config.fields import build, canonical_keys, fields_of, pick, refuse_unknown
 from fairdice.config.run import resolve
 from fairdice.data.dataset import Dataset
 from fairdice.training import inputs
@@ -42,22 +42,31 @@ def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, 
 
 
 def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **settings: Any) -> dict[str, Any]:
-    """Score a policy in `env_name`, or in its data's own environment. Returns {"evaluation": ..., "offline": ...}."""
-    from fairdice.evaluation.simulation import default_episodes, simulate
+    """Score a policy from the log `dataset`, in `env_name`, or else in its data's own environment.
+
+    Returns {"evaluation": ..., "offline": ...}, with None for what was not asked for.
+    """
+    from fairdice.evaluation.simulation import simulate
     from fairdice.tracking.observers import watching
 
-    if settings.get("dataset") is not None:
-        raise InputError("Scoring a policy from a log alone is not supported yet. Pass --env_name to use a simulator.")
     short = {"episodes": "eval_episodes", "seed": "eval_seed"}
-    chosen, policy = (
-        build(EvaluateSettings, {short.get(name, name): value for name, value in settings.items()}),
-        _policy(policy),
-    )
-    world = inputs.open_world(chosen, policy.task)
-    episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or default_episodes(world.task)
+    settings = {short.get(name, name): value for name, value in canonical_keys(settings).items()}
+    refuse_unknown(settings, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)])
+    log, policy = settings.pop("dataset", None), _policy(policy)
+    chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
+    scores: dict[str, Any] = {"evaluation": None, "offline": None}
     with watching(progress) as observer:
-        return {"evaluation": simulate(policy, world, episodes, seed, observer.stage("Evaluating")), "offline": None}
+        if log is None or where.env_name:
+            world = inputs.open_world(where, policy.task)
+            episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or world.evaluation_episodes
+            scores["evaluation"] = simulate(policy, world, episodes, seed, observer.stage("Evaluating"))
+        if log is not None:
+            from fairdice.training.rescoring import score_log
+
+            observer.stage("Scoring the log")
+            scores["offline"] = score_log(policy, log, settings, seed)
+    return scores
 
 
 def collect(
@@ -68,19 +77,20 @@ def collect(
     **settings: Any,
 ) -> Dataset:
     """Make a dataset with the behaviour that `quality` names, or with a policy."""
-    from fairdice.evaluation import collecting
+    from fairdice.evaluation import behaviours, collecting
     from fairdice.tracking.observers import watching
 
     chosen = build(CollectSettings, {"env_name": env_name, **settings})
     if policy is None:
         world = inputs.open_world(chosen)
-        behaviour = collecting.named_behaviour(world, chosen, chosen.episodes, chosen.seed, chosen.policies)
+        behaviour = behaviours.named_behaviour(world, chosen, chosen.episodes, chosen.seed, chosen.policies)
     elif chosen.quality:
         raise InputError("--quality and --policy each choose the behaviour. Give one.")
     else:
         policy = _policy(policy)
         world = inputs.open_world(chosen, policy.task)
-        behaviour = collecting.policy_behaviour(world, policy, chosen.seed)
+        behaviour = behaviours.policy_behaviour(world, policy, chosen.seed)
+    behaviour = behaviours.with_noise(behaviour, world, chosen.action_noise, chosen.seed)
     with watching(progress) as observer:
         return collecting.collect(world, behaviour, chosen.episodes, chosen.seed, observer.stage("Collecting"))
 

@@ -4,6 +4,7 @@
 """
 
 import collections
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -52,7 +53,9 @@ def write_pickle(path: Path, episodes: int) -> None:
 
 def convert(episodes: int) -> Path:
     path = Path("MO-Ant-v2_50000_expert_uniform.pkl")
-    write_pickle(path, episodes)
+    writer = multiprocessing.Process(target=write_pickle, args=(path, episodes))  # its memory goes when it ends
+    writer.start()
+    writer.join()
     taken, peak = measure(f"assert main(['convert', '{path}', '--out', 'native.npz']) == 0")
     size = path.stat().st_size
     print(

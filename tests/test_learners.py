@@ -100,7 +100,9 @@ def test_the_primal_solved_by_cvxpy_is_reached_on_a_log_with_terminals(settings)
 def test_alpha_moves_from_the_sum_towards_max_min_with_rewards_paid_only_at_the_end(alpha, expected):
     found, summary = first_action(alpha=alpha, beta=0.02)
     assert found == pytest.approx(expected, abs=0.03)
-    assert summary["mu"] == pytest.approx(np.array([3 * expected, 1 - expected]) ** -alpha, rel=0.15)
+    # mu is k^-alpha, so an error in k shows alpha times as large in log mu.
+    log_mu = -alpha * np.log([3 * expected, max(1 - expected, 1e-9)])
+    assert np.log(summary["mu"]) == pytest.approx(log_mu, abs=0.15 * max(alpha, 1))
 
 
 def test_a_beta_far_below_the_rewards_scale_still_reaches_the_optimum():

@@ -26,10 +26,12 @@ def test_an_actor_sees_at_decision_time_what_the_learner_saw_in_training():
     arrays = {**walk([6] * 4, [False] * 4), "next_observations": None}
     arrays["observations"][:, :2][np.random.default_rng(0).random((24, 2)) < 0.4] = np.nan
     dataset = Dataset.from_arrays(**arrays, missing="carry")
-    filled, flagged = fill_missing(dataset)
+    filled, defaults = fill_missing(dataset)
     store = build_store(filled, frame_stack=3)
     discrete = store.replace(task=store.task.replace(actions=ActionSpace(labels=(0,))))  # so that Echo's output passes
-    acting = Acting(CarryMissing(for_raw_inputs(Echo(), discrete), flagged), dataset.task, 4, 0, None, None)
+    acting = Acting(
+        CarryMissing(for_raw_inputs(Echo(), discrete), defaults, filled.task.flagged), dataset.task, 4, 0, None, None
+    )
     for step in range(6):
         acting.act(arrays["observations"][step::6])
         np.testing.assert_allclose(acting.probabilities, store.rows(np.arange(step, 24, 6)).observation, atol=1e-6)

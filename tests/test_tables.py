@@ -204,10 +204,12 @@ def test_carrying_never_looks_ahead_or_into_another_episode():
     text = (
         "id,step,state1,state2,action,reward\n1,0,,1,0,1\n1,1,5,2,1,1\n1,2,,3,0,1\n1,3,,4,,\n2,0,,5,0,1\n2,1,9,6,1,1\n"
     )
-    filled, flagged = fill_missing(read(text, missing="carry"))
-    assert flagged == (0,)
+    filled, _ = fill_missing(read(text, missing="carry"))
+    assert filled.task.flagged == (0,)
     assert filled.observations.tolist() == [[0, 1, 1], [5, 2, 0], [5, 3, 1], [0, 5, 1], [9, 6, 0]]
     assert filled.next_observations(np.array([2])).tolist() == [[5, 4, 1]]
+    others = "3,0,2,1,0,1\n4,0,4,1,0,1\n"  # before anything is seen, the mean of the first steps stands in
+    assert fill_missing(read(text + others, missing="carry"))[0].observations[:2, 0].tolist() == [3, 5]
 
 
 def test_inspect_says_what_was_read_and_what_will_hurt(cli):

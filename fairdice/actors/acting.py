@@ -7,6 +7,7 @@ import numpy as np
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.base.errors import InputError, listing
+from fairdice.counterfactual.levels import group_name
 from fairdice.data.checks import check_values
 from fairdice.data.task import Task, encode_labels
 
@@ -43,17 +44,23 @@ class Acting:
     ) -> None:
         self._actor, self._task, self._n, self._seed = actor, task, n, np.uint32(seed % 2**32)
         self._rows = jax.device_put(np.arange(first_row, first_row + n, dtype=np.int32))
-        self._memory, self._time = None, 0
+        self._time = 0
+        self.memory: Any = None
         self._last_action: Any = None
         given = {"preference": self._preference(preference), "groups": self._groups(sensitive)}
         self._context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
         self.probabilities: np.ndarray | None = None
         """(n, A) behind the latest discrete actions."""
+        self.unsupported: np.ndarray | None = None
+        """(n,) true where the log hardly showed the latest action in such a state. Not every learner can tell."""
 
     def act(self, observations: Any, last_actions: Any = None, last_rewards: Any = None) -> np.ndarray:
         """Actions in the task's units. Call once a step. `last_actions`, if given, overrules the actor's own."""
         told = {"observation": read_observations(observations, self._task), **self._context}
         self._check_shape("observations", told["observation"], (self._n, *self._task.observation_shape))
+        flags = self._task.allowed_columns
+        if flags and not (some := (told["observation"][:, -len(flags) :] > 0).any(axis=1)).all():
+            raise InputError(f"Row {some.argmin()} allows no action: none of {listing(flags)} is true.")
         if self._time and "last_action" in self._actor.reads:
             taken = (
                 self._last_action
@@ -66,10 +73,11 @@ class Acting:
             told["last_reward"] = (
                 self._check_shape("last_rewards", rewards, (self._n, len(self._task.objectives))) * self._task.signs
             )
-        self._memory, decision = _step(self._actor, self._memory, self._seed, self._time, self._rows, told)
+        self.memory, decision = _step(self._actor, self.memory, self._seed, self._time, self._rows, told)
         self._time += 1
         self._last_action = np.array(decision.action)
         self.probabilities = None if decision.probabilities is None else np.array(decision.probabilities)
+        self.unsupported = None if decision.unsupported is None else np.array(decision.unsupported)
         if not np.isfinite(self._last_action if self.probabilities is None else self.probabilities).all():
             raise InputError("The policy's output is not finite. These observations lie far outside its training data.")
         return self._task.actions.decode(self._last_action.copy())
@@ -90,9 +98,14 @@ class Acting:
             return None
         array = np.asarray(sensitive, object)
         array = self._check_shape("sensitive", array.reshape(len(array), -1), (self._n, len(self._task.sensitive)))
-        return np.stack(
-            [encode_labels(v, c.values, c.name) for v, c in zip(array.T, self._task.sensitive, strict=True)], axis=1
-        )
+        columns = zip(array.T, self._task.sensitive, strict=True)
+        groups = np.stack([encode_labels(v, c.values, f"The sensitive column {c.name!r}") for v, c in columns], axis=1)
+        if not (known := self._actor.knows(groups)).all():
+            raise InputError(
+                f"The policy was trained on nobody with {group_name(self._task, groups[known.argmin()])}, so it cannot "
+                "tell what their states would be at another level. Train on data with that level."
+            )
+        return groups
 
     @staticmethod
     def _needed(name: str, value: Any) -> Any:

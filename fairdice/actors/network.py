@@ -5,11 +5,12 @@ from typing import Any
 
 import jax
 
-from fairdice.actors.actor import Actor, Decision, Inputs, static
+from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.config.learners import CloningConfig
 from fairdice.data.task import ActionSpace
 from fairdice.maths.distributions import Categorical
 from fairdice.networks.modules import PolicyNetwork
+from fairdice.networks.saved import static
 
 
 def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork:

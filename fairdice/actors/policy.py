@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairdice.actors import network, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import counterfactual, network, simple, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import Acting, read_observations
-from fairdice.actors.actor import Actor, pack, unpack
+from fairdice.actors.actor import Actor
 from fairdice.base.errors import InputError
 from fairdice.base.tensors import load_tensors, save_tensors
 from fairdice.data.task import Label, Task
+from fairdice.networks.saved import pack, unpack
 
 FILE_NAME = "policy.safetensors"
 VERSION = 1
@@ -21,10 +22,12 @@ _MOSTLY_CERTAIN = 0.9
 
 
 class Policy:
-    def __init__(self, actor: Actor, task: Task, config: Mapping[str, Any]) -> None:
+    def __init__(self, actor: Actor, task: Task, config: Mapping[str, Any], seen: np.ndarray | None = None) -> None:
         # Through the host, so that the policy is tied to no training device.
         self.actor: Actor = jax.device_put(jax.device_get(actor))
         self.task, self.config = task, dict(config)
+        self.seen = seen
+        """`episode_marks` of its training data, so that scoring it on that data is noticed."""
 
     def __repr__(self) -> str:
         return f"Policy({self.config.get('learner')}; {self.task})"
@@ -75,7 +78,7 @@ class Policy:
         return acting.act(array), acting.probabilities
 
     def save(self, path: str | Path) -> None:
-        arrays: dict[str, Any] = {}
+        arrays: dict[str, Any] = {} if self.seen is None else {"seen": self.seen}
         about = {"actor": pack(self.actor, arrays), "task": self.task.to_json(), "config": self.config}
         save_tensors(Path(path), "policy", VERSION, arrays, about)
 
@@ -90,4 +93,4 @@ def load_policy(path: str | Path) -> Policy:
         )
         raise InputError(f"There is no policy at {file}.{unfinished}")
     arrays, about = load_tensors(file, "policy", VERSION)
-    return Policy(unpack(about["actor"], arrays), Task.from_json(about["task"]), about["config"])
+    return Policy(unpack(about["actor"], arrays), Task.from_json(about["task"]), about["config"], arrays.get("seen"))

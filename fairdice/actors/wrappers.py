@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fairdice.actors.actor import Actor, Decision, Inputs, static
+from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store
 from fairdice.data.task import ActionSpace
+from fairdice.networks.saved import static
 
 
 class Wrapper(Actor):
@@ -22,6 +23,9 @@ class Wrapper(Actor):
     @property
     def needs_memory(self) -> bool:
         return self.inner.needs_memory
+
+    def knows(self, groups: np.ndarray) -> np.ndarray:
+        return self.inner.knows(groups)
 
 
 class ScaleInputs(Wrapper):
@@ -76,15 +80,36 @@ class CarryMissing(Wrapper):
     """Fills NaN from the episode's earlier steps, and appends an indicator for each entry in `flagged`."""
 
     kind = "carry-missing"
+    defaults: jax.Array
     flagged: tuple[int, ...] = static()
 
     def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
-        last_seen, inner = memory or (0.0, None)
+        last_seen, inner = memory or (self.defaults[None], None)
         missing = jnp.isnan(inputs.observation)
         filled = jnp.where(missing, last_seen, inputs.observation)
         observation = jnp.concatenate([filled, missing[:, np.array(self.flagged, int)]], axis=1)
         inner, decision = self.inner.step(inner, inputs._replace(observation=observation))
         return (filled, inner), decision
+
+
+class OnlyAllowed(Wrapper):
+    """Takes the flags of the allowed actions off the observation. A forbidden choice is drawn again among those."""
+
+    kind = "only-allowed"
+    choices: int = static()
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        observation, allowed = inputs.observation[:, : -self.choices], inputs.observation[:, -self.choices :] > 0
+        memory, decision = self.inner.step(memory, inputs._replace(observation=observation, allowed=allowed))
+        own = (
+            jax.nn.one_hot(decision.action, self.choices) if decision.probabilities is None else decision.probabilities
+        )
+        odds = jnp.where((own * allowed).sum(axis=1, keepdims=True) > 0, own, 1.0) * allowed
+        again = jax.vmap(lambda key, p: jax.random.categorical(jax.random.fold_in(key, 1), jnp.log(p)))(
+            inputs.keys, odds
+        )
+        action = jnp.where(allowed[jnp.arange(len(again)), decision.action], decision.action, again)
+        return memory, decision._replace(action=action, probabilities=odds / odds.sum(axis=1, keepdims=True))
 
 
 def for_raw_inputs(actor: Actor, store: Store) -> Actor:

@@ -11,16 +11,20 @@ from fairdice.base.errors import InputError, listing
 from fairdice.base.files import check_writable, plain
 from fairdice.cli.outputs import output_path
 from fairdice.config.commands import CollectSettings, ConvertSettings, FetchSettings, Output, OwnLearner, Printing
+from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.fields import pick
 from fairdice.config.registry import learner_class, learner_name
+from fairdice.data.allowed import join_allowed, split_allowed
 from fairdice.data.checkup import describe
 from fairdice.data.d4morl import ROBOTS, robot_name
 from fairdice.data.dataset import Dataset
 from fairdice.data.loading import kind_of
-from fairdice.reports.console import print_inspection
+from fairdice.data.missing import fill_missing
+from fairdice.reports.console import print_inspection, print_preprocessing
 from fairdice.tracking.observers import watching
 from fairdice.training.inputs import load
+from fairdice.training.process import configure_process
 
 log = logging.getLogger("fairdice")
 
@@ -47,12 +51,25 @@ def inspect(arguments: list[str], flags: Mapping[str, Any]) -> None:
         print_inspection(found)
 
 
+def _made_fair(dataset: Dataset, settings: CounterfactualSettings, seed: int) -> Dataset:
+    configure_process()
+    from fairdice.counterfactual.preprocessing import preprocess
+
+    plain, allowed = split_allowed(dataset)
+    fair, how = preprocess(fill_missing(plain)[0], settings, seed)
+    print_preprocessing(how.about)
+    return fair if allowed is None else join_allowed(fair, dataset.task.allowed_columns, allowed)
+
+
 def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
     output, minari = pick(Output, flags), pick(ConvertSettings, flags).format == "minari"
     if minari and output.out and Path(output.out).exists():
         raise InputError(f"{output.out} already exists, and a Minari dataset needs a new folder. Choose another --out.")
     path = output_path(output, _is_native, arguments[0])
-    dataset = load(arguments[0], pick(ReadSettings, flags))
+    reading, fairness = pick(ReadSettings, flags), pick(CounterfactualSettings, flags)
+    dataset = load(arguments[0], reading)
+    if fairness.counterfactual:
+        dataset = _made_fair(dataset, fairness, reading.data_seed)
     if minari:
         from fairdice.data.formats.minari import write_minari
 

@@ -9,9 +9,10 @@ from fairdice.base.errors import InputError, TrainingError, nearest
 from fairdice.base.version import __version__
 from fairdice.cli.flags import format_help, split
 from fairdice.config import commands as own
+from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.fields import Field, fields_of, refuse_unknown, setting
-from fairdice.config.learners import FairDiceConfig
+from fairdice.config.learners import FairDiceConfig, FqiConfig
 from fairdice.config.run import RunSettings
 
 
@@ -41,9 +42,11 @@ class Command:
 
 
 _READING: dict[str, tuple[type, ...]] = {"reading the data": (ReadSettings,)}
+_FAIRNESS: dict[str, tuple[type, ...]] = {"counterfactual fairness": (CounterfactualSettings,)}
 _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
-    "the learner": (FairDiceConfig,),
+    "the learner": (FairDiceConfig, FqiConfig),
+    **_FAIRNESS,
     **_READING,
 }
 COMMANDS = {
@@ -56,10 +59,10 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "policies",
-        "RUN [--env_name E] [--json]",
-        "Score a saved policy in a simulator.",
+        "RUN [--env_name E] [--dataset DATA] [--json]",
+        "Score a saved policy in a simulator, or from a log alone.",
         (1, 1),
-        {"options": (own.EvaluateSettings, own.OwnLearner, own.Printing)},
+        {"options": (own.EvaluateSettings, own.OwnLearner, own.Printing), **_FAIRNESS, **_READING},
     ),
     "act": Command(
         "policies",
@@ -80,7 +83,7 @@ COMMANDS = {
         "DATA --out FILE",
         "Rewrite any readable log in the native format, or for Minari.",
         (1, 1),
-        {"options": (own.Output, own.ConvertSettings), **_READING},
+        {"options": (own.Output, own.ConvertSettings), **_FAIRNESS, **_READING},
     ),
     "collect": Command(
         "datasets",
@@ -102,6 +105,13 @@ COMMANDS = {
         "Train a grid. Any train flag may take several values.",
         (0, 1),
         {"the sweep": (own.SweepSettings, own.SlurmSettings), **_TRAINING},
+    ),
+    "compare": Command(
+        "training",
+        "DATA --out DIR",
+        "Compare counterfactually fair FQI, its baselines and the logged practice on a log. Writes a report.",
+        (0, 1),
+        {"the runs": (_Preset, RunSettings), "the learners": (FqiConfig,), **_FAIRNESS, **_READING},
     ),
     "report": Command(
         "results",

@@ -16,14 +16,12 @@ from fairdice.config.fields import pick
 from fairdice.config.registry import learner_class, learner_name
 from fairdice.evaluation.deciding import write_decisions
 from fairdice.evaluation.scores import score_warnings
-from fairdice.reports.console import print_scores
+from fairdice.reports.console import print_audit, print_scores
 from fairdice.training.folder import Run
 from fairdice.training.process import configure_process
+from fairdice.training.rescoring import inherited_reading
 
 log = logging.getLogger("fairdice")
-
-# A new table is read with the same of these as the policy's own, unless flags say otherwise.
-_INHERITED = ("missing_reward", "time_gaps")
 
 
 def _open(path: str, flags: Mapping[str, Any]) -> Policy:
@@ -38,12 +36,15 @@ def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
     scores = api.evaluate(
         policy, progress=True, **{name: value for name, value in flags.items() if name not in ("json", "learner")}
     )
-    for warning in score_warnings(scores["evaluation"]):
+    for warning in score_warnings(scores["evaluation"]) if scores["evaluation"] else ():
         log.warning(warning)
     if as_json:
         print(json.dumps(scores, indent=2))
-    else:
+        return
+    if scores["evaluation"]:
         print_scores(scores["evaluation"], run.summary["data"] if run.finished else None, policy.task.objectives)
+    if scores["offline"]:
+        print_audit(scores["offline"])
 
 
 def _holds_decisions(path: Path) -> bool:
@@ -56,11 +57,11 @@ def act(arguments: list[str], flags: Mapping[str, Any]) -> None:
     if settings.dataset is None:
         raise InputError("Pass --dataset, the log whose rows need decisions.")
     path, policy = output_path(pick(Output, flags), _holds_decisions, settings.dataset), _open(arguments[0], flags)
-    inherited = {name: policy.config[name] for name in _INHERITED} | {
-        "missing": "carry" if policy.task.carry_missing else "error"
-    }
-    reading = pick(ReadSettings, {**inherited, **flags})
+    reading = pick(ReadSettings, {**inherited_reading(policy, "table", columns=False), **flags})
     if reading.missing == "carry" and not policy.task.carry_missing:
         raise InputError("This policy was trained without --missing carry, so it cannot act on missing values.")
-    rows = write_decisions(policy, Path(settings.dataset).expanduser(), path, reading, settings.seed, settings.greedy)
+    source = Path(settings.dataset).expanduser()
+    rows, warnings = write_decisions(policy, source, path, reading, settings.seed, settings.greedy)
+    for warning in warnings:
+        log.warning(warning)
     print(f"Wrote {rows:,} rows to {path}.")

@@ -1,20 +1,27 @@
 """The commands that train."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from fairdice.base.errors import InputError, TrainingError
+from fairdice.config.commands import SlurmSettings, SweepSettings
+from fairdice.config.presets import read_yaml
+from fairdice.config.registry import learner_name
 from fairdice.config.run import resolve
-from fairdice.reports.console import print_plan, print_rankings, print_summary
+from fairdice.reports.console import print_comparison, print_plan, print_rankings, print_summary
 from fairdice.sweeps.folder import RESULTS, Sweep
-from fairdice.sweeps.grid import plan_sweep
+from fairdice.sweeps.grid import Plan, plan_sweep
 from fairdice.sweeps.ranking import problems, sweep_entries
 from fairdice.tracking.observers import watching
 from fairdice.training.folder import fresh_path
 from fairdice.training.process import configure_process
 
 log = logging.getLogger("fairdice")
+
+_COMPARED = ("cf-fqi", "fqi-unaware", "fqi-full", "random")
+_HELD_OUT = 0.3
 
 
 def train(arguments: list[str], flags: Mapping[str, Any]) -> None:
@@ -32,6 +39,35 @@ def sweep(arguments: list[str], flags: Mapping[str, list[Any]]) -> None:
     if plan.settings.dry_run:
         print_plan(plan.configs)
         return
+    folder = _run(plan)
+    print_rankings(problems(sweep_entries(folder)))
+    print(f"Results are in {folder.path / RESULTS}.")
+
+
+def compare(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    """A sweep over the four learners with some individuals held out, and its report."""
+    if bool(arguments) == ("dataset" in flags) and (arguments or "env_name" not in flags):
+        raise InputError("Name the log once. Usage: fairdice compare DATA --out DIR")
+    stored = read_yaml(flags["config"]) if "config" in flags else {}
+    values = {"holdout": _HELD_OUT, **stored, **flags, **({"dataset": arguments[0]} if arguments else {})}
+    out, fairness = values.pop("out", None), values.pop("counterfactual", None)
+    learners = dict.fromkeys([*_COMPARED, learner_name(values.pop("learner", _COMPARED[0]))])
+    configs = [
+        resolve({**values, "learner": name, "counterfactual": None if name in _COMPARED[1:] else fairness or "auto"})
+        for name in learners
+    ]
+    if not configs[0].run.holdout:
+        raise InputError("compare scores individuals that training has not seen, so --holdout must be above 0.")
+    configs = [dataclasses.replace(config, ignored=()) for config in configs]
+    folder = _run(Plan(SweepSettings(out=out), SlurmSettings(), configs), all_or_none=True)
+    from fairdice.reports.page import write_report
+
+    for settings in problems(sweep_entries(folder)).values():
+        print_comparison(settings)
+    print(f"\nThe report is {write_report([folder.path])}.")
+
+
+def _run(plan: Plan, all_or_none: bool = False) -> Sweep:
     folder = Sweep(plan.settings.out or fresh_path(plan.configs[0].run.save_path, "sweep"))
     devices = {config.run.device for config in plan.configs}
     configure_process("cpu" if devices == {"cpu"} or plan.settings.executor != "local" else None, all_cores=True)
@@ -40,13 +76,12 @@ def sweep(arguments: list[str], flags: Mapping[str, list[Any]]) -> None:
     log.info(f"The sweep's folder is {folder.path}.")
     points = run_sweep(plan, folder, progress=True)
     failed = [point for point in points if not point.run.finished]
-    if len(failed) == len(points):
+    if len(failed) == len(points) or (all_or_none and any(not point.run.diverged for point in failed)):
         kind = TrainingError if failed[0].run.diverged else InputError
-        raise kind(f"No point gave a policy. The first: {failed[0].run.failure}")
-    print_rankings(problems(sweep_entries(folder)))
+        raise kind(f"{len(failed)} of {len(points)} points gave no policy. The first: {failed[0].run.failure}")
     if failed:
         log.warning(
             f"{len(failed)} of {len(points)} points failed. The first, {failed[0].run.path.name}: "
             f"{failed[0].run.failure}"
         )
-    print(f"Results are in {folder.path / RESULTS}.")
+    return folder

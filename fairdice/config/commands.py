@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from fairdice.config.data import MAX_SEED, TaskSettings
+from fairdice.config.counterfactual import CounterfactualSettings
+from fairdice.config.data import MAX_SEED, ReadSettings, TaskSettings
 from fairdice.config.fields import setting
 
 
@@ -26,19 +27,23 @@ class OwnLearner:
 class CollectSettings(TaskSettings):
     episodes: int = setting(200, "how many episodes", least=1)
     seed: int = setting(0, "seeds the environment and the behaviour", least=0, most=MAX_SEED)
+    action_noise: float = setting(0.0, "the share of actions drawn uniformly", least=0, most=1)
     policies: str | None = setting(None, "the folder of D4MORL's behaviour policies (datasets/pgmorl unless given)")
     policy: str | None = setting(None, "collect with this run's policy")
 
 
 @dataclass(frozen=True)
-class EvaluateSettings(TaskSettings):
+class EvaluateSettings:
     eval_episodes: int | None = setting(
         None, "how many episodes (as in the run unless given; also --episodes)", least=1
     )
     eval_seed: int | None = setting(
         None, "episode k uses this seed plus k (as in the run unless given; also --seed)", least=0, most=MAX_SEED
     )
-    dataset: str | None = setting(None, "a log to score from, without a simulator (not supported yet)")
+    dataset: str | None = setting(None, "a log to score from, without a simulator")
+
+
+EVALUATE_SETTINGS = (EvaluateSettings, CounterfactualSettings, ReadSettings)
 
 
 @dataclass(frozen=True)

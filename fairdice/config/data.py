@@ -31,6 +31,9 @@ class ReadSettings(TaskSettings):
     reward_columns: tuple[str, ...] | None = setting(None, "one column for each objective")
     terminal_column: str | None = setting(None, "true where an episode really ended, rather than was cut off")
     sensitive_columns: tuple[str, ...] | None = setting(None, "each person's group; kept, but not shown to the policy")
+    allowed_action_columns: tuple[str, ...] | None = setting(
+        None, "a true-or-false column for each action, named after it: whether it may be chosen in that row"
+    )
     category_columns: tuple[str, ...] | None = setting(
         None, "state columns to one-hot encode although they hold numbers"
     )

@@ -1,10 +1,12 @@
 """The settings of each built-in learner, and the split into static and traced parts."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
+from fairdice.config.counterfactual import MODELS
 from fairdice.config.fields import fields_of, is_off, setting
 
 
@@ -31,6 +33,17 @@ class LearnerConfig:
     def joined(self, traced: dict[str, Any]) -> Self:
         """The inverse of `split`: this static part with values, or tracers, put back."""
         return dataclasses.replace(self, **traced)
+
+    def check_objectives(self, names: Sequence[str]) -> None:
+        """Raise `InputError` if a `preference` does not fit the objectives that count."""
+        preference = getattr(self, "preference", None)
+        if preference is not None and len(preference) != len(names):
+            raise InputError(
+                f"--preference has {len(preference)} entries, but the data has {len(names)} objectives "
+                f"({listing(names)})."
+            )
+        if preference is not None and not any(preference):
+            raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
 
 
 @dataclass(frozen=True)
@@ -72,10 +85,6 @@ class DiceConfig(CloningConfig):
         choices=("exact", "fixed-fairdice", "wrong-broadcast", "behaviour-cloning"),
     )
 
-    def check(self) -> None:
-        if self.preference is not None and not any(self.preference):
-            raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
-
 
 @dataclass(frozen=True)
 class OptiDiceConfig(DiceConfig):
@@ -101,6 +110,37 @@ class FairDiceConfig(DiceConfig):
     )
 
     def check(self) -> None:
-        super().check()
         if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
             raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
+
+
+@dataclass(frozen=True)
+class RandomConfig(LearnerConfig):
+    """No updates. The discount and the preference define the value that is reported."""
+
+    total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
+    gamma: float = setting(0.9, "discount", least=0, below=1)
+    preference: tuple[float, ...] | None = setting(None, "a weight for each outcome", least=0)
+
+
+@dataclass(frozen=True)
+class FqiConfig(RandomConfig):
+    """Fitted Q iteration."""
+
+    q_model: str = setting("auto", "FQI's model of Q; auto compares the others", choices=MODELS)
+    fqi_rounds: int = setting(2000, "FQI has diverged if it has not settled after this many rounds", least=1)
+    min_support: float = setting(
+        0.05,
+        "FQI avoids actions logged less often than this times a uniform choice, in similar states",
+        least=0,
+        most=1,
+    )
+
+    def check_objectives(self, names: Sequence[str]) -> None:
+        super().check_objectives(names)
+        if self.preference is None and len(names) > 1:
+            raise InputError(
+                f"FQI maximises one value, and the log has {len(names)} outcomes ({listing(names)}). Weigh them, as in "
+                f"--preference {','.join('1' * len(names))}, choose one with --objectives, or let --learner fairdice "
+                "--counterfactual auto balance them."
+            )

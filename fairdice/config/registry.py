@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from fairdice.base.errors import InputError, listing, nearest
-from fairdice.config.learners import CloningConfig, FairDiceConfig, LearnerConfig, OptiDiceConfig
+from fairdice.config.learners import (
+    CloningConfig,
+    FairDiceConfig,
+    FqiConfig,
+    LearnerConfig,
+    OptiDiceConfig,
+    RandomConfig,
+)
 
 # Classes are named, not imported, so that reading settings never loads JAX.
 BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
     "fairdice": ("fairdice.learners.dice:Dice", FairDiceConfig),
     "optidice": ("fairdice.learners.dice:Dice", OptiDiceConfig),
     "bc": ("fairdice.learners.cloning:Cloning", CloningConfig),
+    "cf-fqi": ("fairdice.learners.fqi:Fqi", FqiConfig),
+    "fqi-full": ("fairdice.learners.fqi:FullFqi", FqiConfig),
+    "fqi-unaware": ("fairdice.learners.fqi:Fqi", FqiConfig),
+    "random": ("fairdice.learners.uniform:Uniform", RandomConfig),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fairdice.base.errors import InputError
 from fairdice.base.files import plain
+from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
 from fairdice.config.learners import LearnerConfig
@@ -17,6 +18,7 @@ from fairdice.config.registry import BUILT_IN, config_class, learner_name
 INCIDENTAL = frozenset(
     {"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"}
 )
+_PARTS = ("run", "learner", "fairness", "data")
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,12 @@ class RunSettings:
         None, "True: per-step min-max; False: raw; auto: the scale that the task declares, else raw"
     )
     frame_stack: int = setting(1, "how many recent observations the policy sees", least=1)
-    holdout: float = setting(0.0, "the share of episodes kept out of training", least=0, below=1)
+    holdout: float = setting(0.0, "the share of episodes kept out of training, and scored offline", least=0, below=1)
     episodes: int = setting(200, "episodes to collect when there is no dataset", least=1)
+    action_noise: float = setting(0.0, "the share of those episodes' actions drawn uniformly", least=0, most=1)
     policies: str | None = setting(None, "a folder of D4MORL behaviour policies to collect with")
     data_dir: str | None = setting(None, "where to look for D4MORL's files (datasets/, then data/)")
-    eval_episodes: int | None = setting(
-        None, "episodes to evaluate on; 0 for none (400 on GroupFair, else 100)", least=0
-    )
+    eval_episodes: int | None = setting(None, "episodes to evaluate on; 0 for none (100 in most environments)", least=0)
     eval_seed: int = setting(0, "evaluation episode k uses this seed plus k", least=0, most=MAX_SEED)
     log_interval: int = setting(1000, "updates between metric lines and checkpoints", least=1)
     device: str | None = setting(None, "fail unless this device is present", choices=("cpu", "gpu", "tpu"))
@@ -55,6 +56,7 @@ class Config:
 
     run: RunSettings
     data: ReadSettings
+    fairness: CounterfactualSettings
     learner: LearnerConfig
     given: frozenset[str] = frozenset()
     """The names that the user set, by flag or file."""
@@ -63,7 +65,7 @@ class Config:
 
     def flat(self) -> dict[str, Any]:
         """All settings under their flag names. `out` is left out, so that a repeat gets a folder of its own."""
-        values = {name: value for part in (self.run, self.learner, self.data) for name, value in vars(part).items()}
+        values = {name: value for part in _PARTS for name, value in vars(getattr(self, part)).items()}
         del values["out"]
         return plain(values)
 
@@ -74,13 +76,14 @@ class Config:
     def replace(self, **values: Any) -> "Config":
         """This config with some settings changed. They do not count as given by the user."""
         merged = {**self.flat(), "out": self.run.out, **values}
-        parts = {name: pick(type(getattr(self, name)), merged) for name in ("run", "data", "learner")}
+        parts = {name: pick(type(getattr(self, name)), merged) for name in _PARTS}
         return dataclasses.replace(self, **parts)
 
 
 def known_fields(learner: str = "fairdice") -> dict[str, Field]:
     """Every setting that a run accepts. Other learners' are among them, so one preset or grid serves several."""
-    classes: list[type] = [RunSettings, ReadSettings, *(cls for _, cls in BUILT_IN.values()), config_class(learner)]
+    classes: list[type] = [RunSettings, ReadSettings, CounterfactualSettings]
+    classes += [*(cls for _, cls in BUILT_IN.values()), config_class(learner)]
     return {name: field for cls in classes for name, field in fields_of(cls).items()}
 
 
@@ -105,7 +108,16 @@ def resolve(flags: Mapping[str, Any]) -> Config:
         pick(config_class(learner), values),
     )
     learner_config.check()
-    used = {*vars(run), *vars(data), *vars(learner_config)}
-    return Config(
-        run, data, learner_config, frozenset(values) & used, tuple(name for name in flags if name not in used)
-    )
+    fairness = _fairness(learner, pick(CounterfactualSettings, values))
+    used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}
+    ignored = tuple(name for name in flags if name not in used)
+    return Config(run, data, fairness, learner_config, frozenset(values) & used, ignored)
+
+
+def _fairness(learner: str, given: CounterfactualSettings) -> CounterfactualSettings:
+    if learner == "fqi-full" and given.counterfactual:
+        raise InputError(
+            "fqi-full decides by the sensitive attribute, which --counterfactual hides. Use --learner cf-fqi, or "
+            "leave --counterfactual out."
+        )
+    return dataclasses.replace(given, counterfactual=given.counterfactual or ("auto" if learner == "cf-fqi" else None))

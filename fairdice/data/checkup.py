@@ -11,6 +11,10 @@ ONE_ACTION_PER_STATE = (
     "The log shows one action per state: its action is all but determined by the observation. With no coverage of "
     "alternatives, no offline method can promise to improve on it."
 )
+NO_NASH_WELFARE = (
+    "Nash welfare is undefined for the log and the log utility may have no solution. --u_nonlinearity piecewise "
+    "handles negative returns."
+)
 _SAMPLE = 20_000
 _CLASSIFIER_ROWS = 4000
 _FEWEST_ROWS = 100
@@ -72,10 +76,7 @@ def _reward_warnings(dataset: Dataset) -> list[str]:
             unpaid.append(f"Objective '{task.objectives[position]}' is never paid in this log.")
         elif column.mean(dtype=np.float64) <= offset[position]:
             negative.append(f"'{task.objectives[position]}'")
-    advice = (
-        f"The mean return of {listing(negative)} is not positive, so Nash welfare is undefined for the log and the log "
-        "utility may have no solution. --u_nonlinearity piecewise handles negative returns."
-    )
+    advice = f"The mean return of {listing(negative)} is not positive, so {NO_NASH_WELFARE}"
     return unpaid + ([advice] if negative else [])
 
 

@@ -173,12 +173,16 @@ class Dataset:
             groups=None if self.groups is None else self.groups[episodes],
         )
 
-    def split(self, share: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """The episodes that remain, and a random `share` held out. Each side gets at least one."""
+    def held_out(self, share: float, seed: int = 0) -> np.ndarray:
+        """(E,) true for a random `share` of the episodes: at least one, and never all."""
         if not 0 < share < 1 or self.episodes < 2:
             raise InputError(f"Cannot hold out a share of {share} from {self.episodes} episodes.")
         count = min(max(round(share * self.episodes), 1), self.episodes - 1)
-        held = np.random.default_rng([seed, 1]).permutation(self.episodes) < count
+        return np.random.default_rng([seed, 1]).permutation(self.episodes) < count
+
+    def split(self, share: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """The episodes that remain, and a random `share` held out."""
+        held = self.held_out(share, seed)
         return self.select(~held), self.select(held)
 
     def fingerprint(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairdice.data.dataset import Dataset
+from fairdice.data.timeline import Timeline
 
 
 @dataclass
@@ -22,19 +23,16 @@ class Moments:
     """(E, C)."""
 
 
-def dataset_moments(dataset: Dataset) -> Moments:
-    task, sensitive = dataset.task, None
-    if dataset.groups is not None:
-        spelled = [
-            np.array(column.values, object)[codes]
-            for column, codes in zip(task.sensitive, dataset.groups.T, strict=True)
-        ]
-        sensitive = np.stack(spelled, axis=1)
+def dataset_moments(dataset: Dataset, line: Timeline | None = None) -> Moments:
+    """The state of each step or, given the dataset's timeline, every state of that."""
+    task, before = dataset.task, np.arange(len(dataset)) - 1
+    if line is not None:
+        before = np.searchsorted(line.steps, np.arange(len(line.states))) - 1
     return Moments(
-        observations=dataset.observations,
-        starts=dataset.episode_starts,
-        last_actions=np.roll(task.actions.decode(dataset.actions), 1, axis=0),
-        last_rewards=np.roll(dataset.rewards * task.signs, 1, axis=0),
+        observations=dataset.observations if line is None else line.states,
+        starts=dataset.episode_starts if line is None else line.starts,
+        last_actions=task.actions.decode(dataset.actions)[before],
+        last_rewards=(dataset.rewards * task.signs)[before],
         preferences=dataset.preferences,
-        sensitive=sensitive,
+        sensitive=None if dataset.groups is None else task.spell_groups(dataset.groups),
     )

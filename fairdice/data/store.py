@@ -51,6 +51,8 @@ class Store:
     complete_rows: jax.Array
     preferences: jax.Array | None
     groups: jax.Array | None
+    allowed: jax.Array | None
+    """For each of `observations`, which actions may be chosen there."""
     observation_scaler: Scaler
     reward_scaler: Scaler
     statistics: RewardStatistics
@@ -133,7 +135,9 @@ class Store:
         return jnp.concatenate([self.observation_scaler(self.observations[frame]) for frame in frames], axis=-1)
 
 
-def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1) -> Store:
+def build_store(
+    dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1, allowed: np.ndarray | None = None
+) -> Store:
     """Put `dataset` on the default device. It must hold no missing values."""
     counted, complete = dataset.task.counted, np.flatnonzero(dataset.complete)
     rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
@@ -150,6 +154,7 @@ def build_store(dataset: Dataset, normalize_reward: bool | None = None, frame_st
         complete_rows=_packed([complete], np.int32),
         preferences=None if dataset.preferences is None else _packed([dataset.preferences]),
         groups=None if dataset.groups is None else _packed([dataset.groups], np.int32),
+        allowed=None if allowed is None else _packed([allowed]),
         observation_scaler=observation_scaler(observations[: len(dataset)]),
         reward_scaler=scaler,
         statistics=_statistics(rewards, complete, scaler, int(dataset.terminated.sum())),

@@ -91,15 +91,20 @@ class Columns:
     sensitive: tuple[str, ...] = ()
     categories: tuple[Levels, ...] = ()
     """The state columns that are one-hot encoded."""
+    allowed: tuple[str, ...] = ()
+    """For each action, the column that says where it is allowed. These end each observation."""
 
-    def features(self) -> list[str]:
-        """The name of each entry of an observation."""
+    def entries(self) -> list[tuple[str, str]]:
+        """The column and the name of each entry of an observation."""
         levels = {column.name: column.values for column in self.categories}
         return [
-            feature
-            for name in self.states
+            (name, feature)
+            for name in (*self.states, *self.allowed)
             for feature in ([f"{name}={value}" for value in levels[name]] if name in levels else [name])
         ]
+
+    def features(self) -> list[str]:
+        return [feature for _, feature in self.entries()]
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,10 @@ class Task:
     """Objectives whose sign was flipped on reading."""
     carry_missing: bool = False
     """Observations may hold NaN, to be filled from earlier steps."""
+    flagged: tuple[int, ...] = ()
+    """Once filled: the entries whose indicators of being missing end the observation."""
+    arms: int = 1
+    """After counterfactual preprocessing: the number of levels whose states an observation joins."""
     sensitive: tuple[Levels, ...] = ()
     columns: Columns | None = None
 
@@ -138,6 +147,22 @@ class Task:
     @property
     def counted_names(self) -> list[str]:
         return [self.objectives[position] for position in self.counted]
+
+    @property
+    def allowed_columns(self) -> tuple[str, ...]:
+        return self.columns.allowed if self.columns else ()
+
+    def spell_groups(self, groups: np.ndarray) -> np.ndarray:
+        """(E, C) positions among the sensitive values, as the log spells them."""
+        return np.stack([np.array(c.values, object)[g] for c, g in zip(self.sensitive, groups.T, strict=True)], axis=1)
+
+    def feature_names(self) -> list[str]:
+        """Of a flat observation's entries."""
+        return self.columns.features() if self.columns else [f"state{i + 1}" for i in range(self.observation_shape[0])]
+
+    def feature_sources(self) -> list[str]:
+        """The column that each of those came from."""
+        return [column for column, _ in self.columns.entries()] if self.columns else self.feature_names()
 
     @property
     def signs(self) -> np.ndarray:

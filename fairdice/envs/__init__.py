@@ -8,6 +8,7 @@ _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
     "MO-GroupFair-v0": ("group_fair:GroupFairEnv", {}),
     **{name: ("d4morl:D4morlEnv", {"name": name}) for name in ROBOTS},
     **{f"D4RL-{name}-v0": ("d4rl:D4rlEnv", {"name": name}) for name in ("Hopper", "Walker2d", "HalfCheetah", "Ant")},
+    **{f"Counterfactual{name}-v0": ("population:PopulationEnv", {"name": name}) for name in ("Univariate", "Clinic")},
 }
 
 for _id, (_entry_point, _keywords) in _ENTRY_POINTS.items():

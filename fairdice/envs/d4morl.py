@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from fairdice.data.d4morl import HORIZON, ROBOTS, d4morl_task
+from fairdice.envs.parameters import whole
 from fairdice.envs.physics import build_model, mujoco
-from fairdice.envs.world import Outcome, WorldEnv, checked_horizon
+from fairdice.envs.world import Outcome, World, WorldEnv
 
 _RESET_NOISE = 0.001
 _TORSO = 1
@@ -41,12 +42,12 @@ _RULES = {
 }
 
 
-class D4morl:
+class D4morl(World):
     width = 100
 
     def __init__(self, name: str, horizon: int = HORIZON, legacy_physics: bool = True) -> None:
         self._rules, self._robot, self.task = _RULES[name], ROBOTS[name], d4morl_task(name, None)
-        self.horizon, self._legacy = checked_horizon(horizon), legacy_physics
+        self.horizon, self._legacy = whole("horizon", horizon), legacy_physics
         self.model = build_model(self._rules.file, legacy_physics)
         self._bound = np.array(self._robot.action_bound)
         self.action_space = spaces.Box(np.float32(-self._bound), np.float32(self._bound))

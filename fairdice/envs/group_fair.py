@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
+from fairdice.data.checkup import ONE_ACTION_PER_STATE
 from fairdice.data.task import ActionSpace, Task
-from fairdice.envs.world import Outcome, WorldEnv, checked_horizon
+from fairdice.envs.parameters import whole
+from fairdice.envs.world import UNIFORM, Agent, Outcome, World, WorldEnv
 
 ENV_NAME = "fairdice/MO-GroupFair-v0"
 PEOPLE, GROUPS, OPTIONS = 100, 5, 7
@@ -15,11 +17,12 @@ MEMBERSHIP = (_DRAWS[None] == np.arange(GROUPS)[:, None, None]).sum(axis=2).asty
 """(groups, people): how many of a person's three memberships are in each group."""
 
 
-class GroupFair:
+class GroupFair(World):
     width = 1000
+    evaluation_episodes = 400  # few episodes bias the welfare of 100 mean returns downwards
 
     def __init__(self, horizon: int = 500) -> None:
-        self.horizon, self.action_space = checked_horizon(horizon), spaces.Discrete(OPTIONS)
+        self.horizon, self.action_space = whole("horizon", horizon), spaces.Discrete(OPTIONS)
         people = tuple(f"person_{person}" for person in range(PEOPLE))
         self.task = Task((OPTIONS * GROUPS,), ActionSpace(labels=tuple(range(OPTIONS))), people, env_name=ENV_NAME)
 
@@ -35,6 +38,10 @@ class GroupFair:
         ended = np.full(len(actions), self._time >= self.horizon)
         return Outcome(self._make_offers(), (shares @ MEMBERSHIP).astype(np.float32), np.zeros_like(ended), ended)
 
+    def agents(self) -> dict[str, Agent]:
+        biased = Agent("the best option for group 0", lambda _: favour_first_group, (ONE_ACTION_PER_STATE,))
+        return {"amateur": UNIFORM, "expert": biased, "biased": biased}
+
     def _make_offers(self) -> np.ndarray:
         # A lagging group's draw may underflow to 0, but the leader's concentration is at least 1, so the sum cannot.
         concentration = 1 + 1e-4 + np.tanh(self._lead - self._lead.mean(axis=1, keepdims=True))
@@ -48,6 +55,6 @@ class GroupFairEnv(WorldEnv):
         super().__init__(GroupFair(horizon), spaces.Box(0, 1, (OPTIONS * GROUPS,)), spaces.Box(0, 3, (PEOPLE,)))
 
 
-def favour_first_group(observations: np.ndarray) -> np.ndarray:
+def favour_first_group(observations: np.ndarray, *_: object) -> np.ndarray:
     """The `expert` behaviour: always the option that is best for group 0."""
     return observations.reshape(-1, OPTIONS, GROUPS)[:, :, 0].argmax(axis=1)

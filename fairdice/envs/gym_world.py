@@ -11,13 +11,13 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from fairdice.data.spaces import describe_actions, flatten_observations
 from fairdice.data.task import Task, numbered_objectives
-from fairdice.envs.world import Outcome
+from fairdice.envs.world import Outcome, World
 
 STEP_LIMIT = 10_000
 """An environment without a time limit of its own is cut off here."""
 
 
-class GymWorld:
+class GymWorld(World):
     width = 32
     _global_state: Any
 

@@ -1,7 +1,7 @@
 """A world runs many episodes side by side. Its dynamics are written once, and `WorldEnv` shows them to Gymnasium."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -18,23 +18,52 @@ class Outcome(NamedTuple):
     truncated: np.ndarray  # (n,)
 
 
-class World(Protocol):
+Act = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], np.ndarray]
+"""From observations, last actions and last rewards to actions. The last two are None at the first step."""
+
+
+class Agent(NamedTuple):
+    """A behaviour that comes with a world. It may read the world's hidden state."""
+
+    description: str
+    start: Callable[[np.random.Generator], Act] | None
+    """Called for each batch of episodes. None stands for uniformly random actions."""
+    warnings: tuple[str, ...] = ()
+
+
+UNIFORM = Agent("uniformly random actions", None)
+
+
+class World:
     task: Task
     action_space: Any
     width: int
     """The most episodes worth running at once."""
+    evaluation_episodes = 100
+    sensitive: np.ndarray | None = None
+    """(n, C) after `reset`: each episode's positions among the values of `task.sensitive`."""
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         """Begin one episode for each seed."""
+        raise NotImplementedError
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
         """Advance the `active` episodes. The other rows of the outcome may hold any finite values."""
+        raise NotImplementedError
+
+    def agents(self) -> dict[str, Agent]:
+        """What `--quality` may name besides `random`. The first is the default."""
+        return {}
+
+    def metrics(self) -> dict[str, np.ndarray]:
+        """Statistics of the episodes so far, each (n,) or (n, groups)."""
+        return {}
 
 
-def checked_horizon(horizon: object) -> int:
-    if not isinstance(horizon, int) or horizon < 1:
-        raise InputError(f"horizon must be a whole number of at least 1, not {horizon!r}.")
-    return horizon
+def draw(rng: np.random.Generator, probabilities: np.ndarray) -> np.ndarray:
+    """An index for each distribution on the last axis."""
+    ends = np.cumsum(probabilities, axis=-1)
+    return (rng.random((*ends.shape[:-1], 1)) * ends[..., -1:] >= ends).sum(axis=-1)
 
 
 class WorldEnv(gymnasium.Env[np.ndarray, Any]):
@@ -47,7 +76,8 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        return self.world.reset([int(self.np_random.integers(2**63)) if seed is None else seed])[0], {}
+        observation = self.world.reset([int(self.np_random.integers(2**63)) if seed is None else seed])[0]
+        return observation, self._info(ended=False)
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         action = np.asarray(action)
@@ -58,4 +88,13 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
         if not valid:
             raise InputError(f"The action {action} does not belong to {self.action_space}.")
         observation, reward, terminated, truncated = self.world.step(action[None], np.ones(1, bool))
-        return observation[0], reward[0], bool(terminated[0]), bool(truncated[0]), {}
+        ends = bool(terminated[0]), bool(truncated[0])
+        return observation[0], reward[0], *ends, self._info(any(ends))
+
+    def _info(self, ended: bool) -> dict[str, Any]:
+        info: dict[str, Any] = {}
+        if self.world.sensitive is not None:
+            info["sensitive"] = self.world.task.spell_groups(self.world.sensitive)[0]
+        if ended and (metrics := self.world.metrics()):
+            info["metrics"] = {name: values[0].tolist() for name, values in metrics.items()}
+        return info

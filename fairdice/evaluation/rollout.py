@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.envs.world import Outcome, World
+from fairdice.envs.world import Act, Outcome, World
 
-Act = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], np.ndarray]
-"""From observations, last actions and last rewards to actions, as `Acting.act` is."""
 Progress = Callable[[float], None]
 """Told the share of the work that is done."""
 
@@ -20,9 +18,9 @@ class Step(NamedTuple):
     outcome: Outcome
 
 
-def roll_out(world: World, act: Act, seeds: Sequence[int]) -> Iterator[Step]:
-    """One episode for each seed, a step of all of them at a time."""
-    observation, action, reward = world.reset(seeds), None, None
+def roll_out(world: World, start: Callable[[], Act], seeds: Sequence[int]) -> Iterator[Step]:
+    """One episode for each seed, a step of all of them at a time. `start` is called once they have begun."""
+    observation, action, reward, act = world.reset(seeds), None, None, start()
     active = np.ones(len(seeds), bool)
     while active.any():
         action = act(observation, action, reward)

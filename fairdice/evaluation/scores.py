@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fairdice.actors.policy import Policy
 from fairdice.base.files import plain
+from fairdice.config.learners import RandomConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
 from fairdice.maths.intervals import interval_of_means, mean_interval
@@ -46,8 +48,15 @@ def score_dataset(dataset: Dataset) -> dict[str, Any]:
     return score_returns(dataset.returns(), dataset.lengths, dataset.task)
 
 
+def value_terms(policy: Policy) -> tuple[float, np.ndarray]:
+    """The discount and the (K,) weights that define a policy's value: its run's, else 0.9 and all ones."""
+    weights = np.zeros(len(policy.task.objectives))
+    weights[policy.task.counted] = policy.config.get("preference") or 1
+    return policy.config.get("gamma", RandomConfig.gamma), weights
+
+
 def score_warnings(scores: dict[str, Any]) -> list[str]:
-    if not scores["non_positive_episodes"]:
+    if not scores["non_positive_episodes"] or ("value" in scores and len(scores["mean_return"]) == 1):
         return []
     return [
         f"{scores['non_positive_episodes']} of {scores['episodes']} evaluation episodes have a non-positive return on "

@@ -242,11 +242,6 @@ def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
 
 def _check_objectives(store: Store, config: FairDiceConfig) -> None:
     names = store.task.counted_names
-    if config.preference is not None and len(config.preference) != len(names):
-        raise InputError(
-            f"--preference has {len(config.preference)} entries, but the data has {len(names)} objectives "
-            f"({listing(names)})."
-        )
     hopeless = (np.asarray(store.statistics.highest) <= 0) & (np.asarray(_preference(config, len(names))) > 0)
     if _needs_positive_returns(config) and hopeless.any():
         raise InputError(

@@ -35,3 +35,13 @@ class Learner(Protocol):
 
     def finish(self, state: Any, store: Store, config: Any) -> Result:
         """The policy. Plain Python: it may raise `TrainingError` rather than return a bad one."""
+
+
+class WithoutUpdates:
+    """The base of a learner that does all its work in `finish`. Its state is its random key."""
+
+    def prepare(self, store: Store, config: Any, key: jax.Array) -> jax.Array:
+        return key
+
+    def update(self, key: jax.Array, store: Store, config: Any, _: jax.Array) -> tuple[jax.Array, Metrics]:
+        return key, {}

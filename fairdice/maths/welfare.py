@@ -14,3 +14,9 @@ def jain_index(returns: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         index = returns.sum(axis=-1) ** 2 / (returns.shape[-1] * (returns**2).sum(axis=-1))
     return np.where((returns >= 0).all(axis=-1), index, np.nan)
+
+
+def disagreements(actions: np.ndarray) -> np.ndarray:
+    """From (n, L) choices at each level to (n, pairs): whether each pair of levels chose differently."""
+    first, second = np.triu_indices(actions.shape[1], 1)
+    return actions[:, first] != actions[:, second]

@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError
 from fairdice.base.files import plain, write_text
 from fairdice.base.text import write_csv
 from fairdice.reports.formatting import Table, number, with_interval
-from fairdice.sweeps.ranking import SCORE_NAMES, Setting, rank, simulator_score
+from fairdice.sweeps.ranking import SCORE_NAMES, Setting, main_score, rank
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -34,7 +34,7 @@ def choose(problems: Mapping[str, Sequence[Setting]], select: str) -> list[Cell]
     """For each dataset and learner one setting, picked by the simulator's score or by the offline one."""
     cells = []
     for dataset, settings in problems.items():
-        score = simulator_score(settings)
+        score = main_score(settings)
         by = score if select == "simulator" else "offline_score"
         for learner in dict.fromkeys(setting.values["learner"] for setting in settings):
             options = rank([setting for setting in settings if setting.values["learner"] == learner], by)
@@ -42,7 +42,9 @@ def choose(problems: Mapping[str, Sequence[Setting]], select: str) -> list[Cell]
                 rule = "the only setting"
             elif len(options[0].scores(by)):
                 rule = f"best of {len(options)} " + (
-                    "in the simulator, on the episodes that it is scored on" if by == score else "by offline score"
+                    "in the simulator, on the episodes that it is scored on"
+                    if by != "offline_score"
+                    else "by offline score"
                 )
             elif select == "offline":
                 raise InputError(

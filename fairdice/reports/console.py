@@ -9,6 +9,7 @@ from rich.console import Console
 
 from fairdice.base.errors import listing
 from fairdice.config.run import Config
+from fairdice.reports.audits import audited, describe_preprocessing, estimate, group_tables, overview_table
 from fairdice.reports.formatting import Table, number, ranking_tables, with_interval
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
@@ -55,7 +56,10 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
                 *(f"{number(min(s['mean_return']))} to {number(max(s['mean_return']))}" for s in columns.values()),
             ]
         )
-    rows += [
+    if policy and "value" in policy:
+        titles = {"value": "Discounted value", "cf_metric": "Unfairness (CF)"}
+        rows += [[title, with_interval(policy[name], *policy["intervals"][name])] for name, title in titles.items()]
+    welfare = [
         row(f"NSW per episode{scaled}", "nsw"),
         row("NSW of mean returns", "nsw_of_mean"),
         row("Jain's index", "jain"),
@@ -63,20 +67,44 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
         row(f"Its return{scaled}", "worst_return"),
         ["Episodes with a return <= 0", *(str(scores["non_positive_episodes"]) for scores in columns.values())],
     ]
+    rows += welfare if len(objectives) > 1 else []
     print_table(Table("Means, with 95% intervals over episodes", ["", *columns], rows))
+
+
+def print_audit(scores: Mapping[str, Any]) -> None:
+    for table in (overview_table({"policy": scores}), *group_tables(scores)):
+        print_table(table)
+    for_ever = [with_interval(*estimate(scores, name), digits=3) for name in ("value", "value_all_states")]
+    print(
+        f"\nValue with no end, at discount {scores['gamma']}: {for_ever[0]} from first states, {for_ever[1]} from all."
+    )
+    if scores["cf_noise"]:
+        print(f"The CF metric assumes {scores['cf_noise']} noise.")
+
+
+def print_comparison(settings: Sequence[Setting]) -> None:
+    if audits := audited(settings):
+        print_table(overview_table(audits))
+
+
+def print_preprocessing(about: Mapping[str, Any]) -> None:
+    print(describe_preprocessing(about))
 
 
 def print_summary(run: Run) -> None:
     summary = run.summary
-    print_scores(summary["evaluation"], summary["data"], summary["objectives"])
-    print(
-        f"\n{summary['learner']}: {summary['steps']:,} updates in {summary['seconds']:.0f} s on "
-        f"{summary['device']}. Saved in {run.path}"
-    )
+    if summary["evaluation"] or not summary["offline"]:
+        print_scores(summary["evaluation"], summary["data"], summary["objectives"])
+    if summary["offline"]:
+        print_audit(summary["offline"])
+    work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
+    print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
+    if summary["counterfactual"]:
+        print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:
         print(f"Data: {summary['provenance']}.")
-    if summary["evaluation"] is None:
-        print("The policy itself was not scored. That needs a simulator: --env_name, with --eval_episodes above 0.")
+    if not (summary["evaluation"] or summary["offline"]):
+        print("The policy itself was not scored. That needs a simulator (--env_name) or held-out episodes (--holdout).")
 
 
 def print_inspection(found: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from fairdice.maths.intervals import mean_interval
+from fairdice.reports.audits import LOGGED, audited, estimate
 from fairdice.sweeps.ranking import SCORE_NAMES, Setting
 
 STYLE: dict[Any, Any] = {
@@ -207,4 +208,28 @@ def gains_and_losses(chosen: Sequence[Setting]) -> Figure | None:
         axis.set_xticks(range(len(names)), [names[objective] for objective in order])
     axis.axhline(0, color="black", linewidth=0.8)
     axis.set_ylabel("return minus the data's")
+    return _legend(figure)
+
+
+def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
+    """A panel for the estimates from the log, and one for a simulator's true figures, where there are any."""
+    offline = {label: (scores, "value_within_log", "cf_metric") for label, scores in audited(settings).items()}
+    for scores, *_ in list(offline.values())[:1]:
+        offline[LOGGED] = (scores, "logged_value_within_log", "logged_cf_metric")
+    true = {s.label: (s.finished[0].run.summary["evaluation"] or {}, "value", "cf_metric") for s in settings}
+    panels = {
+        title: shown
+        for title, points in (("estimated from the log", offline), ("in the simulator", true))
+        if (shown := {label: point for label, point in points.items() if point[0].get(point[2]) is not None})
+    }
+    if not panels:
+        return None
+    figure, axes = _panels(len(panels), 3.6)
+    for axis, (title, points) in zip(axes, panels.items(), strict=True):
+        for label, (scores, value, unfairness) in points.items():
+            x, y = 100 * estimate(scores, unfairness), estimate(scores, value)
+            bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
+            colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
+            axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
+        axis.set(xlabel="unfairness: % of decisions that another level would change", ylabel="value", title=title)
     return _legend(figure)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fairdice.sweeps.ranking import SCORE_NAMES, Setting, rank, simulator_score
+from fairdice.sweeps.ranking import SCORE_NAMES, Setting, main_score, rank
 
 
 class Table(NamedTuple):
@@ -19,14 +19,14 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:#.{digits}g}" if value else "0"
 
 
-def with_interval(value: float | None, low: float | None = None, high: float | None = None) -> str:
+def with_interval(value: float | None, low: float | None = None, high: float | None = None, digits: int = 5) -> str:
     known = all(part is not None and math.isfinite(part) for part in (value, low, high))
-    return f"{number(value)} [{number(low)}, {number(high)}]" if known else number(value)
+    return number(value, digits) + (f" [{number(low, digits)}, {number(high, digits)}]" if known else "")
 
 
 def ranking_tables(title: str, settings: Sequence[Setting]) -> Iterator[Table]:
     """One table for the simulator's scores and one for offline scores, where there are any."""
-    rules = {simulator_score(settings): "ranked in the simulator", "offline_score": "ranked offline, with no simulator"}
+    rules = {main_score(settings): "ranked in the simulator", "offline_score": "ranked offline, with no simulator"}
     for score, rule in rules.items():
         if any(len(setting.scores(score)) for setting in settings):
             rows = [

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from fairdice.base.errors import InputError
 from fairdice.base.files import atomic, check_writable, write_text
 from fairdice.reports import figures
+from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.formatting import Table, ranking_tables
 from fairdice.sweeps.folder import Sweep, result_row
-from fairdice.sweeps.ranking import Entry, Setting, problems, rank, simulator_score, sweep_entries
+from fairdice.sweeps.ranking import Entry, Setting, main_score, problems, rank, sweep_entries
 from fairdice.training.folder import RECORD, SWEEP, Run
 
 _STYLE = """
@@ -28,8 +29,19 @@ h3 { margin: 1.6rem 0 0.3rem; overflow-wrap: anywhere } p { margin: 0.2rem 0 0.6
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px solid #e6e9ed }
 .warnings { background: #fff6e0; border-left: 4px solid #d98e04; padding: 0.5rem 1rem 0.5rem 2rem }
-li { overflow-wrap: anywhere }
+li { overflow-wrap: anywhere } summary { font-size: 1.17em; font-weight: 600; margin-top: 1.4rem; cursor: pointer }
+details .scroll { max-height: none } details h3 { font-size: 1em; margin-top: 1rem }
+@media print { .scroll { max-height: none } }
 """
+_HOW_TO_READ = """<h3>How to read this</h3><ul>
+<li>The figures are for individuals whom the policies were not trained on. Logged outcomes are observed. A policy's are
+estimated by a model, and intervals cover chance only, not a wrong model.</li>
+<li><b>Unfairness</b> is the share of decisions that would change if only the person's sensitive attribute had been
+different from the start, for the two levels that differ most. It uses a model with {noise} noise. Error in that model
+makes even a fair policy show a few percent.</li>
+<li>A policy that treats everyone alike is perfectly fair, so read unfairness beside value.</li>
+<li>All of this assumes that the log records everything that drove both the decisions and the outcomes, and that luck
+is unrelated to the sensitive attribute. <b>No data can prove either.</b></li></ul>"""
 
 
 def gather(folder: Path) -> list[Entry]:
@@ -72,19 +84,28 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
 
 
 def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], stem: Path) -> Iterator[str]:
-    score = simulator_score(settings)
+    score = main_score(settings)
     ranked = [setting for setting in rank(settings, score) if setting.finished]
     yield f"<h2>{escape(dataset)}</h2>"
     if ranked and (provenance := ranked[0].finished[0].run.summary["provenance"]):
         yield f"<p>Data: {escape(provenance)}.</p>"
     yield from _warnings([entry for setting in settings for entry in setting.entries])
+    yield from _figure(
+        figures.value_against_unfairness(ranked[: figures.MOST_LINES]),
+        stem,
+        "fairness",
+        "Value against unfairness",
+        "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
+    )
+    yield from _audits([cell.setting for cell in cells])
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
+    source = "From the log" if score == "offline_score" else "In the simulator"
     for name, title, caption, figure in (
         (
             "beta",
             "Welfare against beta",
-            "In the simulator. Means over seeds, with 95% intervals.",
+            f"{source}. Means over seeds, with 95% intervals.",
             figures.welfare_against_beta(ranked, score),
         ),
         (
@@ -112,9 +133,33 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
             figures.objective_weights(ranked),
         ),
     ):
-        if figure is not None:
-            image = _save(figure, stem.with_name(f"{stem.name}-{name}"))
-            yield f'<h3>{title}</h3><p>{caption}</p><img alt="{title}" src="data:image/svg+xml;base64,{image}">'
+        yield from _figure(figure, stem, name, title, caption)
+
+
+def _figure(figure: Figure | None, stem: Path, name: str, title: str, caption: str) -> Iterator[str]:
+    if figure is not None:
+        image = _save(figure, stem.with_name(f"{stem.name}-{name}"))
+        yield f'<h3>{title}</h3><p>{caption}</p><img alt="{title}" src="data:image/svg+xml;base64,{image}">'
+
+
+def _audits(settings: Sequence[Setting]) -> Iterator[str]:
+    """What a review board needs: the policies beside logged practice, how to read that, and each group's figures."""
+    if not (audits := audited(settings)):
+        return
+    first = next(iter(audits.values()))
+    yield _table(overview_table(audits))
+    yield _HOW_TO_READ.format(noise=first["cf_noise"] or "no")
+    for setting in (setting for setting in settings if setting.label in audits):
+        about, scores = setting.finished[0].run.summary["counterfactual"], audits[setting.label]
+        opened = " open" if about or len(audits) == 1 else ""
+        yield f"<details{opened}><summary>{escape(setting.label)}, group by group</summary>"
+        preference = setting.values.get("preference") or ()
+        weights = f" Outcomes are weighed {', '.join(f'{weight:g}' for weight in preference)}." if preference else ""
+        yield f"<p>Its value is discounted by {scores['gamma']} a step.{weights}</p>"
+        if about:
+            yield f"<p>{escape(describe_preprocessing(about))}</p>"
+        yield from map(_table, group_tables(scores))
+        yield "</details>"
 
 
 def _save(figure: Figure, stem: Path) -> str:

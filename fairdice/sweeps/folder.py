@@ -17,7 +17,7 @@ from fairdice.training.folder import RECORD, SWEEP, Run
 
 VERSION = 1
 RESULTS = "results.csv"
-SCORES = ("nsw", "nsw_of_mean", "jain", "worst_return", "non_positive_episodes")
+SCORES = ("nsw", "nsw_of_mean", "jain", "worst_return", "non_positive_episodes", "value", "cf_metric")
 
 
 class Sweep:
@@ -86,7 +86,7 @@ def result_row(run: Run) -> dict[str, Any]:
         "status": "ok" if run.finished else "failed",
         **{name: evaluation.get(name) for name in SCORES},
         "mean_return": evaluation.get("mean_return"),
-        "offline_score": (summary.get("offline") or {}).get("score"),
+        **{f"offline_{name}": (summary.get("offline") or {}).get(name) for name in ("score", "value", "cf_metric")},
         "effective_sample_share": summary.get("effective_sample_share"),
         "seconds": summary.get("seconds"),
         "error": None if run.finished else run.failure,

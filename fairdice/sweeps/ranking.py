@@ -18,8 +18,13 @@ from fairdice.sweeps.grid import varied
 from fairdice.training.folder import Run
 
 # Scores are comparable only between runs that agree on these.
-_PROBLEM = ("dataset", "episodes", "policies", "objectives", *fields_of(ReadSettings))
-SCORE_NAMES = {"nsw": "mean per-episode NSW", "nsw_of_mean": "NSW of mean returns", "offline_score": "offline score"}
+_PROBLEM = ("dataset", "episodes", "action_noise", "policies", "objectives", *fields_of(ReadSettings))
+SCORE_NAMES = {
+    "nsw": "mean per-episode NSW",
+    "nsw_of_mean": "NSW of mean returns",
+    "value": "discounted value",
+    "offline_score": "offline score",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def _grouped(entries: Sequence[Entry], names: Sequence[str]) -> list[list[Entry]
 
 def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
     short = {"gradient_penalty_coeff": "lambda"}
+    if settings["learner"] == "cf-fqi" and settings.get("counterfactual") == "auto":  # its name says so
+        names = [name for name in names if name != "counterfactual"]
     return " ".join(f"{short.get(name, name)}={settings[name]}" for name in names if settings.get(name) is not None)
 
 
@@ -97,9 +104,13 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
     return found
 
 
-def simulator_score(settings: Sequence[Setting]) -> str:
-    """Per-episode NSW, unless some run has an episode without one."""
+def main_score(settings: Sequence[Setting]) -> str:
+    """In a simulator, a single outcome's value, or per-episode NSW if every episode has one. Else offline."""
     rows = [entry.row for setting in settings for entry in setting.finished if entry.row["mean_return"] is not None]
+    if rows and all(row["value"] is not None and len(row["mean_return"]) == 1 for row in rows):
+        return "value"
+    if not rows and any(len(setting.scores("offline_score")) for setting in settings):
+        return "offline_score"
     return "nsw_of_mean" if any(row["nsw"] is None and row["nsw_of_mean"] is not None for row in rows) else "nsw"
 
 

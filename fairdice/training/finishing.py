@@ -1,6 +1,7 @@
 """After the updates: saving each run's policy, evaluating it, and writing its summary."""
 
 import logging
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -29,13 +30,12 @@ def plan_evaluation(config: Config, task: Task) -> tuple[Config, tuple[str, ...]
             return config, ("The policy was not evaluated: the data names no environment, and no --env_name is given.",)
         return config, ()
     try:
-        open_world(config.data, task)
-        from fairdice.evaluation.simulation import default_episodes
+        world = open_world(config.data, task)
     except (InputError, ImportError) as error:
         if config.data.env_name:
             raise (error if isinstance(error, InputError) else MissingPackageError(f"{error}.")) from None
         return config.replace(eval_episodes=0), (f"The policy was not evaluated in {task.env_name}. {error}",)
-    return config.replace(eval_episodes=config.run.eval_episodes or default_episodes(task)), ()
+    return config.replace(eval_episodes=config.run.eval_episodes or world.evaluation_episodes), ()
 
 
 def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: Observer) -> list[dict[str, Any] | None]:
@@ -65,23 +65,45 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
     return [scores.get(index) for index in range(len(members))]
 
 
+def _score_held_out(
+    policy: Policy, prepared: Prepared, config: Config, observer: Observer
+) -> tuple[dict[str, Any] | None, list[str]]:
+    if prepared.log is None:
+        return None, []
+    from fairdice.evaluation.offline.audit import audit
+
+    observer.stage("Scoring held-out episodes")
+    try:
+        scores = audit(policy, prepared.log, prepared.held, config.fairness.for_scoring(), config.data.data_seed)
+    except InputError as error:
+        return None, [f"The held-out episodes were not scored. {error}"]
+    return scores, scores["warnings"]
+
+
 def finish_group(
     learner: type, members: Sequence[Member], prepared: Prepared, platform: str, observer: Observer
 ) -> None:
     results: list[Result] = []
+    policies = []
     for member in (member for member in members if member.error is None):
+        began = time.monotonic()
         try:
-            results.append(learner().finish(member.latest.state, prepared.store, member.config.learner))
-        except TrainingError as error:
+            result = learner().finish(member.latest.state, prepared.store, member.config.learner)
+            policies.append(prepared.policy(result.actor, member.config))
+            results.append(result)
+        except (TrainingError, InputError) as error:
             member.error = error
+        member.latest = member.latest._replace(seconds=member.latest.seconds + time.monotonic() - began)
     trained = [member for member in members if member.error is None]
-    policies = [prepared.policy(result.actor, member.config) for member, result in zip(trained, results, strict=True)]
     for member, policy in zip(trained, policies, strict=True):
         policy.save(member.run.path / POLICY)
-    for member, result, scores in zip(trained, results, _evaluate(trained, policies, observer), strict=True):
+    evaluations = _evaluate(trained, policies, observer)
+    for member, result, policy, scores in zip(trained, results, policies, evaluations, strict=True):
         if member.error is not None:
             continue
+        offline, doubts = _score_held_out(policy, prepared, member.config, observer)
         own = [*result.warnings, *(score_warnings(scores) if scores else ())]
+        own += [warning for warning in doubts if warning not in member.warnings]
         for warning in own:
             log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
         summary = {
@@ -96,7 +118,8 @@ def finish_group(
             "provenance": prepared.task.provenance,
             "warnings": [*member.warnings, *own],
             "evaluation": scores,
-            "offline": None,
+            "offline": offline,
+            "counterfactual": prepared.preprocessing and prepared.preprocessing.about,
             "data": prepared.behaviour,
         }
         write_json(member.run.path / SUMMARY, summary)

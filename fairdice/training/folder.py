@@ -26,7 +26,10 @@ VERSION = 1
 RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.jsonl", "summary.json", "failure.json"
 POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
-_SHAPES_RESULTS = ("maths", "networks", "data", "actors", "envs", "learners", "evaluation", "training")
+_SHAPES_RESULTS = (
+    *("maths", "networks", "regression", "data", "counterfactual"),
+    *("actors", "envs", "learners", "evaluation", "training"),
+)
 
 
 @functools.cache

@@ -88,8 +88,10 @@ def obtain(config: Config, budget: float, progress: "Progress", given: Dataset |
         return with_environment(from_dataset(given, data, budget), data)
     if run.dataset is not None:
         return load(run.dataset, data, budget)
-    from fairdice.evaluation.collecting import collect, named_behaviour
+    from fairdice.evaluation.behaviours import named_behaviour, with_noise
+    from fairdice.evaluation.collecting import collect
 
     world = open_world(data)
     behaviour = named_behaviour(world, data, run.episodes, data.data_seed, run.policies)
+    behaviour = with_noise(behaviour, world, run.action_noise, data.data_seed)
     return from_dataset(collect(world, behaviour, run.episodes, data.data_seed, progress), data, budget)

@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from fairdice.actors.actor import Actor
+from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
-from fairdice.actors.wrappers import CarryMissing, for_raw_inputs
+from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
+from fairdice.base.errors import TrainingError
 from fairdice.config.run import Config
+from fairdice.counterfactual.preprocessing import Preprocessing, preprocess
+from fairdice.data.allowed import split_allowed
 from fairdice.data.checks import check_dataset
 from fairdice.data.checkup import all_warnings
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
+from fairdice.data.overlap import episode_marks
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.evaluation.scores import score_dataset
@@ -20,6 +25,7 @@ from fairdice.evaluation.scores import score_dataset
 _RUN_SETTINGS = (
     "dataset",
     "episodes",
+    "action_noise",
     "policies",
     "objectives",
     "normalize_reward",
@@ -31,7 +37,7 @@ _RUN_SETTINGS = (
 
 def data_key(config: Config) -> str:
     """Equal for runs that can share one `Prepared`."""
-    return repr((config.data, [getattr(config.run, name) for name in _RUN_SETTINGS]))
+    return repr((config.data, config.fairness, [getattr(config.run, name) for name in _RUN_SETTINGS]))
 
 
 @dataclass(frozen=True)
@@ -40,17 +46,34 @@ class Prepared:
     task: Task
     """Of the raw data, as the policy will meet it."""
     fingerprint: str
-    held_out: list[Any]
-    """The ids of the episodes that training does not see."""
+    seen: np.ndarray
+    """`episode_marks` of what training sees."""
+    log: Dataset | None
+    """The raw data, kept only if some of it is held out."""
+    held: np.ndarray
+    """(E,) true for the episodes that training does not see."""
     behaviour: dict[str, Any]
     """The scores of the log itself."""
     warnings: tuple[str, ...]
-    flagged: tuple[int, ...]
-    """Observation entries that have an indicator of being missing."""
+    filling: tuple[Any, tuple[int, ...]]
+    """The fields of `CarryMissing`."""
+    preprocessing: Preprocessing | None
+
+    @property
+    def held_out(self) -> list[Any]:
+        return [] if self.log is None else self.log.episode_ids[self.held].tolist()
 
     def policy(self, actor: Actor, config: Config) -> Policy:
         actor = for_raw_inputs(actor, self.store)
-        return Policy(CarryMissing(actor, self.flagged) if self.task.carry_missing else actor, self.task, config.flat())
+        if fair := self.preprocessing:
+            if "groups" in actor.reads:
+                raise TrainingError("This learner's actor reads the sensitive attribute, which --counterfactual hides.")
+            actor = FairInputs(actor, fair.model, fair.table, fair.shown)  # type: ignore[arg-type]
+        if self.task.carry_missing:
+            actor = CarryMissing(actor, *self.filling)
+        if self.task.allowed_columns:
+            actor = OnlyAllowed(actor, self.task.actions.size)
+        return Policy(actor, self.task, config.flat(), self.seen)
 
 
 def prepare(dataset: Dataset, config: Config) -> Prepared:
@@ -61,17 +84,23 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
         dataset = dataset.replace(
             task=dataset.task.replace(scored=dataset.task.find_objectives(run.objectives, "objectives"))
         )
-    training, held_out = dataset, np.zeros(0)
-    if run.holdout:
-        training, held = dataset.split(run.holdout, config.data.data_seed)
-        held_out = held.episode_ids
-    filled, flagged = fill_missing(training)
+    held = dataset.held_out(run.holdout, config.data.data_seed) if run.holdout else np.zeros(dataset.episodes, bool)
+    training = dataset.select(~held)
+    plain, allowed = split_allowed(training)
+    learned, defaults = fill_missing(plain)
+    filling, preprocessing = (defaults, learned.task.flagged), None
+    if config.fairness.counterfactual:
+        learned, preprocessing = preprocess(learned, config.fairness, config.data.data_seed)
+        learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
     return Prepared(
-        store=build_store(filled, run.normalize_reward, run.frame_stack),
+        store=build_store(learned, run.normalize_reward, run.frame_stack, allowed),
         task=dataset.task,
         fingerprint=dataset.fingerprint(),
-        held_out=held_out.tolist(),
+        seen=episode_marks(training),
+        log=dataset if run.holdout else None,
+        held=held,
         behaviour=score_dataset(dataset),
-        warnings=all_warnings(training),
-        flagged=flagged,
+        warnings=all_warnings(plain.warn(*learned.warnings)),
+        filling=filling,
+        preprocessing=preprocessing,
     )

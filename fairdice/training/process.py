@@ -13,15 +13,23 @@ log = logging.getLogger("fairdice")
 
 
 class _Messages(logging.Handler):
+    """Prints each message once, however many runs of a sweep give it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() in self._said:
+            return
+        self._said.add(record.getMessage())
         # sys.stderr is looked up each time, because a progress bar replaces it.
         print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
 
 
 def show_messages() -> None:
-    if not any(isinstance(handler, _Messages) for handler in log.handlers):
-        log.addHandler(_Messages())
-        log.setLevel(logging.INFO)
+    log.handlers = [*(handler for handler in log.handlers if not isinstance(handler, _Messages)), _Messages()]
+    log.setLevel(logging.INFO)
 
 
 def configure_process(device: str | None = None, all_cores: bool = False) -> None:

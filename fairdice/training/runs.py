@@ -9,8 +9,10 @@ from typing import Any
 import jax
 
 from fairdice.base.errors import InputError
+from fairdice.config.learners import RandomConfig
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
+from fairdice.data.checkup import NO_NASH_WELFARE
 from fairdice.data.dataset import Dataset
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
@@ -63,7 +65,8 @@ def train_points(
 
 def _admit(point: Point, prepared: Prepared) -> bool:
     """Check a point before any long work. False if it is finished already."""
-    run, notes = point.run, list(prepared.warnings)
+    run, by_value = point.run, isinstance(point.config.learner, RandomConfig)
+    notes = [note for note in prepared.warnings if not (by_value and note.endswith(NO_NASH_WELFARE))]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprint)
         if run.finished:
@@ -77,6 +80,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     if point.config.ignored:
         flags = ", ".join(f"--{name}" for name in point.config.ignored)
         notes.append(f"The learner {point.config.run.learner} has no use for {flags}.")
+    point.config.learner.check_objectives(prepared.task.counted_names)
     point.config, unevaluated = plan_evaluation(point.config, prepared.task)
     point.warnings = (*notes, *unevaluated)
     return True

@@ -10,6 +10,7 @@ import numpy as np
 from fairdice.base.errors import InputError, require
 from fairdice.base.files import atomic, read_json
 from fairdice.config.data import ReadSettings
+from fairdice.data.allowed import split_allowed
 from fairdice.data.assembly import assemble
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, device_row_bytes, starts_of
 from fairdice.data.missing import fill_missing
@@ -100,7 +101,7 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     from gymnasium import spaces
     from minari.dataset.minari_storage import MinariStorage
 
-    dataset, _ = fill_missing(dataset)
+    dataset, _ = fill_missing(split_allowed(dataset)[0])
     task, inner = dataset.task, np.setdiff1d(np.arange(len(dataset)), dataset.last_rows)
     if (dataset.successors[inner] != inner + 1).any():
         raise InputError("Minari needs each next observation to be the following row's, and in this log some are not.")

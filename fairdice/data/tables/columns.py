@@ -18,8 +18,10 @@ _USUAL = {
     "terminal_column": (r"terminals?|terminated", r"done"),
     "timeout_column": (r"timeouts?|truncated",),
     "sensitive_columns": (r"z([ _-]?\d+)?",),
+    "allowed_action_columns": (),
 }
 _REQUIRED = ("state_columns", "action_columns", "reward_columns")
+_EXCLUSIVE = (("action_columns", "state_columns"), ("action_columns", "reward_columns"))
 
 
 def find_column(cells: Cells, name: str, asked_by: str) -> str:
@@ -72,6 +74,7 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
         terminal=single["terminal_column"],
         timeout=single["timeout_column"],
         sensitive=tuple(chosen["sensitive_columns"]),
+        allowed=tuple(chosen["allowed_action_columns"]),
     )
 
 
@@ -79,10 +82,9 @@ def _refuse_double_use(chosen: dict[str, list[str]]) -> None:
     for flag, names in chosen.items():
         if len(set(names)) < len(names):
             raise InputError(f"--{flag} names a column twice: {listing(names)}.")
-    for name in chosen.get("action_columns", ()):
-        for flag in ("state_columns", "reward_columns"):
-            if name in chosen.get(flag, ()):
-                raise InputError(f"The column {name!r} is named by both --action_columns and --{flag}.")
+    for one, other in _EXCLUSIVE:
+        if both := [name for name in chosen.get(one, ()) if name in chosen.get(other, ())]:
+            raise InputError(f"The column {both[0]!r} is named by both --{one} and --{other}.")
 
 
 def following_columns(cells: Cells, columns: Columns) -> list[str]:
@@ -102,6 +104,7 @@ def describe_columns(cells: Cells, columns: Columns) -> dict[str, str]:
         "reward": columns.rewards,
         "terminal": [columns.terminal, columns.timeout],
         "sensitive": columns.sensitive,
+        "allowed": columns.allowed,
     }
     used = {name for names in parts.values() for name in names}
     parts["unused"] = [name for name in cells.names if name not in used]

@@ -8,6 +8,7 @@ import numpy as np
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings
 from fairdice.data.replay import Moments
+from fairdice.data.tables.allowed import read_flags
 from fairdice.data.tables.cells import Cells, frame_cells
 from fairdice.data.tables.columns import choose_columns, find_column
 from fairdice.data.tables.ordering import Order, order_rows
@@ -28,6 +29,8 @@ def _states(values: Values, columns: Columns, names: tuple[str, ...], task: Task
     if len(names) != len(columns.states):
         raise InputError(f"The policy reads {len(columns.states)} state columns, but {len(names)} are named.")
     states = encode_states(values, columns, names, task.carry_missing)
+    if allowed := [find_column(values.cells, name, "the policy") for name in task.allowed_columns]:
+        states = np.hstack([states, read_flags(values, allowed)])
     if states.shape[1:] != task.observation_shape:
         raise InputError(
             f"The policy is for one task ({task}), but {values.cells.source} has {states.shape[1]} state columns."
@@ -84,9 +87,7 @@ def table_moments(
     if "groups" in reads:
         levels, groups = read_groups(values, own.sensitive, order)
         if groups is not None:
-            moments.sensitive = np.stack(
-                [np.array(c.values, object)[g] for c, g in zip(levels, groups.T, strict=True)], axis=1
-            )
+            moments.sensitive = task.replace(sensitive=levels).spell_groups(groups)
     later = np.setdiff1d(np.arange(len(cells)), order.starts)
     if reads & {"last_action", "last_reward"} and len(later):
         layout = find_layout(blank_rows(values, own), order, settings.layout)

@@ -10,6 +10,7 @@ from fairdice.config.data import ReadSettings
 from fairdice.data.assembly import assemble, separate_extras
 from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
 from fairdice.data.dataset import Dataset, starts_of
+from fairdice.data.tables.allowed import add_allowed
 from fairdice.data.tables.cells import Cells
 from fairdice.data.tables.columns import choose_columns, describe_columns, find_column, following_columns
 from fairdice.data.tables.ordering import Order, order_rows
@@ -80,7 +81,8 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         starts_of(lengths[kept]),
     )
     extras = (starts[1:][has_final[kept]] - 1, states[order.rows[lasts[has_final & kept]]])
-    if following and layout == "row" and not has_final.any():
+    final_rows = order.rows[lasts[has_final & kept]] if has_final.any() else None
+    if following and layout == "row" and final_rows is None:
         extras = separate_extras(
             states[state_rows],
             encode_states(values, columns, following, settings.missing == "carry")[state_rows],
@@ -102,8 +104,12 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         groups=None if groups is None else groups[kept],
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
     )
-    task = dataset.task.replace(objectives=columns.rewards, sensitive=sensitive, columns=columns)
-    return dataset.replace(task=task).warn(*values.warnings)
+    dataset = dataset.replace(
+        task=dataset.task.replace(objectives=columns.rewards, sensitive=sensitive, columns=columns)
+    )
+    if columns.allowed:
+        dataset = add_allowed(dataset, values, columns.allowed, state_rows, final_rows)
+    return dataset.warn(*values.warnings)
 
 
 def read_action_cells(values: Values, names: Sequence[str], rows: np.ndarray, kind: str | None) -> np.ndarray:

@@ -1,0 +1,54 @@
+"""Counterfactual preprocessing at decision time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.actor import Decision, Inputs
+from fairdice.actors.wrappers import Wrapper
+from fairdice.counterfactual.model import Counterfactuals
+
+
+class FairInputs(Wrapper):
+    """Gives the inner actor the state at every level and the fair reward, and never the level itself."""
+
+    kind = "fair-inputs"
+    model: Counterfactuals
+    table: jax.Array
+    """The level of each combination of sensitive values, -1 where it has none."""
+    shown: jax.Array | None
+    """(L, A) whether the log shows each action at each level."""
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.inner.reads | {"groups", "last_action"}
+
+    @property
+    def needs_memory(self) -> bool:
+        return True
+
+    def knows(self, groups: np.ndarray) -> np.ndarray:
+        return np.asarray(self.table)[tuple(groups.T)] >= 0
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        assert inputs.groups is not None
+        level, state, reward = self.table[tuple(inputs.groups.T)], inputs.observation.astype(jnp.float32), None
+        if memory is None:
+            arms, inner = self.model.start(state, level), None
+        else:
+            earlier, arms, inner = memory
+            if inputs.last_reward is not None:
+                reward = self.model.fair(
+                    self.model.rewards(earlier, arms, inputs.last_action, inputs.last_reward, level)
+                )
+            arms = self.model.advance(earlier, arms, inputs.last_action, state, level)
+        fair = inputs._replace(observation=arms.reshape(len(arms), -1), last_reward=reward, groups=None)
+        inner, decision = self.inner.step(inner, fair)
+        if self.shown is not None:
+            unseen = ~self.shown[level, decision.action]
+            decision = decision._replace(
+                unsupported=unseen if decision.unsupported is None else unseen | decision.unsupported
+            )
+        return (state, arms, inner), decision

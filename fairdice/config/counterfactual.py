@@ -1,0 +1,25 @@
+"""Settings of counterfactual preprocessing."""
+
+from dataclasses import dataclass
+
+from fairdice.config.fields import setting
+
+MODELS = ("auto", "linear", "quadratic", "cubic", "neural")
+NOISE_MODELS = ("auto", "additive", "location-scale")
+
+
+@dataclass(frozen=True)
+class CounterfactualSettings:
+    counterfactual: str | None = setting(
+        None, "preprocess the log with this model of its noise (auto for cf-fqi, else off)", choices=NOISE_MODELS
+    )
+    cf_model: str = setting("auto", "the model of next states and rewards; auto compares the others", choices=MODELS)
+    cf_mode: str = setting(
+        "single", "single: the level is an input; sensitive: a fit for each level", choices=("single", "sensitive")
+    )
+    cf_folds: int = setting(1, "cross-fit over this many blocks of individuals", least=1, most=100)
+    pool_below: int | None = setting(None, "treat all levels with fewer individuals than this as one", least=1)
+
+    def for_scoring(self) -> "CounterfactualSettings":
+        """For the learned environment. It chooses its own models, so that it does not repeat a policy's mistake."""
+        return CounterfactualSettings("auto", pool_below=self.pool_below)

@@ -1,0 +1,202 @@
+"""Choosing the models of the recursion for a log, and fitting them to any weighting of its individuals."""
+
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import InputError, listing
+from fairdice.config.counterfactual import CounterfactualSettings
+from fairdice.counterfactual.levels import find_levels, group_inputs
+from fairdice.counterfactual.model import Conditional, Counterfactuals, Fold, action_inputs, missing_entries
+from fairdice.counterfactual.scales import Scales
+from fairdice.data.dataset import Dataset
+from fairdice.data.timeline import Timeline, timeline
+from fairdice.regression.fitting import Rows, make_features, rank_models
+from fairdice.regression.least_squares import LeastSquares, predictions
+from fairdice.regression.models import Regressor, linear, one_hot
+
+_MOST_DISCRETE_VALUES = 12
+_NOISELESS = 1e-4  # of an output's variance
+_FEWEST_ACTIONS = 5
+_MOST_PRECISION = 10
+
+
+class _Design:
+    """One `Conditional`: its rows, and the choices made for it."""
+
+    def __init__(
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        person: np.ndarray,
+        level: np.ndarray,
+        codes: np.ndarray,
+        model: str,
+        seed: int,
+    ) -> None:
+        heads = 1 if codes.shape[1] else len(codes)
+        self._rows = rows = Rows(np.hstack([codes[level], x]), level % heads, heads, y, person)
+        self._codes, self._seed, self._scale_inputs = codes, seed, np.hstack([one_hot(level, len(codes)), x])
+        self._sparse = model in ("auto", "neural")
+        ranked = rank_models(rows, seed, sparse=True) if model == "auto" else {model: make_features(model, rows, seed)}
+        self.model, self._features = next(iter(ranked.items()))
+        self._values = self._features(rows.x)
+        self._scales: Scales | None = None
+        self._sizes = np.ones(y.shape[1], int)
+
+    @property
+    def scaled(self) -> np.ndarray:
+        """(outputs,) whether the size of the noise varies."""
+        return self._sizes > 1
+
+    def allow_scales(self, outputs: np.ndarray, forced: np.ndarray) -> None:
+        rows, self._scales = self._rows, Scales(self._scale_inputs, len(self._codes))
+        squares = self._solve(self._values, np.ones(len(rows.y)))[1]
+        outputs = outputs & (squares.mean(axis=0) > _NOISELESS * rows.y.var(axis=0))
+        for force in (False, True):
+            if (chosen := outputs & (forced == force)).any():
+                self._sizes[chosen] = self._scales.choose(squares[:, chosen], rows.person, self._seed, force)
+
+    def _solve(
+        self, values: np.ndarray, weight: np.ndarray, outputs: Any = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and squared errors. A polynomial that the user named is plain least squares."""
+        rows, y = self._rows, self._rows.y[:, outputs]
+        fit = LeastSquares(values, rows.head, rows.heads, weight, ridge=0)
+        weights = fit.sparse(y) if self._sparse else fit(y)
+        return weights, (y - predictions(values, weights, rows.head)) ** 2
+
+    def fit(self, person_weight: np.ndarray) -> Conditional:
+        weight, features, values = person_weight[self._rows.person], self._features, self._values
+        if self.model == "neural" and not weight.all():  # hidden units must not have seen those left out
+            features = make_features("neural", self._rows.select(weight > 0), self._seed)
+            values = features(self._rows.x)
+        weights, squares = self._solve(values, weight)
+        scales = self._scales.fit(squares, self._sizes, weight) if self._scales else None
+        if scales is not None and self._scales:
+            precision = np.exp(-scales(self._scale_inputs))  # quiet rows say more about the mean
+            for output in np.flatnonzero(self.scaled):
+                own = weight * np.minimum(precision[:, output] / np.median(precision[:, output]), _MOST_PRECISION)
+                weights[:, :, [output]], squares[:, [output]] = self._solve(values, own, [output])
+            scales = self._scales.fit(squares, self._sizes, weight)
+        return Conditional(self._codes, Regressor(features, weights), scales)
+
+
+class Dynamics:
+    """What a log without missing values says of first states, transitions and rewards at each level."""
+
+    def __init__(self, dataset: Dataset, settings: CounterfactualSettings, seed: int, rewards: bool = True) -> None:
+        self.partition = partition = find_levels(dataset, settings.pool_below)
+        assert dataset.groups is not None
+        self.dataset, self.level, self.timeline = (
+            dataset,
+            partition.of(dataset.groups),
+            timeline(dataset, "Counterfactual fairness"),
+        )
+        self._choices, self._given = len(dataset.task.actions.labels), settings.counterfactual
+        line, count = self.timeline, len(partition.names)
+        if not line.continued.any() and not dataset.terminated.all():
+            raise InputError(
+                "No step of this log has a next state. If each ends its episode, pass --episode_end terminal."
+            )
+        separate = np.zeros((count, 0))
+        if settings.cf_mode == "sensitive":
+            codes = separate
+        else:
+            codes = np.eye(count)[:, 1:] if partition.pooled else group_inputs(partition.members, partition.table.shape)
+        person, states = line.episode[line.steps], line.states
+        x = np.hstack([action_inputs(dataset.actions, self._choices), states[line.steps]])
+
+        def design(x: np.ndarray, y: np.ndarray, person: np.ndarray, codes: np.ndarray, model: str) -> _Design:
+            y = _imputed(np.hstack([one_hot(self.level[person], count), x]), y, dataset.task.flagged, seed)
+            return _Design(x, y, person, self.level[person], codes, model, seed)
+
+        people = np.arange(dataset.episodes)
+        self._first = design(np.zeros((len(people), 0)), states[line.starts[:-1]], people, separate, "linear")
+        # Where every episode is one decision, nothing shows a state moving, so it is taken to stay.
+        moves = line.continued if line.continued.any() else ~line.continued
+        following = states[(line.steps + line.continued)[moves]]
+        self._state = design(x[moves], following, person[moves], codes, settings.cf_model)
+        self._reward = _Design(
+            x,
+            np.float64(dataset.rewards),
+            person,
+            self.level[person],
+            codes,
+            settings.cf_model if rewards else "linear",
+            seed,
+        )
+        self._discrete = _discrete_entries(line)
+        if settings.counterfactual != "additive":
+            forced = np.full(states.shape[1], settings.counterfactual == "location-scale")
+            self._state.allow_scales(~self._discrete, forced)
+            self._first.allow_scales(~self._discrete, forced | self._state.scaled)
+
+    def fit(self, *weightings: np.ndarray) -> Counterfactuals:
+        """A fold for each (E,) weighting of the individuals."""
+        folds = [
+            Fold(*(part.fit(weight) for part in (self._first, self._state, self._reward))) for weight in weightings
+        ]
+        return Counterfactuals(
+            tuple(folds), np.bincount(self.level) / len(self.level), self._choices, self.dataset.task.flagged
+        )
+
+    @property
+    def shown(self) -> np.ndarray | None:
+        """(L, A) whether the log shows each discrete action at each level."""
+        if not self._choices:
+            return None
+        counts = np.zeros((len(self.partition.names), self._choices))
+        np.add.at(counts, (np.repeat(self.level, self.dataset.lengths), self.dataset.actions), 1)
+        return counts >= _FEWEST_ACTIONS
+
+    def describe(self) -> dict[str, Any]:
+        scaled = listing(
+            self.dataset.task.feature_names()[i] for i in np.flatnonzero(self._state.scaled | self._first.scaled)
+        )
+        if self._given != "auto":
+            reason = "it was asked for"
+        elif scaled:
+            reason = (
+                f"held-out individuals show that the noise in {scaled} varies in size with the level, state or action"
+            )
+        else:
+            reason = "on held-out individuals, a size of noise that varies predicts no better than a constant one"
+        return {
+            "noise": "location-scale" if scaled else "additive",
+            "reason": reason,
+            "state_model": self._state.model,
+            "reward_model": self._reward.model,
+            "levels": dict(zip(self.partition.names, np.bincount(self.level).tolist(), strict=True)),
+        }
+
+    def warnings(self) -> list[str]:
+        task, found = self.dataset.task, []
+        if self._discrete.any():
+            names = dict.fromkeys(task.feature_sources()[entry] for entry in np.flatnonzero(self._discrete))
+            found.append(
+                f"Discrete state columns ({listing(names, 30)}) break the assumption of counterfactual preprocessing. "
+                "Only their mean is corrected, so where the sensitive attribute affects them some unfairness remains, "
+                "and a CF metric from the log can miss it."
+            )
+        if self.shown is not None and len(lacking := np.argwhere(~self.shown & self.shown.any(axis=0))):
+            pairs = listing(f"{task.actions.labels[a]} for {self.partition.names[level]}" for level, a in lacking)
+            found.append(f"The log hardly shows the action {pairs}, so its effect there is a guess.")
+        if self.partition.pooled:
+            found.append(f"One level is {self.partition.names[-1]}. Decisions need not be fair within it.")
+        return found
+
+
+def _imputed(x: np.ndarray, y: np.ndarray, flagged: tuple[int, ...], seed: int) -> np.ndarray:
+    """Targets to fit, where a carried value would teach that nothing moves: a linear guess plus another row's error."""
+    y, unseen, rng = y.copy(), missing_entries(y, flagged), np.random.default_rng([seed, 6])
+    for entry in np.flatnonzero(unseen.any(axis=0) & ~unseen.all(axis=0)):
+        gaps, terms = unseen[:, entry], linear(x)(x)
+        guess = terms @ LeastSquares(terms, np.zeros(len(x)), 1, ~gaps)(y[:, [entry]])[0, :, 0]
+        y[gaps, entry] = guess[gaps] + rng.choice((y[:, entry] - guess)[~gaps], gaps.sum())
+    return y
+
+
+def _discrete_entries(line: Timeline) -> np.ndarray:
+    counts = np.array([len(np.unique(column)) for column in line.states.T])
+    return (counts > 1) & (counts <= min(_MOST_DISCRETE_VALUES, len(line.states) / 2))

@@ -1,0 +1,78 @@
+"""The levels of the sensitive attribute: the distinct rows of its columns, with small ones pooled if asked."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.base.errors import InputError, listing
+from fairdice.data.dataset import Dataset
+from fairdice.data.task import Task
+from fairdice.regression.models import Array, namespace, one_hot
+
+FEWEST_PEOPLE = 10
+_MOST_LEVELS, _MOST_NUMBERS, _MOST_COMBINATIONS = 32, 12, 100_000
+
+
+class Partition(NamedTuple):
+    table: np.ndarray
+    """One axis for each sensitive column: the level of each combination of values, -1 if it has none."""
+    members: np.ndarray
+    """(L, C) each level's commonest combination."""
+    names: tuple[str, ...]
+    pooled: bool
+
+    def of(self, groups: np.ndarray) -> np.ndarray:
+        return self.table[tuple(groups.T)]
+
+
+def group_name(task: Task, group: np.ndarray) -> str:
+    return ", ".join(f"{column.name}={column.values[code]}" for column, code in zip(task.sensitive, group, strict=True))
+
+
+def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
+    """(n, C) sensitive values as a model's inputs: each column one-hot, without its first value."""
+    parts = [one_hot(groups[:, column], size)[:, 1:] for column, size in enumerate(sizes)]
+    return namespace(groups).concatenate(parts, axis=1)
+
+
+def sensitive_sizes(task: Task, needed_by: str) -> tuple[int, ...]:
+    """How many values each sensitive column has. Refuses a log without one, or with a continuous one."""
+    if not task.sensitive:
+        raise InputError(f"{needed_by} needs a sensitive attribute. Name its column with --sensitive_columns.")
+    for column in task.sensitive:
+        if len(column.values) > _MOST_NUMBERS and not any(isinstance(value, str) for value in column.values):
+            raise InputError(
+                f"The sensitive column {column.name!r} looks continuous: it has {len(column.values):,} different "
+                f"numbers ({listing(column.values, 3)}). {needed_by} needs a few levels: cut it into named bands."
+            )
+    return tuple(len(column.values) for column in task.sensitive)
+
+
+def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
+    task, sizes = dataset.task, sensitive_sizes(dataset.task, "Counterfactual fairness")
+    assert dataset.groups is not None
+    members, counts = np.unique(dataset.groups, axis=0, return_counts=True)
+    small = counts < (pool_below or 0)
+    while small.any() and not small.all() and counts[small].sum() < max(pool_below or 0, FEWEST_PEOPLE):
+        small[np.where(small, np.inf, counts).argmin()] = True
+    if few := np.flatnonzero(~small & (counts < FEWEST_PEOPLE)).tolist():
+        raise InputError(
+            f"Too few individuals to learn from, where a level needs {FEWEST_PEOPLE}: "
+            f"{listing(f'{counts[level]} with {group_name(task, members[level])}' for level in few)}. Pass "
+            f"--pool_below {FEWEST_PEOPLE} to treat the small levels as one, or merge them in the table."
+        )
+    count = int((~small).sum() + small.any())
+    if not 2 <= count <= _MOST_LEVELS or math.prod(sizes) > _MOST_COMBINATIONS:
+        raise InputError(
+            f"The sensitive columns ({listing(column.name for column in task.sensitive)}) make {count:,} level(s)"
+            f"{' after pooling' if small.any() else ''}, and counterfactual fairness needs 2 to {_MOST_LEVELS}. "
+            "Choose other --sensitive_columns, or another --pool_below."
+        )
+    table = np.full(sizes, count - 1 if small.any() else -1, np.int32)
+    table[tuple(members[~small].T)] = np.arange((~small).sum())
+    names, kept = [group_name(task, member) for member in members[~small]], members[~small]
+    if small.any():
+        names.append(f"pooled ({' | '.join(group_name(task, member) for member in members[small])})")
+        kept = np.vstack([kept, members[small][counts[small].argmax()]])
+    return Partition(table, kept, tuple(names), bool(small.any()))

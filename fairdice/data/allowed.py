@@ -1,0 +1,31 @@
+"""Flags of the actions that are allowed in a state. They travel as the last entries of its observation."""
+
+import dataclasses
+
+import numpy as np
+
+from fairdice.data.dataset import Dataset
+
+
+def _with_flags(dataset: Dataset, names: tuple[str, ...], observations: np.ndarray, extra: np.ndarray) -> Dataset:
+    assert dataset.task.columns is not None
+    columns = dataclasses.replace(dataset.task.columns, allowed=names)
+    task = dataset.task.replace(observation_shape=observations.shape[1:], columns=columns)
+    return dataset.replace(task=task, observations=observations, extra_observations=extra)
+
+
+def join_allowed(dataset: Dataset, names: tuple[str, ...], flags: np.ndarray) -> Dataset:
+    """`flags` has a row for each observation, then one for each extra observation."""
+    own, extra = flags[: len(dataset)], flags[len(dataset) :]
+    return _with_flags(
+        dataset, names, np.hstack([dataset.observations, own]), np.hstack([dataset.extra_observations, extra])
+    )
+
+
+def split_allowed(dataset: Dataset) -> tuple[Dataset, np.ndarray | None]:
+    """The inverse of `join_allowed`. A final state that allows nothing is taken to allow everything."""
+    if not (count := len(dataset.task.allowed_columns)):
+        return dataset, None
+    flags = np.concatenate([dataset.observations[:, -count:], dataset.extra_observations[:, -count:]]) > 0
+    plain = _with_flags(dataset, (), dataset.observations[:, :-count], dataset.extra_observations[:, :-count])
+    return plain, flags | ~flags.any(axis=1, keepdims=True)

@@ -1,0 +1,43 @@
+"""Checking the keywords of a world, so that a wrong one is named before anything runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import InputError, listing
+
+
+def whole(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")
+    return value
+
+
+def numbers(name: str, value: Any, shape: tuple[int, ...] = (), least: float = 0, most: float = np.inf) -> Any:
+    """`value` as floats of `shape`, where -1 is any length. One number stands for a whole list of known length."""
+    try:
+        array = np.array(value, float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim == 0 and -1 not in shape:
+        array = np.full(shape, array)
+    fits = array.ndim == len(shape) and all(size in (-1, own) for size, own in zip(shape, array.shape, strict=True))
+    if not (fits and array.size and (np.isfinite(array) & (least <= array) & (array <= most)).all()):
+        what = " x ".join("any" if size < 0 else str(size) for size in shape) + " numbers" if shape else "a number"
+        raise InputError(f"{name} must be {what} from {least:g} to {most:g}, not {value!r}.")
+    return array[()]
+
+
+def distribution(name: str, value: Any, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
+    """Probabilities that sum to 1 on the last axis."""
+    array = numbers(name, value, shape, 0, 1)
+    if not np.allclose(array.sum(axis=-1), 1, atol=1e-4):
+        raise InputError(f"{name} must sum to 1, not to {array.sum(axis=-1).tolist()}.")
+    return array / array.sum(axis=-1, keepdims=True)

@@ -1,0 +1,48 @@
+"""The true CF metric: a policy deciding for every level of each individual at once, in a simulator."""
+
+import numpy as np
+
+from fairdice.actors.acting import Acting
+from fairdice.actors.policy import Policy
+from fairdice.base.files import plain
+from fairdice.envs.population import Population
+from fairdice.envs.world import Act
+from fairdice.maths.intervals import interval_of_means
+from fairdice.maths.welfare import disagreements
+
+
+class Arms:
+    """Each arm has its own memory and all share their random draws. Only the real arm's choice is applied."""
+
+    def __init__(self, policy: Policy, world: Population, seed: int) -> None:
+        self._policy, self._world, self._seed = policy, world, seed
+        self._counts: list[np.ndarray] = []
+
+    def start(self, group: range) -> Act:
+        policy, world, size = self._policy, self._world, len(group)
+        levels = len(world.attribute.values)
+        actors = [
+            Acting(policy.actor, policy.task, size, self._seed, None, [value] * size, group.start)
+            for value in world.attribute.values
+        ]
+        counts = np.zeros((size, 1 + levels * (levels - 1) // 2))  # decisions, then each pair's disagreements
+        self._counts.append(counts)
+
+        def act(_: np.ndarray, last_actions: np.ndarray | None, __: np.ndarray | None) -> np.ndarray:
+            rewards = [None] * levels if world.arm_rewards is None else world.arm_rewards.swapaxes(0, 1)
+            arms = zip(actors, world.arms.swapaxes(0, 1), rewards, strict=True)
+            actions = np.stack([actor.act(state, last_actions, reward) for actor, state, reward in arms], axis=1)
+            counts[world.ongoing] += np.hstack([np.ones((size, 1)), disagreements(actions)])[world.ongoing]
+            assert world.sensitive is not None
+            return np.take_along_axis(actions, world.sensitive, axis=1)[:, 0]
+
+        return act
+
+    def metric(self) -> list[float]:
+        """The largest share of decisions on which two arms differ, and its interval."""
+
+        def worst(means: np.ndarray) -> np.ndarray:
+            return means[..., 1:].max(axis=-1) / means[..., 0]
+
+        counts = np.concatenate(self._counts)
+        return plain([worst(counts.mean(axis=0)), interval_of_means(counts, worst)])

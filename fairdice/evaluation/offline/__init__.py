@@ -1,0 +1,1 @@
+"""Scoring a policy from a log alone."""

@@ -1,0 +1,40 @@
+"""A log as the offline estimates see it, with a model of the practice that made it."""
+
+import numpy as np
+
+from fairdice.counterfactual.levels import group_inputs
+from fairdice.data.allowed import split_allowed
+from fairdice.data.dataset import Dataset
+from fairdice.data.missing import fill_missing
+from fairdice.data.timeline import timeline
+from fairdice.regression.fitting import fit_classifier
+from fairdice.regression.models import further_directions
+from fairdice.regression.support import action_probabilities
+
+PURPOSE = "Scoring from a log"
+
+
+class Practice:
+    def __init__(self, raw: Dataset, seed: int) -> None:
+        self.raw, self.raw_line = raw, timeline(raw, PURPOSE)
+        self.filled = fill_missing(split_allowed(raw)[0])[0]
+        self.line = line = timeline(self.filled, PURPOSE)
+        self.x = self.inputs(line.states, None if raw.groups is None else raw.groups[line.episode])
+        self._model = fit_classifier(
+            self.x[line.steps], raw.actions, raw.task.actions.size, line.episode[line.steps], seed
+        )
+
+    def inputs(self, states: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        sizes = tuple(len(column.values) for column in self.raw.task.sensitive)
+        return states if groups is None else np.hstack([states, group_inputs(groups, sizes)])
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        return action_probabilities(self._model, x)
+
+
+def with_memory(x: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
+    """`x`, then the main directions of what a policy remembers beyond it. Without those its state is incomplete."""
+    if memory is None:
+        return x
+    known, memory = (((part - part.mean(axis=0)) / (part.std(axis=0) + 1e-12)) for part in (x, np.float64(memory)))
+    return np.hstack([x, memory @ further_directions(known, memory)])

@@ -1,0 +1,68 @@
+"""The CF metric from a log: the policy is replayed on each individual's states at every level.
+
+Those states come from a learned environment. Fitted once to the policy's own data, it would share the policy's errors
+and find it perfectly fair. So it is refitted on resampled individuals, and the metric is the mean over those fits.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairdice.actors.policy import Policy
+from fairdice.config.counterfactual import CounterfactualSettings
+from fairdice.counterfactual.fitting import Dynamics
+from fairdice.counterfactual.preprocessing import counterfactual_rewards, counterfactual_states
+from fairdice.data.replay import dataset_moments
+from fairdice.evaluation.offline.practice import Practice
+from fairdice.evaluation.replaying import replay
+from fairdice.maths.welfare import disagreements
+
+_FITS = 20
+
+
+class Unfairness(NamedTuple):
+    policy: np.ndarray
+    """One figure for each fit."""
+    logged: np.ndarray
+    about: dict[str, Any]
+    warnings: list[str]
+
+
+def measure_unfairness(
+    policy: Policy, practice: Practice, scored: np.ndarray, settings: CounterfactualSettings, seed: int
+) -> Unfairness:
+    """The environment is learned from the whole log, and the decisions are those of the `scored` episodes."""
+    reads_rewards, rng = "last_reward" in policy.actor.reads, np.random.default_rng([seed, 3])
+    dynamics = Dynamics(practice.filled, settings, seed, rewards=reads_rewards)
+    raw, line, raw_line = practice.raw.select(scored), practice.line.select(scored), practice.raw_line.select(scored)
+    members, level, real = dynamics.partition.members, dynamics.level[scored], dataset_moments(raw, raw_line)
+    width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
+    first, second = np.triu_indices(len(members), 1)
+    figures: list[list[float]] = []
+    habits = []
+    for _ in range(_FITS):
+        weight = rng.exponential(size=practice.raw.episodes)
+        model = dynamics.fit(weight)
+        arms = counterfactual_states(model, line, raw.actions, level)
+        rewards = counterfactual_rewards(model, line, arms, raw, level) if reads_rewards else None
+        actions = []
+        for arm, member in enumerate(members):
+            # What is missing or allowed stays as it was logged.
+            states, observations = line.states.copy(), raw_line.states.copy()
+            states[:, :width] = arms[:, arm, :width]
+            observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, states[:, :width])
+            told = raw.task.spell_groups(np.tile(member, (raw.episodes, 1)))
+            moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, arm]), raw_line)
+            actions.append(
+                replay(policy, dataclasses.replace(moments, observations=observations, sensitive=told), seed).actions
+            )
+            if not figures:  # the first fit serves all: the practice's own model is the larger doubt
+                habits.append(practice.probabilities(practice.inputs(states, np.tile(member, (len(states), 1)))))
+        # Two random choices must differ at least as often as the total variation between their distributions.
+        apart = np.abs(np.array(habits)[first] - np.array(habits)[second]).sum(axis=2).T / 2
+        own = weight[scored][line.episode]
+        figures.append(
+            [(own @ differ / own.sum()).max() for differ in (disagreements(np.stack(actions, axis=1)), apart)]
+        )
+    return Unfairness(*np.transpose(figures), dynamics.describe(), dynamics.warnings())

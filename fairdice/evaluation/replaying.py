@@ -1,0 +1,67 @@
+"""Asking a policy what it would do at each state of a log. Its memory follows the logged actions."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from fairdice.actors.acting import Acting
+from fairdice.actors.policy import Policy
+from fairdice.data.replay import Moments
+
+_WIDTH = 4096
+_MOST_REMEMBERED = 512
+
+
+class Replayed(NamedTuple):
+    """A row for each moment. What the policy does not give is None."""
+
+    actions: np.ndarray
+    probabilities: np.ndarray | None
+    unsupported: np.ndarray | None
+    memory: np.ndarray | None
+    """Its memory after deciding, flattened."""
+
+
+def nothing_allowed(policy: Policy, observations: np.ndarray) -> np.ndarray:
+    count = len(policy.task.allowed_columns)
+    return ~(observations[:, -count:] > 0).any(axis=1) if count else np.zeros(len(observations), bool)
+
+
+def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) -> Replayed:
+    """A state that allows no action is decided as if it allowed all."""
+    if (closed := nothing_allowed(policy, moments.observations)).any():
+        moments = dataclasses.replace(moments, observations=moments.observations.copy())
+        moments.observations[closed, -len(policy.task.allowed_columns) :] = 1
+    starts = moments.starts
+    if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
+        moments, starts = Moments(moments.observations, starts), np.arange(starts[-1] + 1)
+    lengths, visited, answers = np.diff(starts), [], []
+    by_length = np.argsort(-lengths, kind="stable")
+    for first in range(0, len(lengths), _WIDTH):
+        group = by_length[first : first + _WIDTH]
+        preferences = _rows(moments.preferences, group) if "preference" in policy.actor.reads else None
+        acting = Acting(
+            policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first
+        )
+        for step in range(lengths[group[0]]):
+            live, rows = step < lengths[group], starts[group] + np.minimum(step, lengths[group] - 1)
+            chosen = acting.act(
+                moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows)
+            )
+            memory = _flatten(acting.memory, len(group)) if remember else None
+            visited.append(rows[live])
+            answers.append([_rows(part, live) for part in (chosen, acting.probabilities, acting.unsupported, memory)])
+    order = np.argsort(np.concatenate(visited))
+    parts: Any = [None if part[0] is None else np.concatenate(part)[order] for part in zip(*answers, strict=True)]
+    return Replayed(*parts)
+
+
+def _rows(array: Any, rows: np.ndarray) -> Any:
+    return None if array is None else array[rows]
+
+
+def _flatten(memory: Any, count: int) -> np.ndarray | None:
+    leaves = [np.reshape(leaf, (count, -1)) for leaf in jax.tree.leaves(memory) if np.shape(leaf)[:1] == (count,)]
+    return np.hstack(leaves)[:, :_MOST_REMEMBERED] if leaves else None

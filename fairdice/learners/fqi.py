@@ -1,0 +1,116 @@
+"""Fitted Q iteration (Ernst et al., 2005). Behind counterfactual preprocessing it is cf-fqi.
+
+    y = preference . r + gamma (1 - terminal) max over usable a' of Q(x', a')
+    Q <- the least-squares fit of y on features of x, for each action
+
+An action is usable where it is allowed, and where the log shows it in similar states.
+"""
+
+import functools
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.simple import GreedyActor, q_inputs
+from fairdice.base.errors import InputError, TrainingError
+from fairdice.config.learners import FqiConfig
+from fairdice.counterfactual.levels import sensitive_sizes
+from fairdice.data.store import Batch, Store
+from fairdice.learners.protocol import Result, WithoutUpdates
+from fairdice.regression.bellman import Solution, settle, value_bounds
+from fairdice.regression.fitting import Rows, fit_classifier
+from fairdice.regression.least_squares import LeastSquares
+from fairdice.regression.models import Features, Regressor, further_directions
+from fairdice.regression.support import supported, usable
+
+_MOST_INPUTS = 1000
+_TOLERANCE = 1e-4  # on the largest change of a target, as a share of the typical reward
+
+
+class _Successors(NamedTuple):
+    x: np.ndarray  # (N, D)
+    discount: np.ndarray  # (N,)
+    usable: np.ndarray  # (N, A)
+
+
+class Fqi(WithoutUpdates):
+    def sensitive(self, store: Store) -> tuple[int, ...]:
+        """The sizes of the sensitive columns that Q sees."""
+        return ()
+
+    def prepare(self, store: Store, config: FqiConfig, key: jax.Array) -> jax.Array:
+        store.require_transitions()
+        self.sensitive(store)
+        if not store.task.actions.discrete:
+            raise InputError(
+                f"FQI needs discrete actions, and this log's are {store.task.actions}. Pass --action_type discrete, "
+                "or use --learner fairdice."
+            )
+        if len(store.observation_shape) > 1 or store.observation_shape[0] > _MOST_INPUTS:
+            raise InputError(f"FQI takes up to {_MOST_INPUTS} flat inputs, not shape {store.observation_shape}.")
+        return key
+
+    def finish(self, key: jax.Array, store: Store, config: FqiConfig) -> Result:
+        seed, sizes, choices = int(jax.random.key_data(key)[-1]), self.sensitive(store), store.task.actions.size
+        batch = jax.device_get(_complete_rows(store))
+        groups = np.asarray(store.groups)[batch.episode] if sizes else None
+        basis = _fair_basis(np.float64(batch.observation), store)
+        x, next_x = (q_inputs(np.float64(o), basis, groups, sizes) for o in (batch.observation, batch.next_observation))
+        behaviour = fit_classifier(x, batch.action, choices, batch.episode, seed)
+        allowed = None
+        if store.allowed is not None:
+            allowed = np.asarray(store.allowed)[np.asarray(store.successors)[np.asarray(store.complete_rows)]]
+        following = _Successors(
+            next_x, config.gamma * ~batch.terminal, usable(supported(behaviour, next_x, config.min_support), allowed)
+        )
+        reward = np.float64(batch.reward) @ np.array(config.preference or (1.0,))[:, None]
+        rows = Rows(x, batch.action, choices, reward, batch.episode)
+        model, solution = settle(rows, functools.partial(_iterate, rows, following, config), config.q_model, seed)
+        if solution.diverged:
+            raise TrainingError(
+                f"FQI diverged with {'every model of Q' if config.q_model == 'auto' else f'a {model} Q'}: its values "
+                f"left the range that the rewards allow, or had not settled after {config.fqi_rounds:,} rounds. No "
+                "policy was saved. Lower --gamma, or try another --q_model."
+            )
+        q, rounds = solution.result
+        return Result(GreedyActor(q, behaviour, basis, config.min_support, sizes), {"q_model": model, "rounds": rounds})
+
+
+class FullFqi(Fqi):
+    """The unfair baseline that also sees the sensitive attribute."""
+
+    def sensitive(self, store: Store) -> tuple[int, ...]:
+        return sensitive_sizes(store.task, "fqi-full")
+
+
+@jax.jit
+def _complete_rows(store: Store) -> Batch:
+    return store.rows(jnp.asarray(store.complete_rows))
+
+
+def _fair_basis(x: np.ndarray, store: Store) -> np.ndarray | None:
+    """The levels' states are nearly copies. Q gets their mean, and the ways in which they notably differ."""
+    if (arms := store.task.arms) == 1:
+        return None
+    width = store.task.observation_shape[0] // arms
+    means = np.kron(np.eye(store.frame_stack), np.tile(np.eye(width), (arms, 1))) / arms
+    centred = x - x.mean(axis=0)
+    return np.hstack([means, further_directions(centred @ means, centred)])
+
+
+def _iterate(rows: Rows, following: _Successors, config: FqiConfig, features: Features, ridge: float) -> Solution:
+    fit, next_values = LeastSquares(features(rows.x), rows.head, rows.heads, ridge=ridge), features(following.x)
+    reward, (low, high) = rows.y[:, 0], value_bounds(rows.y, 1 / (1 - config.gamma))
+    targets, tolerance, barred = reward, _TOLERANCE * np.abs(reward).mean(), np.where(following.usable, 0, -np.inf)
+    rounds, settled, escaped = 0, False, False
+    while rounds < config.fqi_rounds and not (settled or escaped):
+        weights = fit(targets[:, None])
+        best = (next_values @ weights[:, :, 0].T + barred).max(axis=1)
+        chex.assert_equal_shape([reward, following.discount, best])
+        escaped = bool((((best < low) | (best > high)) & (following.discount > 0)).any())
+        earlier, targets = targets, reward + following.discount * np.clip(best, low, high)
+        rounds, settled = rounds + 1, bool(np.abs(targets - earlier).max() <= tolerance)
+    return Solution(targets[:, None], escaped or not settled, (Regressor(features, weights), rounds))

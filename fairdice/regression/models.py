@@ -1,0 +1,112 @@
+"""A fitted regression. The same code runs on NumPy's float64 while fitting, and under `jit` while acting."""
+
+import functools
+import itertools
+import math
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.networks.saved import Saved
+
+Array = Any  # NumPy's or JAX's
+_LEAST_VARIANCE, _MOST_DIRECTIONS = 0.05, 6
+
+
+def namespace(array: Array) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def one_hot(index: Array, count: int) -> Array:
+    return 1.0 * (index[:, None] == np.arange(count)[None])
+
+
+def hidden_units(layers: Any, x: Array) -> Array:
+    """The last layer of a network of SiLU units."""
+    for weights, bias in layers:
+        x = x @ weights + bias[None]
+        x = x * (1 + namespace(x).tanh(x / 2)) / 2
+    return x
+
+
+class Features(Saved):
+    """(n, D) inputs to (n, F) features: products of the standardised inputs, then any hidden units."""
+
+    kind = "features"
+    low: Array
+    high: Array
+    """Inputs are held within these bounds, so that no polynomial runs away from its data."""
+    mean: Array
+    factor: Array
+    terms: Array
+    """(T, degree) the inputs in each product, counted from 1. 0 stands for the constant, which is the first term."""
+    layers: tuple[tuple[Array, Array], ...] = ()
+
+    def standardise(self, x: Array) -> Array:
+        return (namespace(x).clip(x, self.low[None], self.high[None]) - self.mean[None]) * self.factor[None]
+
+    def outside(self, x: Array) -> Array:
+        """(n,) whether an input lies far from all that were fitted."""
+        return (((x < self.low[None]) | (x > self.high[None])) & (self.factor[None] > 0)).any(axis=1)
+
+    def __call__(self, x: Array) -> Array:
+        xp, z = namespace(x), self.standardise(x)
+        padded = xp.concatenate([xp.ones((len(z), 1)), z], axis=1)
+        products = functools.reduce(operator.mul, (padded[:, self.terms[:, i]] for i in range(self.terms.shape[1])))
+        return xp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
+
+
+def polynomial(x: np.ndarray, degree: int, most: float = math.inf) -> Features | None:
+    """Every product of up to `degree` columns of `x`, or None if there could be more than `most`."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
+    if math.comb(int(varies.sum()) + degree, degree) > most:
+        return None
+    # A power of a two-valued column adds nothing.
+    binary = 1 + np.flatnonzero(((x == low) | (x == high)).all(axis=0))
+    products = itertools.combinations_with_replacement([0, *(1 + np.flatnonzero(varies))], degree)
+    terms = [term for term in products if not any(a == b and a in binary for a, b in itertools.pairwise(term))]
+    factor = np.divide(1, x.std(axis=0), out=np.zeros(len(low)), where=varies)
+    margin = (high - low) / 2
+    return Features(low - margin, high + margin, x.mean(axis=0), factor, np.array(terms, np.int32))
+
+
+def linear(x: np.ndarray) -> Features:
+    features = polynomial(x, 1)
+    assert features is not None
+    return features
+
+
+class Regressor(Saved):
+    """Shared features, with a linear head for each action or level."""
+
+    kind = "regressor"
+    features: Features
+    weights: Array
+    """(heads, F, outputs)."""
+
+    def every_head(self, x: Array) -> Array:
+        """(n, heads, outputs)."""
+        return apply_heads(self.features(x), self.weights)
+
+    def __call__(self, x: Array, head: Array = 0) -> Array:
+        """(n, outputs), each row from its own head."""
+        return self.every_head(x)[np.arange(len(x)), head]
+
+
+def apply_heads(features: Array, weights: Array) -> Array:
+    heads, width, outputs = weights.shape
+    return (features @ weights.transpose(1, 0, 2).reshape(width, heads * outputs)).reshape(-1, heads, outputs)
+
+
+def further_directions(known: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(D, P) the few directions in which standardised `others` vary beyond a linear function of centred `known`.
+
+    What is left out has so little variance that a value function would extrapolate along it, and diverge.
+    """
+    left = others - known @ np.linalg.lstsq(known, others)[0]
+    variances, directions = np.linalg.eigh(left.T @ left / len(left))
+    return directions[:, variances > _LEAST_VARIANCE][:, -_MOST_DIRECTIONS:]
