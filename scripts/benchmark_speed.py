@@ -141,6 +141,22 @@ def physics_seconds(mujoco: Any, work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def worlds() -> None:
+    import numpy as np
+
+    from fairdice.envs.catalogue import make_world
+    from fairdice.evaluation.rollout import roll_out
+
+    for name, action in (("Lending", 1), ("Attention", 100), ("College", [0.6]), ("Disease", 0)):
+        world = make_world(name)
+        actions = np.array([action] * world.width)
+        taken = min(
+            seconds(lambda: sum(1 for _ in roll_out(world, lambda: lambda *_: actions, range(world.width))))
+            for _ in range(3)
+        )
+        print(f"{name}: {world.width * world.horizon / taken:,.0f} steps a second, {world.width:,} episodes at once")
+
+
 def start(words: list[str], cores: list[int], **env: str) -> "subprocess.Popen[str]":
     pin = (lambda: os.sched_setaffinity(0, cores)) if cores else None
     return subprocess.Popen(
@@ -201,8 +217,8 @@ def memory() -> None:
         print(f"{points} points: at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3:,.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (update, batched, evaluation, compilations, launch, cores, memory)}
-ONE_CORE = ("update", "batched", "evaluation")
+PARTS = {part.__name__: part for part in (update, batched, evaluation, worlds, compilations, launch, cores, memory)}
+ONE_CORE = ("update", "batched", "evaluation", "worlds")
 
 
 def main(names: list[str]) -> None:

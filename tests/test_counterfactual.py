@@ -13,7 +13,7 @@ from fairdice.counterfactual.preprocessing import fair_steps, preprocess
 from fairdice.data.timeline import timeline
 from fairdice.envs.catalogue import make_world
 
-QUICK = {"cf_model": "quadratic", "q_model": "linear", "eval_episodes": 0}
+QUICK = {"cf_model": "quadratic", "eval_episodes": 0}
 
 
 def people(count=300, steps=4, levels=("a", "b"), seed=0, **columns):

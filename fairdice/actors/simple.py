@@ -39,7 +39,9 @@ class GreedyActor(Actor):
         choosable = usable(supported(self.behaviour, x, self.min_support), inputs.allowed)
         action = jnp.where(choosable, values, -jnp.inf).argmax(axis=1)
         rare = ~supported(self.behaviour, x)[jnp.arange(len(x)), action]
-        return None, Decision(action, jax.nn.one_hot(action, values.shape[1]), rare | self.q.features.outside(x))
+        return None, Decision(
+            action, jax.nn.one_hot(action, values.shape[1]), rare | self.behaviour.features.outside(x)
+        )
 
 
 class UniformActor(Actor):

@@ -113,6 +113,13 @@ COMMANDS = {
         (0, 1),
         {"the runs": (_Preset, RunSettings), "the learners": (FqiConfig,), **_FAIRNESS, **_READING},
     ),
+    "baselines": Command(
+        "results",
+        "--env_name E [--quality A,B] [--out DIR]",
+        "Score an environment's own agents.",
+        (0, 0),
+        {"options": (_Preset, own.BaselineSettings, own.Printing)},
+    ),
     "report": Command(
         "results",
         "DIR [DIR ...]",

@@ -1,12 +1,18 @@
 """The commands that present finished runs."""
 
+import json
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fairdice.base.errors import InputError
-from fairdice.config.commands import DashboardSettings, ReportSettings
-from fairdice.config.fields import pick
+from fairdice.base.files import check_writable
+from fairdice.config.commands import BaselineSettings, DashboardSettings, Printing, ReportSettings
+from fairdice.config.fields import build, pick
+from fairdice.config.presets import read_yaml
+
+log = logging.getLogger("fairdice")
 
 
 def report(arguments: list[str], flags: Mapping[str, Any]) -> None:
@@ -14,6 +20,31 @@ def report(arguments: list[str], flags: Mapping[str, Any]) -> None:
     from fairdice.reports.page import write_report
 
     print(f"Wrote {write_report([Path(folder).expanduser() for folder in arguments], settings.select)}.")
+
+
+def baselines(arguments: list[str], flags: Mapping[str, Any]) -> None:
+    stored = read_yaml(flags["config"]) if "config" in flags else {}
+    settings = build(BaselineSettings, stored | {name: flags[name] for name in flags.keys() - {"config", "json"}})
+    from fairdice.reports.console import print_table
+    from fairdice.reports.page import write_report
+    from fairdice.reports.worlds import world_tables
+    from fairdice.sweeps.baselines import FILE_NAME, check_folder, save_baselines, score_agents
+    from fairdice.tracking.observers import watching
+
+    folder = Path(settings.out).expanduser() if settings.out else None
+    if folder:
+        check_writable(folder / FILE_NAME)
+        check_folder(folder, settings)
+    with watching(True) as observer:
+        scores = score_agents(settings, observer)
+    if pick(Printing, flags).json:
+        print(json.dumps(scores, indent=2))
+    else:
+        for table in world_tables({name: [own] for name, own in scores["agents"].items()}):
+            print_table(table)
+    if folder:
+        save_baselines(folder, scores)
+        log.info(f"The report is {write_report([folder])}.")
 
 
 def dashboard(arguments: list[str], flags: Mapping[str, Any]) -> None:

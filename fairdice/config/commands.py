@@ -1,6 +1,7 @@
 """The settings of the commands other than `train`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings, TaskSettings
@@ -41,6 +42,16 @@ class EvaluateSettings:
         None, "episode k uses this seed plus k (as in the run unless given; also --seed)", least=0, most=MAX_SEED
     )
     dataset: str | None = setting(None, "a log to score from, without a simulator")
+
+
+@dataclass(frozen=True)
+class BaselineSettings:
+    env_name: str | None = setting(None, "the environment")
+    env_kwargs: dict[str, Any] | None = setting(None, "the environment's keywords, as a JSON object")
+    quality: tuple[str, ...] | None = setting(None, "its agents, such as greedy:epsilon=0,uniform (all unless given)")
+    eval_episodes: int | None = setting(None, "how many episodes (as for a run unless given)", least=1)
+    eval_seed: int = setting(0, "episode k uses this seed plus k", least=0, most=MAX_SEED)
+    out: str | None = setting(None, "a folder for their scores and a report; give it to `fairdice report` beside runs")
 
 
 EVALUATE_SETTINGS = (EvaluateSettings, CounterfactualSettings, ReadSettings)

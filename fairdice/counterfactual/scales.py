@@ -23,16 +23,17 @@ def _fit_log_variance(terms: np.ndarray, squares: np.ndarray, weight: np.ndarray
 
 
 class Scales:
-    """For each output, one of four nested models of log sigma^2.
+    """For each output, one of a series of nested models of log sigma^2.
 
-    They are: constant; by level; by level with shared slopes on the inputs; with each level's own slopes.
+    It starts as a constant. Then come the level, bounded effects of the inputs, slopes, and each level's own slopes.
     """
 
     def __init__(self, x: np.ndarray, levels: int) -> None:
         """`x` is the one-hot level, then the inputs."""
         own, others = range(1, levels + 1), range(levels + 1, x.shape[1] + 1)
-        blocks = [[(0, 0)], [(0, i) for i in own], [(0, i) for i in others], [(i, j) for i in own for j in others]]
-        blocks = [block for block in blocks[: 4 if len(blocks[3]) <= _MOST_TERMS else 3] if block]
+        blocks = [[(0, i) for i in part] for part in ([0], own, np.add(others, x.shape[1]), others)]
+        blocks += [[(i, j) for i in own for j in others]] if levels * len(others) <= _MOST_TERMS else []
+        blocks = [block for block in blocks if block]
         self._features: Features = linear(x).replace(terms=np.concatenate(blocks).astype(np.int32))
         self._terms, self._sizes = self._features(x), np.cumsum([len(block) for block in blocks])
 

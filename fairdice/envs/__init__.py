@@ -9,6 +9,10 @@ _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
     **{name: ("d4morl:D4morlEnv", {"name": name}) for name in ROBOTS},
     **{f"D4RL-{name}-v0": ("d4rl:D4rlEnv", {"name": name}) for name in ("Hopper", "Walker2d", "HalfCheetah", "Ant")},
     **{f"Counterfactual{name}-v0": ("population:PopulationEnv", {"name": name}) for name in ("Univariate", "Clinic")},
+    **{
+        f"{name}-v0": (f"longterm.{name.lower()}:{name}Env", {})
+        for name in ("Lending", "Attention", "College", "Disease")
+    },
 }
 
 for _id, (_entry_point, _keywords) in _ENTRY_POINTS.items():

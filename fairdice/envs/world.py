@@ -26,8 +26,8 @@ class Agent(NamedTuple):
     """A behaviour that comes with a world. It may read the world's hidden state."""
 
     description: str
-    start: Callable[[np.random.Generator], Act] | None
-    """Called for each batch of episodes. None stands for uniformly random actions."""
+    start: Callable[..., Act] | None
+    """Takes a generator and any numeric options, once a batch of episodes has begun. None is uniformly random."""
     warnings: tuple[str, ...] = ()
 
 
@@ -40,6 +40,11 @@ class World:
     width: int
     """The most episodes worth running at once."""
     evaluation_episodes = 100
+    horizon: int
+    groups: tuple[str, ...] = ()
+    """What a metric's second axis stands for."""
+    followed: tuple[str, ...] = ()
+    """The metrics whose course over the `horizon` is recorded."""
     sensitive: np.ndarray | None = None
     """(n, C) after `reset`: each episode's positions among the values of `task.sensitive`."""
 
@@ -56,7 +61,7 @@ class World:
         return {}
 
     def metrics(self) -> dict[str, np.ndarray]:
-        """Statistics of the episodes so far, each (n,) or (n, groups)."""
+        """Statistics of the episodes so far, each (n,) or (n, ...)."""
         return {}
 
 

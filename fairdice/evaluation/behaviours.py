@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from fairdice.actors.acting import Acting
 from fairdice.actors.policy import Policy
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
 from fairdice.config.data import TaskSettings
 from fairdice.data.d4morl import d4morl_task, robot_name
 from fairdice.data.task import check_same_task
 from fairdice.envs import pgmorl
+from fairdice.envs.parameters import numbers
 from fairdice.envs.world import UNIFORM, Act, World
 
 
@@ -34,16 +36,36 @@ def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: i
     name, rng = str(world.task.env_name), np.random.default_rng([seed, 1])
     robot, agents = robot_name(name), {**world.agents(), "random": world.agents().get("random", UNIFORM)}
     choices = [*(("expert", "amateur") if robot else ()), *agents]
-    quality = (settings.quality or choices[0]).lower().replace("_", "-")
+    spelled, *options = (settings.quality or choices[0]).lower().split(":")
+    quality = spelled.replace("_", "-")
     if quality not in choices:
         raise InputError(
             f"{name} has no --quality {quality!r}. Choose from {', '.join(choices)}, or pass --policy RUN to collect."
         )
     if robot and quality not in agents:
+        _read_options(quality, None, options)
         spread = settings.preference_dist or "uniform"
         return _regenerated(robot, quality, spread, episodes, rng, policies or "datasets/pgmorl")
     description, start, warnings = agents[quality]
-    return Behaviour(quality, lambda _: start(rng) if start else _uniform(world, rng), description, warnings=warnings)
+    chosen = _read_options(quality, start, options)
+    return Behaviour(
+        ":".join([quality, *options]),
+        lambda _: start(rng, **chosen) if start else _uniform(world, rng),
+        description + (f" ({', '.join(options)})" if options else ""),
+        warnings=warnings,
+    )
+
+
+def _read_options(quality: str, start: Callable[..., Act] | None, options: Sequence[str]) -> dict[str, float]:
+    """`name=number` for the keywords that an agent takes."""
+    known, chosen = list(inspect.signature(start).parameters)[1:] if start else [], {}
+    for name, _, value in (option.partition("=") for option in options):
+        if name not in known:
+            raise InputError(
+                f"--quality {quality} has no option {name!r}. Its options are: {listing(known) or 'none'}."
+            )
+        chosen[name] = numbers(f"The option {name} of --quality {quality}", value)
+    return chosen
 
 
 def with_noise(behaviour: Behaviour, world: World, share: float, seed: int) -> Behaviour:

@@ -1,6 +1,7 @@
 """Scoring a policy in a simulator."""
 
 import functools
+import json
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fairdice.envs.population import Population
 from fairdice.envs.world import World
 from fairdice.evaluation.arms import Arms
 from fairdice.evaluation.behaviours import Behaviour, policy_behaviour
+from fairdice.evaluation.course import Course
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
 from fairdice.evaluation.scores import score_returns, value_terms
 from fairdice.maths.intervals import mean_interval
@@ -45,6 +47,7 @@ def score_behaviour(
 ) -> dict[str, Any]:
     """With `value`, a discount and a weight for each objective, the scores include the mean discounted value."""
     (returns, discounted), lengths = np.zeros((2, episodes, len(task.objectives))), np.zeros(episodes)
+    course = Course(world)
     for group in groups_of(episodes, world, progress):
         rows, start = slice(group.start, group.stop), functools.partial(behaviour.start, group)
         for time, step in enumerate(roll_out(world, start, [seed + episode for episode in group])):
@@ -53,7 +56,10 @@ def score_behaviour(
             lengths[rows] += step.active
             if value:
                 discounted[rows] += value[0] ** time * reward
-    scores = {"env_name": world.task.env_name, **score_returns(returns * task.signs, lengths, task)}
+            course.after_step(time + 1)
+        course.after_batch(time + 1)
+    where = {"env_name": world.task.env_name, "env_kwargs": json.loads(world.task.env_kwargs)}
+    scores = {**where, **score_returns(returns * task.signs, lengths, task), **course.scores()}
     if value:
         values = discounted * task.signs @ value[1]
         scores["value"], scores["intervals"]["value"] = plain([values.mean(), mean_interval(values)])

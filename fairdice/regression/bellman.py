@@ -11,7 +11,7 @@ from fairdice.regression.models import Features
 
 _MOST_WEIGHTS = 800  # over all actions
 _NEURAL_REFITS = 1
-_RIDGE_SHARES = (0, 0.003, 0.03)
+_RIDGE_SHARES = (0, 0.003, 0.03, 0.3)
 
 
 class Solution(NamedTuple):
@@ -36,13 +36,18 @@ def settle(rows: Rows, solve: Callable[[Features, float], Solution], model: str,
     ranked as regressions of those.
     """
     most = _MOST_WEIGHTS // rows.heads
+
+    def inside(features: Features, ridge: float) -> Solution:
+        """Final states often lie past all others, along a trend such as age. A value must not follow it for ever."""
+        return solve(features.replace(low=rows.x.min(axis=0), high=rows.x.max(axis=0)), ridge)
+
     if model not in ("auto", "neural"):
-        return model, solve(make_features(model, rows, seed), RIDGE)
+        return model, inside(make_features(model, rows, seed), RIDGE)
 
     def steadied(features: Features) -> Solution:
         """Divergence usually runs along directions that few rows pin down, which a larger penalty closes."""
         for share in _RIDGE_SHARES:
-            if not (solution := solve(features, RIDGE + share * len(rows.x) / rows.heads)).diverged:
+            if not (solution := inside(features, RIDGE + share * len(rows.x) / rows.heads)).diverged:
                 break
         return solution
 

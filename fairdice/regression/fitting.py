@@ -1,6 +1,5 @@
 """Least squares for each head, and choosing its features on held-out individuals."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 _HELD_SHARE = 0.25
 _MOST_FEATURES, _MOST_NAMED_FEATURES = 400, 3000
 _ROWS_PER_FEATURE, _FEWEST_NEURAL_ROWS = 5, 200
+_NEURAL_MARGIN = 3.0
 _EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
 
 
@@ -36,11 +36,11 @@ def lots(person: np.ndarray, seed: int) -> np.ndarray:
     return np.random.default_rng([seed, 2]).permutation(len(distinct))[position] / len(distinct)
 
 
-def simplest_good(losses: np.ndarray, person: np.ndarray) -> int:
-    """The first of (candidates, N) held-out losses that is within one standard error of the least."""
+def simplest_good(losses: np.ndarray, person: np.ndarray, errors: float = 1.0) -> int:
+    """The first of (candidates, N) held-out losses that is within so many standard `errors` of the least."""
     excess = losses - losses[losses.sum(axis=1).argmin()]
     totals = np.stack([np.bincount(np.unique(person, return_inverse=True)[1], row) for row in excess])
-    return int(np.argmax(totals.sum(axis=1) <= totals.std(axis=1) * np.sqrt(totals.shape[1])))
+    return int(np.argmax(totals.sum(axis=1) <= errors * totals.std(axis=1) * np.sqrt(totals.shape[1])))
 
 
 def make_features(model: str, rows: Rows, seed: int) -> Features:
@@ -57,16 +57,17 @@ def make_features(model: str, rows: Rows, seed: int) -> Features:
     return base.replace(layers=tuple(train_network(base.standardise(rows.x), rows.head, left, held, seed)[:-1]))
 
 
-def polynomials(rows: Rows, most: int = _MOST_FEATURES) -> dict[str, Features]:
+def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> dict[str, Features]:
     """The linear features, and the higher degrees that there are enough rows for."""
     most = min(most, len(rows.x) // (_ROWS_PER_FEATURE * rows.heads))
-    higher = {name: polynomial(rows.x, degree, most) for name, degree in DEGREES.items() if degree > 1}
+    higher = {name: polynomial(rows.x, degree, most, bends) for name, degree in DEGREES.items() if degree > 1}
     return {"linear": linear(rows.x)} | {name: features for name, features in higher.items() if features is not None}
 
 
 def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> dict[str, Features]:
     """The candidates by name. First is the simplest that predicts held-out individuals about as well as any."""
-    candidates, held = polynomials(rows, most), lots(rows.person, seed) < _HELD_SHARE
+    candidates, held = polynomials(rows, most, sparse), lots(rows.person, seed) < _HELD_SHARE
+    simple = len(candidates)
     if held.all():
         return candidates
 
@@ -82,7 +83,10 @@ def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool 
         squares.append(errors(candidates["neural"]))
     # Each output counts on the scale of its own noise.
     losses = (np.maximum(squares, floor) / np.maximum(np.mean(squares, axis=1).min(axis=0), floor)).sum(axis=2)
-    order: Sequence[int] = [simplest_good(losses, rows.person[held]), *np.argsort(losses.sum(axis=1))]
+    # The network was stopped on these same individuals, so it must win clearly.
+    best, person = simplest_good(losses[:simple], rows.person[held]), rows.person[held]
+    best = [best, -1][simplest_good(losses[[best, -1]], person, _NEURAL_MARGIN)] if len(losses) > simple else best
+    order = [best, *np.argsort(losses.sum(axis=1))]
     return dict(list(candidates.items())[position] for position in order)
 
 

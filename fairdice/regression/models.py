@@ -42,7 +42,7 @@ class Features(Saved):
     mean: Array
     factor: Array
     terms: Array
-    """(T, degree) the inputs in each product, counted from 1. 0 stands for the constant, which is the first term."""
+    """(T, degree) the factors of each product: 0 is a constant, 1 to D the inputs, and D + 1 to 2 D their tanh."""
     layers: tuple[tuple[Array, Array], ...] = ()
 
     def standardise(self, x: Array) -> Array:
@@ -54,13 +54,16 @@ class Features(Saved):
 
     def __call__(self, x: Array) -> Array:
         xp, z = namespace(x), self.standardise(x)
-        padded = xp.concatenate([xp.ones((len(z), 1)), z], axis=1)
+        padded = xp.concatenate([xp.ones((len(z), 1)), z, xp.tanh(z)], axis=1)
         products = functools.reduce(operator.mul, (padded[:, self.terms[:, i]] for i in range(self.terms.shape[1])))
         return xp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
 
 
-def polynomial(x: np.ndarray, degree: int, most: float = math.inf) -> Features | None:
-    """Every product of up to `degree` columns of `x`, or None if there could be more than `most`."""
+def polynomial(x: np.ndarray, degree: int, most: float = math.inf, bends: bool = False) -> Features | None:
+    """Every product of up to `degree` columns of `x`, or None if there could be more than `most`.
+
+    `bends` adds effects that level off: the tanh of each column, alone and times each two-valued one, where they fit.
+    """
     low, high = x.min(axis=0), x.max(axis=0)
     varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
     if math.comb(int(varies.sum()) + degree, degree) > most:
@@ -69,6 +72,10 @@ def polynomial(x: np.ndarray, degree: int, most: float = math.inf) -> Features |
     binary = 1 + np.flatnonzero(((x == low) | (x == high)).all(axis=0))
     products = itertools.combinations_with_replacement([0, *(1 + np.flatnonzero(varies))], degree)
     terms = [term for term in products if not any(a == b and a in binary for a, b in itertools.pairwise(term))]
+    bent = [len(low) + 1 + column for column in np.flatnonzero(varies) if 1 + column not in binary]
+    for partners in ([0], binary[varies[binary - 1]]) if bends else ():
+        more = [(0,) * (degree - 2) + pair for pair in itertools.product(partners, bent)]
+        terms += more if len(terms) + len(more) <= most else []
     factor = np.divide(1, x.std(axis=0), out=np.zeros(len(low)), where=varies)
     margin = (high - low) / 2
     return Features(low - margin, high + margin, x.mean(axis=0), factor, np.array(terms, np.int32))

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from fairdice.maths.intervals import mean_interval
 from fairdice.reports.audits import LOGGED, audited, estimate
+from fairdice.reports.worlds import Contenders
 from fairdice.sweeps.ranking import SCORE_NAMES, Setting
 
 STYLE: dict[Any, Any] = {
@@ -23,6 +24,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "fairdice",
 }
 MOST_LINES = 8
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (5, 2, 1, 2, 1, 2)))
 _DATA = "the data's behaviour"
 
 
@@ -232,4 +234,25 @@ def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
             colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
             axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
         axis.set(xlabel="unfairness: % of decisions that another level would change", ylabel="value", title=title)
+    return _legend(figure)
+
+
+def course_over_time(contenders: Contenders) -> Figure | None:
+    """A panel for each metric that the world follows: a colour for each contender, and a dash for each group."""
+    first = next(iter(contenders.values()))[0]
+    if not (names := [name for name in first.get("course", ()) if name != "step"]):
+        return None
+    figure, axes = _panels(len(names))
+    for axis, name in zip(axes, names, strict=True):
+        for colour, (label, seeds) in enumerate(contenders.items()):
+            lines = np.mean([np.array(s["course"][name], float) for s in seeds], axis=0).T
+            for group, line in enumerate(np.atleast_2d(lines)):
+                style = _DASHES[group % len(_DASHES)]
+                axis.plot(
+                    first["course"]["step"], line, color=f"C{colour}", linestyle=style, label=None if group else label
+                )
+        axis.set(xlabel="steps", title=name.removeprefix("final_").replace("_", " "))
+        axis.locator_params(axis="x", nbins=4)
+    for name, style in zip(first["groups"], _DASHES, strict=False):
+        axes[-1].plot([], [], color="grey", linestyle=style, label=name)
     return _legend(figure)

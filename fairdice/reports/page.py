@@ -2,10 +2,12 @@
 
 import base64
 import collections
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -16,6 +18,8 @@ from fairdice.reports import figures
 from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.formatting import Table, ranking_tables
+from fairdice.reports.worlds import world_tables
+from fairdice.sweeps.baselines import read_baselines
 from fairdice.sweeps.folder import Sweep, result_row
 from fairdice.sweeps.ranking import Entry, Setting, main_score, problems, rank, sweep_entries
 from fairdice.training.folder import RECORD, SWEEP, Run
@@ -58,29 +62,53 @@ def gather(folder: Path) -> list[Entry]:
 
 def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
     entries: dict[Path, Entry] = {}
+    baselines = {folder: stored for folder in folders if (stored := read_baselines(folder))}
     for folder in folders:
-        if not (found := gather(folder)):
+        if not ((found := gather(folder)) or folder in baselines):
             raise InputError(f"{folder} holds no finished run. Give the folder of a run or a sweep.")
         entries |= {entry.run.path.resolve(): entry for entry in found}
     page, by_dataset = folders[0] / "report.html", problems(list(entries.values()))
     check_writable(page)
-    cells = choose(by_dataset, select)
-    body = [
-        "<h1>fairdice report</h1>",
-        f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>",
-        _table(comparison_table(cells)),
-    ]
+    cells, body, numbers = choose(by_dataset, select), ["<h1>fairdice report</h1>"], itertools.count(1)
+    if entries:
+        body += [f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>", _table(comparison_table(cells))]
+
+    def stem(title: str) -> Path:
+        return folders[0] / "figures" / f"{next(numbers)}-{re.sub(r'[^A-Za-z0-9]+', '-', title).strip('-')[:60]}"
+
     with matplotlib.rc_context(figures.STYLE):
-        for position, (dataset, settings) in enumerate(by_dataset.items(), 1):
-            stem = folders[0] / "figures" / f"{position}-{re.sub(r'[^A-Za-z0-9]+', '-', dataset).strip('-')[:60]}"
-            body += _section(dataset, settings, [cell for cell in cells if cell.dataset == dataset], stem)
-    write_tables(cells, folders[0])
+        for dataset, settings in by_dataset.items():
+            body += _section(dataset, settings, [cell for cell in cells if cell.dataset == dataset], stem(dataset))
+        for world, contenders in _by_world(cells, baselines.values()).items():
+            body += [f"<h2>In {escape(world)}</h2>", *map(_table, world_tables(contenders))]
+            caption = "Means over episodes. Counts, rates and averages cover all the steps so far."
+            body += _figure(figures.course_over_time(contenders), stem(world), "course", "Over time", caption)
+    if cells:
+        write_tables(cells, folders[0])
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     head += f"<title>fairdice report</title><style>{_STYLE}</style>"
     write_text(
         page, f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(body) + "\n</body></html>\n"
     )
     return page
+
+
+def _by_world(cells: Sequence[Cell], baselines: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, list[Any]]]:
+    """Agents and chosen settings, for each world that has agents here or metrics of its own."""
+    worlds: dict[str, dict[str, list[Any]]] = collections.defaultdict(dict)
+
+    def title(scores: Mapping[str, Any]) -> str:
+        keywords = (f"{name}={value}" for name, value in scores["env_kwargs"].items())
+        return " ".join([scores["env_name"].removeprefix("fairdice/"), *keywords])
+
+    for stored in baselines:
+        worlds[title(stored)] |= {f"agent: {name}": [scores] for name, scores in stored["agents"].items()}
+    for cell in cells:
+        seeds = [scores for entry in cell.setting.finished if (scores := entry.run.summary["evaluation"])]
+        if seeds and ("metrics" in seeds[0] or title(seeds[0]) in worlds):
+            own = worlds[title(seeds[0])]
+            own[f"{cell.setting.label} on {cell.dataset}" if cell.setting.label in own else cell.setting.label] = seeds
+    return worlds
 
 
 def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], stem: Path) -> Iterator[str]:

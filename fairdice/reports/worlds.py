@@ -1,0 +1,53 @@
+"""Policies and agents side by side in one world: their welfare, and the world's own metrics for each group."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairdice.maths.intervals import mean_interval
+from fairdice.reports.formatting import Table, number, with_interval
+
+Contenders = Mapping[str, Sequence[Mapping[str, Any]]]
+"""By label, the evaluation of each seed."""
+_WELFARE = {"nsw": "NSW per episode", "nsw_of_mean": "NSW of mean returns", "worst_return": "Worst-off return"}
+
+
+def _cell(values: Sequence[Any], intervals: Sequence[Any], digits: int = 5) -> str:
+    """One seed's own interval over episodes, or the interval over several seeds."""
+    array = np.array(values, float)
+    return with_interval(array.mean(), *(mean_interval(array) if len(array) > 1 else intervals[0]), digits=digits)
+
+
+def world_tables(contenders: Contenders) -> Iterator[Table]:
+    rows = [
+        (
+            label,
+            f"{len(seeds)} x {seeds[0]['episodes']:,}",
+            *(_cell([s[name] for s in seeds], [s["intervals"][name] for s in seeds]) for name in _WELFARE),
+            number(np.mean([sum(s["mean_return"]) for s in seeds])),
+        )
+        for label, seeds in contenders.items()
+    ]
+    header = ("", "Seeds x episodes", *_WELFARE.values(), "Total return")
+    yield Table("Welfare, with 95% intervals over seeds or, for one seed, over episodes", header, rows)
+    first, rows = next(iter(contenders.values()))[0], []
+    for name, value in first.get("metrics", {}).items():
+        if np.shape(value) not in ((), (len(first["groups"]),)):
+            continue
+        for index in np.ndindex(np.shape(value)):
+            cells = (
+                _cell(
+                    *(
+                        [np.array(s[part][name], float)[index] for s in seeds]
+                        for part in ("metrics", "metric_intervals")
+                    ),
+                    3,
+                )
+                for seeds in contenders.values()
+            )
+            rows.append(
+                ("" if any(index) else name.replace("_", " "), first["groups"][index[0]] if index else "", *cells)
+            )
+    if rows:
+        yield Table("The world's metrics at the end of an episode", ("Metric", "Group", *contenders), rows)
