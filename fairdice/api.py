@@ -54,6 +54,7 @@ def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **set
     refuse_unknown(settings, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)])
     log, policy = settings.pop("dataset", None), _policy(policy)
     chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
+    policy = policy.preferring(chosen.preference)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
     scores: dict[str, Any] = {"evaluation": None, "offline": None}
     with watching(progress) as observer:

@@ -17,9 +17,9 @@ from scipy import optimize, stats
 import fairdice
 from fairdice.envs.catalogue import make_world
 from fairdice.envs.longterm.allocators import Estimates, greedy_choices
-from fairdice.envs.longterm.attention import largest_remainder
 from fairdice.envs.longterm.lending import equal_opportunity
 from fairdice.evaluation.rollout import roll_out
+from fairdice.maths.shares import largest_remainder
 
 WORLDS = ("Lending", "Attention", "College", "Disease")
 

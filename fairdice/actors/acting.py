@@ -91,7 +91,9 @@ class Acting:
                 f"The preference has shape {array.shape}, but {self._n} episodes of {count} objectives need "
                 f"{(self._n, count)}."
             )
-        return np.broadcast_to(array, (self._n, count))
+        if not ((array >= 0).all() and (array.sum(axis=-1) > 0).all() and np.isfinite(array).all()):
+            raise InputError("A preference needs finite weights that are not negative, and not all zero.")
+        return np.broadcast_to(array / array.sum(axis=-1, keepdims=True), (self._n, count))
 
     def _groups(self, sensitive: Any) -> np.ndarray | None:
         if sensitive is None or "groups" not in self._actor.reads:

@@ -26,6 +26,12 @@ def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork
     )
 
 
+def architecture(network: Any) -> tuple[tuple[str, Any], ...]:
+    """A Flax module's settings, to be saved."""
+    names = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
+    return tuple((name, getattr(network, name)) for name in names)
+
+
 class NetworkActor(Actor):
     """Samples discrete actions, because a fair optimum is often random. Takes the centre of continuous ones."""
 
@@ -35,8 +41,7 @@ class NetworkActor(Actor):
 
     @classmethod
     def of(cls, network: PolicyNetwork, params: Any) -> "NetworkActor":
-        names = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
-        return cls(params, tuple((name, getattr(network, name)) for name in names))
+        return cls(params, architecture(network))
 
     def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
         distribution: Any = PolicyNetwork(**dict(self.architecture)).apply(self.params, inputs.observation)

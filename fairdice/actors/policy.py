@@ -1,14 +1,14 @@
 """A trained policy: an actor with its task and settings, in one file that opens anywhere."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from fairdice.actors import counterfactual, network, simple, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import conditioned, counterfactual, network, simple, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import Acting, read_observations
 from fairdice.actors.actor import Actor
 from fairdice.base.errors import InputError
@@ -37,11 +37,24 @@ class Policy:
         """The discrete actions, in the order of the columns of `probabilities`."""
         return self.task.actions.labels
 
+    @property
+    def preference(self) -> tuple[float, ...]:
+        """What a preference-conditioned policy acts on unless told otherwise: its run's, else equal weights."""
+        return tuple(self.config.get("preference") or [1.0] * len(self.task.counted))
+
+    def preferring(self, preference: Sequence[float] | None) -> "Policy":
+        """This policy with another default preference."""
+        if preference is None:
+            return self
+        if "preference" not in self.actor.reads:
+            raise InputError(f"A {self.config.get('learner')} policy cannot change its preference after training.")
+        return Policy(self.actor, self.task, {**self.config, "preference": list(preference)}, self.seen)
+
     def start(self, n: int, seed: int = 0, preference: Any = None, sensitive: Any = None) -> Acting:
         """Begin n episodes side by side. The result acts as the run's own evaluation did."""
         if n < 1:
             raise InputError(f"start needs at least one episode, not {n}.")
-        return Acting(self.actor, self.task, n, seed, preference, sensitive)
+        return Acting(self.actor, self.task, n, seed, self.preference if preference is None else preference, sensitive)
 
     def act(self, observations: Any, *, sample: bool | None = None, seed: int | None = None) -> np.ndarray:
         """Actions for (N, ...) raw observations, in the task's units.

@@ -1,12 +1,13 @@
-"""Actors without a policy network: greedy in a fitted Q, and uniformly random."""
+"""Actors without a policy network: greedy in a fitted Q, a table, and uniformly random."""
 
 import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.counterfactual.levels import group_inputs
+from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import static
-from fairdice.regression.models import Array, Regressor, namespace
+from fairdice.regression.models import Regressor
 from fairdice.regression.support import supported, usable
 
 
@@ -41,6 +42,26 @@ class GreedyActor(Actor):
         rare = ~supported(self.behaviour, x)[jnp.arange(len(x)), action]
         return None, Decision(
             action, jax.nn.one_hot(action, values.shape[1]), rare | self.behaviour.features.outside(x)
+        )
+
+
+class TableActor(Actor):
+    """Samples from a row for each known state. In any other it acts at random, and says so."""
+
+    kind = "table"
+    states: Array
+    probabilities: Array
+
+    def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
+        x = inputs.observation.reshape(len(inputs.observation), -1)
+        # A product finds a few candidates quickly, but is too coarse to tell close states apart.
+        closeness = 2 * jnp.matmul(x, self.states.T, precision="highest") - jnp.sum(self.states**2, axis=1)[None]
+        near = jax.lax.top_k(closeness, min(4, len(self.states)))[1]
+        nearest = near[jnp.arange(len(x)), jnp.abs(self.states[near] - x[:, None]).max(axis=2).argmin(axis=1)]
+        unknown = (jnp.abs(self.states[nearest] - x) > 1e-4 * (1 + jnp.abs(x))).any(axis=1)
+        probabilities = jnp.where(unknown[:, None], 1 / self.probabilities.shape[1], self.probabilities[nearest])
+        return None, Decision(
+            jax.vmap(jax.random.categorical)(inputs.keys, jnp.log(probabilities)), probabilities, unknown
         )
 
 

@@ -12,7 +12,7 @@ from fairdice.config import commands as own
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.fields import Field, fields_of, refuse_unknown, setting
-from fairdice.config.learners import FairDiceConfig, FqiConfig
+from fairdice.config.learners import FairDiceConfig, FqiConfig, ModtConfig
 from fairdice.config.run import RunSettings
 
 
@@ -45,7 +45,9 @@ _READING: dict[str, tuple[type, ...]] = {"reading the data": (ReadSettings,)}
 _FAIRNESS: dict[str, tuple[type, ...]] = {"counterfactual fairness": (CounterfactualSettings,)}
 _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
-    "the learner": (FairDiceConfig, FqiConfig),
+    "the learner": (FairDiceConfig,),
+    "preference-conditioned baselines": (ModtConfig,),
+    "fitted Q iteration": (FqiConfig,),
     **_FAIRNESS,
     **_READING,
 }

@@ -60,8 +60,9 @@ def act(arguments: list[str], flags: Mapping[str, Any]) -> None:
     reading = pick(ReadSettings, {**inherited_reading(policy, "table", columns=False), **flags})
     if reading.missing == "carry" and not policy.task.carry_missing:
         raise InputError("This policy was trained without --missing carry, so it cannot act on missing values.")
+    policy = policy.preferring(settings.preference)
     source = Path(settings.dataset).expanduser()
-    rows, warnings = write_decisions(policy, source, path, reading, settings.seed, settings.greedy)
+    rows, warnings = write_decisions(policy, source, path, reading, settings)
     for warning in warnings:
         log.warning(warning)
     print(f"Wrote {rows:,} rows to {path}.")

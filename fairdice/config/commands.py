@@ -42,6 +42,7 @@ class EvaluateSettings:
         None, "episode k uses this seed plus k (as in the run unless given; also --seed)", least=0, most=MAX_SEED
     )
     dataset: str | None = setting(None, "a log to score from, without a simulator")
+    preference: tuple[float, ...] | None = setting(None, "for a preference-conditioned policy", least=0)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class ActSettings:
     dataset: str | None = setting(None, "the log whose rows need decisions")
     seed: int = setting(0, "seeds sampled actions", least=0, most=MAX_SEED)
     greedy: bool = setting(False, "give the likeliest discrete action, in place of a sampled one")
+    preference: tuple[float, ...] | None = setting(None, "for a preference-conditioned policy", least=0)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from fairdice.config.fields import fields_of, is_off, setting
 class LearnerConfig:
     """What every learner's config extends. Each field becomes a flag; declare it with `setting`."""
 
+    conditioned: ClassVar[bool] = False
+    """Whether the learner needs the store's `preferences` and `returns_to_go`."""
     total_train_steps: int = setting(10_000, "number of updates", least=0, below=2**31)
 
     def check(self) -> None:
@@ -61,24 +63,50 @@ class CloningConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class DiceConfig(CloningConfig):
-    """What FairDICE and OptiDICE share."""
+class WelfareConfig(LearnerConfig):
+    """The objective of docs/methods.md, however it is solved."""
 
+    alpha: float = setting(
+        1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True
+    )
     beta: float = setting(0.1, "the price of leaving the data's distribution", above=0, traced=True)
     gamma: float = setting(0.99, "discount", least=0, below=1, traced=True)
     preference: tuple[float, ...] | None = setting(
-        None, "a weight for each objective's utility (all ones unless given)", least=0, traced=True
+        None, "a weight for each objective (all ones unless given)", least=0, traced=True
     )
     divergence: str = setting("soft_chi", "the divergence from the data", choices=("soft_chi", "chi", "kl"))
+    u_nonlinearity: str = setting(
+        "log",
+        "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
+        choices=("log", "piecewise", "piecewise-log-quadratic"),
+    )
+    terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
+
+    @property
+    def needs_positive_returns(self) -> bool:
+        return self.alpha > 0 and self.u_nonlinearity == "log"
+
+    def check(self) -> None:
+        if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
+            raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
+
+
+@dataclass(frozen=True)
+class TabularConfig(WelfareConfig):
+    total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class FairDiceConfig(WelfareConfig, CloningConfig):
     gradient_penalty_coeff: float = setting(
         0.0, "lambda, the critic's gradient penalty (also --lambda)", least=0, traced=True, off_at_zero=True
     )
     nu_lr: float = setting(1e-3, "the critic's learning rate", above=0, traced=True)
+    mu_lr: float = setting(1e-2, "the learning rate of log mu", above=0, traced=True)
     critic_lr_decay: bool = setting(True, "decay the rates of nu and mu on a cosine too")
     precondition: bool = setting(True, "start nu, mu and beta on the data's scale; the optimum is the same")
     start_batch_size: int = setting(32, "first states in each update", least=1)
     adjacent_rows: bool = setting(True, "draw rows in adjacent pairs, which saves a quarter of the critic's work")
-    terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
     loss_kind: str = setting(
         "exact",
         "the policy's weights; all but exact are published variants with known faults",
@@ -87,31 +115,62 @@ class DiceConfig(CloningConfig):
 
 
 @dataclass(frozen=True)
-class OptiDiceConfig(DiceConfig):
+class OptiDiceConfig(FairDiceConfig):
     """Fixed objective weights: FairDICE at alpha = 0."""
 
-    alpha: ClassVar[float] = 0.0
-    mu_lr: ClassVar[float] = 0.0
-    u_nonlinearity: ClassVar[str] = "log"
+    alpha: ClassVar[float] = 0.0  # type: ignore[misc]
+    mu_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+    u_nonlinearity: ClassVar[str] = "log"  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class FairDiceConfig(DiceConfig):
-    """Learned objective weights."""
+class ConditionedConfig(LearnerConfig):
+    """What the preference-conditioned baselines share."""
 
-    alpha: float = setting(
-        1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True
+    conditioned: ClassVar[bool] = True
+    hidden_dim: int = setting(128, "units in each hidden layer", least=1)
+    num_layers: int = setting(3, "hidden layers", least=1)
+    batch_size: int = setting(256, "rows in each update", least=1)
+    policy_lr: float = setting(2e-3, "the highest learning rate", above=0, traced=True)
+    lr_decay: bool = setting(True, "decay the learning rate on a cosine")
+    warmup_steps: int = setting(200, "updates over which the learning rate rises", least=0)
+    weight_decay: float = setting(1e-3, "AdamW's decay", least=0, traced=True)
+    clip_norm: float | None = setting(None, "the largest norm of a gradient", above=0)
+    dropout: float = setting(0.0, "the share of units dropped in training", least=0, below=1)
+    preference: tuple[float, ...] | None = setting(None, "the preference to act on (equal unless given)", least=0)
+    front_points: int = setting(30, "the most preferences to evaluate a front on; 0 for none", least=0)
+    front_episodes: int = setting(3, "episodes for each of those", least=1)
+    front_range: str = setting(
+        "data", "spread them over the data's preferences, or over all", choices=("data", "simplex")
     )
-    mu_lr: float = setting(1e-2, "the learning rate of log mu", above=0, traced=True)
-    u_nonlinearity: str = setting(
-        "log",
-        "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
-        choices=("log", "piecewise", "piecewise-log-quadratic"),
-    )
+
+
+@dataclass(frozen=True)
+class BcpConfig(ConditionedConfig):
+    context: int = setting(4, "how many recent steps the policy sees", least=1)
+
+
+@dataclass(frozen=True)
+class MorvsConfig(ConditionedConfig):
+    target_degree: int = setting(2, "of the regression that gives the return to aim for", least=1, most=3)
+
+
+@dataclass(frozen=True)
+class ModtConfig(MorvsConfig):
+    total_train_steps: int = setting(5000, "number of updates", least=0, below=2**31)
+    hidden_dim: int = setting(64, "the transformer's width", least=1)
+    num_layers: int = setting(2, "its blocks", least=1)
+    batch_size: int = setting(64, "windows in each update", least=1)
+    clip_norm: float | None = setting(0.25, "the largest norm of a gradient", above=0)
+    context: int = setting(4, "how many recent steps the policy sees", least=1)
+    eval_context: int | None = setting(None, "MODT: fewer steps to see when acting", least=1)
+    attention_heads: int = setting(1, "MODT: attention heads", least=1)
 
     def check(self) -> None:
-        if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
-            raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
+        if self.hidden_dim % self.attention_heads:
+            raise InputError(f"--attention_heads {self.attention_heads} must divide --hidden_dim {self.hidden_dim}.")
+        if (self.eval_context or 0) > self.context:
+            raise InputError(f"--eval_context {self.eval_context} must not exceed --context {self.context}.")
 
 
 @dataclass(frozen=True)

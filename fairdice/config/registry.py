@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from fairdice.base.errors import InputError, listing, nearest
-from fairdice.config.learners import (
-    CloningConfig,
-    FairDiceConfig,
-    FqiConfig,
-    LearnerConfig,
-    OptiDiceConfig,
-    RandomConfig,
-)
+from fairdice.config import learners as configs
+from fairdice.config.learners import LearnerConfig
 
 # Classes are named, not imported, so that reading settings never loads JAX.
 BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
-    "fairdice": ("fairdice.learners.dice:Dice", FairDiceConfig),
-    "optidice": ("fairdice.learners.dice:Dice", OptiDiceConfig),
-    "bc": ("fairdice.learners.cloning:Cloning", CloningConfig),
-    "cf-fqi": ("fairdice.learners.fqi:Fqi", FqiConfig),
-    "fqi-full": ("fairdice.learners.fqi:FullFqi", FqiConfig),
-    "fqi-unaware": ("fairdice.learners.fqi:Fqi", FqiConfig),
-    "random": ("fairdice.learners.uniform:Uniform", RandomConfig),
+    "fairdice": ("fairdice.learners.dice:Dice", configs.FairDiceConfig),
+    "optidice": ("fairdice.learners.dice:Dice", configs.OptiDiceConfig),
+    "bc": ("fairdice.learners.cloning:Cloning", configs.CloningConfig),
+    "fairdice-tabular": ("fairdice.learners.tabular:Tabular", configs.TabularConfig),
+    "bc-p": ("fairdice.learners.conditioned:Bcp", configs.BcpConfig),
+    "morvs-p": ("fairdice.learners.conditioned:Morvs", configs.MorvsConfig),
+    "modt-p": ("fairdice.learners.conditioned:Modt", configs.ModtConfig),
+    "cf-fqi": ("fairdice.learners.fqi:Fqi", configs.FqiConfig),
+    "fqi-full": ("fairdice.learners.fqi:FullFqi", configs.FqiConfig),
+    "fqi-unaware": ("fairdice.learners.fqi:Fqi", configs.FqiConfig),
+    "random": ("fairdice.learners.uniform:Uniform", configs.RandomConfig),
 }
 
 

@@ -33,7 +33,9 @@ class RunSettings:
     normalize_reward: bool | None = setting(
         None, "True: per-step min-max; False: raw; auto: the scale that the task declares, else raw"
     )
-    frame_stack: int = setting(1, "how many recent observations the policy sees", least=1)
+    frame_stack: int | None = setting(
+        None, "how many recent observations the policy sees (2 on Minecart, else 1)", least=1
+    )
     holdout: float = setting(0.0, "the share of episodes kept out of training, and scored offline", least=0, below=1)
     episodes: int = setting(200, "episodes to collect when there is no dataset", least=1)
     action_noise: float = setting(0.0, "the share of those episodes' actions drawn uniformly", least=0, most=1)

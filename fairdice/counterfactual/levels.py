@@ -8,7 +8,7 @@ import numpy as np
 from fairdice.base.errors import InputError, listing
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
-from fairdice.regression.models import Array, namespace, one_hot
+from fairdice.maths.arrays import Array, namespace, one_hot
 
 FEWEST_PEOPLE = 10
 _MOST_LEVELS, _MOST_NUMBERS, _MOST_COMBINATIONS = 32, 12, 100_000

@@ -32,6 +32,7 @@ def adopt(dataset: Dataset, env: Task) -> Dataset:
         env_name=env.env_name,
         env_kwargs=env.env_kwargs,
         quality=env.quality or own.quality,
+        frame_stack=env.frame_stack,
         scored=own.scored or env.scored,
     )
     if env.reward_scale and not own.minimised:

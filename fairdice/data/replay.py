@@ -18,7 +18,7 @@ class Moments:
     """(R, ...) the action that led to each state. Arbitrary at an episode's first."""
     last_rewards: np.ndarray | None = None
     preferences: np.ndarray | None = None
-    """(E, K)."""
+    """(E, objectives that count). The policy's own unless given."""
     sensitive: np.ndarray | None = None
     """(E, C)."""
 
@@ -33,6 +33,5 @@ def dataset_moments(dataset: Dataset, line: Timeline | None = None) -> Moments:
         starts=dataset.episode_starts if line is None else line.starts,
         last_actions=task.actions.decode(dataset.actions)[before],
         last_rewards=(dataset.rewards * task.signs)[before],
-        preferences=dataset.preferences,
         sensitive=None if dataset.groups is None else task.spell_groups(dataset.groups),
     )

@@ -28,12 +28,12 @@ def _scaler(shift: np.ndarray, spread: np.ndarray) -> Scaler:
 
 
 def observation_scaler(observations: np.ndarray) -> Scaler:
-    """Standardise each entry. Pixels are only divided by 255."""
-    if observations.dtype == np.uint8 and observations.ndim > 2:
-        return _scaler(np.zeros(()), np.full((), 255.0))
+    """Standardise each entry. Pixels lose their own mean, the background, and share one scale."""
     count = len(observations)
     mean = sum(observations[block].sum(axis=0, dtype=np.float64) for block in blocks(observations)) / count
     variance = sum(np.square(observations[block] - mean).sum(axis=0) for block in blocks(observations)) / count
+    if observations.dtype == np.uint8 and observations.ndim > 2:
+        return _scaler(np.asarray(mean), np.full(np.shape(mean), max(np.sqrt(np.mean(variance)), 1)))
     varies = observations.min(axis=0).astype(np.float32) != observations.max(axis=0).astype(np.float32)
     return _scaler(np.asarray(mean), np.sqrt(variance) * varies)
 

@@ -10,6 +10,7 @@ from flax import struct
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
+from fairdice.data.preferences import returns_to_go
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
 from fairdice.data.task import Task
 
@@ -50,6 +51,8 @@ class Store:
     terminated: jax.Array
     complete_rows: jax.Array
     preferences: jax.Array | None
+    returns_to_go: jax.Array | None
+    """(N, K) on the learner's scale, for a config that is `conditioned`."""
     groups: jax.Array | None
     allowed: jax.Array | None
     """For each of `observations`, which actions may be chosen there."""
@@ -143,6 +146,9 @@ def build_store(
     rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
     scaler = reward_scaler(dataset, normalize_reward)
     observations = _packed([dataset.observations, dataset.extra_observations])
+    to_go: Any = None
+    if dataset.task.least_preference:
+        to_go = returns_to_go((rewards - scaler.shift) * scaler.factor, dataset.episode_starts)
     store = Store(
         observations=observations,
         actions=_packed([dataset.actions]),
@@ -153,6 +159,7 @@ def build_store(
         terminated=_packed([dataset.terminated]),
         complete_rows=_packed([complete], np.int32),
         preferences=None if dataset.preferences is None else _packed([dataset.preferences]),
+        returns_to_go=to_go,
         groups=None if dataset.groups is None else _packed([dataset.groups], np.int32),
         allowed=None if allowed is None else _packed([allowed]),
         observation_scaler=observation_scaler(observations[: len(dataset)]),

@@ -131,6 +131,10 @@ class Task:
     """Observations may hold NaN, to be filled from earlier steps."""
     flagged: tuple[int, ...] = ()
     """Once filled: the entries whose indicators of being missing end the observation."""
+    least_preference: tuple[float, ...] | None = None
+    """For a preference-conditioned policy: the least weight that its data gives each objective."""
+    frame_stack: int = 1
+    """How many recent observations a policy needs, unless --frame_stack says otherwise."""
     arms: int = 1
     """After counterfactual preprocessing: the number of levels whose states an observation joins."""
     sensitive: tuple[Levels, ...] = ()

@@ -6,6 +6,8 @@ from fairdice.data.d4morl import ROBOTS
 
 _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
     "MO-GroupFair-v0": ("group_fair:GroupFairEnv", {}),
+    "MO-Minecart-RGB-v0": ("minecart:MinecartEnv", {}),
+    **{f"MO-{name}-v0": ("finite:FiniteEnv", {"name": name}) for name in ("FourRooms", "RandomMOMDP")},
     **{name: ("d4morl:D4morlEnv", {"name": name}) for name in ROBOTS},
     **{f"D4RL-{name}-v0": ("d4rl:D4rlEnv", {"name": name}) for name in ("Hopper", "Walker2d", "HalfCheetah", "Ant")},
     **{f"Counterfactual{name}-v0": ("population:PopulationEnv", {"name": name}) for name in ("Univariate", "Clinic")},

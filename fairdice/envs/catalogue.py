@@ -15,7 +15,11 @@ from fairdice.envs.group_fair import ENV_NAME as GROUP_FAIR
 from fairdice.envs.gym_world import GymWorld
 from fairdice.envs.world import World, WorldEnv
 
-_FORMER_NAMES = {"MO-GroupPolicy-v1": GROUP_FAIR, "MO-GroupPolicy": GROUP_FAIR}
+_FORMER_NAMES = {
+    "MO-GroupPolicy-v1": GROUP_FAIR,
+    "MO-GroupPolicy": GROUP_FAIR,
+    "MO-Four-Rooms": "fairdice/MO-FourRooms-v0",
+}
 
 
 def resolve_name(name: str) -> str:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from fairdice.data.checkup import ONE_ACTION_PER_STATE
 from fairdice.data.task import ActionSpace, Task
-from fairdice.envs.parameters import whole
+from fairdice.envs.parameters import numbers, whole
 from fairdice.envs.world import UNIFORM, Agent, Outcome, World, WorldEnv
 
 ENV_NAME = "fairdice/MO-GroupFair-v0"
@@ -21,10 +21,14 @@ class GroupFair(World):
     width = 1000
     evaluation_episodes = 400  # few episodes bias the welfare of 100 mean returns downwards
 
-    def __init__(self, horizon: int = 500) -> None:
+    def __init__(self, horizon: int = 500, reward_shift: float = 0.0) -> None:
+        """`reward_shift` is added to every reward, and declared, so that scores are of the unshifted ones."""
+        self._shift = float(numbers("reward_shift", reward_shift, (), -np.inf))
         self.horizon, self.action_space = whole("horizon", horizon), spaces.Discrete(OPTIONS)
         people = tuple(f"person_{person}" for person in range(PEOPLE))
         self.task = Task((OPTIONS * GROUPS,), ActionSpace(labels=tuple(range(OPTIONS))), people, env_name=ENV_NAME)
+        if self._shift:
+            self.task = self.task.replace(reward_offset=(self._shift,) * PEOPLE, reward_scale=(1.0,) * PEOPLE)
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self._rng, self._time = np.random.default_rng(list(seeds)), 0
@@ -36,7 +40,9 @@ class GroupFair(World):
         self._lead += shares / 10
         self._time += 1
         ended = np.full(len(actions), self._time >= self.horizon)
-        return Outcome(self._make_offers(), (shares @ MEMBERSHIP).astype(np.float32), np.zeros_like(ended), ended)
+        return Outcome(
+            self._make_offers(), (shares @ MEMBERSHIP + self._shift).astype(np.float32), np.zeros_like(ended), ended
+        )
 
     def agents(self) -> dict[str, Agent]:
         biased = Agent("the best option for group 0", lambda _: favour_first_group, (ONE_ACTION_PER_STATE,))
@@ -51,8 +57,9 @@ class GroupFair(World):
 
 
 class GroupFairEnv(WorldEnv):
-    def __init__(self, horizon: int = 500) -> None:
-        super().__init__(GroupFair(horizon), spaces.Box(0, 1, (OPTIONS * GROUPS,)), spaces.Box(0, 3, (PEOPLE,)))
+    def __init__(self, horizon: int = 500, reward_shift: float = 0.0) -> None:
+        world, rewards = GroupFair(horizon, reward_shift), (reward_shift, reward_shift + 3)
+        super().__init__(world, spaces.Box(0, 1, (OPTIONS * GROUPS,)), spaces.Box(*rewards, (PEOPLE,)))
 
 
 def favour_first_group(observations: np.ndarray, *_: object) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Any Gymnasium environment as a world: one copy of it for each episode."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -11,6 +10,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from fairdice.data.spaces import describe_actions, flatten_observations
 from fairdice.data.task import Task, numbered_objectives
+from fairdice.envs.global_random import GlobalRandom
 from fairdice.envs.world import Outcome, World
 
 STEP_LIMIT = 10_000
@@ -19,7 +19,6 @@ STEP_LIMIT = 10_000
 
 class GymWorld(World):
     width = 32
-    _global_state: Any
 
     def __init__(self, name: str, first: gymnasium.Env[Any, Any], make: Callable[[], gymnasium.Env[Any, Any]]) -> None:
         self._envs, self._make, self.action_space = [first], make, first.action_space
@@ -33,21 +32,10 @@ class GymWorld(World):
         objectives = getattr(first.unwrapped, "objective_names", numbered_objectives(count))
         self.task = Task(shape, actions, tuple(objectives), env_name=name)
 
-    @contextlib.contextmanager
-    def _own_global_generator(self) -> Iterator[None]:
-        """Some of MO-Gymnasium's tasks draw from NumPy's global generator. Seed it, and keep the caller's state."""
-        callers = np.random.get_state()  # noqa: NPY002
-        np.random.set_state(self._global_state)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            self._global_state = np.random.get_state()  # noqa: NPY002
-            np.random.set_state(callers)  # noqa: NPY002
-
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._global_state = np.random.RandomState([seed % 2**32 for seed in seeds]).get_state()
+        self._random = GlobalRandom(seeds)
         self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
-        with self._own_global_generator():
+        with self._random.lent():
             self._latest = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=False)]
         self._time = 0
         return self._observe()
@@ -56,7 +44,7 @@ class GymWorld(World):
         reward = np.zeros((len(actions), len(self.task.objectives)))
         terminated, truncated = np.zeros((2, len(actions)), bool)
         space = self.action_space
-        with self._own_global_generator():
+        with self._random.lent():
             for i in np.flatnonzero(active):
                 action = (
                     int(actions[i])

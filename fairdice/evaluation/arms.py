@@ -17,12 +17,14 @@ class Arms:
     def __init__(self, policy: Policy, world: Population, seed: int) -> None:
         self._policy, self._world, self._seed = policy, world, seed
         self._counts: list[np.ndarray] = []
+        self.known = world.true_noise
+        """The observation is all the arms already, so they cannot disagree."""
 
     def start(self, group: range) -> Act:
         policy, world, size = self._policy, self._world, len(group)
         levels = len(world.attribute.values)
         actors = [
-            Acting(policy.actor, policy.task, size, self._seed, None, [value] * size, group.start)
+            Acting(policy.actor, policy.task, size, self._seed, policy.preference, [value] * size, group.start)
             for value in world.attribute.values
         ]
         counts = np.zeros((size, 1 + levels * (levels - 1) // 2))  # decisions, then each pair's disagreements
@@ -44,5 +46,5 @@ class Arms:
         def worst(means: np.ndarray) -> np.ndarray:
             return means[..., 1:].max(axis=-1) / means[..., 0]
 
-        counts = np.concatenate(self._counts)
+        counts = np.concatenate(self._counts or [[[1, 0]] * 2])
         return plain([worst(counts.mean(axis=0)), interval_of_means(counts, worst)])

@@ -124,11 +124,13 @@ def check_policy_fits(policy: Policy, world: World) -> None:
         raise InputError(f"The policy's actions are {ours}, but those of {world.task.env_name} are {theirs}.")
 
 
-def policy_behaviour(world: World, policy: Policy, seed: int, preference: Any = None) -> Behaviour:
+def policy_behaviour(world: World, policy: Policy, seed: int, preferences: np.ndarray | None = None) -> Behaviour:
+    """`preferences` has one for each episode."""
     check_policy_fits(policy, world)
 
     def start(group: range) -> Act:
         sensitive = None if world.sensitive is None else world.task.spell_groups(world.sensitive)
+        preference = policy.preference if preferences is None else preferences[group]
         return Acting(policy.actor, policy.task, len(group), seed, preference, sensitive, group.start).act
 
     return Behaviour(policy.task.quality, start, f"a saved {policy.config.get('learner')} policy")

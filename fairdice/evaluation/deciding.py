@@ -9,6 +9,7 @@ import numpy as np
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError
 from fairdice.base.text import write_csv
+from fairdice.config.commands import ActSettings
 from fairdice.config.data import ReadSettings
 from fairdice.data.conforming import conform_states
 from fairdice.data.dataset import Dataset
@@ -20,7 +21,7 @@ Column = tuple[str, list[Any]]
 
 
 def write_decisions(
-    policy: Policy, source: Path, out: Path, settings: ReadSettings, seed: int, greedy: bool
+    policy: Policy, source: Path, out: Path, settings: ReadSettings, options: ActSettings
 ) -> tuple[int, list[str]]:
     """Write the log at `source` again as CSV, with the policy's choices. Returns its rows and warnings."""
     if kind_of(source) == "table":
@@ -35,11 +36,13 @@ def write_decisions(
     else:
         dataset = conform_states(read_dataset(source, settings), policy.task, str(source))
         moments, rows, columns = dataset_moments(dataset), np.arange(len(dataset)), list(_dataset_columns(dataset))
+        if dataset.preferences is not None and "preference" in policy.actor.reads and not options.preference:
+            moments.preferences = dataset.preferences[:, policy.task.counted]
     order = np.argsort(rows)
     actions, probabilities, unsupported, _ = (
-        None if part is None else part[order] for part in replay(policy, moments, seed)
+        None if part is None else part[order] for part in replay(policy, moments, options.seed)
     )
-    if greedy and probabilities is not None:
+    if options.greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
     added = list(_spread("policy_action", np.asarray(actions)))
     if probabilities is not None:

@@ -41,7 +41,7 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
     by_length = np.argsort(-lengths, kind="stable")
     for first in range(0, len(lengths), _WIDTH):
         group = by_length[first : first + _WIDTH]
-        preferences = _rows(moments.preferences, group) if "preference" in policy.actor.reads else None
+        preferences = policy.preference if moments.preferences is None else moments.preferences[group]
         acting = Acting(
             policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first
         )

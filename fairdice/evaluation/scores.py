@@ -13,14 +13,19 @@ from fairdice.maths.intervals import interval_of_means, mean_interval
 from fairdice.maths.welfare import jain_index, nash_welfare
 
 
+def on_declared_scale(returns: np.ndarray, lengths: np.ndarray, task: Task) -> np.ndarray:
+    """(E, counted) from (E, K) raw returns."""
+    offset, scale = task.declared_scale()
+    return ((returns - lengths[:, None] * offset) / scale)[:, task.counted]
+
+
 def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[str, Any]:
     """From (E, K) undiscounted returns. Welfare is over the objectives that count, on the task's declared scale.
 
     An episode with a non-positive return has no Nash welfare. It is counted, and `nsw` is then None: it is never
     dropped or floored.
     """
-    offset, scale = task.declared_scale()
-    scored = ((returns - lengths[:, None] * offset) / scale)[:, task.counted]
+    scored = on_declared_scale(returns, lengths, task)
     mean, welfare = scored.mean(axis=0), nash_welfare(scored)
     scores = {
         "episodes": len(returns),
@@ -51,12 +56,12 @@ def score_dataset(dataset: Dataset) -> dict[str, Any]:
 def value_terms(policy: Policy) -> tuple[float, np.ndarray]:
     """The discount and the (K,) weights that define a policy's value: its run's, else 0.9 and all ones."""
     weights = np.zeros(len(policy.task.objectives))
-    weights[policy.task.counted] = policy.config.get("preference") or 1
+    weights[policy.task.counted] = policy.preference
     return policy.config.get("gamma", RandomConfig.gamma), weights
 
 
 def score_warnings(scores: dict[str, Any]) -> list[str]:
-    if not scores["non_positive_episodes"] or ("value" in scores and len(scores["mean_return"]) == 1):
+    if not scores["non_positive_episodes"] or len(scores["mean_return"]) == 1:
         return []
     return [
         f"{scores['non_positive_episodes']} of {scores['episodes']} evaluation episodes have a non-positive return on "

@@ -2,21 +2,25 @@
 
 import functools
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairdice.actors.policy import Policy
 from fairdice.base.files import plain
 from fairdice.data.task import Task
+from fairdice.envs.finite import FiniteWorld
 from fairdice.envs.population import Population
 from fairdice.envs.world import World
 from fairdice.evaluation.arms import Arms
 from fairdice.evaluation.behaviours import Behaviour, policy_behaviour
 from fairdice.evaluation.course import Course
+from fairdice.evaluation.front import score_front
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
 from fairdice.evaluation.scores import score_returns, value_terms
+from fairdice.maths.fronts import preference_grid
 from fairdice.maths.intervals import mean_interval
+from fairdice.maths.welfare import jain_index, nash_welfare
 
 
 def simulate(
@@ -26,14 +30,45 @@ def simulate(
     behaviour, task = policy_behaviour(world, policy, seed), policy.task
     if task.env_name is None and not task.minimised:
         task = task.replace(reward_offset=world.task.reward_offset, reward_scale=world.task.reward_scale)
-    if not isinstance(world, Population):
-        return score_behaviour(behaviour, world, task, episodes, seed, progress)
-    arms = Arms(policy, world, seed)
-    if not world.true_noise:
+    arms = Arms(policy, world, seed) if isinstance(world, Population) else None
+    if arms and not arms.known:
         behaviour.start = arms.start
-    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, value_terms(policy))
-    scores["cf_metric"], scores["intervals"]["cf_metric"] = (0.0, [0.0, 0.0]) if world.true_noise else arms.metric()
+    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, arms and value_terms(policy))
+    if arms:
+        scores["cf_metric"], scores["intervals"]["cf_metric"] = arms.metric()
+    if isinstance(world, FiniteWorld) and not policy.actor.needs_memory:
+        scores["exact"] = exact_scores(policy, world)
+    if task.least_preference and (points := policy.config.get("front_points")):
+        grid = preference_grid(np.array(task.least_preference) * (policy.config["front_range"] == "data"), points)
+        preferences = np.repeat(grid, policy.config["front_episodes"], axis=0)
+        totals = _play(policy_behaviour(world, policy, seed, preferences), world, len(preferences), seed, progress)
+        scores["front"] = score_front(grid, totals.returns * task.signs, totals.lengths, task)
     return scores
+
+
+class _Totals(NamedTuple):
+    returns: np.ndarray  # (E, K)
+    discounted: np.ndarray  # (E, K)
+    lengths: np.ndarray  # (E,)
+    course: Course
+
+
+def _play(
+    behaviour: Behaviour, world: World, episodes: int, seed: int, progress: Progress | None, gamma: float | None = None
+) -> _Totals:
+    shape = episodes, len(world.task.objectives)
+    totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(episodes), Course(world))
+    for group in groups_of(episodes, world, progress):
+        rows, start = slice(group.start, group.stop), functools.partial(behaviour.start, group)
+        for time, step in enumerate(roll_out(world, start, [seed + episode for episode in group])):
+            reward = np.where(step.active[:, None], step.outcome.reward, 0)
+            totals.returns[rows] += reward
+            totals.lengths[rows] += step.active
+            if gamma is not None:
+                totals.discounted[rows] += gamma**time * reward
+            totals.course.after_step(time + 1)
+        totals.course.after_batch(time + 1)
+    return totals
 
 
 def score_behaviour(
@@ -46,21 +81,32 @@ def score_behaviour(
     value: tuple[float, np.ndarray] | None = None,
 ) -> dict[str, Any]:
     """With `value`, a discount and a weight for each objective, the scores include the mean discounted value."""
-    (returns, discounted), lengths = np.zeros((2, episodes, len(task.objectives))), np.zeros(episodes)
-    course = Course(world)
-    for group in groups_of(episodes, world, progress):
-        rows, start = slice(group.start, group.stop), functools.partial(behaviour.start, group)
-        for time, step in enumerate(roll_out(world, start, [seed + episode for episode in group])):
-            reward = np.where(step.active[:, None], step.outcome.reward, 0)
-            returns[rows] += reward
-            lengths[rows] += step.active
-            if value:
-                discounted[rows] += value[0] ** time * reward
-            course.after_step(time + 1)
-        course.after_batch(time + 1)
+    totals = _play(behaviour, world, episodes, seed, progress, value and value[0])
     where = {"env_name": world.task.env_name, "env_kwargs": json.loads(world.task.env_kwargs)}
-    scores = {**where, **score_returns(returns * task.signs, lengths, task), **course.scores()}
+    scores = {**where, **score_returns(totals.returns * task.signs, totals.lengths, task), **totals.course.scores()}
     if value:
-        values = discounted * task.signs @ value[1]
+        values = totals.discounted * task.signs @ value[1]
         scores["value"], scores["intervals"]["value"] = plain([values.mean(), mean_interval(values)])
     return scores
+
+
+def exact_scores(policy: Policy, world: FiniteWorld) -> dict[str, Any] | None:
+    """From the world's own model, with no sampling. Welfare is of the discounted returns."""
+    acting = policy.start(len(world.observations))
+    acting.act(world.observations)
+    if acting.probabilities is None:
+        return None
+    probabilities = np.zeros(world.transitions.shape[:2])
+    probabilities[:, list(policy.actions)] = acting.probabilities
+    returns, discounted, visits = world.evaluate(probabilities)
+    own = discounted[policy.task.counted]
+    scores = {"mean_return": returns, "success": returns.sum(), "discounted_return": discounted}
+    return plain(
+        {
+            **scores,
+            "nsw": nash_welfare(own),
+            "jain": jain_index(own),
+            "visits": world.laid_out(visits),
+            "marks": world.marks,
+        }
+    )

@@ -19,9 +19,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from fairdice.actors.network import NetworkActor, policy_network
-from fairdice.base.errors import InputError, TrainingError, listing
+from fairdice.base.errors import InputError, listing
 from fairdice.config.fields import is_off
 from fairdice.config.learners import FairDiceConfig
+from fairdice.data.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths import divergence, losses, utility
@@ -46,7 +47,7 @@ class State(NamedTuple):
 class Dice:
     def prepare(self, store: Store, config: FairDiceConfig, key: jax.Array) -> State:
         store.require_transitions()
-        _check_objectives(store, config)
+        require_paid(store, config)
         log_m, nu_scale = _starting_point(store, config)
         nu_key, policy_key = jax.random.split(key)
         return State(
@@ -108,14 +109,10 @@ class Dice:
     def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
         share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
         mu = np.asarray(_mu(state.log_m.params, config))
-        unreached = (k <= 0) & (np.asarray(store.statistics.mean) <= 0) & (mu > 0)
-        if _needs_positive_returns(config) and unreached.any():
-            raise TrainingError(
-                f"No policy with a positive return on {_names(store, unreached)} was found. {_NEGATIVE_ADVICE}"
-            )
+        require_reached(store, config, k)
         actor = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        return Result(actor, summary, tuple(_doubts(share, flow, config)))
+        return Result(actor, summary, (*_doubts(share, flow, config), *stalling_warnings(store, config)))
 
 
 def _critic(config: FairDiceConfig) -> Critic:
@@ -135,9 +132,7 @@ def _mu(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
 
 
 def _utility_term(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
-    if config.u_nonlinearity == "log":
-        return _preference(config, len(log_m)) @ utility.alpha_fair_conjugate(log_m, config.alpha)
-    return _preference(config, len(log_m)) @ utility.piecewise_conjugate(log_m)
+    return _preference(config, len(log_m)) @ utility.conjugate(log_m, config.alpha, config.u_nonlinearity)
 
 
 def _leak(store: Store, config: FairDiceConfig) -> jax.Array:
@@ -200,10 +195,7 @@ def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, ja
     mean, deviation = np.asarray(store.statistics.mean, np.float64), np.asarray(store.statistics.deviation, np.float64)
     if not config.precondition:
         return jnp.zeros(len(mean)), jnp.ones(())
-    if _needs_positive_returns(config):
-        log_m = -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
-    else:
-        log_m = config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))
+    log_m = marginal_utility(store, config)
     if log_m.max() > _LOG_MU_LIMIT:
         raise InputError(
             f"At --alpha {config.alpha:g}, mean rewards of {listing(mean.round(6))} need objective weights of "
@@ -211,20 +203,6 @@ def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, ja
         )
     spread = np.linalg.norm(np.asarray(_preference(config, len(mean))) * np.exp(log_m) * deviation)
     return jnp.asarray(log_m, jnp.float32), jnp.asarray(max(spread, min(config.beta, 1.0)), jnp.float32)
-
-
-_NEGATIVE_ADVICE = (
-    "Alpha-fair welfare needs positive returns: use --u_nonlinearity piecewise or --alpha 0, shift the rewards with "
-    "--normalize_reward True, or leave the objective out with --objectives."
-)
-
-
-def _needs_positive_returns(config: FairDiceConfig) -> bool:
-    return config.alpha > 0 and config.u_nonlinearity == "log"
-
-
-def _names(store: Store, chosen: np.ndarray) -> str:
-    return listing(repr(store.task.counted_names[position]) for position in np.flatnonzero(chosen))
 
 
 def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
@@ -237,16 +215,6 @@ def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
         yield (
             f"The critic has not converged: the weights carry {flow:.2f} times the flow that they should. "
             "Train for longer, or raise --beta."
-        )
-
-
-def _check_objectives(store: Store, config: FairDiceConfig) -> None:
-    names = store.task.counted_names
-    hopeless = (np.asarray(store.statistics.highest) <= 0) & (np.asarray(_preference(config, len(names))) > 0)
-    if _needs_positive_returns(config) and hopeless.any():
-        raise InputError(
-            f"Objective {_names(store, hopeless)} is never paid a positive reward in this log's transitions. "
-            f"{_NEGATIVE_ADVICE}"
         )
 
 

@@ -56,6 +56,16 @@ def weighted_nll(log_prob: jax.Array, weight: jax.Array) -> jax.Array:
     return -jnp.mean(jax.lax.stop_gradient(weight) * log_prob)
 
 
+def imitation(outputs: jax.Array, action: jax.Array, real: jax.Array, discrete: bool) -> jax.Array:
+    """The mean over (B, T) `real` steps of the cross-entropy of a one-hot action, or of the squared error of tanh."""
+    chex.assert_rank([outputs, real], [3, 2])
+    chex.assert_equal_shape([outputs, action])
+    chex.assert_equal_shape_prefix([outputs, real], 2)
+    if discrete:
+        return jnp.mean(-jnp.sum(action * jax.nn.log_softmax(outputs), axis=2), where=real)
+    return jnp.mean(jnp.mean((jnp.tanh(outputs) - action) ** 2, axis=2), where=real)
+
+
 def effective_share(weight: jax.Array) -> jax.Array:
     """(sum w)^2 / (n sum w^2): 1 for equal weights, 1 / n for a single row, 0 for none."""
     chex.assert_rank(weight, 1)

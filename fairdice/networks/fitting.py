@@ -20,11 +20,13 @@ class Fit(NamedTuple):
     def start(cls, params: Any) -> "Fit":
         return cls(params, _ADAM.init(params))  # type: ignore[arg-type]
 
-    def step(self, gradient: Any, rate: ArrayLike, decay_steps: int | None = None) -> "Fit":
-        """One Adam step. With `decay_steps`, the rate falls to zero over that many steps on a cosine."""
+    def step(self, gradient: Any, rate: ArrayLike, decay_steps: int | None = None, weight_decay: Any = None) -> "Fit":
+        """One Adam or AdamW step. With `decay_steps`, the rate falls to zero over that many steps on a cosine."""
         if decay_steps:
             rate = rate * optax.cosine_decay_schedule(1.0, decay_steps)(self.adam.count)
         direction, adam = _ADAM.update(gradient, self.adam)
+        if weight_decay is not None:
+            direction = jax.tree.map(lambda change, value: change + weight_decay * value, direction, self.params)
         return Fit(jax.tree.map(lambda value, change: value - rate * change, self.params, direction), adam)  # type: ignore[arg-type]
 
 

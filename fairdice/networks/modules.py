@@ -1,5 +1,7 @@
 """The networks: a shared trunk with a critic's or a policy's head."""
 
+import itertools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,8 +12,30 @@ LOG_STD_RANGE = (-5.0, 2.0)
 _CONVOLUTIONS = ((16, 4, 4), (32, 3, 2), (32, 3, 2))  # channels, kernel, stride
 
 
+def patches(x: jax.Array, kernel: int, stride: int) -> jax.Array:
+    """(B, H, W, C) to (B, H / stride, W / stride, kernel^2 C), padded with zeros below and to the right.
+
+    A dense layer on these is a convolution. Inside a loop on a CPU it is five times as fast as XLA's own.
+    """
+    rows, columns = (-(-size // stride) for size in x.shape[1:3])
+    tall, wide = (rows - 1) * stride + 1, (columns - 1) * stride + 1
+    x = jnp.pad(x, ((0, 0), (0, tall + kernel - 1 - x.shape[1]), (0, wide + kernel - 1 - x.shape[2]), (0, 0)))
+    if kernel == stride:
+        return x.reshape(len(x), rows, kernel, columns, -1).swapaxes(2, 3).reshape(len(x), rows, columns, -1)
+    offsets = itertools.product(range(kernel), repeat=2)
+    return jnp.concatenate([x[:, i : i + tall : stride, j : j + wide : stride] for i, j in offsets], axis=3)
+
+
+def encode(x: jax.Array) -> jax.Array:
+    """(B, features) from observations, inside a compact module. (B, H, W, C) images pass through convolutions."""
+    if x.ndim == 4:
+        for channels, kernel, stride in _CONVOLUTIONS:
+            x = nn.relu(nn.Dense(channels)(patches(x, kernel, stride)))
+    return x.reshape(len(x), -1)
+
+
 class Trunk(nn.Module):
-    """ReLU layers with layer norm after each activation. (B, H, W, C) images pass through convolutions first."""
+    """ReLU layers with layer norm after each activation."""
 
     hidden_dim: int
     num_layers: int
@@ -19,10 +43,7 @@ class Trunk(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        if x.ndim == 4:
-            for channels, kernel, stride in _CONVOLUTIONS:
-                x = nn.relu(nn.Conv(channels, (kernel, kernel), stride)(x))
-        x = x.reshape(len(x), -1)
+        x = encode(x)
         for _ in range(self.num_layers):
             x = nn.relu(nn.Dense(self.hidden_dim)(x))
             if self.layer_norm:

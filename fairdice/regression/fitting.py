@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.base.errors import InputError
+from fairdice.maths.arrays import one_hot
 from fairdice.regression.least_squares import LeastSquares, predictions
-from fairdice.regression.models import Features, Regressor, linear, one_hot, polynomial
+from fairdice.regression.models import Features, Regressor, linear, polynomial
 from fairdice.regression.neural import train_network
 
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}

@@ -6,22 +6,12 @@ import math
 import operator
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import Saved
 
-Array = Any  # NumPy's or JAX's
 _LEAST_VARIANCE, _MOST_DIRECTIONS = 0.05, 6
-
-
-def namespace(array: Array) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
-
-
-def one_hot(index: Array, count: int) -> Array:
-    return 1.0 * (index[:, None] == np.arange(count)[None])
 
 
 def hidden_units(layers: Any, x: Array) -> Array:

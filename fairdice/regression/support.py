@@ -1,6 +1,7 @@
 """Which actions a log shows in states like a given one."""
 
-from fairdice.regression.models import Array, Regressor, namespace
+from fairdice.maths.arrays import Array, namespace
+from fairdice.regression.models import Regressor
 
 LEAST_SUPPORT = 0.05
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from fairdice.base.errors import listing
 from fairdice.config.run import Config
 from fairdice.reports.audits import audited, describe_preprocessing, estimate, group_tables, overview_table
-from fairdice.reports.formatting import Table, number, ranking_tables, with_interval
+from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
 from fairdice.training.folder import Run
@@ -69,6 +69,14 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
     ]
     rows += welfare if len(objectives) > 1 else []
     print_table(Table("Means, with 95% intervals over episodes", ["", *columns], rows))
+    if front := (policy or {}).get("front"):
+        print(
+            f"\nOver {len(front['preferences'])} preferences: hypervolume {number(front['hypervolume'])}, sparsity "
+            f"{number(front['sparsity'])}, rank correlation {listing(number(c, 3) for c in front['rank_correlation'])}."
+        )
+    if exact := (policy or {}).get("exact"):
+        goals = listing(f"{chance:.1%}" for chance in exact["mean_return"])
+        print(f"\nExactly: {exact['success']:.1%} of episodes reach a goal ({goals}).")
 
 
 def print_audit(scores: Mapping[str, Any]) -> None:
@@ -157,7 +165,7 @@ def print_plan(configs: Sequence[Config]) -> None:
 
 def print_rankings(problems: Mapping[str, Sequence[Setting]]) -> None:
     for title, settings in problems.items():
-        tables = list(ranking_tables(title, settings))
+        tables = [*ranking_tables(title, settings), *front_tables(settings)]
         for table in tables:
             print_table(table._replace(rows=table.rows[:_MOST_RANKED]))
         if not tables:

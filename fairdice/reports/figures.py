@@ -5,49 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from fairdice.maths.fronts import undominated
 from fairdice.maths.intervals import mean_interval
-from fairdice.reports.audits import LOGGED, audited, estimate
-from fairdice.reports.worlds import Contenders
+from fairdice.reports.canvas import MOST_LINES, panels, with_legend
 from fairdice.sweeps.ranking import SCORE_NAMES, Setting
 
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # users' names may hold dollar signs
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "fairdice",
-}
-MOST_LINES = 8
-_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (5, 2, 1, 2, 1, 2)))
 _DATA = "the data's behaviour"
-
-
-def _panels(count: int, height: float = 3.0) -> tuple[Figure, list[Any]]:
-    rows, columns = -(-count // 3), min(count, 3)
-    figure = Figure(figsize=(2.6 + 2.9 * max(columns, 1.6), height * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
-
-
-def _legend(figure: Figure) -> Figure:
-    handles = {
-        label: handle for axis in figure.axes for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
-    }
-    if handles:
-        figure.legend(
-            handles.values(),
-            [label if len(label) < 60 else label[:57] + "..." for label in handles],
-            loc="outside right upper",
-        )
-    return figure
 
 
 def _curve(setting: Setting, name: str) -> tuple[list[int], np.ndarray]:
@@ -61,6 +29,12 @@ def _curve(setting: Setting, name: str) -> tuple[list[int], np.ndarray]:
 def _returns(setting: Setting) -> np.ndarray:
     """(seeds, K) evaluated mean returns."""
     return np.array([entry.row["mean_return"] for entry in setting.finished if entry.row["mean_return"]], float)
+
+
+def _front(setting: Setting, name: str) -> np.ndarray | None:
+    """An entry of a preference-conditioned policy's front, as the mean over seeds."""
+    fronts = [(entry.run.summary["evaluation"] or {}).get("front") for entry in setting.finished]
+    return np.mean([np.array(front[name], float) for front in fronts if front], axis=0) if any(fronts) else None
 
 
 def _summary(settings: Sequence[Setting]) -> dict[str, Any]:
@@ -79,7 +53,7 @@ def learning_curves(settings: Sequence[Setting]) -> Figure | None:
     usual = [name for name in ("policy/loss", "critic/loss", "weights/effective_share") if name in logged]
     if not (names := usual or [name for name in dict.fromkeys(logged) if name != "step"][:3]):
         return None
-    figure, axes = _panels(len(names))
+    figure, axes = panels(len(names))
     for axis, name in zip(axes, names, strict=True):
         for colour, setting in enumerate(settings):
             steps, values = _curve(setting, name)
@@ -89,7 +63,7 @@ def learning_curves(settings: Sequence[Setting]) -> Figure | None:
                 )
         axis.set(xlabel="updates", title=name)
         axis.locator_params(axis="x", nbins=4)
-    return _legend(figure)
+    return with_legend(figure)
 
 
 def objective_weights(settings: Sequence[Setting]) -> Figure | None:
@@ -98,7 +72,7 @@ def objective_weights(settings: Sequence[Setting]) -> Figure | None:
     curves = sorted((curve for curve in curves if curve[1]), key=lambda curve: not curve[0].values.get("alpha"))[:3]
     if not curves:
         return None
-    figure, axes = _panels(len(curves))
+    figure, axes = panels(len(curves))
     names = _summary(settings)["counted_objectives"]
     for axis, (setting, steps, mu) in zip(axes, curves, strict=True):
         marker = "." if len(steps) < 20 else None
@@ -109,7 +83,7 @@ def objective_weights(settings: Sequence[Setting]) -> Figure | None:
         axis.set(xlabel="updates", ylabel="mu")
         axis.set_title(setting.label, fontsize=8, wrap=True)
         axis.locator_params(axis="x", nbins=4)
-    return _legend(figure)
+    return with_legend(figure)
 
 
 def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | None:
@@ -120,7 +94,7 @@ def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | No
         lines[setting.values.get("alpha", 0.0)][rest].append(setting)
     if not lines:
         return None
-    figure, axes = _panels(len(lines), 3.3)
+    figure, axes = panels(len(lines), 3.3)
     colours = sorted({name for panel in lines.values() for name in panel})
     cloning = next((s for s in settings if s.values["learner"] == "bc" and len(s.scores(score))), None)
     for axis, alpha in zip(axes, sorted(lines), strict=True):
@@ -148,7 +122,7 @@ def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | No
             axis.axhline(data, color="grey", linestyle=":", linewidth=1.2, label=_DATA)
         axis.set(xscale="log", xlabel="beta", ylabel=SCORE_NAMES[score], title=f"alpha = {alpha:g}")
         axis.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
-    return _legend(figure)
+    return with_legend(figure)
 
 
 def return_front(settings: Sequence[Setting]) -> Figure | None:
@@ -159,23 +133,31 @@ def return_front(settings: Sequence[Setting]) -> Figure | None:
     points = np.array(
         [*(_returns(setting).mean(axis=0) for setting in settings), _summary(settings)["data"]["mean_return"]]
     )
-    if len(names) > 3:
-        points, names = (
-            np.stack([points.mean(axis=1), points.min(axis=1)], axis=1),
-            ["mean over objectives", "worst-off objective"],
-        )
+    many = len(names) > 3
+
+    def as_shown(returns: np.ndarray) -> np.ndarray:
+        return np.stack([returns.mean(axis=1), returns.min(axis=1)], axis=1) if many else returns
+
+    points, names = as_shown(points), ["mean over objectives", "worst-off objective"] if many else names
     pairs = [(0, 1), (0, 2), (1, 2)][: 1 if len(names) == 2 else 3]
-    figure, axes = _panels(len(pairs), 3.4)
+    figure, axes = panels(len(pairs), 3.4)
     kinds = [s.label if len(settings) <= MOST_LINES else _kind(s) for s in settings]
+    colours = {kind: f"C{position}" for position, kind in enumerate(dict.fromkeys(kinds))}
     for axis, pair in zip(axes, pairs, strict=True):
         shown = points[:-1, pair]
-        best = [p for p in shown if not ((shown >= p).all(axis=1) & (shown > p).any(axis=1)).any()]
-        axis.plot(*np.array(sorted(map(tuple, best))).T, color="lightgrey", zorder=0, label="not beaten on both")
+        for setting, kind in zip(settings, kinds, strict=True):
+            if (front := _front(setting, "mean_return")) is not None:
+                line = (as_shown(front))[:, pair].T
+                axis.plot(*line, ".-" if len(names) == 2 else ".", color=colours[kind], alpha=0.6, linewidth=1)
+        if not any(_front(setting, "mean_return") is not None for setting in settings):
+            axis.plot(*undominated(shown).T, color="lightgrey", zorder=0, label="not beaten on both")
         for kind in dict.fromkeys(kinds):
-            axis.scatter(*shown[np.array(kinds) == kind].T, s=26, alpha=0.85, label=kind)
+            axis.scatter(
+                *shown[np.array(kinds) == kind].T, s=46, color=colours[kind], edgecolor="black", zorder=3, label=kind
+            )
         axis.scatter(*points[-1, pair], marker="*", s=120, color="black", label=_DATA)
         axis.set(xlabel=f"return: {names[pair[0]]}", ylabel=f"return: {names[pair[1]]}")
-    return _legend(figure)
+    return with_legend(figure)
 
 
 def _kind(setting: Setting) -> str:
@@ -188,7 +170,7 @@ def gains_and_losses(chosen: Sequence[Setting]) -> Figure | None:
     chosen = [setting for setting in chosen if len(_returns(setting))][:MOST_LINES]
     if not chosen:
         return None
-    figure, (axis,) = _panels(1, 3.3)
+    figure, (axis,) = panels(1, 3.3)
     data, names = np.array(_summary(chosen)["data"]["mean_return"]), _summary(chosen)["objectives"]
     order, width = np.argsort(data, kind="stable"), 0.8 / len(chosen)
     for position, setting in enumerate(chosen):
@@ -210,49 +192,41 @@ def gains_and_losses(chosen: Sequence[Setting]) -> Figure | None:
         axis.set_xticks(range(len(names)), [names[objective] for objective in order])
     axis.axhline(0, color="black", linewidth=0.8)
     axis.set_ylabel("return minus the data's")
-    return _legend(figure)
+    return with_legend(figure)
 
 
-def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
-    """A panel for the estimates from the log, and one for a simulator's true figures, where there are any."""
-    offline = {label: (scores, "value_within_log", "cf_metric") for label, scores in audited(settings).items()}
-    for scores, *_ in list(offline.values())[:1]:
-        offline[LOGGED] = (scores, "logged_value_within_log", "logged_cf_metric")
-    true = {s.label: (s.finished[0].run.summary["evaluation"] or {}, "value", "cf_metric") for s in settings}
-    panels = {
-        title: shown
-        for title, points in (("estimated from the log", offline), ("in the simulator", true))
-        if (shown := {label: point for label, point in points.items() if point[0].get(point[2]) is not None})
+def welfare_by_preference(chosen: Sequence[Setting], score: str) -> Figure | None:
+    """Each conditioned policy along its preferences. A policy that needs none is a level line."""
+    grids = [_front(setting, "preferences") for setting in chosen]
+    if score not in ("nsw", "nsw_of_mean") or all(grid is None for grid in grids):
+        return None
+    figure, (axis,) = panels(1, 3.3)
+    for colour, (setting, grid) in enumerate(zip(chosen, grids, strict=True)):
+        if grid is None:
+            axis.axhline(setting.estimate(score)[0], color=f"C{colour}", linestyle="--", label=setting.label)
+        else:
+            style = ".-" if grid.shape[1] == 2 else "."
+            axis.plot(grid[:, 0], _front(setting, score), style, color=f"C{colour}", label=setting.label)
+    axis.set(xlabel=f"preference for {_summary(chosen)['counted_objectives'][0]}", ylabel=SCORE_NAMES[score])
+    return with_legend(figure)
+
+
+def visit_maps(chosen: Sequence[Setting]) -> Figure | None:
+    exact = {s.label: [(entry.run.summary["evaluation"] or {}).get("exact") for entry in s.finished] for s in chosen}
+    maps = {
+        label: np.mean([np.array(e["visits"], float) for e in own], axis=0)
+        for label, own in exact.items()
+        if own and all(own)
     }
-    if not panels:
+    if not maps:
         return None
-    figure, axes = _panels(len(panels), 3.6)
-    for axis, (title, points) in zip(axes, panels.items(), strict=True):
-        for label, (scores, value, unfairness) in points.items():
-            x, y = 100 * estimate(scores, unfairness), estimate(scores, value)
-            bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
-            colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
-            axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
-        axis.set(xlabel="unfairness: % of decisions that another level would change", ylabel="value", title=title)
-    return _legend(figure)
-
-
-def course_over_time(contenders: Contenders) -> Figure | None:
-    """A panel for each metric that the world follows: a colour for each contender, and a dash for each group."""
-    first = next(iter(contenders.values()))[0]
-    if not (names := [name for name in first.get("course", ()) if name != "step"]):
-        return None
-    figure, axes = _panels(len(names))
-    for axis, name in zip(axes, names, strict=True):
-        for colour, (label, seeds) in enumerate(contenders.items()):
-            lines = np.mean([np.array(s["course"][name], float) for s in seeds], axis=0).T
-            for group, line in enumerate(np.atleast_2d(lines)):
-                style = _DASHES[group % len(_DASHES)]
-                axis.plot(
-                    first["course"]["step"], line, color=f"C{colour}", linestyle=style, label=None if group else label
-                )
-        axis.set(xlabel="steps", title=name.removeprefix("final_").replace("_", " "))
-        axis.locator_params(axis="x", nbins=4)
-    for name, style in zip(first["groups"], _DASHES, strict=False):
-        axes[-1].plot([], [], color="grey", linestyle=style, label=name)
-    return _legend(figure)
+    figure, axes = panels(len(maps), 3.4)
+    scale, colours = PowerNorm(0.5, 0, np.nanmax(list(maps.values()))), colormaps["Blues"].with_extremes(bad="dimgrey")
+    for axis, (label, visits) in zip(axes, maps.items(), strict=True):
+        image = axis.imshow(visits, colours, scale)
+        for name, (row, column) in exact[label][0]["marks"].items():
+            share = "S" if name == "start" else f"{visits[row, column]:.0%}"
+            axis.text(column, row, share, ha="center", va="center", fontsize=7, bbox={"color": "gold", "pad": 1})
+        axis.set(xticks=[], yticks=[], title=label)
+    figure.colorbar(image, ax=axes, label="visits in an episode", shrink=0.8)
+    return figure

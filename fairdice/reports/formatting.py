@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from fairdice.maths.intervals import mean_interval
 from fairdice.sweeps.ranking import SCORE_NAMES, Setting, main_score, rank
 
 
@@ -38,3 +41,21 @@ def ranking_tables(title: str, settings: Sequence[Setting]) -> Iterator[Table]:
                 for setting in rank(settings, score)
             ]
             yield Table(f"{title}: {rule}", ("Setting", f"{SCORE_NAMES[score]} [95% over seeds]", "Seeds scored"), rows)
+
+
+def front_tables(settings: Sequence[Setting]) -> Iterator[Table]:
+    names, rows = ("hypervolume", "sparsity", "rank_correlation"), []
+    for setting in settings:
+        scores = np.array([[entry.row[name] for name in names] for entry in setting.finished], float)
+        if np.isfinite(scores).any():
+            cells = (
+                with_interval(mean, *ends)
+                for mean, ends in zip(scores.mean(axis=0), mean_interval(scores), strict=True)
+            )
+            rows.append((setting.label, *cells))
+    if rows:
+        yield Table(
+            "Fronts, with 95% intervals over seeds",
+            ("Setting", "Hypervolume", "Sparsity", "Least rank correlation"),
+            rows,
+        )

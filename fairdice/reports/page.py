@@ -16,15 +16,17 @@ from fairdice.base.errors import InputError
 from fairdice.base.files import atomic, check_writable, write_text
 from fairdice.reports import figures
 from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table
+from fairdice.reports.canvas import MOST_LINES, STYLE
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
-from fairdice.reports.formatting import Table, ranking_tables
+from fairdice.reports.fairness_figures import course_over_time, value_against_unfairness
+from fairdice.reports.formatting import Table, front_tables, ranking_tables
 from fairdice.reports.worlds import world_tables
 from fairdice.sweeps.baselines import read_baselines
 from fairdice.sweeps.folder import Sweep, result_row
 from fairdice.sweeps.ranking import Entry, Setting, main_score, problems, rank, sweep_entries
 from fairdice.training.folder import RECORD, SWEEP, Run
 
-_STYLE = """
+_CSS = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff }
 body { max-width: 1080px; margin: 2rem auto; padding: 0 1rem }
 h2 { border-top: 1px solid #d5dae1; margin-top: 2.5rem; padding-top: 1.2rem; overflow-wrap: anywhere }
@@ -76,17 +78,17 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
     def stem(title: str) -> Path:
         return folders[0] / "figures" / f"{next(numbers)}-{re.sub(r'[^A-Za-z0-9]+', '-', title).strip('-')[:60]}"
 
-    with matplotlib.rc_context(figures.STYLE):
+    with matplotlib.rc_context(STYLE):
         for dataset, settings in by_dataset.items():
             body += _section(dataset, settings, [cell for cell in cells if cell.dataset == dataset], stem(dataset))
         for world, contenders in _by_world(cells, baselines.values()).items():
             body += [f"<h2>In {escape(world)}</h2>", *map(_table, world_tables(contenders))]
             caption = "Means over episodes. Counts, rates and averages cover all the steps so far."
-            body += _figure(figures.course_over_time(contenders), stem(world), "course", "Over time", caption)
+            body += _figure(course_over_time(contenders), stem(world), "course", "Over time", caption)
     if cells:
         write_tables(cells, folders[0])
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-    head += f"<title>fairdice report</title><style>{_STYLE}</style>"
+    head += f"<title>fairdice report</title><style>{_CSS}</style>"
     write_text(
         page, f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(body) + "\n</body></html>\n"
     )
@@ -119,7 +121,7 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         yield f"<p>Data: {escape(provenance)}.</p>"
     yield from _warnings([entry for setting in settings for entry in setting.entries])
     yield from _figure(
-        figures.value_against_unfairness(ranked[: figures.MOST_LINES]),
+        value_against_unfairness(ranked[:MOST_LINES]),
         stem,
         "fairness",
         "Value against unfairness",
@@ -128,6 +130,7 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
     yield from _audits([cell.setting for cell in cells])
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
+    yield from map(_table, front_tables(ranked))
     source = "From the log" if score == "offline_score" else "In the simulator"
     for name, title, caption, figure in (
         (
@@ -139,8 +142,20 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         (
             "front",
             "The return front",
-            "Raw, undiscounted returns in the simulator; each point is a setting's mean over seeds.",
+            "Raw returns in the simulator, as means over seeds. A line follows a policy through its preferences.",
             figures.return_front(ranked),
+        ),
+        (
+            "preferences",
+            "Welfare at each preference",
+            "Means over seeds. A dashed line is a policy that needs no preference.",
+            figures.welfare_by_preference([cell.setting for cell in cells], score),
+        ),
+        (
+            "visits",
+            "Where each policy goes",
+            "Exact expected visits, as means over seeds. S is the start; each goal shows how often it is reached.",
+            figures.visit_maps([cell.setting for cell in cells]),
         ),
         (
             "gains",
@@ -151,7 +166,7 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         (
             "curves",
             "Learning curves",
-            f"Means over seeds, for the first {figures.MOST_LINES} settings at most.",
+            f"Means over seeds, for the first {MOST_LINES} settings at most.",
             figures.learning_curves(ranked),
         ),
         (

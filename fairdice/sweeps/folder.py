@@ -48,7 +48,7 @@ class Sweep:
             words = [
                 f"{name}={Path(str(identity[name])).stem if name == 'dataset' else identity[name]}"
                 for name in shown
-                if name in identity
+                if name in given
             ]
             name = known.get(digest) or re.sub(r"[^\w.=+-]+", "-", "_".join(words) or "point")[:120] + f"_{digest}"
             points.setdefault(name, {"settings": config.flat(), "changed": []})
@@ -81,10 +81,14 @@ class Sweep:
 def result_row(run: Run) -> dict[str, Any]:
     summary = run.summary if run.finished else {}
     evaluation = summary.get("evaluation") or {}
+    front = evaluation.get("front") or {}
+    correlations = front.get("rank_correlation") or [None]
     return {
         "run": run.path.name,
         "status": "ok" if run.finished else "failed",
         **{name: evaluation.get(name) for name in SCORES},
+        **{name: front.get(name) for name in ("hypervolume", "sparsity")},
+        "rank_correlation": None if None in correlations else min(correlations),
         "mean_return": evaluation.get("mean_return"),
         **{f"offline_{name}": (summary.get("offline") or {}).get(name) for name in ("score", "value", "cf_metric")},
         "effective_sample_share": summary.get("effective_sample_share"),

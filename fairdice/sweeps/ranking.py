@@ -92,10 +92,12 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
         source = Path(first["dataset"]).stem if first["dataset"] else str(first["env_name"]).removeprefix("fairdice/")
         detail = _label(first, [name for name in differing if name not in ("dataset", "env_name")])
         title = f"{source} {detail}".strip()
+        # Learners have defaults of their own, which their names imply.
+        within = {name for runs in _grouped(group, ["learner"]) for name in varied([run.settings for run in runs])}
         shown = [
             name
             for name in varied([entry.settings for entry in group])
-            if name not in ("seed", "learner", *INCIDENTAL, *_PROBLEM)
+            if name not in ("seed", *INCIDENTAL, *_PROBLEM) and name in (*within, "counterfactual")
         ]
         found[f"{title} ({first['dataset']})" if title in found else title] = [
             Setting(f"{runs[0].settings['learner']} {_label(runs[0].settings, shown)}".strip(), runs[0].settings, runs)

@@ -18,6 +18,7 @@ from fairdice.data.checkup import all_warnings
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
 from fairdice.data.overlap import episode_marks
+from fairdice.data.preferences import with_preferences
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.evaluation.scores import score_dataset
@@ -37,7 +38,14 @@ _RUN_SETTINGS = (
 
 def data_key(config: Config) -> str:
     """Equal for runs that can share one `Prepared`."""
-    return repr((config.data, config.fairness, [getattr(config.run, name) for name in _RUN_SETTINGS]))
+    return repr(
+        (
+            config.data,
+            config.fairness,
+            config.learner.conditioned,
+            [getattr(config.run, name) for name in _RUN_SETTINGS],
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -92,9 +100,11 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
     if config.fairness.counterfactual:
         learned, preprocessing = preprocess(learned, config.fairness, config.data.data_seed)
         learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
+    if config.learner.conditioned:
+        learned = with_preferences(learned)
     return Prepared(
-        store=build_store(learned, run.normalize_reward, run.frame_stack, allowed),
-        task=dataset.task,
+        store=build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed),
+        task=dataset.task.replace(least_preference=learned.task.least_preference),
         fingerprint=dataset.fingerprint(),
         seen=episode_marks(training),
         log=dataset if run.holdout else None,

@@ -1,7 +1,6 @@
 """Attention allocation: a few units watch many sites, and incidents grow where nobody watches."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,20 +10,14 @@ from gymnasium import spaces
 
 from fairdice.base.errors import InputError
 from fairdice.envs.longterm.allocators import Estimates, greedy_choices
-from fairdice.envs.longterm.society import Society, SocietyEnv, ratio
+from fairdice.envs.longterm.society import Society, SocietyEnv
 from fairdice.envs.parameters import numbers, one_of, whole
 from fairdice.envs.world import Act, Agent, draw
+from fairdice.maths.fronts import compositions
+from fairdice.maths.shares import largest_remainder, ratio
 
 _MOST_ALLOCATIONS = 20_000
 _FEATURE_DEVIATIONS = np.sqrt([0.8, 0.7])
-
-
-def largest_remainder(shares: np.ndarray, units: int) -> np.ndarray:
-    """(n, K) whole units in proportion to `shares`. All zeros count as equal shares."""
-    exact = units * ratio(shares, shares.sum(axis=1, keepdims=True), 1 / shares.shape[1])
-    given = np.floor(exact).astype(int)
-    place = np.argsort(np.argsort(given - exact, axis=1, kind="stable"), axis=1)
-    return given + (place < units - given.sum(axis=1, keepdims=True))
 
 
 class Attention(Society):
@@ -59,13 +52,11 @@ class Attention(Society):
     @functools.cached_property
     def allocations(self) -> np.ndarray:
         """(M, K) every way to place the units, in lexicographic order."""
-        places = self.units + self.sites - 1
-        if (count := math.comb(places, self.units)) > _MOST_ALLOCATIONS:
+        if (count := math.comb(self.units + self.sites - 1, self.units)) > _MOST_ALLOCATIONS:
             raise InputError(
                 f'These units and sites make {count:,} allocations, too many to list. Use "action": "box".'
             )
-        bars = np.array([(-1, *inner, places) for inner in itertools.combinations(range(places), self.sites - 1)])
-        return np.diff(bars, axis=1) - 1
+        return compositions(self.units, self.sites)
 
     def spell(self, allocation: np.ndarray) -> np.ndarray:
         """(n, K) allocations as actions."""

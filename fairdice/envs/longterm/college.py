@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from fairdice.envs.longterm.society import Society, SocietyEnv, ratio
+from fairdice.envs.longterm.society import Society, SocietyEnv
 from fairdice.envs.parameters import distribution, numbers, one_of, whole
 from fairdice.envs.world import Act, Agent, draw
+from fairdice.maths.shares import ratio
 
 _NOISE = {"mean": 0.0, "sd": 0.1, "min": -0.35, "max": 0.35}
 _BINS, _CHOICES, _JURY_STEPS = 10, 21, 1000

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from fairdice.envs.longterm.society import Society, SocietyEnv, ratio
+from fairdice.envs.longterm.society import Society, SocietyEnv
 from fairdice.envs.parameters import distribution, numbers, one_of
 from fairdice.envs.world import Act, Agent, draw
+from fairdice.maths.shares import ratio
 
 _SCORES = ((0, 0.1, 0.1, 0.2, 0.3, 0.3, 0), (0.1, 0.1, 0.2, 0.3, 0.3, 0, 0))
 

@@ -12,10 +12,6 @@ from fairdice.envs.parameters import whole
 from fairdice.envs.world import Outcome, World, WorldEnv
 
 
-def ratio(part: np.ndarray, total: np.ndarray, empty: float = np.nan) -> np.ndarray:
-    return np.where(total > 0, part / np.where(total > 0, total, 1), empty)
-
-
 class Society(World):
     """A subclass sets its parameters, then calls this constructor."""
 

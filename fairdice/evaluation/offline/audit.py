@@ -17,9 +17,9 @@ from fairdice.evaluation.offline.fqe import Fqe
 from fairdice.evaluation.offline.practice import PURPOSE, Practice, with_memory
 from fairdice.evaluation.offline.unfairness import measure_unfairness
 from fairdice.evaluation.replaying import replay
-from fairdice.evaluation.scores import value_terms
+from fairdice.evaluation.scores import on_declared_scale, value_terms
+from fairdice.maths.arrays import one_hot
 from fairdice.maths.welfare import nash_welfare
-from fairdice.regression.models import one_hot
 from fairdice.regression.support import LEAST_SUPPORT
 
 _RESAMPLES = 60
@@ -149,8 +149,7 @@ class _Figures:
         }
         self._sums = {name: np.add.reduceat(v, data.episode_starts[:-1], dtype=float) for name, v in per_step.items()}
         # One rule for every learner on this log, so that their scores can be ranked together.
-        self._offset, self._scale = task.declared_scale()
-        positive = (data.rewards.mean(axis=0) > self._offset)[task.counted].all()
+        positive = (data.rewards.mean(axis=0) > task.declared_scale()[0])[task.counted].all()
         self.score_name = "NSW of mean returns" if positive and len(task.counted) > 1 else "weighted mean return"
 
     def __call__(self, weight: np.ndarray) -> dict[str, np.ndarray]:
@@ -160,8 +159,7 @@ class _Figures:
             name: ((shares @ sums).T / (decisions if name in _SHARES else people)).T
             for name, sums in self._sums.items()
         }
-        scaled = (values.returns - np.outer(decisions / people, self._offset)) / self._scale
-        welfare = nash_welfare(scaled[:, self.data.task.counted])
+        welfare = nash_welfare(on_declared_scale(values.returns, decisions / people, self.data.task))
         return found | {
             "mean_return": values.returns,
             "gain": values.returns - found["logged_mean_return"],

@@ -7,10 +7,11 @@ import numpy as np
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
+from fairdice.maths.arrays import one_hot
 from fairdice.regression.bellman import Solution, settle, value_bounds
 from fairdice.regression.fitting import Rows
 from fairdice.regression.least_squares import LeastSquares
-from fairdice.regression.models import Features, one_hot
+from fairdice.regression.models import Features
 
 _TIME_BINS = 20
 

@@ -1,0 +1,38 @@
+"""A preference-conditioned policy over a grid of preferences."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.files import plain
+from fairdice.data.task import Task
+from fairdice.evaluation.scores import on_declared_scale
+from fairdice.maths.fronts import hypervolume, sparsity
+from fairdice.maths.welfare import nash_welfare
+
+
+def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[str, Any]:
+    """From the (E, K) returns of equally many episodes at each of the (P, counted) preferences, in their order."""
+    from scipy import stats
+
+    points = returns.reshape(len(grid), -1, returns.shape[1]).mean(axis=1)
+    scaled, own = (
+        on_declared_scale(returns, lengths, task).reshape(len(grid), -1, grid.shape[1]),
+        points[:, task.counted],
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a constant return has no correlation
+        correlations = [stats.spearmanr(weight, earned)[0] for weight, earned in zip(grid.T, own.T, strict=True)]
+    return plain(
+        {
+            "preferences": grid,
+            "episodes": scaled.shape[1],
+            "mean_return": points,
+            "nsw": nash_welfare(scaled).mean(axis=1),
+            "nsw_of_mean": nash_welfare(scaled.mean(axis=1)),
+            "hypervolume": hypervolume(own),
+            "sparsity": sparsity(own),
+            "rank_correlation": correlations,
+        }
+    )

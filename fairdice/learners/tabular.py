@@ -1,0 +1,88 @@
+"""FairDICE solved exactly on the log's empirical model, for finite states.
+
+There is one weight for each state and action, so unlike the sampled objective it gives no credit for luck. A successor
+that the log never leaves counts as terminal, or no occupancy would be feasible.
+"""
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from fairdice.actors.simple import TableActor
+from fairdice.base.errors import InputError, TrainingError
+from fairdice.config.learners import TabularConfig
+from fairdice.data.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
+from fairdice.data.store import Store
+from fairdice.learners.protocol import Result, WithoutUpdates
+from fairdice.maths import occupancy
+
+_MOST_STATES = 3000
+
+
+class Tabular(WithoutUpdates):
+    def prepare(self, store: Store, config: TabularConfig, key: jax.Array) -> jax.Array:
+        store.require_transitions()
+        require_paid(store, config)
+        if not store.task.actions.discrete or store.frame_stack > 1:
+            raise InputError("fairdice-tabular needs discrete actions and no frame stack. Use --learner fairdice.")
+        count = len(np.unique(_states(store)[1][: store.size]))
+        if count > min(_MOST_STATES, max(store.size / 2, 100)):
+            raise InputError(
+                f"fairdice-tabular needs at most {_MOST_STATES:,} states that recur, and these {store.size:,} steps "
+                f"have {count:,} different ones. Use --learner fairdice."
+            )
+        return key
+
+    def finish(self, key: jax.Array, store: Store, config: TabularConfig) -> Result:
+        (examples, state_of), choices, log = _states(store), store.task.actions.size, jax.device_get(store)
+        rows, ends = log.complete_rows, log.episode_starts[1:][log.terminated] - 1
+        known, state = np.unique(state_of[rows], return_inverse=True)
+        position = np.full(len(examples), -1)
+        position[known] = np.arange(len(known))
+        pairs, pair, counts = np.unique(state * choices + log.actions[rows], return_inverse=True, return_counts=True)
+        following = np.where(np.isin(rows, ends), -1, position[state_of[log.successors[rows]]])
+        goes_on, shape = following >= 0, (len(pairs), len(known))
+        moves = scipy.sparse.csr_array((1 / counts[pair[goes_on]], (pair[goes_on], following[goes_on])), shape)
+        stays = scipy.sparse.csr_array((np.ones(len(pairs)), (np.arange(len(pairs)), pairs // choices)), shape)
+        rewards = (np.float64(log.rewards[rows]) - log.reward_scaler.shift) * log.reward_scaler.factor
+        reward = np.stack([np.bincount(pair, column) / counts for column in rewards.T], axis=1)
+        firsts = position[state_of[log.episode_starts[:-1]]]
+        start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()
+        start *= 1 - config.gamma + config.terminal_correction * config.gamma * (1 - goes_on.mean())
+        preference = np.broadcast_to(np.array(config.preference or 1.0), reward.shape[1])
+        counted, share = preference > 0, counts / len(rows)
+        program = occupancy.Program(
+            share,
+            reward[:, counted],
+            config.gamma * moves - stays,
+            start,
+            preference[counted],
+            config.alpha,
+            config.u_nonlinearity,
+            config.divergence,
+        )
+        optimum = occupancy.solve(program, config.beta, np.exp(marginal_utility(store, config))[counted])
+        used, mu = share * optimum.weight, np.zeros(len(counted))
+        if not optimum.converged:
+            require_reached(store, config, np.zeros(len(counted)))
+            raise TrainingError(
+                "The exact solver did not converge. Raise --beta, lower --alpha, or rescale the rewards."
+            )
+        mu[counted], table = optimum.mu, np.zeros(len(known) * choices)
+        table[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
+        table = table.reshape(-1, choices)
+        states = np.asarray(store.observation_scaler(log.observations[examples[known]])).reshape(len(known), -1)
+        summary = {"beta": config.beta, "mu": mu, "effective_sample_share": used.sum() ** 2 / (used @ optimum.weight)}
+        return Result(
+            TableActor(states, table / table.sum(axis=1, keepdims=True)),
+            summary | {"k": used @ reward},
+            stalling_warnings(store, config),
+        )
+
+
+def _states(store: Store) -> tuple[np.ndarray, np.ndarray]:
+    """A stored observation for each distinct one, and which of those each stored observation is."""
+    flat = np.ascontiguousarray(np.asarray(store.observations).reshape(len(store.observations), -1) + np.uint8(0))
+    seen: dict[bytes, int] = {}
+    state_of = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in flat])
+    return np.unique(state_of, return_index=True)[1], state_of

@@ -1,0 +1,92 @@
+"""The dual of the alpha-fair occupancy program on a finite model, solved by Newton's method in float64.
+
+    L(nu, m) = start . nu + beta sum_j share_j f*(e_j / beta) + sum_i p_i u*(m_i),   e = reward (p m) + flow nu
+
+Each j is one state and action. L is convex, and its minimum gives the weights w_j = (f')^-1(e_j / beta).
+"""
+
+from typing import NamedTuple
+
+import chex
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from fairdice.maths import divergence, utility
+
+_NEWTON_STEPS, _BETA_STEP, _TOLERANCE, _ACCEPTED = 200, 4.0, 1e-10, 1e-6
+
+
+class Program(NamedTuple):
+    share: np.ndarray  # (J,) of the log's rows
+    reward: np.ndarray  # (J, K)
+    flow: scipy.sparse.csr_array  # (J, S): gamma P(s' | j), less 1 at j's own state
+    start: np.ndarray  # (S,) the start term's weight on each state
+    preference: np.ndarray  # (K,) all positive
+    alpha: float
+    utility: str
+    divergence: str
+
+
+class Optimum(NamedTuple):
+    weight: np.ndarray  # (J,)
+    mu: np.ndarray  # (K,)
+    converged: bool
+
+
+def solve(program: Program, beta: float, m: np.ndarray) -> Optimum:
+    """From the objective weights `m`. Beta comes down in stages, since Newton's method needs a near start."""
+    chex.assert_shape(
+        [program.reward, program.flow], [(len(program.share), len(m)), (len(program.share), len(program.start))]
+    )
+    states = len(program.start)
+    design = scipy.sparse.hstack([program.flow, program.reward * program.preference], format="csr")
+    x, stage = np.concatenate([np.zeros(states), m]), max(beta, np.abs(program.reward @ (program.preference * m)).max())
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        while True:
+            x, error = _minimise(program, design, stage, x, _TOLERANCE if stage == beta else 1e-4)
+            if stage == beta:
+                weight = divergence.weight(design @ x / beta, program.divergence)
+                return Optimum(weight, program.preference * x[states:], bool(error < _ACCEPTED))
+            stage = max(beta, stage / _BETA_STEP)
+
+
+def _minimise(
+    p: Program, design: scipy.sparse.csr_array, beta: float, x: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, float]:
+    """Also returns how far the constraints are from holding, relative to their size."""
+    states, free = len(p.start), len(x) if p.alpha else len(p.start)
+
+    def loss(x: np.ndarray) -> float:
+        if (x[states:] <= 0).any():
+            return np.inf
+        fit = beta * p.share @ divergence.conjugate(design @ x / beta, p.divergence)
+        return p.start @ x[:states] + fit + p.preference @ utility.conjugate(np.log(x[states:]), p.alpha, p.utility)
+
+    error = np.inf
+    for _ in range(_NEWTON_STEPS):
+        y, (k, slope) = design @ x / beta, utility.best_return(x[states:], p.alpha or 1, p.utility)
+        occupancy = p.share * divergence.weight(y, p.divergence)
+        gradient = design.T @ occupancy + np.concatenate([p.start, -p.preference * k])
+        sizes = np.concatenate([np.full(states, p.start.sum()), p.preference * (np.abs(k) + (p.utility != "log"))])
+        if not (error := np.abs(gradient / sizes)[:free].max()) > tolerance:
+            break
+        # A floor on the curvature bounds the step where a state's weights have all vanished.
+        curvature = p.share * (divergence.weight_slope(y, p.divergence) + 1e-4 * min(error, 1)) / beta
+        hessian = (design.T @ (design * curvature[:, None])).toarray() - np.diag(
+            np.append(np.zeros(states), p.preference * slope)
+        )
+        scale, step = np.sqrt(np.diag(hessian)[:free]), np.zeros(len(x))
+        balanced = hessian[:free, :free] / np.outer(scale, scale) + 1e-13 * np.eye(free)
+        try:
+            step[:free] = -scipy.linalg.cho_solve(scipy.linalg.cho_factor(balanced), gradient[:free] / scale) / scale
+        except (np.linalg.LinAlgError, ValueError):
+            break
+        now = loss(x)
+        sound = (
+            t for t in 0.5 ** np.arange(50) if loss(x + t * step) <= now + 1e-4 * t * gradient @ step + 1e-14 * abs(now)
+        )
+        if (length := next(sound, None)) is None:
+            break
+        x = x + length * step
+    return x, error

@@ -1,0 +1,59 @@
+"""Figures of fairness across people: value against unfairness, and a world's metrics over time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fairdice.reports.audits import LOGGED, audited, estimate
+from fairdice.reports.canvas import panels, with_legend
+from fairdice.reports.worlds import Contenders
+from fairdice.sweeps.ranking import Setting
+
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (5, 2, 1, 2, 1, 2)))
+
+
+def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
+    """A panel for the estimates from the log, and one for a simulator's true figures, where there are any."""
+    offline = {label: (scores, "value_within_log", "cf_metric") for label, scores in audited(settings).items()}
+    for scores, *_ in list(offline.values())[:1]:
+        offline[LOGGED] = (scores, "logged_value_within_log", "logged_cf_metric")
+    true = {s.label: (s.finished[0].run.summary["evaluation"] or {}, "value", "cf_metric") for s in settings}
+    sources = {
+        title: shown
+        for title, points in (("estimated from the log", offline), ("in the simulator", true))
+        if (shown := {label: point for label, point in points.items() if point[0].get(point[2]) is not None})
+    }
+    if not sources:
+        return None
+    figure, axes = panels(len(sources), 3.6)
+    for axis, (title, points) in zip(axes, sources.items(), strict=True):
+        for label, (scores, value, unfairness) in points.items():
+            x, y = 100 * estimate(scores, unfairness), estimate(scores, value)
+            bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
+            colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
+            axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
+        axis.set(xlabel="unfairness: % of decisions that another level would change", ylabel="value", title=title)
+    return with_legend(figure)
+
+
+def course_over_time(contenders: Contenders) -> Figure | None:
+    """A panel for each metric that the world follows: a colour for each contender, and a dash for each group."""
+    first = next(iter(contenders.values()))[0]
+    if not (names := [name for name in first.get("course", ()) if name != "step"]):
+        return None
+    figure, axes = panels(len(names))
+    for axis, name in zip(axes, names, strict=True):
+        for colour, (label, seeds) in enumerate(contenders.items()):
+            lines = np.mean([np.array(s["course"][name], float) for s in seeds], axis=0).T
+            for group, line in enumerate(np.atleast_2d(lines)):
+                style = _DASHES[group % len(_DASHES)]
+                axis.plot(
+                    first["course"]["step"], line, color=f"C{colour}", linestyle=style, label=None if group else label
+                )
+        axis.set(xlabel="steps", title=name.removeprefix("final_").replace("_", " "))
+        axis.locator_params(axis="x", nbins=4)
+    for name, style in zip(first["groups"], _DASHES, strict=False):
+        axes[-1].plot([], [], color="grey", linestyle=style, label=name)
+    return with_legend(figure)
