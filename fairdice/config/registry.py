@@ -2,11 +2,10 @@
 
 import importlib
 import inspect
-import sys
-from pathlib import Path
 from typing import Any
 
 from fairdice.base.errors import InputError, listing, nearest
+from fairdice.base.modules import import_named
 from fairdice.config import learners as configs
 from fairdice.config.learners import LearnerConfig
 
@@ -41,10 +40,8 @@ def learner_name(name: str) -> str:
 
 def learner_class(name: str) -> Any:
     module, _, attribute = (BUILT_IN[name][0] if name in BUILT_IN else name).partition(":")
-    if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # `fairdice` then finds what `python -m fairdice` finds
     try:
-        cls = getattr(importlib.import_module(module), attribute)
+        cls = getattr((importlib.import_module if name in BUILT_IN else import_named)(module), attribute)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot load the learner {name}: {error}. Is its folder on PYTHONPATH?") from error
     lacking = [stage for stage in ("prepare", "update", "finish") if not callable(getattr(cls, stage, None))]

@@ -1,7 +1,6 @@
 """From what `--env_name` takes to a world."""
 
 import functools
-import importlib
 import json
 import warnings
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import gymnasium
 
 from fairdice.base.errors import InputError, MissingPackageError, nearest, require
+from fairdice.base.modules import import_named
 from fairdice.data.d4morl import robot_name
 from fairdice.envs.group_fair import ENV_NAME as GROUP_FAIR
 from fairdice.envs.gym_world import GymWorld
@@ -27,7 +27,7 @@ def resolve_name(name: str) -> str:
     module, _, name = name.rpartition(":")
     try:
         if module:
-            importlib.import_module(module)
+            import_named(module)
     except ImportError as error:
         raise InputError(f"--env_name names the module {module}, which cannot be imported: {error}.") from error
     if robot := robot_name(name):

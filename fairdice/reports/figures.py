@@ -92,7 +92,7 @@ def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | No
     for setting in (s for s in settings if isinstance(s.values.get("beta"), float) and len(s.scores(score))):
         rest = " ".join(word for word in setting.label.split(" ") if not word.startswith(("beta=", "alpha=")))
         lines[setting.values.get("alpha", 0.0)][rest].append(setting)
-    if not lines:
+    if len({s.values["beta"] for panel in lines.values() for line in panel.values() for s in line}) < 2:
         return None
     figure, axes = panels(len(lines), 3.3)
     colours = sorted({name for panel in lines.values() for name in panel})

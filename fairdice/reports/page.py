@@ -116,6 +116,7 @@ def _by_world(cells: Sequence[Cell], baselines: Iterable[Mapping[str, Any]]) -> 
 def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], stem: Path) -> Iterator[str]:
     score = main_score(settings)
     ranked = [setting for setting in rank(settings, score) if setting.finished]
+    chosen = [setting for setting in ranked if any(cell.setting is setting for cell in cells)]
     yield f"<h2>{escape(dataset)}</h2>"
     if ranked and (provenance := ranked[0].finished[0].run.summary["provenance"]):
         yield f"<p>Data: {escape(provenance)}.</p>"
@@ -127,7 +128,7 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         "Value against unfairness",
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
-    yield from _audits([cell.setting for cell in cells])
+    yield from _audits(chosen)
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
     yield from map(_table, front_tables(ranked))
@@ -149,19 +150,19 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
             "preferences",
             "Welfare at each preference",
             "Means over seeds. A dashed line is a policy that needs no preference.",
-            figures.welfare_by_preference([cell.setting for cell in cells], score),
+            figures.welfare_by_preference(chosen, score),
         ),
         (
             "visits",
             "Where each policy goes",
             "Exact expected visits, as means over seeds. S is the start; each goal shows how often it is reached.",
-            figures.visit_maps([cell.setting for cell in cells]),
+            figures.visit_maps(chosen),
         ),
         (
             "gains",
             "Who gains and who loses",
             "Each learner's chosen setting against the data's behaviour. Above zero is a gain.",
-            figures.gains_and_losses([cell.setting for cell in cells]),
+            figures.gains_and_losses(chosen),
         ),
         (
             "curves",

@@ -1,0 +1,73 @@
+"""What earlier releases stored still opens, whole; and the package works where it is installed."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fixtures.make import decisions, table
+from helpers import ROOT, read_rows
+
+import fairdice
+from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.networks.saved import _KINDS
+
+
+@pytest.fixture(params=sorted(path.name for path in (ROOT / "tests" / "fixtures").glob("v*")))
+def expected(request):
+    shutil.copytree(ROOT / "tests" / "fixtures" / request.param, ".", dirs_exist_ok=True)
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_stored_dataset_holds_its_table(expected):
+    data, frame = fairdice.load_dataset("table.npz"), table()
+    np.testing.assert_array_equal(data.observations, frame[["state", "may_treat", "may_wait"]])
+    np.testing.assert_array_equal(data.rewards, frame[["reward_gain", "reward_ease"]])
+    assert data.task.actions.decode(data.actions).tolist() == frame.action.tolist()
+    assert data.task.spell_groups(data.groups)[:, 0].tolist() == frame.z[::4].tolist()
+
+
+def test_stored_policies_of_every_kind_decide_as_they_did(expected):
+    described = ""
+    for learner in expected.keys() - {"run"}:
+        (source, answers), path = expected[learner], Path(f"{learner}.safetensors")
+        found = decisions(fairdice.load_policy(path), fairdice.load_dataset(f"{source}.npz"))
+        np.testing.assert_allclose(found, answers, atol=1e-4, err_msg=learner)
+        described += json.dumps(load_tensors(path, "policy", 99)[1]["actor"])
+    ours = [kind for kind, cls in _KINDS.items() if cls.__module__.startswith("fairdice.")]
+    assert not [kind for kind in ours if f'"kind": "{kind}"' not in described], "add a fixture for each new kind"
+
+
+def test_a_stored_checkpoint_resumes_to_the_result_it_would_have_had(cli, expected):
+    assert "from update 20" in cli("train --config run --out run").err
+    for found, line in zip(fairdice.Run("run").metrics, expected["run"], strict=True):
+        assert found["mu"] == pytest.approx(line["mu"], rel=1e-3)
+        assert found["policy/loss"] == pytest.approx(line["policy/loss"], rel=1e-3)
+
+
+def test_a_stored_sweep_and_its_baselines_are_reported(cli, expected):
+    cli("report sweep")
+    assert read_rows("sweep/table.csv")[0]["seeds"] == "2" and "agent: nobody" in Path("sweep/report.html").read_text()
+
+
+def test_a_later_version_is_refused():
+    save_tensors(Path("policy.safetensors"), "policy", 99, {}, {})
+    with pytest.raises(fairdice.InputError, match=r"format version 99.*Upgrade"):
+        fairdice.load_policy("policy.safetensors")
+
+
+def test_the_wheel_trains_outside_the_checkout_and_finds_its_presets():
+    def python(*words, **options):
+        done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", Path("dist").absolute(), cwd=ROOT)
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    where = python("-c", "import fairdice.config.presets as p; print(p.preset_folder())", cwd="site")
+    assert Path(where.strip()) == Path("site/fairdice/presets").absolute()
+    flags = "train --config quick --total_train_steps 20 --episodes 2 --eval_episodes 2 --out run"
+    assert "NSW per episode" in python("-m", "fairdice", *flags.split(), cwd="site")
