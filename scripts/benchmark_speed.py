@@ -57,7 +57,7 @@ def updater(learner: str, runs: int, **settings: Any) -> Callable[[int], object]
 
     cls, config, mesh = (
         learner_class(learner),
-        resolve({"learner": learner, **settings}).learner,
+        resolve({"learner": learner, "beta": 0.1, **settings}).learner,
         engine.make_mesh(jax.devices()[:1]),
     )
     store = engine.replicate(build_store(fairdice.Dataset.from_arrays(**make_log())), mesh)

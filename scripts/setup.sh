@@ -22,6 +22,6 @@ fi
 echo "Installing into $venv for $accelerator. This takes a few minutes, once." >&2
 packages=(-r "$root/requirements.txt")
 if [ "$accelerator" = cuda ]; then packages+=("jax[cuda12]"); fi
-"$venv/bin/python" -m pip install --quiet "${packages[@]}"
+"$venv/bin/python" -m pip install --quiet --no-compile "${packages[@]}"
 "$venv/bin/python" -m pip install --quiet --no-deps --no-build-isolation --editable "$root"
 echo "$wanted" > "$venv/.installed"

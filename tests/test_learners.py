@@ -216,3 +216,17 @@ def test_the_batched_update_lowers_for_accelerators(platform, learner, config, a
     )
     assert exported.platforms == (platform,)
     assert "stablehlo.while" in exported.mlir_module() and "callback" not in exported.mlir_module()
+
+
+@pytest.mark.parametrize(("terminal", "expected"), [(False, 0.2), (True, 0.1)])
+def test_the_default_beta_follows_the_spread_of_rewards_and_is_stored(terminal, expected):
+    """Rewards of 0 and 8 have a spread as large as their mean, which Nash welfare divides by."""
+    log = bandit(((0.0,), (8.0,)), (50, 50)) | {
+        "terminals": np.full(100, terminal),
+        "timeouts": np.full(100, not terminal),
+    }
+    data = Dataset.from_arrays(**log, next_observations=log["observations"])
+    run = fairdice.train(data, total_train_steps=0, hidden_dim=4)
+    assert run.summary["beta"] == run.config["beta"] == expected
+    with pytest.raises(fairdice.InputError, match="--beta auto is not available"):
+        fairdice.train(data, beta="auto")

@@ -24,7 +24,7 @@ class GreedyActor(Actor):
     kind = "greedy"
     q: Regressor
     behaviour: Regressor
-    basis: jax.Array | None
+    basis: Array | None
     """Projects the observation first."""
     min_support: float = static()
     sensitive: tuple[int, ...] = static()

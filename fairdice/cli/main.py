@@ -1,6 +1,7 @@
 """The `fairdice` command: choosing a subcommand, and turning errors into messages and exit statuses."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -137,7 +138,7 @@ COMMANDS = {
         {"options": (own.DashboardSettings,)},
     ),
 }
-_OPEN_ENDED = ("train", "sweep", "evaluate")  # they check their flags themselves: a learner or an alias may add some
+_OPEN_ENDED = ("train", "sweep", "compare", "evaluate")  # they check their own flags: a learner or an alias adds some
 
 
 def _overview() -> str:
@@ -188,6 +189,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from fairdice.training.process import show_messages
 
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a user's text may not fit the terminal's encoding
     try:
         return _dispatch(words[0], words[1:])
     except (InputError, TrainingError) as error:

@@ -145,7 +145,8 @@ def _fields_of(cls: type) -> dict[str, Field]:
         is_list = typing.get_origin(hint) is tuple
         kind = typing.get_args(hint)[0] if is_list else typing.get_origin(hint) or hint
         rules = field.metadata.get("rules", Rules())
-        found[field.name] = Field(field.name, kind, is_list, type(None) in options, field.default, rules)
+        optional = type(None) in options or field.default is None
+        found[field.name] = Field(field.name, kind, is_list, optional, field.default, rules)
     return found
 
 

@@ -98,6 +98,10 @@ class TabularConfig(WelfareConfig):
 
 @dataclass(frozen=True)
 class FairDiceConfig(WelfareConfig, CloningConfig):
+    # Training fills in a number before any learner sees it.
+    beta: float = setting(
+        None, "the price of leaving the data (0.1 unless given, or more for noisy rewards)", above=0, traced=True
+    )
     gradient_penalty_coeff: float = setting(
         0.0, "lambda, the critic's gradient penalty (also --lambda)", least=0, traced=True, off_at_zero=True
     )

@@ -99,6 +99,8 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     known = known_fields(learner)
     refuse_unknown(flags, [*known, "config"])
     refuse_unknown(stored, known, f" in {source}")
+    if str(values.get("beta")).strip().lower() == "auto":
+        raise InputError("--beta auto is not available yet. Give a number, or leave --beta out for the default.")
     for name, value in values.items():
         try:
             known[name].parse(value)

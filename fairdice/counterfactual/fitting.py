@@ -120,7 +120,7 @@ class Dynamics:
         self._state = design(x[moves], following, person[moves], codes, settings.cf_model)
         self._reward = _Design(
             x,
-            np.float64(dataset.rewards),
+            np.asarray(dataset.rewards, float),
             person,
             self.level[person],
             codes,

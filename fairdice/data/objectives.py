@@ -31,7 +31,7 @@ def require_reached(store: Store, config: WelfareConfig, k: np.ndarray) -> None:
 
 def marginal_utility(store: Store, config: WelfareConfig) -> np.ndarray:
     """log u' at the log's own mean reward, where objective weights start. (K,)."""
-    mean, deviation = np.float64(store.statistics.mean), np.float64(store.statistics.deviation)
+    mean, deviation = np.asarray(store.statistics.mean, float), np.asarray(store.statistics.deviation, float)
     if config.needs_positive_returns:
         return -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
     return config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))
@@ -46,3 +46,12 @@ def stalling_warnings(store: Store, config: WelfareConfig) -> tuple[str, ...]:
         f"Episodes really end after about {1 / ends:.0f} steps, sooner than --gamma {config.gamma:g} fades. The "
         "objective then pays a policy for stalling, the more so at a large --beta. --terminal_correction removes that.",
     )
+
+
+def default_beta(store: Store, config: WelfareConfig) -> float:
+    """A fifth of the spread of one step's weighted rewards, and at least 0.1. Far below it, the weights chase luck.
+
+    Rewards at an episode's end are left out: they are what the whole episode is for, and rarely paid.
+    """
+    mu = np.array(config.preference or 1) * np.exp(np.minimum(marginal_utility(store, config), 80))
+    return float(f"{max(0.1, 0.2 * np.linalg.norm(mu * np.asarray(store.statistics.ongoing_deviation))):.2g}")

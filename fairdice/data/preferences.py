@@ -14,7 +14,7 @@ def with_preferences(dataset: Dataset) -> Dataset:
     """
     task = dataset.task
     if dataset.preferences is not None:
-        parts = np.float64(dataset.preferences[:, task.counted])
+        parts = np.asarray(dataset.preferences[:, task.counted], float)
     else:
         parts = dataset.returns()[:, task.counted]
     if (lowest := np.minimum(parts.min(axis=0), 0)).any():

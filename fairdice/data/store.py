@@ -37,6 +37,8 @@ class RewardStatistics(NamedTuple):
     deviation: Any
     highest: Any
     terminal_share: Any
+    ongoing_deviation: Any
+    """(K,) over the rows that are not terminal."""
 
 
 @struct.dataclass
@@ -164,7 +166,7 @@ def build_store(
         allowed=None if allowed is None else _packed([allowed]),
         observation_scaler=observation_scaler(observations[: len(dataset)]),
         reward_scaler=scaler,
-        statistics=_statistics(rewards, complete, scaler, int(dataset.terminated.sum())),
+        statistics=_statistics(rewards, complete, scaler, dataset.last_rows[dataset.terminated]),
         task=dataset.task,
         frame_stack=frame_stack,
     )
@@ -182,12 +184,22 @@ def _packed(parts: Sequence[np.ndarray], dtype: Any = None) -> Any:
     return np.concatenate(parts, out=raw[offset : offset + size].view(dtype).reshape(shape), casting="unsafe")
 
 
-def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, terminals: int) -> RewardStatistics:
-    count, width = max(len(rows), 1), rewards.shape[1]
-    total, squares, highest = np.zeros(width), np.zeros(width), np.full(width, -np.inf)
-    for block in blocks(rewards[: len(rows)]):
-        scaled = (rewards[rows[block]].astype(np.float64) - scaler.shift) * scaler.factor
-        total, squares = total + scaled.sum(axis=0), squares + np.square(scaled).sum(axis=0)
-        highest = np.maximum(highest, scaled.max(axis=0))
-    deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
-    return RewardStatistics(*(np.float32(value) for value in (total / count, deviation, highest, terminals / count)))
+def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, ends: np.ndarray) -> RewardStatistics:
+    """`ends` are the terminal rows."""
+
+    def sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moments, highest = np.zeros((2, rewards.shape[1])), np.full(rewards.shape[1], -np.inf)
+        for block in blocks(rewards[: len(rows)]):
+            scaled = (rewards[rows[block]].astype(np.float64) - scaler.shift) * scaler.factor
+            moments += scaled.sum(axis=0), np.square(scaled).sum(axis=0)
+            highest = np.maximum(highest, scaled.max(axis=0))
+        return moments, highest
+
+    def deviation(moments: np.ndarray, count: int) -> np.ndarray:
+        mean, square = moments / max(count, 1)
+        return np.sqrt(np.maximum(square - mean**2, 0)) * (count > 0)
+
+    (moments, highest), count = sums(rows), max(len(rows), 1)
+    ongoing = deviation(moments - sums(ends)[0], len(rows) - len(ends))
+    values = (moments[0] / count, deviation(moments, len(rows)), highest, len(ends) / count, ongoing)
+    return RewardStatistics(*(np.asarray(value, np.float32) for value in values))

@@ -24,7 +24,7 @@ class FiniteWorld(World):
         self,
         transitions: np.ndarray,
         start: int,
-        goals: Sequence[int],
+        goals: Any,
         discount: float,
         horizon: int,
         layout: np.ndarray,
@@ -36,7 +36,7 @@ class FiniteWorld(World):
         self.observations = np.eye(states, dtype=np.float32)
         self.pays = self.observations[:, list(goals)]
         """(S, K) on entering each state."""
-        self.ends = self.pays.any(axis=1)
+        self.ends: Any = self.pays.any(axis=1)
         self._successors = np.argsort(-transitions, axis=2)[:, :, : (transitions > 0).sum(axis=2).max()]
         self._chances = np.take_along_axis(transitions, self._successors, axis=2)
         self.task = Task(
@@ -65,7 +65,7 @@ class FiniteWorld(World):
     def evaluate(self, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For (S, A) probabilities, the expected returns, discounted returns and (S,) visits within the horizon."""
         chain = np.einsum("sa,sat->st", policy, self.transitions) * ~self.ends[:, None]
-        where = [np.float64(self.observations[self.start])]
+        where = [np.asarray(self.observations[self.start], float)]
         for _ in range(self.horizon):
             where.append(where[-1] @ chain)
         paid = np.array(where[1:]) @ self.pays
@@ -82,7 +82,7 @@ class FourRooms(FiniteWorld):
         wall[1:-1, 1:-1] = False
         wall[:, 6] = wall[6, :6] = wall[7, 7:] = True
         wall[[3, 10, 6, 7], [6, 6, 2, 9]] = False
-        cells = np.arange(side * side)
+        cells: Any = np.arange(side * side)
         aims = (cells[:, None] + [-side, side, -1, 1]) % len(cells)  # up, down, left, right
         sure = np.eye(len(cells))[np.where(wall.ravel()[aims], cells[:, None], aims)]
         grid = cells.reshape(side, side)

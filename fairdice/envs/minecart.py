@@ -115,5 +115,7 @@ class Minecart(World):
 class MinecartEnv(WorldEnv):
     def __init__(self, horizon: int = 1000, fuel_shift: float = 0.0) -> None:
         world = Minecart(horizon, fuel_shift)
-        rewards = spaces.Box(np.float32([0, 0, fuel_shift - 1]), np.float32([1.501, 1.501, fuel_shift]))
+        rewards = spaces.Box(
+            np.array([0, 0, fuel_shift - 1], np.float32), np.array([1.501, 1.501, fuel_shift], np.float32)
+        )
         super().__init__(world, spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8), rewards)

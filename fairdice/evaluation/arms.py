@@ -46,5 +46,5 @@ class Arms:
         def worst(means: np.ndarray) -> np.ndarray:
             return means[..., 1:].max(axis=-1) / means[..., 0]
 
-        counts = np.concatenate(self._counts or [[[1, 0]] * 2])
+        counts = np.concatenate(self._counts or [np.array([[1, 0]] * 2)])
         return plain([worst(counts.mean(axis=0)), interval_of_means(counts, worst)])

@@ -44,7 +44,9 @@ def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progre
     dataset = adopt(dataset, task.replace(quality=behaviour.quality))
     return dataset.replace(
         task=dataset.task.replace(
-            provenance=behaviour.provenance, preference_dist=behaviour.preference_dist, sensitive=task.sensitive
+            provenance=behaviour.provenance,
+            preference_dist=behaviour.preference_dist,
+            sensitive=task.sensitive if groups else (),
         )
     )
 

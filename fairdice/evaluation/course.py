@@ -16,7 +16,7 @@ _POINTS = 50
 class Course:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._steps = (
+        self._steps: Any = (
             np.unique(np.linspace(0, world.horizon, _POINTS + 1)[1:].round().clip(1)) if world.followed else []
         )
         self._along: dict[float, list[dict[str, np.ndarray]]] = collections.defaultdict(list)

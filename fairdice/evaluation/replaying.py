@@ -26,7 +26,7 @@ class Replayed(NamedTuple):
 
 def nothing_allowed(policy: Policy, observations: np.ndarray) -> np.ndarray:
     count = len(policy.task.allowed_columns)
-    return ~(observations[:, -count:] > 0).any(axis=1) if count else np.zeros(len(observations), bool)
+    return np.asarray((observations[:, -count:] <= 0).all(axis=1)) if count else np.zeros(len(observations), bool)
 
 
 def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) -> Replayed:

@@ -33,7 +33,7 @@ def simulate(
     arms = Arms(policy, world, seed) if isinstance(world, Population) else None
     if arms and not arms.known:
         behaviour.start = arms.start
-    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, arms and value_terms(policy))
+    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, value_terms(policy) if arms else None)
     if arms:
         scores["cf_metric"], scores["intervals"]["cf_metric"] = arms.metric()
     if isinstance(world, FiniteWorld) and not policy.actor.needs_memory:
@@ -97,7 +97,7 @@ def exact_scores(policy: Policy, world: FiniteWorld) -> dict[str, Any] | None:
     if acting.probabilities is None:
         return None
     probabilities = np.zeros(world.transitions.shape[:2])
-    probabilities[:, list(policy.actions)] = acting.probabilities
+    probabilities[:, np.array(policy.actions, int)] = acting.probabilities
     returns, discounted, visits = world.evaluate(probabilities)
     own = discounted[policy.task.counted]
     scores = {"mean_return": returns, "success": returns.sum(), "discounted_return": discounted}

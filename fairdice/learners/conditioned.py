@@ -121,12 +121,12 @@ def _conditioning(store: Store, degree: int, per_step: bool) -> Conditioning:
 
     starts, goals = np.asarray(store.episode_starts), np.asarray(store.returns_to_go)
     preferences, returns, horizon = (
-        np.float64(store.preferences),
-        np.float64(goals[starts[:-1]]),
+        np.asarray(store.preferences, float),
+        np.asarray(goals[starts[:-1]], float),
         int(np.diff(starts).max()),
     )
     features = within(polynomial(preferences, degree, _MOST_TARGET_TERMS), preferences)
     target = Regressor(features, LeastSquares(features(preferences), np.zeros(len(returns)), 1)(returns))
     if per_step:
         goals = per_remaining_step(goals, np.arange(len(goals)) - starts[np.asarray(store.episode_of)], horizon)
-    return jax.device_put(Conditioning(target, within(None, np.float64(goals)), horizon, per_step))
+    return jax.device_put(Conditioning(target, within(None, np.asarray(goals, float)), horizon, per_step))

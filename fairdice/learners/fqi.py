@@ -57,8 +57,10 @@ class Fqi(WithoutUpdates):
         seed, sizes, choices = int(jax.random.key_data(key)[-1]), self.sensitive(store), store.task.actions.size
         batch = jax.device_get(_complete_rows(store))
         groups = np.asarray(store.groups)[batch.episode] if sizes else None
-        basis = _fair_basis(np.float64(batch.observation), store)
-        x, next_x = (q_inputs(np.float64(o), basis, groups, sizes) for o in (batch.observation, batch.next_observation))
+        basis = _fair_basis(np.asarray(batch.observation, float), store)
+        x, next_x = (
+            q_inputs(np.asarray(o, float), basis, groups, sizes) for o in (batch.observation, batch.next_observation)
+        )
         behaviour = fit_classifier(x, batch.action, choices, batch.episode, seed)
         allowed = None
         if store.allowed is not None:
@@ -66,7 +68,7 @@ class Fqi(WithoutUpdates):
         following = _Successors(
             next_x, config.gamma * ~batch.terminal, usable(supported(behaviour, next_x, config.min_support), allowed)
         )
-        reward = np.float64(batch.reward) @ np.array(config.preference or (1.0,))[:, None]
+        reward = np.asarray(batch.reward, float) @ np.array(config.preference or (1.0,))[:, None]
         rows = Rows(x, batch.action, choices, reward, batch.episode)
         model, solution = settle(rows, functools.partial(_iterate, rows, following, config), config.q_model, seed)
         if solution.diverged:

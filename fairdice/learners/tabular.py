@@ -44,7 +44,7 @@ class Tabular(WithoutUpdates):
         goes_on, shape = following >= 0, (len(pairs), len(known))
         moves = scipy.sparse.csr_array((1 / counts[pair[goes_on]], (pair[goes_on], following[goes_on])), shape)
         stays = scipy.sparse.csr_array((np.ones(len(pairs)), (np.arange(len(pairs)), pairs // choices)), shape)
-        rewards = (np.float64(log.rewards[rows]) - log.reward_scaler.shift) * log.reward_scaler.factor
+        rewards = (np.asarray(log.rewards[rows], float) - log.reward_scaler.shift) * log.reward_scaler.factor
         reward = np.stack([np.bincount(pair, column) / counts for column in rewards.T], axis=1)
         firsts = position[state_of[log.episode_starts[:-1]]]
         start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()
@@ -68,9 +68,8 @@ class Tabular(WithoutUpdates):
             raise TrainingError(
                 "The exact solver did not converge. Raise --beta, lower --alpha, or rescale the rewards."
             )
-        mu[counted], table = optimum.mu, np.zeros(len(known) * choices)
-        table[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
-        table = table.reshape(-1, choices)
+        mu[counted], table = optimum.mu, np.zeros((len(known), choices))
+        table.flat[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
         states = np.asarray(store.observation_scaler(log.observations[examples[known]])).reshape(len(known), -1)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": used.sum() ** 2 / (used @ optimum.weight)}
         return Result(

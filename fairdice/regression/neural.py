@@ -21,7 +21,8 @@ _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1500, 15_000
 Layer = tuple[np.ndarray, np.ndarray]
 
 
-def _loss(layers: Any, x: jax.Array, head: jax.Array, y: jax.Array, classify: bool) -> jax.Array:
+def _loss(layers: Any, rows: Any, classify: bool) -> jax.Array:
+    x, head, y = rows
     chex.assert_rank([x, head, y], [2, 1, 2])
     *hidden, (weights, bias) = layers
     outputs = (hidden_units(hidden, x) @ weights + bias[None]).reshape(len(x), -1, y.shape[1])
@@ -36,14 +37,14 @@ def _train(layers: Any, rows: Any, count: Any, checked: Any, steps: Any, seed: A
 
     def update(step: Any, fit: Fit) -> Fit:
         index = jax.random.randint(jax.random.fold_in(jax.random.key(seed), step), (_BATCH,), 0, count)
-        gradient = jax.grad(_loss)(fit.params, *(part[index] for part in rows), classify)
+        gradient = jax.grad(_loss)(fit.params, [part[index] for part in rows], classify)
         gradient = [(dw + _DECAY * w, db) for (dw, db), (w, _) in zip(gradient, fit.params, strict=True)]
         return fit.step(gradient, _RATE * (1 + jnp.cos(jnp.pi * step / steps)) / 2)
 
     def check(number: Any, carry: Any) -> Any:
         fit, best, least = carry
         fit = jax.lax.fori_loop(number * _STEPS_PER_CHECK, (number + 1) * _STEPS_PER_CHECK, update, fit)
-        loss = _loss(fit.params, *checked, classify)
+        loss = _loss(fit.params, checked, classify)
         best = jax.tree.map(lambda new, old: jnp.where(loss < least, new, old), fit.params, best)
         return fit, best, jnp.fmin(loss, least)
 
@@ -66,7 +67,7 @@ def train_network(
         return x[index].astype(np.float32), head[index].astype(np.int32), y[index].astype(np.float32)
 
     trained = _train(
-        jax.tree.map(np.float32, layers),
+        jax.tree.map(lambda part: part.astype(np.float32), layers),
         take(np.resize(training, 2 ** int(np.ceil(np.log2(len(training)))))),  # few shapes, so few compilations
         len(training),
         take(np.resize(rng.permutation(np.flatnonzero(held) if held.any() else training), _CHECKED_ROWS)),

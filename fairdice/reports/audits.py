@@ -25,8 +25,8 @@ def estimate(scores: Scores, name: str, index: int | None = None) -> np.ndarray:
     return np.array([value, *ends] if index is None else [value[index], *ends[index]], float)  # type: ignore[index, misc]
 
 
-def _number(figures: np.ndarray) -> str:
-    return with_interval(*figures, digits=3)
+def brief(figures: np.ndarray) -> str:
+    return with_interval(figures[0], figures[1], figures[2], 3)
 
 
 def _percent(figures: np.ndarray) -> str:
@@ -45,7 +45,7 @@ def overview_table(audits: Mapping[str, Scores]) -> Table:
     rows = [
         (
             LOGGED,
-            _number(estimate(first, "logged_value_within_log")),
+            brief(estimate(first, "logged_value_within_log")),
             _percent(estimate(first, "logged_cf_metric")),
             "",
             "",
@@ -54,7 +54,7 @@ def overview_table(audits: Mapping[str, Scores]) -> Table:
     rows += [
         (
             label,
-            _number(estimate(scores, "value_within_log")),
+            brief(estimate(scores, "value_within_log")),
             _percent(estimate(scores, "cf_metric")),
             _percent(estimate(scores, "changed")),
             f"{scores['unsupported_share']:.1%}",
@@ -81,7 +81,11 @@ def group_tables(scores: Scores) -> Iterator[Table]:
             rows.append((*(("",) * 4 if action else about), str(label), *side_by_side(group, action)))
     header = ("Group", "Individuals", "Decisions", "Changed", "Action", "Logged rate", "Policy's rate")
     yield Table("Decisions, at the logged states", header, rows)
-    rows = []
+    yield _outcome_table(scores)
+
+
+def _outcome_table(scores: Scores) -> Table:
+    groups, rows = scores["groups"], []
     for group in groups:
         for position, name in enumerate(scores["objectives"][:_MOST_COLUMNS]):
             logged, own, gain = (
@@ -90,10 +94,10 @@ def group_tables(scores: Scores) -> Iterator[Table]:
             _, low, high = estimate(group, "gain", position)
             verdict = "better" if low > 0 else "worse" if high < 0 else "unclear"
             title = name + (" (a harm)" if position in scores["minimised"] else "")
-            rows.append(("" if position else group["name"], title, *map(_number, (logged, own, gain)), verdict))
+            rows.append(("" if position else group["name"], title, *map(brief, (logged, own, gain)), verdict))
     more = f" (the first {_MOST_COLUMNS})" if len(scores["objectives"]) > _MOST_COLUMNS else ""
     header = ("Group", "Outcome", "Logged", "Policy (estimated)", "Difference", "Verdict")
-    yield Table(f"Outcomes per individual, summed over the follow-up{more}", header, rows)
+    return Table(f"Outcomes per individual, summed over the follow-up{more}", header, rows)
 
 
 def describe_preprocessing(about: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from fairdice.base.errors import listing
 from fairdice.config.run import Config
-from fairdice.reports.audits import audited, describe_preprocessing, estimate, group_tables, overview_table
+from fairdice.reports.audits import audited, brief, describe_preprocessing, estimate, group_tables, overview_table
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
@@ -82,7 +82,7 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
 def print_audit(scores: Mapping[str, Any]) -> None:
     for table in (overview_table({"policy": scores}), *group_tables(scores)):
         print_table(table)
-    for_ever = [with_interval(*estimate(scores, name), digits=3) for name in ("value", "value_all_states")]
+    for_ever = [brief(estimate(scores, name)) for name in ("value", "value_all_states")]
     print(
         f"\nValue with no end, at discount {scores['gamma']}: {for_ever[0]} from first states, {for_ever[1]} from all."
     )
@@ -106,6 +106,7 @@ def print_summary(run: Run) -> None:
     if summary["offline"]:
         print_audit(summary["offline"])
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
+    work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])

@@ -212,7 +212,9 @@ def welfare_by_preference(chosen: Sequence[Setting], score: str) -> Figure | Non
 
 
 def visit_maps(chosen: Sequence[Setting]) -> Figure | None:
-    exact = {s.label: [(entry.run.summary["evaluation"] or {}).get("exact") for entry in s.finished] for s in chosen}
+    exact: dict[str, Any] = {
+        s.label: [(entry.run.summary["evaluation"] or {}).get("exact") for entry in s.finished] for s in chosen
+    }
     maps = {
         label: np.mean([np.array(e["visits"], float) for e in own], axis=0)
         for label, own in exact.items()

@@ -16,7 +16,13 @@ _WELFARE = {"nsw": "NSW per episode", "nsw_of_mean": "NSW of mean returns", "wor
 def _cell(values: Sequence[Any], intervals: Sequence[Any], digits: int = 5) -> str:
     """One seed's own interval over episodes, or the interval over several seeds."""
     array = np.array(values, float)
-    return with_interval(array.mean(), *(mean_interval(array) if len(array) > 1 else intervals[0]), digits=digits)
+    low, high = mean_interval(array) if len(array) > 1 else intervals[0]
+    return with_interval(array.mean(), low, high, digits)
+
+
+def _metric_cell(seeds: Sequence[Mapping[str, Any]], name: str, index: tuple[int, ...]) -> str:
+    means, ends = ([np.array(s[part][name], float)[index] for s in seeds] for part in ("metrics", "metric_intervals"))
+    return _cell(means, ends, 3)
 
 
 def world_tables(contenders: Contenders) -> Iterator[Table]:
@@ -25,7 +31,7 @@ def world_tables(contenders: Contenders) -> Iterator[Table]:
             label,
             f"{len(seeds)} x {seeds[0]['episodes']:,}",
             *(_cell([s[name] for s in seeds], [s["intervals"][name] for s in seeds]) for name in _WELFARE),
-            number(np.mean([sum(s["mean_return"]) for s in seeds])),
+            number(sum(sum(s["mean_return"]) for s in seeds) / len(seeds)),
         )
         for label, seeds in contenders.items()
     ]
@@ -36,16 +42,7 @@ def world_tables(contenders: Contenders) -> Iterator[Table]:
         if np.shape(value) not in ((), (len(first["groups"]),)):
             continue
         for index in np.ndindex(np.shape(value)):
-            cells = (
-                _cell(
-                    *(
-                        [np.array(s[part][name], float)[index] for s in seeds]
-                        for part in ("metrics", "metric_intervals")
-                    ),
-                    3,
-                )
-                for seeds in contenders.values()
-            )
+            cells = (_metric_cell(seeds, name, index) for seeds in contenders.values())
             rows.append(
                 ("" if any(index) else name.replace("_", " "), first["groups"][index[0]] if index else "", *cells)
             )

@@ -126,6 +126,7 @@ def reconcile(run: Run, config: Config) -> Config:
         later = {
             name for name in ("eval_episodes", "env_name") if now[name] is None and name not in run.record["given"]
         }
+        later |= {"beta"} if now.get("beta", 0) is None else set()
         differences = [(name, stored[name], now[name]) for name in now if name not in (*later, *_BY_FINGERPRINT)]
     if changed := [f"{name} is {then} there and {now} here" for name, then, now in differences if then != now]:
         raise InputError(

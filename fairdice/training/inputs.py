@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings, TaskSettings
+from fairdice.config.learners import FqiConfig, TabularConfig
 from fairdice.config.run import Config
 from fairdice.data.adapting import adopt
 from fairdice.data.d4morl import d4morl_task, official_file, robot_name
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
     from fairdice.envs.world import World
     from fairdice.evaluation.rollout import Progress
 
-DEFAULT_ENV = "fairdice/MO-GroupFair-v0"
+
+def default_environment(config: Config) -> str:
+    """A task that the learner can take, for a run that names no data."""
+    if config.fairness.counterfactual or isinstance(config.learner, FqiConfig):
+        return "fairdice/CounterfactualUnivariate-v0"
+    return "fairdice/MO-FourRooms-v0" if isinstance(config.learner, TabularConfig) else "fairdice/MO-GroupFair-v0"
 
 
 def open_world(settings: TaskSettings, task: Task | None = None) -> "World":
@@ -65,7 +71,7 @@ def locate_data(config: Config) -> Config:
         path = Path(run.dataset).expanduser()
         return config.replace(dataset=str(path.absolute())) if path.exists() else config
     if not (robot := robot_name(data.env_name)):
-        return config.replace(env_name=data.env_name or DEFAULT_ENV)
+        return config.replace(env_name=data.env_name or default_environment(config))
     if run.policies:
         return config.replace(policies=str(Path(run.policies).expanduser().absolute()))
     if data.quality == "random":

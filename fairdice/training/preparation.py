@@ -1,7 +1,7 @@
 """From a dataset to what a learner trains on, and back from its actor to a policy on raw inputs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import TrainingError
 from fairdice.config.run import Config
-from fairdice.counterfactual.preprocessing import Preprocessing, preprocess
 from fairdice.data.allowed import split_allowed
 from fairdice.data.checks import check_dataset
 from fairdice.data.checkup import all_warnings
@@ -22,6 +21,9 @@ from fairdice.data.preferences import with_preferences
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.evaluation.scores import score_dataset
+
+if TYPE_CHECKING:
+    from fairdice.counterfactual.preprocessing import Preprocessing
 
 _RUN_SETTINGS = (
     "dataset",
@@ -65,7 +67,7 @@ class Prepared:
     warnings: tuple[str, ...]
     filling: tuple[Any, tuple[int, ...]]
     """The fields of `CarryMissing`."""
-    preprocessing: Preprocessing | None
+    preprocessing: "Preprocessing | None"
 
     @property
     def held_out(self) -> list[Any]:
@@ -98,6 +100,8 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
     learned, defaults = fill_missing(plain)
     filling, preprocessing = (defaults, learned.task.flagged), None
     if config.fairness.counterfactual:
+        from fairdice.counterfactual.preprocessing import preprocess
+
         learned, preprocessing = preprocess(learned, config.fairness, config.data.data_seed)
         learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
     if config.learner.conditioned:

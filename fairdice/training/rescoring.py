@@ -21,7 +21,7 @@ log = logging.getLogger("fairdice")
 
 def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any]:
     """The reading flags that carry over from a policy's own log to another. `columns` adds the names of a table's."""
-    values = {
+    values: dict[str, Any] = {
         name: policy.config[name] for name in ("missing_reward", "time_gaps", "episode_end") if name in policy.config
     }
     values["missing"] = "carry" if policy.task.carry_missing else "error"

@@ -9,11 +9,12 @@ from typing import Any
 import jax
 
 from fairdice.base.errors import InputError
-from fairdice.config.learners import RandomConfig
+from fairdice.config.learners import FairDiceConfig, RandomConfig
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
 from fairdice.data.checkup import NO_NASH_WELFARE
 from fairdice.data.dataset import Dataset
+from fairdice.data.objectives import default_beta
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -81,6 +82,8 @@ def _admit(point: Point, prepared: Prepared) -> bool:
         flags = ", ".join(f"--{name}" for name in point.config.ignored)
         notes.append(f"The learner {point.config.run.learner} has no use for {flags}.")
     point.config.learner.check_objectives(prepared.task.counted_names)
+    if isinstance(point.config.learner, FairDiceConfig) and point.config.learner.beta is None:
+        point.config = point.config.replace(beta=default_beta(prepared.store, point.config.learner))
     point.config, unevaluated = plan_evaluation(point.config, prepared.task)
     point.warnings = (*notes, *unevaluated)
     return True

@@ -46,7 +46,7 @@ class College(Society):
         self._costs[1:2] *= 1 if subsidy_factor is None else numbers("subsidy_factor", subsidy_factor, least=1e-9)
         self._gaming, self._cap = gaming, np.inf if gaming_cap is None else numbers("gaming_cap", gaming_cap)
         self._noisy_scores, self._noisy_threshold = noisy_scores, noisy_threshold
-        self._noise = _NOISE | {
+        self._noise: dict[str, Any] = _NOISE | {
             one_of("A key of noise", key, (*_NOISE, "beta")): numbers(
                 f"noise {key}", value, (2,) * (key == "beta"), -np.inf
             )
@@ -64,13 +64,13 @@ class College(Society):
     def _blur(self, values: np.ndarray) -> np.ndarray:
         noise, shape = self._noise, (self.count, self._size)
         if "beta" in noise:
-            drawn = self.rng.choice([-1, 1], shape) * self.rng.beta(*np.ravel(noise["beta"]), shape)
+            drawn = self.rng.choice([-1, 1], shape) * self.rng.beta(noise["beta"][0], noise["beta"][1], shape)
         else:
             drawn = self.rng.normal(noise["mean"], noise["sd"], shape) * (noise["sd"] > 0)
         return np.clip(values + np.clip(drawn, noise["min"], noise["max"]), 0, 1)
 
     def advance(self, actions: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, bool]:
-        self._threshold = np.clip(np.float64(actions[:, 0]), 0, 1) if self._box else actions / (_CHOICES - 1)
+        self._threshold = np.clip(np.asarray(actions[:, 0], float), 0, 1) if self._box else actions / (_CHOICES - 1)
         threshold, shape = self._threshold[:, None], (self.count, self._size)
         group = draw(self.rng, np.broadcast_to(self._shares, (*shape, len(self._shares))))
         true = np.clip(self.rng.normal(self._mean[group], self._sd[group]), 0, 1)

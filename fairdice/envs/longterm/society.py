@@ -58,5 +58,5 @@ class Society(World):
 class SocietyEnv(WorldEnv):
     def __init__(self, world: Society, low: float, high: float, reward_low: Any, reward_high: Any) -> None:
         shape = (len(world.task.objectives),)
-        rewards = (np.broadcast_to(bound, shape).astype(np.float32) for bound in (reward_low, reward_high))
-        super().__init__(world, spaces.Box(low, high, world.task.observation_shape), spaces.Box(*rewards))
+        least, most = (np.broadcast_to(bound, shape).astype(np.float32) for bound in (reward_low, reward_high))
+        super().__init__(world, spaces.Box(low, high, world.task.observation_shape), spaces.Box(least, most))

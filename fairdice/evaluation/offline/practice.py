@@ -36,5 +36,7 @@ def with_memory(x: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
     """`x`, then the main directions of what a policy remembers beyond it. Without those its state is incomplete."""
     if memory is None:
         return x
-    known, memory = (((part - part.mean(axis=0)) / (part.std(axis=0) + 1e-12)) for part in (x, np.float64(memory)))
+    known, memory = (
+        ((part - part.mean(axis=0)) / (part.std(axis=0) + 1e-12)) for part in (x, np.asarray(memory, float))
+    )
     return np.hstack([x, memory @ further_directions(known, memory)])

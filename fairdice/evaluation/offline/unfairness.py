@@ -65,4 +65,5 @@ def measure_unfairness(
         figures.append(
             [(own @ differ / own.sum()).max() for differ in (disagreements(np.stack(actions, axis=1)), apart)]
         )
-    return Unfairness(*np.transpose(figures), dynamics.describe(), dynamics.warnings())
+    own_figures, logged_figures = np.transpose(figures)
+    return Unfairness(own_figures, logged_figures, dynamics.describe(), dynamics.warnings())
