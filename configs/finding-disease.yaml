@@ -1,4 +1,4 @@
 # fairdice baselines --config finding-disease --out runs/disease
 # Vaccinating the most central people cuts sick-days by more than half.
 env_name: Disease
-quality: [nobody, random, centrality, betweenness]
+quality: [none, random, centrality, betweenness]

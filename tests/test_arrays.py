@@ -93,10 +93,13 @@ def test_frames_and_windows_stop_at_the_episodes_start():
 
 
 def test_pixels_stay_bytes_until_a_batch_is_drawn():
-    frames = np.full((8, 4, 4, 3), 51, np.uint8)
+    frames = np.full((8, 4, 4, 3), 50, np.uint8)
+    frames[1::2] = 70  # so each pixel's mean is 60, and its deviation 10
     store = build_store(Dataset.from_arrays(**two_episodes(observations=frames)), frame_stack=2)
     assert store.observations.dtype == np.uint8
-    np.testing.assert_allclose(store.rows(jnp.array([1])).observation, np.full((1, 4, 4, 6), 0.2), rtol=1e-6)
+    np.testing.assert_allclose(
+        store.rows(jnp.array([1])).observation, np.tile([-1, -1, -1, 1, 1, 1], (1, 4, 4, 1)), rtol=1e-6
+    )
 
 
 def test_rewards_are_shifted_only_when_asked():

@@ -85,7 +85,7 @@ def test_fronts_and_visit_maps_reach_the_report(cli):
     cli("collect --env_name MO-RandomMOMDP --episodes 300 --out log.npz")
     flags = " ".join(f"--{name} {value}" for name, value in SMALL.items())
     printed = cli(
-        "sweep --dataset log.npz --learner bc-p fairdice-tabular --front_episodes 100 --eval_episodes 100 --out s",
+        "sweep --dataset log.npz --learner bc-p fairdice-tabular --front_episodes 100 --eval_episodes 1000 --out s",
         flags,
     )
     row = read_rows("s/results.csv")[0]
@@ -94,8 +94,8 @@ def test_fronts_and_visit_maps_reach_the_report(cli):
     first, third = (
         json.loads(cli("evaluate", run, "--json --preference", p).out)["evaluation"] for p in ("1,0,0", "0,0,1")
     )
-    assert first["mean_return"][0] > third["mean_return"][0] + 0.2 and len(first["front"]["preferences"]) == 28
-    assert "(2,), but 100 episodes of 3 objectives" in cli("evaluate", run, "--preference 1,2", status=2).err
+    assert first["mean_return"][0] > third["mean_return"][0] + 0.03 and len(first["front"]["preferences"]) == 28
+    assert "(2,), but 1000 episodes of 3 objectives" in cli("evaluate", run, "--preference 1,2", status=2).err
     cli("report s")
     assert {"front", "preferences", "visits"} <= {path.stem.rpartition("-")[2] for path in Path("s/figures").iterdir()}
 

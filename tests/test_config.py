@@ -72,7 +72,7 @@ def test_mistakes_are_named(flags, message):
     [
         ("beta: 1\nbeta: 2", "given twice"),
         ("beta: 0,5", r"mine.yaml: --beta must be a number"),
-        ("beta:", "--beta must be a number"),
+        ("alpha:", "--alpha must be a number"),
         ("betaa: 1", "in mine.yaml. The nearest is --beta"),
         ("beta = 1", "must hold settings"),
         ("a: [", "not valid YAML"),

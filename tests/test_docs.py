@@ -11,7 +11,7 @@ from helpers import ROOT
 from fairdice.cli.main import main
 
 PAGES = [ROOT / "README.md", ROOT / "datasets" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SMALL = {"train": ["--total_train_steps", "50"]}
+SMALL = {"train": ["--total_train_steps", "50"], "collect": ["--episodes", "60"]}
 
 
 def blocks(page):

@@ -74,7 +74,7 @@ def test_a_batch_of_robots_equals_the_same_episodes_alone():
     need_mujoco()
 
     def returns(seeds):
-        steps = roll_out(make_world("MO-Walker2d-v2"), lambda x, *_: np.tanh(5 * x[:, :6]) + 0.3, seeds)
+        steps = roll_out(make_world("MO-Walker2d-v2"), lambda: lambda x, *_: np.tanh(5 * x[:, :6]) + 0.3, seeds)
         return sum(step.outcome.reward * step.active[:, None] for step in steps)
 
     np.testing.assert_array_equal(returns([3, 4]), np.concatenate([returns([3]), returns([4])]))
@@ -128,7 +128,9 @@ def test_group_fair_datasets_match_the_reference_table(quality, nsw, of_mean, sp
 @pytest.mark.parametrize(("weights", "nsw", "of_mean"), [(np.eye(5), 567.9, 570.0), (MEMBERSHIP, 573.0, 573.2)])
 def test_group_fair_heuristics_match_the_reference_table(weights, nsw, of_mean):
     world = make_world("MO-GroupFair")
-    steps = roll_out(world, lambda x, *_: np.log(x.reshape(-1, 7, 5) @ weights).sum(axis=2).argmax(axis=1), range(400))
+    steps = roll_out(
+        world, lambda: lambda x, *_: np.log(x.reshape(-1, 7, 5) @ weights).sum(axis=2).argmax(axis=1), range(400)
+    )
     scores = score_returns(sum(step.outcome.reward.astype(float) for step in steps), np.full(400, 500), world.task)
     # Three standard errors of a difference are 1.1 times the interval's width. The table is rounded to 0.1.
     assert [scores["nsw"], scores["nsw_of_mean"]] == pytest.approx(

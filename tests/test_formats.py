@@ -50,7 +50,7 @@ def test_a_stored_checkpoint_resumes_to_the_result_it_would_have_had(cli, expect
 
 def test_a_stored_sweep_and_its_baselines_are_reported(cli, expected):
     cli("report sweep")
-    assert read_rows("sweep/table.csv")[0]["seeds"] == "2" and "agent: nobody" in Path("sweep/report.html").read_text()
+    assert read_rows("sweep/table.csv")[0]["seeds"] == "2" and "agent: none" in Path("sweep/report.html").read_text()
 
 
 def test_a_later_version_is_refused():

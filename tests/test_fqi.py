@@ -43,7 +43,8 @@ def test_the_four_learners_have_their_published_figures_and_the_log_shows_them(l
     assert value - 0.1 < true["value"] < value + 0.4 and true["cf_metric"] == pytest.approx(
         unfairness, rel=0.3, abs=0.02
     )
-    assert offline["value_within_log"] == pytest.approx(true["value"], abs=0.6)
+    low, high = offline["intervals"]["value_within_log"]
+    assert abs(offline["value_within_log"] - true["value"]) < 0.75 * (high - low) < 2  # three standard errors
     assert offline["cf_metric"] == pytest.approx(true["cf_metric"], abs=0.03)
     assert offline["episodes"] == 1000 and offline["logged_cf_metric"] == pytest.approx(0.6, abs=0.04)
 

@@ -175,7 +175,13 @@ def test_the_gradient_penalty_flattens_a_steep_critic():
     store, mesh, slopes = build_store(Dataset.from_arrays(**arrays)), engine.make_mesh(jax.devices()[:1]), []
     for coefficient in (1e-9, 100.0):
         config = FairDiceConfig(
-            alpha=0.0, gamma=0.0, gradient_penalty_coeff=coefficient, hidden_dim=16, nu_lr=1e-2, total_train_steps=500
+            alpha=0.0,
+            beta=0.1,
+            gamma=0.0,
+            gradient_penalty_coeff=coefficient,
+            hidden_dim=16,
+            nu_lr=1e-2,
+            total_train_steps=500,
         )
         states, *rest = engine.stack(
             [(Dice().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))], mesh
@@ -203,7 +209,7 @@ def test_images_with_a_frame_stack_reveal_motion():
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
     ("learner", "config", "arrays"),
-    [(Dice, FairDiceConfig(gradient_penalty_coeff=0.1), walk()), (Cloning, CloningConfig(), bandit())],
+    [(Dice, FairDiceConfig(beta=0.1, gradient_penalty_coeff=0.1), walk()), (Cloning, CloningConfig(), bandit())],
     ids=["dice", "bc"],
 )
 def test_the_batched_update_lowers_for_accelerators(platform, learner, config, arrays):

@@ -191,7 +191,7 @@ def test_the_robust_jury_burdens_the_high_cost_group(cli):
 
 def test_central_vaccination_cuts_sick_days_and_the_report_sets_runs_beside_the_agents(cli):
     found = finding(cli, "disease", 2000, "--out agents")
-    assert [found[name]["total_sick_days"] for name in ("nobody", "centrality")] == pytest.approx([58, 25], abs=2)
+    assert [found[name]["total_sick_days"] for name in ("none", "centrality")] == pytest.approx([58, 25], abs=2)
     cli("train --env_name Disease --episodes 20 --learner random --eval_episodes 50 --out run")
     cli("report run agents")
     page = Path("run/report.html").read_text()
@@ -219,3 +219,7 @@ def test_a_tenth_of_the_actions_are_noise():
 )
 def test_wrong_keywords_are_named(cli, words, message):
     assert message in cli("collect --out log.npz --env_name", words, status=2).err
+
+
+def test_the_agent_named_none_is_not_the_default_one():
+    assert (fairdice.collect("Disease", quality="none", episodes=3).actions == 34).all()

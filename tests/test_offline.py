@@ -78,7 +78,10 @@ def test_continuous_actions_are_refused():
 def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
     frame = patients(3000)
     frame.to_csv("patients.csv", index=False, sep=";", decimal=",", encoding="cp1252")
-    assert "--preference 1,1" in cli("compare patients.csv --cf_model linear --out refused", FLAGS, status=2).err
+    assert (
+        "--preference 1,1"
+        in cli("compare patients.csv --first_episodes 600 --cf_model linear --out refused", FLAGS, status=2).err
+    )
     printed = cli("compare patients.csv --preference 1,1 --out board", FLAGS)
     assert (
         "Discrete state columns (Smoker, whether Pressure is missing" in printed.err

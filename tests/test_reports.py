@@ -60,7 +60,8 @@ def test_choosing_offline_never_looks_at_the_simulator(cli, sweep):
     assert "have none" in cli("report", sweep, "--select offline", status=2).err
     for path in Path(shutil.copytree(sweep, "copy")).glob("*/summary.json"):
         summary = json.loads(path.read_text())
-        path.write_text(json.dumps({**summary, "offline": {"score": -summary["evaluation"]["nsw"]}}))
+        offline = {"score": -summary["evaluation"]["nsw"]}
+        path.write_text(json.dumps({**summary, "offline": offline}))
     chosen = {}
     for select in ("simulator", "offline"):
         cli(f"report copy --select {select}")

@@ -105,11 +105,11 @@ def test_a_new_default_does_not_change_a_resumed_run(log):
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_run_resumes_to_the_same_result(cli, log, stop, status):
     words = f"train --dataset {log} {TINY_FLAGS} --total_train_steps 10000 --out"
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job it is ignored, as children inherit
     process = subprocess.Popen(
         [sys.executable, "-m", "fairdice", *words.split(), "a"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     )
     while not checkpoint_step(Path("a/checkpoint.safetensors")) and process.poll() is None:
         time.sleep(0.01)

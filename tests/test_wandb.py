@@ -119,3 +119,18 @@ def test_the_dashboard_shows_metrics_that_are_logged(cli):
     assert plotted == fairdice.train("log.npz", **TINY).metrics[0].keys() - {"step", "mu"}
     assert "evaluation/nsw" in workspace._to_model().spec.model_dump_json()
     assert "Row weights" in cli("dashboard --dry_run").out
+
+
+def test_nested_scores_become_flat_numbers():
+    from fairdice.tracking.weights_and_biases import WeightsAndBiases
+
+    scores = {
+        "cf_metric": 0.1,
+        "groups": [{"name": "z=0"}],
+        "front": {"nsw": [None] * 30, "rank_correlation": [0.5, 1]},
+    }
+    assert WeightsAndBiases(None)._flatten({"offline": scores}) == {
+        "offline/cf_metric": 0.1,
+        "offline/front/rank_correlation/0": 0.5,
+        "offline/front/rank_correlation/1": 1,
+    }

@@ -49,7 +49,9 @@ class EvaluateSettings:
 class BaselineSettings:
     env_name: str | None = setting(None, "the environment")
     env_kwargs: dict[str, Any] | None = setting(None, "the environment's keywords, as a JSON object")
-    quality: tuple[str, ...] | None = setting(None, "its agents, such as greedy:epsilon=0,uniform (all unless given)")
+    quality: tuple[str, ...] | None = setting(
+        None, "its agents, such as greedy:epsilon=0,uniform (all unless given)", none_is_a_name=True
+    )
     eval_episodes: int | None = setting(None, "how many episodes (as for a run unless given)", least=1)
     eval_seed: int = setting(0, "episode k uses this seed plus k", least=0, most=MAX_SEED)
     out: str | None = setting(None, "a folder for their scores and a report; give it to `fairdice report` beside runs")

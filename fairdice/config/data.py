@@ -14,7 +14,9 @@ class TaskSettings:
 
     env_name: str | None = setting(None, "a fairdice, MO-Gymnasium or user-registered environment")
     env_kwargs: dict[str, Any] | None = setting(None, "the environment's keywords, as a JSON object")
-    quality: str | None = setting(None, "the behaviour that made the data: expert, amateur or random")
+    quality: str | None = setting(
+        None, "the behaviour that made the data, such as expert or random", none_is_a_name=True
+    )
     preference_dist: str | None = setting(
         None, "D4MORL's spread of preferences (uniform unless given)", choices=("uniform", "wide", "narrow")
     )

@@ -33,6 +33,8 @@ class Rules:
     """The update receives it as an array, so runs that differ in it share one compilation."""
     off_at_zero: bool = False
     """A traced setting whose zero stays a Python number, so that the update can leave out its term."""
+    none_is_a_name: bool = False
+    """The text "none" is a value, and does not unset it."""
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -62,6 +64,7 @@ class Field:
         if hasattr(value, "tolist"):
             value = value.tolist()
         unset = ("none", "null", "") if self.kind is str else ("none", "null", "", "auto")
+        unset = unset[self.rules.none_is_a_name :]
         if self.optional and (value is None or (isinstance(value, str) and value.strip().lower() in unset)):
             return None
         if not self.is_list:

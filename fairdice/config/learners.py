@@ -20,6 +20,8 @@ class LearnerConfig:
 
     def check(self) -> None:
         """Raise `InputError` for settings that contradict each other."""
+        if (preference := getattr(self, "preference", None)) is not None and not any(preference):
+            raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
 
     def split(self) -> tuple[Self, dict[str, Any]]:
         """The static part (this config with its traced fields blanked) and the traced values by name."""
@@ -44,8 +46,6 @@ class LearnerConfig:
                 f"--preference has {len(preference)} entries, but the data has {len(names)} objectives "
                 f"({listing(names)})."
             )
-        if preference is not None and not any(preference):
-            raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ class WelfareConfig(LearnerConfig):
         return self.alpha > 0 and self.u_nonlinearity == "log"
 
     def check(self) -> None:
+        super().check()
         if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
             raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
 
@@ -171,6 +172,7 @@ class ModtConfig(MorvsConfig):
     attention_heads: int = setting(1, "MODT: attention heads", least=1)
 
     def check(self) -> None:
+        super().check()
         if self.hidden_dim % self.attention_heads:
             raise InputError(f"--attention_heads {self.attention_heads} must divide --hidden_dim {self.hidden_dim}.")
         if (self.eval_context or 0) > self.context:

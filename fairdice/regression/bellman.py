@@ -29,11 +29,13 @@ def value_bounds(rewards: np.ndarray, horizon: float) -> tuple[np.ndarray, np.nd
     return -reach, reach
 
 
-def settle(rows: Rows, solve: Callable[[Features, float], Solution], model: str, seed: int) -> tuple[str, Solution]:
+def settle(
+    rows: Rows, solve: Callable[[Features, float], Solution], model: str, seed: int, without: str = ""
+) -> tuple[str, Solution]:
     """The named model's solution, or with `auto` that of the best model that does not diverge.
 
     `solve` takes features and a ridge penalty. A polynomial gives the first targets, and the candidates are then
-    ranked as regressions of those.
+    ranked as regressions of those. `without` names one to leave out.
     """
     most = _MOST_WEIGHTS // rows.heads
 
@@ -57,6 +59,7 @@ def settle(rows: Rows, solve: Callable[[Features, float], Solution], model: str,
         first, start = "linear", steadied(make_features("linear", rows, seed))
     rows = rows._replace(y=start.targets)
     ranked = rank_models(rows, seed, most) if model == "auto" else {model: make_features(model, rows, seed)}
+    ranked.pop(without, None)
     for name, features in ranked.items():
         solution = start if name == first else steadied(features)
         for _ in range(_NEURAL_REFITS if name == "neural" else 0):

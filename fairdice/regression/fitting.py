@@ -13,6 +13,7 @@ from fairdice.regression.neural import train_network
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 _HELD_SHARE = 0.25
 _MOST_FEATURES, _MOST_NAMED_FEATURES = 400, 3000
+_MOST_CELLS = 10**8  # of a matrix of features
 _ROWS_PER_FEATURE, _FEWEST_NEURAL_ROWS = 5, 200
 _NEURAL_MARGIN = 3.0
 _EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
@@ -59,8 +60,8 @@ def make_features(model: str, rows: Rows, seed: int) -> Features:
 
 
 def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> dict[str, Features]:
-    """The linear features, and the higher degrees that there are enough rows for."""
-    most = min(most, len(rows.x) // (_ROWS_PER_FEATURE * rows.heads))
+    """The linear features, and the higher degrees that there are enough rows and memory for."""
+    most = min(most, len(rows.x) // (_ROWS_PER_FEATURE * rows.heads), _MOST_CELLS // len(rows.x))
     higher = {name: polynomial(rows.x, degree, most, bends) for name, degree in DEGREES.items() if degree > 1}
     return {"linear": linear(rows.x)} | {name: features for name, features in higher.items() if features is not None}
 

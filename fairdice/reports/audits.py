@@ -16,7 +16,7 @@ _MOST_COLUMNS = 8
 def audited(settings: Sequence[Setting]) -> dict[str, Scores]:
     """By label, the offline scores of each setting's first finished seed. Its intervals are over individuals."""
     found = {setting.label: setting.finished[0].run.summary["offline"] for setting in settings if setting.finished}
-    return {label: scores for label, scores in found.items() if scores}
+    return {label: scores for label, scores in found.items() if scores and "groups" in scores}
 
 
 def estimate(scores: Scores, name: str, index: int | None = None) -> np.ndarray:

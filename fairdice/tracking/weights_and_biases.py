@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fairdice.base.errors import require
+from fairdice.base.files import plain
 from fairdice.config.run import Config
 from fairdice.training.folder import POLICY, Run
 from fairdice.training.observer import Observer
@@ -18,6 +17,7 @@ log = logging.getLogger("fairdice")
 
 MOST_SERIES = 16
 """A longer vector, such as GroupFair's 100 weights, is logged as a histogram."""
+_LOCAL_ONLY = ("course", "marks", "env_kwargs")
 _TIMEOUTS = {"init_timeout": 20, "finish_timeout": 60, "login_timeout": 60}
 
 
@@ -80,13 +80,15 @@ class WeightsAndBiases(Observer):
         flat: dict[str, Any] = {}
         for name, value in values.items():
             if isinstance(value, Mapping):
-                flat |= self._flatten(value, f"{prefix}{name}/")
-            elif np.ndim(value) == 0:
-                flat[prefix + name] = value.item() if isinstance(value, np.generic | np.ndarray) else value
+                flat |= {} if name in _LOCAL_ONLY else self._flatten(value, f"{prefix}{name}/")
+            elif not isinstance(value := plain(value), list):
+                flat[prefix + name] = value
+            elif not all(isinstance(item, int | float) for item in value):
+                continue  # tables and text stay in the local summary
             elif len(value) <= MOST_SERIES:
-                flat |= {f"{prefix}{name}/{position}": item for position, item in enumerate(np.asarray(value).tolist())}
-            elif np.ndim(value) == 1:
-                flat[prefix + name] = self._wandb.Histogram(np.asarray(value, float))
+                flat |= {f"{prefix}{name}/{position}": item for position, item in enumerate(value)}
+            else:
+                flat[prefix + name] = self._wandb.Histogram(value)
         return flat
 
     def end(self, run: Run, error: Exception | None) -> None:

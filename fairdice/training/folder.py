@@ -123,10 +123,8 @@ def reconcile(run: Run, config: Config) -> Config:
         config = config.replace(**{name: stored[name] for name in stored.keys() - given - INCIDENTAL})
         now = config.identity()
         # These are filled in from the data when they are not given.
-        later = {
-            name for name in ("eval_episodes", "env_name") if now[name] is None and name not in run.record["given"]
-        }
-        later |= {"beta"} if now.get("beta", 0) is None else set()
+        unset = (name for name in ("eval_episodes", "env_name", "beta") if name in now and now[name] is None)
+        later = {name for name in unset if name not in run.record["given"]}
         differences = [(name, stored[name], now[name]) for name in now if name not in (*later, *_BY_FINGERPRINT)]
     if changed := [f"{name} is {then} there and {now} here" for name, then, now in differences if then != now]:
         raise InputError(

@@ -165,7 +165,7 @@ class Disease(Society):
             "random": Agent(
                 "treating a random person", lambda rng: lambda *_: rng.integers(self.nodes, size=self.count)
             ),
-            "nobody": Agent("no treatment", lambda _: lambda *_: np.full(self.count, self.nodes)),
+            "none": Agent("no treatment", lambda _: lambda *_: np.full(self.count, self.nodes)),
         }
 
 

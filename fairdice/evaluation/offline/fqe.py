@@ -65,7 +65,8 @@ class Fqe:
         rows = Rows(
             x[self._at], self._actions, probabilities.shape[1], self._rewards @ self._mix, self._episode[self._at]
         )
-        self.model, solution = settle(rows, self._solve, "auto", seed)
+        # A policy drifts to states that the log seldom shows, where a cubic extrapolates badly.
+        self.model, solution = settle(rows, self._solve, "auto", seed, without="cubic")
         self._fitted, self.diverged = solution.result, solution.diverged
 
     def _operator(self, fitted: _Fitted, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
