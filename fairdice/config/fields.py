@@ -63,7 +63,7 @@ class Field:
         """The typed and checked form of a value from a flag, YAML or Python."""
         if hasattr(value, "tolist"):
             value = value.tolist()
-        unset = ("none", "null", "") if self.kind is str else ("none", "null", "", "auto")
+        unset: tuple[str, ...] = ("none", "null", "") if self.kind is str else ("none", "null", "", "auto")
         unset = unset[self.rules.none_is_a_name :]
         if self.optional and (value is None or (isinstance(value, str) and value.strip().lower() in unset)):
             return None

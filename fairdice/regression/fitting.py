@@ -92,8 +92,11 @@ def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool 
     return dict(list(candidates.items())[position] for position in order)
 
 
-def fit_classifier(x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int) -> Regressor:
-    """A network whose outputs are the logits of `count` labels."""
-    base, held = linear(x), lots(person, seed) < _HELD_SHARE
+def fit_classifier(
+    x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, half: int | None = None
+) -> Regressor:
+    """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
+    base, lot = linear(x), lots(person, seed)
+    held = lot < _HELD_SHARE if half is None else (lot < 0.5) == half
     *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
     return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

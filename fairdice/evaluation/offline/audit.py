@@ -89,6 +89,8 @@ def _add_unfairness(scores: dict[str, Any], *arguments: Any) -> None:
     for name, fits in (("cf_metric", found.policy), ("logged_cf_metric", found.logged)):
         half = special.stdtrit(len(fits) - 1, 0.975) * fits.std(ddof=1)
         scores[name], scores["intervals"][name] = fits.mean(), np.clip([fits.mean() - half, fits.mean() + half], 0, 1)
+    ends, noise = scores["intervals"]["logged_cf_metric"], abs(found.logged.mean() - found.logged_least)
+    ends[:] = np.clip(ends + np.array([-noise, noise]), 0, 1)
     scores["cf_noise"] = found.about["noise"]
     scores["warnings"] += found.warnings
 

@@ -1,5 +1,7 @@
 """A log as the offline estimates see it, with a model of the practice that made it."""
 
+import functools
+
 import numpy as np
 
 from fairdice.counterfactual.levels import group_inputs
@@ -8,7 +10,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
 from fairdice.data.timeline import timeline
 from fairdice.regression.fitting import fit_classifier
-from fairdice.regression.models import further_directions
+from fairdice.regression.models import Regressor, further_directions
 from fairdice.regression.support import action_probabilities
 
 PURPOSE = "Scoring from a log"
@@ -20,16 +22,20 @@ class Practice:
         self.filled = fill_missing(split_allowed(raw)[0])[0]
         self.line = line = timeline(self.filled, PURPOSE)
         self.x = self.inputs(line.states, None if raw.groups is None else raw.groups[line.episode])
-        self._model = fit_classifier(
-            self.x[line.steps], raw.actions, raw.task.actions.size, line.episode[line.steps], seed
+        self._fit = functools.partial(
+            fit_classifier, self.x[line.steps], raw.actions, raw.task.actions.size, line.episode[line.steps], seed
         )
+        self._models: dict[int | None, Regressor] = {}
 
     def inputs(self, states: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         sizes = tuple(len(column.values) for column in self.raw.task.sensitive)
         return states if groups is None else np.hstack([states, group_inputs(groups, sizes)])
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
-        return action_probabilities(self._model, x)
+    def probabilities(self, x: np.ndarray, half: int | None = None) -> np.ndarray:
+        """From a classifier of the whole log, or of its `half` 0 or 1."""
+        if half not in self._models:
+            self._models[half] = self._fit(half)
+        return action_probabilities(self._models[half], x)
 
 
 def with_memory(x: np.ndarray, memory: np.ndarray | None) -> np.ndarray:

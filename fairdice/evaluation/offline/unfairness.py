@@ -25,6 +25,7 @@ class Unfairness(NamedTuple):
     policy: np.ndarray
     """One figure for each fit."""
     logged: np.ndarray
+    logged_least: float
     about: dict[str, Any]
     warnings: list[str]
 
@@ -58,12 +59,16 @@ def measure_unfairness(
                 replay(policy, dataclasses.replace(moments, observations=observations, sensitive=told), seed).actions
             )
             if not figures:  # the first fit serves all: the practice's own model is the larger doubt
-                habits.append(practice.probabilities(practice.inputs(states, np.tile(member, (len(states), 1)))))
+                x = practice.inputs(states, np.tile(member, (len(states), 1)))
+                habits.append([practice.probabilities(x, half) for half in (None, 0, 1)])
         # Two random choices must differ at least as often as the total variation between their distributions.
-        apart = np.abs(np.array(habits)[first] - np.array(habits)[second]).sum(axis=2).T / 2
+        whole, one, other = (np.array(habits)[first] - np.array(habits)[second]).swapaxes(0, 1)
+        apart = np.abs(whole).sum(axis=2).T / 2
         own = weight[scored][line.episode]
         figures.append(
             [(own @ differ / own.sum()).max() for differ in (disagreements(np.stack(actions, axis=1)), apart)]
         )
     own_figures, logged_figures = np.transpose(figures)
-    return Unfairness(own_figures, logged_figures, dynamics.describe(), dynamics.warnings())
+    # A classifier's own noise adds to that. Differences that two halves of the log do not share cancel out of this.
+    confirmed = (np.sign(one) * other + np.sign(other) * one).sum(axis=2).mean(axis=1).max() / 4
+    return Unfairness(own_figures, logged_figures, confirmed, dynamics.describe(), dynamics.warnings())
