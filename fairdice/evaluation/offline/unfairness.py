@@ -39,15 +39,13 @@ def measure_unfairness(
     raw, line, raw_line = practice.raw.select(scored), practice.line.select(scored), practice.raw_line.select(scored)
     members, level, real = dynamics.partition.members, dynamics.level[scored], dataset_moments(raw, raw_line)
     width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
-    first, second = np.triu_indices(len(members), 1)
     figures: list[list[float]] = []
-    habits = []
     for _ in range(_FITS):
         weight = rng.exponential(size=practice.raw.episodes)
         model = dynamics.fit(weight)
         arms = counterfactual_states(model, line, raw.actions, level)
         rewards = counterfactual_rewards(model, line, arms, raw, level) if reads_rewards else None
-        actions = []
+        actions, at_level = [], []
         for arm, member in enumerate(members):
             # What is missing or allowed stays as it was logged.
             states, observations = line.states.copy(), raw_line.states.copy()
@@ -58,17 +56,26 @@ def measure_unfairness(
             actions.append(
                 replay(policy, dataclasses.replace(moments, observations=observations, sensitive=told), seed).actions
             )
-            if not figures:  # the first fit serves all: the practice's own model is the larger doubt
-                x = practice.inputs(states, np.tile(member, (len(states), 1)))
-                habits.append([practice.probabilities(x, half) for half in (None, 0, 1)])
-        # Two random choices must differ at least as often as the total variation between their distributions.
-        whole, one, other = (np.array(habits)[first] - np.array(habits)[second]).swapaxes(0, 1)
-        apart = np.abs(whole).sum(axis=2).T / 2
+            at_level.append(states)
+        if not figures:  # the first fit serves all: the practice's own model is the larger doubt
+            apart, confirmed = _logged_differences(practice, at_level, members)
         own = weight[scored][line.episode]
         figures.append(
             [(own @ differ / own.sum()).max() for differ in (disagreements(np.stack(actions, axis=1)), apart)]
         )
     own_figures, logged_figures = np.transpose(figures)
-    # A classifier's own noise adds to that. Differences that two halves of the log do not share cancel out of this.
-    confirmed = (np.sign(one) * other + np.sign(other) * one).sum(axis=2).mean(axis=1).max() / 4
     return Unfairness(own_figures, logged_figures, confirmed, dynamics.describe(), dynamics.warnings())
+
+
+def _logged_differences(
+    practice: Practice, at_level: list[np.ndarray], members: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """(R, pairs) how often the practice must differ between two levels, and the figure that both halves confirm."""
+    inputs = (practice.inputs(s, np.tile(member, (len(s), 1))) for s, member in zip(at_level, members, strict=True))
+    habits = np.array([[practice.probabilities(x, half) for half in (None, 0, 1)] for x in inputs])
+    first, second = np.triu_indices(len(members), 1)
+    whole, one, other = (habits[first] - habits[second]).swapaxes(0, 1)
+    # Two random choices must differ at least as often as the total variation between their distributions.
+    apart = np.abs(whole).sum(axis=2).T / 2
+    # A classifier's own noise adds to that. Differences that two halves of the log do not share cancel out of this.
+    return apart, (np.sign(one) * other + np.sign(other) * one).sum(axis=2).mean(axis=1).max() / 4
