@@ -1,4 +1,4 @@
-"""d3rlpy's cloning update in the units of benchmark_speed.py. Run it with a Python that has d3rlpy, on Linux."""
+"""d3rlpy's cloning and IQL updates in the units of benchmark_speed.py. Run it with a Python that has d3rlpy."""
 
 import os
 import statistics
@@ -16,12 +16,18 @@ if __name__ == "__main__":
     )
     widths = [PUBLISHED["hidden_dim"]] * PUBLISHED["num_layers"]
     encoder = d3rlpy.models.VectorEncoderFactory(widths, use_layer_norm=True)
-    cloning = d3rlpy.algos.BCConfig(encoder_factory=encoder, policy_type="stochastic").create()
-    cloning.build_with_dataset(data)
+    factories = {f"{part}_encoder_factory": encoder for part in ("actor", "critic", "value")}
+    for config in (
+        d3rlpy.algos.BCConfig(encoder_factory=encoder, policy_type="stochastic"),
+        d3rlpy.algos.IQLConfig(**factories),
+    ):
+        learner = config.create()
+        learner.build_with_dataset(data)
 
-    def updates() -> None:
-        for _ in range(50):
-            cloning.update(data.sample_transition_batch(PUBLISHED["batch_size"]))
+        def updates() -> None:
+            for _ in range(20):
+                learner.update(data.sample_transition_batch(PUBLISHED["batch_size"]))
 
-    units = [seconds(updates) / 50 / unit_seconds() for _ in range(6)][1:]
-    print(f"d3rlpy {d3rlpy.__version__}: {statistics.median(units):.1f} units ({min(units):.1f} to {max(units):.1f})")
+        units = [seconds(updates) / 20 / unit_seconds() for _ in range(6)][1:]
+        name = f"d3rlpy {d3rlpy.__version__}, {type(learner).__name__}"
+        print(f"{name}: {statistics.median(units):.1f} units ({min(units):.1f} to {max(units):.1f})")

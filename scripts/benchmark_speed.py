@@ -76,6 +76,7 @@ def update() -> None:
         ("FairDICE, lambda = 0", "fairdice", {}),
         ("FairDICE, lambda > 0", "fairdice", {"lambda": 1e-4}),
         ("Cloning", "bc", {}),
+        ("Fair IQL", "fair-iql", {}),
     ):
         run = updater(learner, 1, **PUBLISHED, **settings)
         # The unit is timed beside each sample, because a shared machine's speed drifts.
@@ -213,7 +214,7 @@ def cores() -> None:
 
 def memory() -> None:
     for points in (10, 200):
-        command(f"sweep --total_train_steps 50 --seed {' '.join(map(str, range(points)))}", CORES)
+        command(f"sweep --beta 0.1 --total_train_steps 50 --seed {' '.join(map(str, range(points)))}", CORES)
         print(f"{points} points: at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3:,.0f} MB")
 
 

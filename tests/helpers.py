@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
-TINY = {"hidden_dim": 16, "num_layers": 1, "batch_size": 64, "total_train_steps": 400, "log_interval": 100}
+TINY = {"beta": 0.1, "hidden_dim": 16, "num_layers": 1, "batch_size": 64, "total_train_steps": 400, "log_interval": 100}
 TINY_FLAGS = " ".join(f"--{name} {value}" for name, value in TINY.items())
 
 

@@ -71,3 +71,10 @@ def test_the_wheel_trains_outside_the_checkout_and_finds_its_presets():
     assert Path(where.strip()) == Path("site/fairdice/presets").absolute()
     flags = "train --config quick --total_train_steps 20 --episodes 2 --eval_episodes 2 --out run"
     assert "NSW per episode" in python("-m", "fairdice", *flags.split(), cwd="site")
+
+
+def test_a_run_from_before_auto_was_the_default_resumes_under_its_own_command(cli):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "v1", ".", dirs_exist_ok=True)
+    flags = "--dataset table.npz --hidden_dim 4 --num_layers 1 --total_train_steps 40 --log_interval 20 --out run"
+    assert "different run" in cli("train --beta auto", flags, status=2).err
+    assert "from update 20" in cli("train", flags).err and fairdice.Run("run").summary["learner"] == "fairdice"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, bandit
 
-LAYERS = """base config maths networks regression data counterfactual actors envs learners extend
+LAYERS = """base config maths networks regression data counterfactual actors planning envs learners extend
 evaluation training tracking sweeps reports api cli __main__"""
 ORDER = {name: position for position, name in enumerate(LAYERS.split())}
 SOURCES = [path for path in sorted((ROOT / "fairdice").rglob("*.py")) if path != ROOT / "fairdice" / "__init__.py"]

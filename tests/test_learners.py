@@ -10,8 +10,9 @@ from helpers import TINY, bandit, shared, walk
 
 import fairdice
 from fairdice import Dataset, InputError, TrainingError
-from fairdice.config.learners import CloningConfig, FairDiceConfig
+from fairdice.config.learners import AutoConfig, CloningConfig, FairDiceConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto import Auto
 from fairdice.learners.cloning import Cloning
 from fairdice.learners.dice import Dice, _nu
 from fairdice.training import engine
@@ -209,8 +210,12 @@ def test_images_with_a_frame_stack_reveal_motion():
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
     ("learner", "config", "arrays"),
-    [(Dice, FairDiceConfig(beta=0.1, gradient_penalty_coeff=0.1), walk()), (Cloning, CloningConfig(), bandit())],
-    ids=["dice", "bc"],
+    [
+        (Dice, FairDiceConfig(beta=0.1, gradient_penalty_coeff=0.1), walk()),
+        (Cloning, CloningConfig(), bandit()),
+        (Auto, AutoConfig(gamma=0.9, total_train_steps=50, num_layers=1), walk((30, 30), (True, False))),
+    ],
+    ids=["dice", "bc", "auto"],
 )
 def test_the_batched_update_lowers_for_accelerators(platform, learner, config, arrays):
     store, mesh = build_store(Dataset.from_arrays(**arrays)), engine.make_mesh(jax.devices()[:1])
@@ -232,7 +237,5 @@ def test_the_default_beta_follows_the_spread_of_rewards_and_is_stored(terminal, 
         "timeouts": np.full(100, not terminal),
     }
     data = Dataset.from_arrays(**log, next_observations=log["observations"])
-    run = fairdice.train(data, total_train_steps=0, hidden_dim=4)
+    run = fairdice.train(data, divergence="soft_chi", total_train_steps=0, hidden_dim=4)
     assert run.summary["beta"] == run.config["beta"] == expected
-    with pytest.raises(fairdice.InputError, match="--beta auto is not available"):
-        fairdice.train(data, beta="auto")

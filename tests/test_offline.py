@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import read_rows, walk
+from helpers import read_rows
 from patients import FLAGS, patients
 
 import fairdice
@@ -70,9 +70,11 @@ def test_the_metric_finds_an_additive_policy_unfair_where_noise_is_not_additive(
     assert right["intervals"]["logged_cf_metric"][0] < 0.005  # this log's actions are uniform, so perfectly fair
 
 
-def test_continuous_actions_are_refused():
-    data = fairdice.Dataset.from_arrays(**walk())
-    with pytest.raises(fairdice.InputError, match="needs discrete actions"):
+def test_images_are_refused():
+    data = fairdice.Dataset.from_arrays(
+        observations=np.zeros((8, 4, 4, 1), np.uint8), actions=np.arange(8) % 2, rewards=np.ones(8), horizon=4
+    )
+    with pytest.raises(fairdice.InputError, match="needs flat states"):
         fairdice.evaluate(fairdice.train(data, learner="random"), dataset=data)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.actors.wrappers import Likeliest
 from fairdice.config.learners import CloningConfig
 from fairdice.data.task import ActionSpace
 from fairdice.maths.distributions import Categorical
@@ -49,3 +50,9 @@ class NetworkActor(Actor):
             action = jax.vmap(jax.random.categorical)(inputs.keys, distribution.logits)
             return None, Decision(action, jax.nn.softmax(distribution.logits))
         return None, Decision(distribution.centre())
+
+
+def fair_actor(config: Any, actions: ActionSpace, params: Any) -> Actor:
+    """The actor of a fair learner's policy network. Under `--criterion episode` the optimum is not random."""
+    actor = NetworkActor.of(policy_network(config, actions), params)
+    return Likeliest(actor) if config.criterion == "episode" and actions.discrete else actor

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairdice.actors import conditioned, counterfactual, network, simple, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import conditioned, counterfactual, network, simple, styled, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import Acting, read_observations
 from fairdice.actors.actor import Actor
 from fairdice.base.errors import InputError

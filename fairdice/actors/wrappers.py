@@ -10,6 +10,7 @@ from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store
 from fairdice.data.task import ActionSpace
+from fairdice.data.within import Outlook, joined
 from fairdice.networks.saved import static
 
 
@@ -76,6 +77,43 @@ class FrameStack(Wrapper):
         return (frames[1:], inner), decision
 
 
+class ReturnSoFar(Wrapper):
+    """Appends the episode's outlook to the observation, for `--criterion episode`."""
+
+    kind = "return-so-far"
+    outlook: Outlook
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.inner.reads | {"last_reward"}
+
+    @property
+    def needs_memory(self) -> bool:
+        return True
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        count = len(inputs.observation)
+        so_far, time, inner = memory or (jnp.zeros((count, len(self.outlook.shift))), jnp.zeros(count), None)
+        if inputs.last_reward is not None:
+            so_far, time = so_far + inputs.last_reward, time + 1
+        observation = joined(inputs.observation, self.outlook(so_far, time))
+        inner, decision = self.inner.step(inner, inputs._replace(observation=observation))
+        return (so_far, time, inner), decision
+
+
+class Likeliest(Wrapper):
+    """Takes the likeliest of the allowed discrete actions."""
+
+    kind = "likeliest"
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        memory, decision = self.inner.step(memory, inputs)
+        if (odds := decision.probabilities) is None:
+            return memory, decision
+        action = (odds if inputs.allowed is None else jnp.where(inputs.allowed, odds, -1)).argmax(axis=1)
+        return memory, decision._replace(action=action, probabilities=jax.nn.one_hot(action, odds.shape[1]))
+
+
 class CarryMissing(Wrapper):
     """Fills NaN from the episode's earlier steps, and appends an indicator for each entry in `flagged`."""
 
@@ -114,6 +152,8 @@ class OnlyAllowed(Wrapper):
 
 def for_raw_inputs(actor: Actor, store: Store) -> Actor:
     """Wrap an actor that was trained on `store`'s batches, so that it takes and gives the task's own units."""
+    if store.within:
+        actor = ReturnSoFar(actor, store.within.outlook)
     if store.frame_stack > 1:
         actor = FrameStack(actor, store.frame_stack)
     if not store.task.actions.discrete:

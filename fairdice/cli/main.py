@@ -13,7 +13,7 @@ from fairdice.config import commands as own
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.fields import Field, fields_of, refuse_unknown, setting
-from fairdice.config.learners import FairDiceConfig, FqiConfig, ModtConfig
+from fairdice.config.learners import AutoConfig, CqlConfig, FairDiceConfig, FqiConfig, IqlConfig, ModtConfig
 from fairdice.config.run import RunSettings
 
 
@@ -47,6 +47,8 @@ _FAIRNESS: dict[str, tuple[type, ...]] = {"counterfactual fairness": (Counterfac
 _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
     "the learner": (FairDiceConfig,),
+    "--beta auto": (AutoConfig,),
+    "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),
     "fitted Q iteration": (FqiConfig,),
     **_FAIRNESS,

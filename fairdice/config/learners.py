@@ -23,6 +23,10 @@ class LearnerConfig:
         if (preference := getattr(self, "preference", None)) is not None and not any(preference):
             raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
 
+    def solved(self) -> Self:
+        """The config that the learner is given."""
+        return self
+
     def split(self) -> tuple[Self, dict[str, Any]]:
         """The static part (this config with its traced fields blanked) and the traced values by name."""
         traced = {
@@ -63,24 +67,24 @@ class CloningConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class WelfareConfig(LearnerConfig):
-    """The objective of docs/methods.md, however it is solved."""
+class FairConfig(LearnerConfig):
+    """A welfare of several objectives, however it is maximised."""
 
     alpha: float = setting(
         1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True
     )
-    beta: float = setting(0.1, "the price of leaving the data's distribution", above=0, traced=True)
     gamma: float = setting(0.99, "discount", least=0, below=1, traced=True)
     preference: tuple[float, ...] | None = setting(
         None, "a weight for each objective (all ones unless given)", least=0, traced=True
     )
-    divergence: str = setting("soft_chi", "the divergence from the data", choices=("soft_chi", "chi", "kl"))
     u_nonlinearity: str = setting(
         "log",
         "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
         choices=("log", "piecewise", "piecewise-log-quadratic"),
     )
-    terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
+    criterion: str = setting(
+        "mean", "maximise the welfare of mean returns, or the mean welfare of each episode", choices=("mean", "episode")
+    )
 
     @property
     def needs_positive_returns(self) -> bool:
@@ -91,17 +95,54 @@ class WelfareConfig(LearnerConfig):
         if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
             raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
 
+    def solved(self) -> Self:
+        """Under `--criterion episode` the store's one reward is the gain in welfare, to be summed undiscounted."""
+        plain = {"alpha": 0.0, "gamma": 1.0, "preference": None, "u_nonlinearity": "log", "terminal_correction": True}
+        changes: Any = {name: value for name, value in plain.items() if name in fields_of(type(self))}
+        return dataclasses.replace(self, **changes) if self.criterion == "episode" else self
+
+
+@dataclass(frozen=True)
+class WelfareConfig(FairConfig):
+    """The DICE objective of docs/methods.md."""
+
+    beta: float = setting(0.1, "the price of leaving the data's distribution", above=0, traced=True)
+    divergence: str = setting("soft_chi", "the divergence from the data", choices=("soft_chi", "chi", "kl"))
+    terminal_correction: bool = setting(False, "scale the start term so that a large beta clones a log with terminals")
+
 
 @dataclass(frozen=True)
 class TabularConfig(WelfareConfig):
     total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
 
+    def check(self) -> None:
+        super().check()
+        if self.criterion == "episode":
+            raise InputError("fairdice-tabular has no --criterion episode. Use --learner fairdice.")
+
+
+@dataclass(frozen=True)
+class AutoConfig(FairConfig, CloningConfig):
+    """`--beta auto`: see docs/auto.md. The learner's `complete` fills in what is None."""
+
+    beta: str = setting("auto", "chosen from the log", choices=("auto",))
+    total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
+    gamma: float = setting(None, "discount", least=0, below=1, traced=True)
+    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
+    num_layers: int = setting(3, "hidden layers", least=1)
+    styles: int = setting(200, "the most episodes whose way of acting is a candidate; 0 for none", least=0)
+    input_noise: float = setting(0.025, "noise on a style's standardised observations", least=0, traced=True)
+    trials: int = setting(1024, "simulated episodes in each round of choosing a style; 0 trusts the log", least=0)
+    stress: float = setting(1.0, "multiplies the noise in those episodes", least=0, traced=True)
+    history: bool = setting(True, "let the value of a state depend on the episode so far")
+    evidence: float = setting(2.0, "the standard errors by which a gain must show", least=0, traced=True)
+
 
 @dataclass(frozen=True)
 class FairDiceConfig(WelfareConfig, CloningConfig):
-    # Training fills in a number before any learner sees it.
+    # The learner's `complete` fills in a number.
     beta: float = setting(
-        None, "the price of leaving the data (0.1 unless given, or more for noisy rewards)", above=0, traced=True
+        None, "auto (the default), or the price of leaving the data in the published objective", above=0, traced=True
     )
     gradient_penalty_coeff: float = setting(
         0.0, "lambda, the critic's gradient penalty (also --lambda)", least=0, traced=True, off_at_zero=True
@@ -126,6 +167,30 @@ class OptiDiceConfig(FairDiceConfig):
     alpha: ClassVar[float] = 0.0  # type: ignore[misc]
     mu_lr: ClassVar[float] = 0.0  # type: ignore[misc]
     u_nonlinearity: ClassVar[str] = "log"  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class CriticConfig(FairConfig, CloningConfig):
+    """What fair IQL and fair CQL share."""
+
+    critic_lr: float = setting(1e-3, "the critics' first learning rate", above=0, traced=True)
+    target_rate: float = setting(0.05, "how fast the target critic follows", above=0, most=1, traced=True)
+    mu_lr: float = setting(2e-3, "the learning rate of log mu", above=0, traced=True)
+
+
+@dataclass(frozen=True)
+class IqlConfig(CriticConfig):
+    expectile: float = setting(0.7, "IQL: 0.5 values the log's actions, 1 its best", least=0.5, below=1, traced=True)
+    softness: float = setting(1.0, "the policy's temperature", above=0, traced=True)
+
+
+@dataclass(frozen=True)
+class CqlConfig(CriticConfig):
+    softness: float = setting(0.3, "the policy's temperature", above=0, traced=True)
+    conservatism: float = setting(
+        None, "CQL: the penalty's weight (0.1, or 2 for continuous actions)", least=0, traced=True
+    )
+    action_samples: int = setting(2, "CQL: continuous actions to draw from the policy, and as many uniformly", least=1)
 
 
 @dataclass(frozen=True)

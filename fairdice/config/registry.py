@@ -9,10 +9,14 @@ from fairdice.base.modules import import_named
 from fairdice.config import learners as configs
 from fairdice.config.learners import LearnerConfig
 
+AUTO = "fairdice-auto"
 # Classes are named, not imported, so that reading settings never loads JAX.
 BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
+    AUTO: ("fairdice.learners.auto:Auto", configs.AutoConfig),
     "fairdice": ("fairdice.learners.dice:Dice", configs.FairDiceConfig),
     "optidice": ("fairdice.learners.dice:Dice", configs.OptiDiceConfig),
+    "fair-iql": ("fairdice.learners.iql:Iql", configs.IqlConfig),
+    "fair-cql": ("fairdice.learners.cql:Cql", configs.CqlConfig),
     "bc": ("fairdice.learners.cloning:Cloning", configs.CloningConfig),
     "fairdice-tabular": ("fairdice.learners.tabular:Tabular", configs.TabularConfig),
     "bc-p": ("fairdice.learners.conditioned:Bcp", configs.BcpConfig),

@@ -10,9 +10,9 @@ from fairdice.base.files import plain
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
-from fairdice.config.learners import LearnerConfig
+from fairdice.config.learners import AutoConfig, FairDiceConfig, LearnerConfig
 from fairdice.config.presets import read_yaml
-from fairdice.config.registry import BUILT_IN, config_class, learner_name
+from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
 
 # Settings that cannot change a result, so a run may resume with other values.
 INCIDENTAL = frozenset(
@@ -95,15 +95,15 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     source = flags.pop("config", None)
     stored = read_yaml(source) if source is not None else {}
     values = {**stored, **flags}
-    values["learner"] = learner = learner_name(str(values.get("learner", RunSettings.learner)))
+    given = frozenset(values)
+    values = _settle_beta(values, flags)
+    learner = values["learner"]
     known = known_fields(learner)
     refuse_unknown(flags, [*known, "config"])
     refuse_unknown(stored, known, f" in {source}")
-    if str(values.get("beta")).strip().lower() == "auto":
-        raise InputError("--beta auto is not available yet. Give a number, or leave --beta out for the default.")
     for name, value in values.items():
         try:
-            known[name].parse(value)
+            (fields_of(AutoConfig) if name == "beta" and value == "auto" else known)[name].parse(value)
         except InputError as error:
             raise InputError(str(error) if name in flags else f"{source}: {error}") from None
     run, data, learner_config = (
@@ -113,9 +113,31 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     )
     learner_config.check()
     fairness = _fairness(learner, pick(CounterfactualSettings, values))
+    if fairness.counterfactual and getattr(learner_config, "criterion", None) == "episode":
+        raise InputError(
+            "--criterion episode decides by the rewards so far, which would reveal the sensitive attribute that "
+            "--counterfactual hides. Leave one of them out."
+        )
     used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}
     ignored = tuple(name for name in flags if name not in used)
-    return Config(run, data, fairness, learner_config, frozenset(values) & used, ignored)
+    return Config(run, data, fairness, learner_config, given & used, ignored)
+
+
+def _settle_beta(values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` with the learner that `--beta` picks. Without it, a flag of the published objective picks that one."""
+    learner = learner_name(str(values.get("learner", RunSettings.learner)))
+    beta = str(values.get("beta")).strip().lower()
+    published = fields_of(FairDiceConfig).keys() - fields_of(AutoConfig).keys()
+    if beta == "auto":
+        values = {**values, "beta": beta, **({"alpha": 0.0} if learner == "optidice" else {})}
+        learner = AUTO if learner in ("fairdice", "optidice") else learner
+    elif learner == AUTO and "beta" in flags and flags["beta"] is not None:
+        learner = "fairdice"
+    elif beta in ("none", "null", "") and (
+        learner == AUTO or (learner == "fairdice" and not values.keys() & published)
+    ):
+        values, learner = {**values, "beta": "auto"}, AUTO
+    return {**values, "learner": learner}
 
 
 def _fairness(learner: str, given: CounterfactualSettings) -> CounterfactualSettings:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fairdice.base.errors import InputError, TrainingError, listing
-from fairdice.config.learners import WelfareConfig
+from fairdice.config.learners import FairConfig, WelfareConfig
 from fairdice.data.store import Store
+from fairdice.maths.social import Welfare
 
 _ADVICE = (
     "Alpha-fair welfare needs positive returns: use --u_nonlinearity piecewise or --alpha 0, shift the rewards with "
@@ -12,29 +13,35 @@ _ADVICE = (
 )
 
 
-def _names(store: Store, config: WelfareConfig, chosen: np.ndarray) -> str:
+def _names(store: Store, config: FairConfig, chosen: np.ndarray) -> str:
     """Those of the chosen objectives whose return must be positive."""
     chosen = chosen & (np.array(config.preference or 1) > 0) & config.needs_positive_returns
     return listing(repr(store.task.counted_names[position]) for position in np.flatnonzero(chosen))
 
 
-def require_paid(store: Store, config: WelfareConfig) -> None:
+def require_paid(store: Store, config: FairConfig) -> None:
     if names := _names(store, config, np.asarray(store.statistics.highest) <= 0):
         raise InputError(f"Objective {names} is never paid a positive reward in this log's transitions. {_ADVICE}")
 
 
-def require_reached(store: Store, config: WelfareConfig, k: np.ndarray) -> None:
+def require_reached(store: Store, config: FairConfig, k: np.ndarray) -> None:
     """`k` is the best mean reward that training found."""
     if names := _names(store, config, (k <= 0) & (np.asarray(store.statistics.mean) <= 0)):
         raise TrainingError(f"No policy with a positive return on {names} was found. {_ADVICE}")
 
 
-def marginal_utility(store: Store, config: WelfareConfig) -> np.ndarray:
+def marginal_utility(store: Store, config: FairConfig) -> np.ndarray:
     """log u' at the log's own mean reward, where objective weights start. (K,)."""
     mean, deviation = np.asarray(store.statistics.mean, float), np.asarray(store.statistics.deviation, float)
     if config.needs_positive_returns:
         return -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
     return config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))
+
+
+def welfare_of(config: FairConfig, sizes: np.ndarray) -> Welfare:
+    """The welfare that `config` asks for, of returns whose usual (K,) sizes are given."""
+    preference = np.broadcast_to(np.array(config.preference or 1.0), len(sizes))
+    return Welfare(config.alpha, config.u_nonlinearity, preference, np.where(sizes > 0, sizes, 1) / 100)
 
 
 def stalling_warnings(store: Store, config: WelfareConfig) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
 from fairdice.data.preferences import returns_to_go
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
 from fairdice.data.task import Task
+from fairdice.data.within import Within, joined, within_episodes
+from fairdice.maths.social import Welfare
 
 _ALIGNMENT = 64  # the CPU backend uses memory aligned like this in place, without a copy
 
@@ -63,6 +65,8 @@ class Store:
     statistics: RewardStatistics
     task: Task = struct.field(pytree_node=False)
     frame_stack: int = struct.field(pytree_node=False)
+    within: Within | None = None
+    """Under `--criterion episode`. Batches then hold its context in their observations, and its gain as reward."""
 
     @property
     def size(self) -> int:
@@ -72,20 +76,40 @@ class Store:
     def observation_shape(self) -> tuple[int, ...]:
         """Of one observation in a `Batch`: frames are joined on the last axis, oldest first."""
         *lead, last = self.task.observation_shape
-        return (*lead, last * self.frame_stack)
+        return (*lead, last * self.frame_stack + (self.within.context.shape[1] if self.within else 0))
+
+    @property
+    def plain(self) -> "Store":
+        """With the log's own observations and rewards in its batches, whatever the criterion."""
+        return self.replace(within=None)  # type: ignore[attr-defined]
+
+    def scaled_rewards(self) -> np.ndarray:
+        """(N, K) on the host, on the learner's scale."""
+        return (np.asarray(self.rewards) - np.asarray(self.reward_scaler.shift)) * np.asarray(self.reward_scaler.factor)
+
+    def judging_episodes(self, welfare: Welfare) -> "Store":
+        """This log for `--criterion episode`."""
+        starts = np.asarray(self.episode_starts)
+        within, rows = within_episodes(self.scaled_rewards(), starts, welfare), np.arange(self.size, dtype=np.int32)
+        if not np.isfinite(within.gain).all():
+            raise InputError("The episodes' welfare is beyond float32. Lower --alpha, or rescale the rewards.")
+        statistics = _statistics(within.gain, rows, Scaler(np.zeros(1), np.ones(1)), starts[1:] - 1)
+        return jax.device_put(self.replace(within=within, complete_rows=rows, statistics=statistics))  # type: ignore[attr-defined]
 
     def rows(self, index: jax.Array) -> Batch:
         episode = self.episode_of[index]
         start = self.episode_starts[episode]
         successor = self.successors[index]
-        terminal = self.terminated[episode] & (index + 1 == self.episode_starts[episode + 1])
+        terminal = (self.terminated[episode] | bool(self.within)) & (index + 1 == self.episode_starts[episode + 1])
         frames = [jnp.maximum(index - back, start) for back in reversed(range(self.frame_stack))]
         action = self.actions[index]
         return Batch(
-            observation=self._stack(frames),
+            observation=self._stack(frames, index),
             action=action if self.task.actions.discrete else action_scaler(self.task.actions)(action),
-            reward=self.reward_scaler(self.rewards[index]),
-            next_observation=self._stack([*frames[1:], jnp.where(successor == NO_SUCCESSOR, index, successor)]),
+            reward=self.within.gain[index] if self.within else self.reward_scaler(self.rewards[index]),
+            next_observation=self._stack(
+                [*frames[1:], jnp.where(successor == NO_SUCCESSOR, index, successor)], index + 1
+            ),
             terminal=terminal,
             complete=terminal | (successor != NO_SUCCESSOR),
             episode=episode,
@@ -122,7 +146,7 @@ class Store:
         return jax.vmap(self.rows)(jnp.maximum(wanted, start)), wanted >= start
 
     def first_observations(self, episodes: jax.Array) -> jax.Array:
-        return self._stack([self.episode_starts[episodes]] * self.frame_stack)
+        return self._stack([self.episode_starts[episodes]] * self.frame_stack, self.episode_starts[episodes])
 
     def sample_first(self, key: jax.Array, count: int) -> jax.Array:
         """The first observations of uniformly drawn episodes."""
@@ -136,8 +160,9 @@ class Store:
                 "If each decision really ends its episode, pass --episode_end terminal."
             )
 
-    def _stack(self, frames: Sequence[jax.Array]) -> jax.Array:
-        return jnp.concatenate([self.observation_scaler(self.observations[frame]) for frame in frames], axis=-1)
+    def _stack(self, frames: Sequence[jax.Array], row: jax.Array) -> jax.Array:
+        stack = jnp.concatenate([self.observation_scaler(self.observations[frame]) for frame in frames], axis=-1)
+        return joined(stack, self.within.context[jnp.minimum(row, self.size - 1)]) if self.within else stack
 
 
 def build_store(

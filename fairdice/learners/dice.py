@@ -18,11 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from fairdice.actors.network import NetworkActor, policy_network
+from fairdice.actors.network import fair_actor, policy_network
 from fairdice.base.errors import InputError, listing
 from fairdice.config.fields import is_off
 from fairdice.config.learners import FairDiceConfig
-from fairdice.data.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
+from fairdice.data.objectives import default_beta, marginal_utility, require_paid, require_reached, stalling_warnings
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths import divergence, losses, utility
@@ -45,6 +45,9 @@ class State(NamedTuple):
 
 
 class Dice:
+    def complete(self, store: Store, config: FairDiceConfig) -> dict[str, Any]:
+        return {"beta": default_beta(store, config)}
+
     def prepare(self, store: Store, config: FairDiceConfig, key: jax.Array) -> State:
         store.require_transitions()
         require_paid(store, config)
@@ -110,7 +113,7 @@ class Dice:
         share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
         mu = np.asarray(_mu(state.log_m.params, config))
         require_reached(store, config, k)
-        actor = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
+        actor = fair_actor(config, store.task.actions, state.policy.params)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
         return Result(actor, summary, (*_doubts(share, flow, config), *stalling_warnings(store, config)))
 

@@ -24,7 +24,8 @@ class Learner(Protocol):
     """A class without constructor arguments. Its attribute `Config`, a `LearnerConfig`, declares its flags.
 
     The state is any pytree of arrays. A method without gradient steps does its work in `prepare` or `finish`, and
-    sets `total_train_steps` to 0.
+    sets `total_train_steps` to 0. An optional method `complete(store, config)` returns values for the settings that
+    are None until the data is known. They are stored with the run.
     """
 
     def prepare(self, store: Store, config: Any, key: jax.Array) -> Any:

@@ -9,6 +9,9 @@ import jax.numpy as jnp
 # Logged actions often lie on a bound, where atanh is infinite.
 _INSIDE = 1 - 1e-5
 
+Options = tuple[jax.Array | None, jax.Array, jax.Array]
+"""What an expectation runs over: (B, M, A) drawn actions or None for every choice, their chances and log densities."""
+
 
 class Categorical(NamedTuple):
     logits: jax.Array  # (B, A)
@@ -16,6 +19,9 @@ class Categorical(NamedTuple):
     def log_prob(self, action: jax.Array) -> jax.Array:
         chex.assert_shape(action, self.logits.shape[:1])
         return jnp.take_along_axis(jax.nn.log_softmax(self.logits), action[:, None], axis=1)[:, 0]
+
+    def options(self, key: jax.Array, count: int) -> Options:
+        return None, jax.nn.softmax(self.logits), jax.nn.log_softmax(self.logits)
 
 
 class Gaussian(NamedTuple):
@@ -33,6 +39,14 @@ class Gaussian(NamedTuple):
     def centre(self) -> jax.Array:
         return self.mean
 
+    def draw(self, key: jax.Array, count: int) -> jax.Array:
+        noise = jax.random.normal(key, (len(self.mean), count, self.mean.shape[1]))
+        return self.mean[:, None] + jnp.exp(self.log_std)[:, None] * noise
+
+    def options(self, key: jax.Array, count: int) -> Options:
+        actions = self.draw(key, count)
+        return _equally_likely(jnp.clip(actions, -1, 1), jax.vmap(self.log_prob, 1, 1)(actions))
+
 
 class TanhGaussian(NamedTuple):
     """The tanh of a `Gaussian`."""
@@ -45,3 +59,11 @@ class TanhGaussian(NamedTuple):
 
     def centre(self) -> jax.Array:
         return jnp.tanh(self.base.mean)
+
+    def options(self, key: jax.Array, count: int) -> Options:
+        actions = jnp.tanh(self.base.draw(key, count))
+        return _equally_likely(actions, jax.vmap(self.log_prob, 1, 1)(actions))
+
+
+def _equally_likely(actions: jax.Array, log_prob: jax.Array) -> Options:
+    return actions, jnp.full(log_prob.shape, 1 / log_prob.shape[1]), log_prob

@@ -66,6 +66,51 @@ def imitation(outputs: jax.Array, action: jax.Array, real: jax.Array, discrete: 
     return jnp.mean(jnp.mean((jnp.tanh(outputs) - action) ** 2, axis=2), where=real)
 
 
+def saturated_distance(output: jax.Array, action: jax.Array, knee: float) -> jax.Array:
+    """The mean distance to (B, A) actions in [-1, 1], rounded off below `knee`. Past a logged bound it is none."""
+    chex.assert_rank(action, 2)
+    chex.assert_equal_shape([output, action])
+    error = output - action
+    error = jnp.where((jnp.abs(action) > 0.9999) & (error * action > 0), 0, error)
+    return jnp.mean(jnp.sqrt(jnp.mean(error**2, axis=1) + knee**2)) - knee
+
+
+def scaled_gaussian_nll(error: jax.Array, deviation: jax.Array, known: jax.Array) -> jax.Array:
+    """The likelihood loss of the `known` (B, D) errors, each times its deviation (Seitzer et al., 2022).
+
+    Unscaled, it would neglect the means that are hardest to predict.
+    """
+    chex.assert_rank(error, 2)
+    chex.assert_equal_shape([error, deviation, known])
+    return jnp.mean(known * jax.lax.stop_gradient(deviation) * ((error / deviation) ** 2 / 2 + jnp.log(deviation)))
+
+
+def weighted_squares(error: jax.Array, weight: jax.Array) -> jax.Array:
+    """E[w |error|^2] for (B, K) errors, with no gradient through w."""
+    chex.assert_rank([error, weight], [2, 1])
+    chex.assert_equal_shape_prefix([error, weight], 1)
+    return jnp.mean(jax.lax.stop_gradient(weight) * jnp.sum(error**2, axis=1))
+
+
+def conservative_gap(rivals: jax.Array, logged: jax.Array, temperature: ArrayLike) -> jax.Array:
+    """CQL's penalty: how far the soft maximum of (B, M) values lies above the (B,) logged actions'."""
+    chex.assert_rank([rivals, logged], [2, 1])
+    chex.assert_equal_shape_prefix([rivals, logged], 1)
+    return jnp.mean(temperature * jax.nn.logsumexp(rivals / temperature, axis=1) - logged)
+
+
+def soft_improvement(log_prob: jax.Array, q: jax.Array, temperature: ArrayLike, every_action: bool) -> jax.Array:
+    """Draws pi towards exp(q / temperature), from (B, M) values at every action or at actions drawn from pi.
+
+    The first is a cross-entropy, whose gradient does not vanish for an action that pi has given up.
+    """
+    chex.assert_rank(q, 2)
+    chex.assert_equal_shape([log_prob, q])
+    if every_action:
+        return -jnp.mean(jnp.sum(jax.nn.softmax(q / temperature) * log_prob, axis=1))
+    return jnp.mean(temperature * log_prob - q)
+
+
 def effective_share(weight: jax.Array) -> jax.Array:
     """(sum w)^2 / (n sum w^2): 1 for equal weights, 1 / n for a single row, 0 for none."""
     chex.assert_rank(weight, 1)

@@ -2,10 +2,12 @@
 
     L(nu, m) = start . nu + beta sum_j share_j f*(e_j / beta) + sum_i p_i u*(m_i),   e = reward (p m) + flow nu
 
-Each j is one state and action. L is convex, and its minimum gives the weights w_j = (f')^-1(e_j / beta).
+Each j is one state and action. L is convex, and its minimum gives the weights w_j = (f')^-1(e_j / beta). The columns of
+`flow` are states, or any features of states that nu is linear in.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import chex
 import numpy as np
@@ -20,7 +22,7 @@ _NEWTON_STEPS, _BETA_STEP, _TOLERANCE, _ACCEPTED = 200, 4.0, 1e-10, 1e-6
 class Program(NamedTuple):
     share: np.ndarray  # (J,) of the log's rows
     reward: np.ndarray  # (J, K)
-    flow: scipy.sparse.csr_array  # (J, S): gamma P(s' | j), less 1 at j's own state
+    flow: Any  # (J, S), dense or sparse: gamma P(s' | j), less 1 at j's own state
     start: np.ndarray  # (S,) the start term's weight on each state
     preference: np.ndarray  # (K,) all positive
     alpha: float
@@ -32,28 +34,35 @@ class Optimum(NamedTuple):
     weight: np.ndarray  # (J,)
     mu: np.ndarray  # (K,)
     converged: bool
+    dual: np.ndarray  # (S + K,) nu, then mu
 
 
 def solve(program: Program, beta: float, m: np.ndarray) -> Optimum:
     """From the objective weights `m`. Beta comes down in stages, since Newton's method needs a near start."""
+    stages = [max(beta, np.abs(program.reward @ (program.preference * m)).max())]
+    while stages[-1] > beta:
+        stages.append(max(beta, stages[-1] / _BETA_STEP))
+    return list(solve_path(program, stages, m, [1e-4] * (len(stages) - 1) + [_TOLERANCE]))[-1]
+
+
+def solve_path(
+    program: Program, betas: Sequence[float], m: np.ndarray, tolerances: Sequence[float]
+) -> Iterator[Optimum]:
+    """The optimum at each of falling `betas`. Each starts from the one before."""
     chex.assert_shape(
         [program.reward, program.flow], [(len(program.share), len(m)), (len(program.share), len(program.start))]
     )
-    states = len(program.start)
-    design = scipy.sparse.hstack([program.flow, program.reward * program.preference], format="csr")
-    x, stage = np.concatenate([np.zeros(states), m]), max(beta, np.abs(program.reward @ (program.preference * m)).max())
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        while True:
-            x, error = _minimise(program, design, stage, x, _TOLERANCE if stage == beta else 1e-4)
-            if stage == beta:
-                weight = divergence.weight(design @ x / beta, program.divergence)
-                return Optimum(weight, program.preference * x[states:], bool(error < _ACCEPTED))
-            stage = max(beta, stage / _BETA_STEP)
+    states, parts = len(program.start), [program.flow, program.reward * program.preference]
+    design = scipy.sparse.hstack(parts, format="csr") if scipy.sparse.issparse(program.flow) else np.hstack(parts)
+    x = np.concatenate([np.zeros(states), m])
+    for beta, tolerance in zip(betas, tolerances, strict=True):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            x, error = _minimise(program, design, beta, x, tolerance)
+            weight, mu = divergence.weight(design @ x / beta, program.divergence), program.preference * x[states:]
+        yield Optimum(weight, mu, bool(error < max(_ACCEPTED, 100 * tolerance)), np.append(x[:states], mu))
 
 
-def _minimise(
-    p: Program, design: scipy.sparse.csr_array, beta: float, x: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, float]:
+def _minimise(p: Program, design: Any, beta: float, x: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
     """Also returns how far the constraints are from holding, relative to their size."""
     states, free = len(p.start), len(x) if p.alpha else len(p.start)
 
@@ -68,14 +77,14 @@ def _minimise(
         y, (k, slope) = design @ x / beta, utility.best_return(x[states:], p.alpha or 1, p.utility)
         occupancy = p.share * divergence.weight(y, p.divergence)
         gradient = design.T @ occupancy + np.concatenate([p.start, -p.preference * k])
-        sizes = np.concatenate([np.full(states, p.start.sum()), p.preference * (np.abs(k) + (p.utility != "log"))])
+        sizes = np.concatenate(
+            [np.full(states, np.abs(p.start).sum()), p.preference * (np.abs(k) + (p.utility != "log"))]
+        )
         if not (error := np.abs(gradient / sizes)[:free].max()) > tolerance:
             break
         # A floor on the curvature bounds the step where a state's weights have all vanished.
         curvature = p.share * (divergence.weight_slope(y, p.divergence) + 1e-4 * min(error, 1)) / beta
-        hessian = (design.T @ (design * curvature[:, None])).toarray() - np.diag(
-            np.append(np.zeros(states), p.preference * slope)
-        )
+        hessian = design.T @ (design * curvature[:, None]) - np.diag(np.append(np.zeros(states), p.preference * slope))
         scale, step = np.sqrt(np.diag(hessian)[:free]), np.zeros(len(x))
         balanced = hessian[:free, :free] / np.outer(scale, scale) + 1e-13 * np.eye(free)
         try:

@@ -86,3 +86,17 @@ class PolicyNetwork(nn.Module):
         log_std = spread(features if self.state_dependent_std else jnp.zeros((len(features), 1)))
         log_std = jnp.clip(log_std, *LOG_STD_RANGE) + jnp.log(self.temperature)
         return TanhGaussian(Gaussian(mean, log_std)) if self.squash else Gaussian(jnp.tanh(mean), log_std)
+
+
+class Smooth(nn.Module):
+    """SiLU layers, for a function that must be fitted closely. It starts at zero."""
+
+    hidden_dim: int
+    num_layers: int
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for _ in range(self.num_layers):
+            x = nn.silu(nn.Dense(self.hidden_dim)(x))
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(x)

@@ -11,7 +11,7 @@ from fairdice.regression.models import Features, Regressor, linear, polynomial
 from fairdice.regression.neural import train_network
 
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
-_HELD_SHARE = 0.25
+HELD_SHARE = 0.25
 _MOST_FEATURES, _MOST_NAMED_FEATURES = 400, 3000
 _MOST_CELLS = 10**8  # of a matrix of features
 _ROWS_PER_FEATURE, _FEWEST_NEURAL_ROWS = 5, 200
@@ -53,7 +53,7 @@ def make_features(model: str, rows: Rows, seed: int) -> Features:
         return features
     # The linear terms stay among the features, so the network learns what they leave.
     base = linear(rows.x)
-    terms, held = base(rows.x), lots(rows.person, seed) < _HELD_SHARE
+    terms, held = base(rows.x), lots(rows.person, seed) < HELD_SHARE
     left = rows.y - predictions(terms, LeastSquares(terms, rows.head, rows.heads, ~held)(rows.y), rows.head)
     left /= np.maximum(left.std(axis=0), 1e-3 * rows.y.std(axis=0) + 1e-30)
     return base.replace(layers=tuple(train_network(base.standardise(rows.x), rows.head, left, held, seed)[:-1]))
@@ -68,7 +68,7 @@ def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> 
 
 def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> dict[str, Features]:
     """The candidates by name. First is the simplest that predicts held-out individuals about as well as any."""
-    candidates, held = polynomials(rows, most, sparse), lots(rows.person, seed) < _HELD_SHARE
+    candidates, held = polynomials(rows, most, sparse), lots(rows.person, seed) < HELD_SHARE
     simple = len(candidates)
     if held.all():
         return candidates
@@ -97,6 +97,6 @@ def fit_classifier(
 ) -> Regressor:
     """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
     base, lot = linear(x), lots(person, seed)
-    held = lot < _HELD_SHARE if half is None else (lot < 0.5) == half
+    held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
     *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
     return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairdice.reports.formatting import Table, with_interval
+from fairdice.reports.formatting import Table, number, with_interval
 from fairdice.sweeps.ranking import Setting
 
 Scores = Mapping[str, Any]
@@ -98,6 +98,17 @@ def _outcome_table(scores: Scores) -> Table:
     more = f" (the first {_MOST_COLUMNS})" if len(scores["objectives"]) > _MOST_COLUMNS else ""
     header = ("Group", "Outcome", "Logged", "Policy (estimated)", "Difference", "Verdict")
     return Table(f"Outcomes per individual, summed over the follow-up{more}", header, rows)
+
+
+def welfare_table(scores: Scores) -> Table:
+    """The policy's estimated returns and score beside the scored episodes' own."""
+    rows = [
+        (name, *(brief(_outcome(scores, scores, which, position)) for which in ("logged_mean_return", "mean_return")))
+        for position, name in enumerate(scores["objectives"][:_MOST_COLUMNS])
+    ]
+    rows.append((scores["score_name"], number(scores.get("logged_score")), with_interval(*estimate(scores, "score"))))
+    title = f"From the log alone: {scores['episodes']:,} episodes, with 95% intervals"
+    return Table(title, ("", "Logged", "Policy (estimated)"), rows)
 
 
 def describe_preprocessing(about: Mapping[str, Any]) -> str:

@@ -9,7 +9,15 @@ from rich.console import Console
 
 from fairdice.base.errors import listing
 from fairdice.config.run import Config
-from fairdice.reports.audits import audited, brief, describe_preprocessing, estimate, group_tables, overview_table
+from fairdice.reports.audits import (
+    audited,
+    brief,
+    describe_preprocessing,
+    estimate,
+    group_tables,
+    overview_table,
+    welfare_table,
+)
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
@@ -80,8 +88,11 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
 
 
 def print_audit(scores: Mapping[str, Any]) -> None:
+    if "groups" not in scores:
+        return print_table(welfare_table(scores))
     for table in (overview_table({"policy": scores}), *group_tables(scores)):
         print_table(table)
+    print(f"\n{scores['score_name']}: {with_interval(*estimate(scores, 'score'))}.")
     for_ever = [brief(estimate(scores, name)) for name in ("value", "value_all_states")]
     print(
         f"\nValue with no end, at discount {scores['gamma']}: {for_ever[0]} from first states, {for_ever[1]} from all."
@@ -108,6 +119,8 @@ def print_summary(run: Run) -> None:
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
     work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
+    if styles := summary.get("auto", {}).get("styles"):
+        print(f"It acts in the style of {listing(styles)}.")
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:

@@ -67,7 +67,7 @@ def learning_curves(settings: Sequence[Setting]) -> Figure | None:
 
 
 def objective_weights(settings: Sequence[Setting]) -> Figure | None:
-    curves = [(setting, *_curve(setting, "mu")) for setting in settings]
+    curves = [(setting, *_curve(setting, "mu")) for setting in settings if setting.values.get("criterion") != "episode"]
     # Weights that were learned say more than fixed ones.
     curves = sorted((curve for curve in curves if curve[1]), key=lambda curve: not curve[0].values.get("alpha"))[:3]
     if not curves:

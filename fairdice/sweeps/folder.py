@@ -11,6 +11,7 @@ from typing import Any
 from fairdice.base.errors import InputError
 from fairdice.base.files import check_version, check_writable, read_json, write_json
 from fairdice.base.text import write_csv
+from fairdice.config.registry import AUTO
 from fairdice.config.run import Config
 from fairdice.sweeps.grid import varied
 from fairdice.training.folder import RECORD, SWEEP, Run
@@ -44,6 +45,8 @@ class Sweep:
         for config in configs:
             identity = config.identity()
             given = {name: value for name, value in identity.items() if name in config.given}
+            if given.get("learner") == AUTO and "beta" not in given:
+                given["learner"] = "fairdice"  # as it was given
             digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:10]
             words = [
                 f"{name}={Path(str(identity[name])).stem if name == 'dataset' else identity[name]}"

@@ -88,7 +88,7 @@ def finish_group(
     for member in (member for member in members if member.error is None):
         began = time.monotonic()
         try:
-            result = learner().finish(member.latest.state, prepared.store, member.config.learner)
+            result = learner().finish(member.latest.state, prepared.store, member.config.learner.solved())
             policies.append(prepared.policy(result.actor, member.config))
             results.append(result)
         except (TrainingError, InputError) as error:
@@ -113,6 +113,7 @@ def finish_group(
             "device": platform,
             **dict.fromkeys(("beta", "mu", "effective_sample_share")),
             **result.summary,
+            **({"mu": None} if prepared.store.within else {}),  # its one reward is not an objective
             "objectives": prepared.task.objectives,
             "counted_objectives": prepared.task.counted_names,
             "provenance": prepared.task.provenance,

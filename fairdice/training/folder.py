@@ -1,6 +1,7 @@
 """A run's folder: what it holds, and whether it belongs to a given run. Imports no JAX."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import inspect
@@ -16,7 +17,7 @@ from fairdice.base.errors import InputError, listing
 from fairdice.base.files import check_version, check_writable, plain, read_json, write_json, write_text
 from fairdice.base.version import __version__
 from fairdice.config.presets import read_yaml, to_yaml
-from fairdice.config.registry import BUILT_IN, learner_class
+from fairdice.config.registry import AUTO, BUILT_IN, learner_class
 from fairdice.config.run import INCIDENTAL, Config, resolve
 
 if TYPE_CHECKING:
@@ -26,9 +27,10 @@ VERSION = 1
 RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.jsonl", "summary.json", "failure.json"
 POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
+_FROM_DATA = ("eval_episodes", "env_name", "beta", "gamma", "total_train_steps", "conservatism")  # unless given
 _SHAPES_RESULTS = (
     *("maths", "networks", "regression", "data", "counterfactual"),
-    *("actors", "envs", "learners", "evaluation", "training"),
+    *("actors", "planning", "envs", "learners", "evaluation", "training"),
 )
 
 
@@ -117,13 +119,17 @@ def reconcile(run: Run, config: Config) -> Config:
             )
         return config
     given, stored = {*run.record["given"], *config.given}, run.config
+    if (stored["learner"], config.run.learner) == ("fairdice", AUTO) and "beta" not in given:
+        own = {name: value for name, value in config.flat().items() if name in config.given or name in INCIDENTAL}
+        if not own.keys() & (vars(config.learner).keys() - stored.keys()):  # started before auto was the default
+            numeric = resolve({**own, "out": config.run.out, "learner": "fairdice", "beta": stored["beta"]})
+            config = dataclasses.replace(numeric, data=config.data, given=config.given)
     differences = [("learner", stored["learner"], config.run.learner)]
     if stored["learner"] == config.run.learner:
         stored = resolve(stored).flat()
         config = config.replace(**{name: stored[name] for name in stored.keys() - given - INCIDENTAL})
         now = config.identity()
-        # These are filled in from the data when they are not given.
-        unset = (name for name in ("eval_episodes", "env_name", "beta") if name in now and now[name] is None)
+        unset = (name for name in _FROM_DATA if name in now and now[name] is None)
         later = {name for name in unset if name not in run.record["given"]}
         differences = [(name, stored[name], now[name]) for name in now if name not in (*later, *_BY_FINGERPRINT)]
     if changed := [f"{name} is {then} there and {now} here" for name, then, now in differences if then != now]:

@@ -50,12 +50,20 @@ def train_group(
 ) -> None:
     """Train runs that share their static settings and step. Copies pad them to `size`, which was compiled already."""
     config, step = members[0].config, members[0].latest.step
-    static, total, interval = config.learner.split()[0], config.learner.total_train_steps, config.run.log_interval
+    static, total, interval = (
+        config.learner.solved().split()[0],
+        config.learner.total_train_steps,
+        config.run.log_interval,
+    )
     if step >= total:
         return
     padded = [*members, *[members[0]] * (size - len(members))]
     states, *constants = engine.stack(
-        [(m.latest.state, engine.traced_arrays(m.config.learner), np.uint32(m.config.run.seed)) for m in padded], mesh
+        [
+            (m.latest.state, engine.traced_arrays(m.config.learner.solved()), np.uint32(m.config.run.seed))
+            for m in padded
+        ],
+        mesh,
     )
     logged_at = save_at = time.monotonic()
     sums: dict[str, np.ndarray] = {}

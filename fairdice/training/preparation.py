@@ -10,12 +10,14 @@ from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import TrainingError
+from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
 from fairdice.data.allowed import split_allowed
 from fairdice.data.checks import check_dataset
 from fairdice.data.checkup import all_warnings
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
+from fairdice.data.objectives import require_paid, welfare_of
 from fairdice.data.overlap import episode_marks
 from fairdice.data.preferences import with_preferences
 from fairdice.data.store import Store, build_store
@@ -38,6 +40,14 @@ _RUN_SETTINGS = (
 )
 
 
+def _episode_welfare(config: Config) -> tuple[Any, ...] | None:
+    """The settings that shape the reward under `--criterion episode`."""
+    own = config.learner
+    if isinstance(own, FairConfig) and own.criterion == "episode":
+        return own.alpha, own.preference, own.u_nonlinearity
+    return None
+
+
 def data_key(config: Config) -> str:
     """Equal for runs that can share one `Prepared`."""
     return repr(
@@ -45,6 +55,7 @@ def data_key(config: Config) -> str:
             config.data,
             config.fairness,
             config.learner.conditioned,
+            _episode_welfare(config),
             [getattr(config.run, name) for name in _RUN_SETTINGS],
         )
     )
@@ -106,8 +117,13 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
         learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
     if config.learner.conditioned:
         learned = with_preferences(learned)
+    store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)
+    if isinstance(config.learner, FairConfig) and _episode_welfare(config):
+        config.learner.check_objectives(store.task.counted_names)
+        require_paid(store, config.learner)
+        store = store.judging_episodes(welfare_of(config.learner, np.ones(len(store.task.counted))))
     return Prepared(
-        store=build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed),
+        store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference),
         fingerprint=dataset.fingerprint(),
         seen=episode_marks(training),

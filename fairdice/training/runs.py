@@ -2,6 +2,7 @@
 
 import collections
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,11 @@ from typing import Any
 import jax
 
 from fairdice.base.errors import InputError
-from fairdice.config.learners import FairDiceConfig, RandomConfig
+from fairdice.config.learners import RandomConfig
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
 from fairdice.data.checkup import NO_NASH_WELFARE
 from fairdice.data.dataset import Dataset
-from fairdice.data.objectives import default_beta
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -82,8 +82,9 @@ def _admit(point: Point, prepared: Prepared) -> bool:
         flags = ", ".join(f"--{name}" for name in point.config.ignored)
         notes.append(f"The learner {point.config.run.learner} has no use for {flags}.")
     point.config.learner.check_objectives(prepared.task.counted_names)
-    if isinstance(point.config.learner, FairDiceConfig) and point.config.learner.beta is None:
-        point.config = point.config.replace(beta=default_beta(prepared.store, point.config.learner))
+    if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
+        own, filled = vars(point.config.learner), complete(prepared.store, point.config.learner.solved())
+        point.config = point.config.replace(**{name: value for name, value in filled.items() if own[name] is None})
     point.config, unevaluated = plan_evaluation(point.config, prepared.task)
     point.warnings = (*notes, *unevaluated)
     return True
@@ -91,9 +92,9 @@ def _admit(point: Point, prepared: Prepared) -> bool:
 
 def _compilation_key(point: Point) -> Any:
     """Equal for points that can advance together."""
-    config = point.config
-    static, traced = config.learner.split()
-    shapes = repr(jax.tree.map(lambda value: value.shape, engine.traced_arrays(config.learner))) if traced else ""
+    config, solved = point.config, point.config.learner.solved()
+    static, traced = solved.split()
+    shapes = repr(jax.tree.map(lambda value: value.shape, engine.traced_arrays(solved))) if traced else ""
     return (
         config.run.learner,
         static,
@@ -144,7 +145,8 @@ def _group_size(
         per_device = max(1, most // len(devices))
     elif member.config.learner.total_train_steps:
         per_device = runs_per_device(
-            devices[0], engine.bytes_per_run(learner, member.config.learner, member.latest.state, prepared.store)
+            devices[0],
+            engine.bytes_per_run(learner, member.config.learner.solved(), member.latest.state, prepared.store),
         )
     else:
         per_device = 1
@@ -155,7 +157,9 @@ def _group_size(
 def _start(learner: type, point: Point, prepared: Prepared, given: Dataset | None) -> Member:
     """The point's first or stored state. Its folder is made only once the learner has accepted the data."""
     run, config = point.run, point.config
-    latest = Checkpoint(learner().prepare(prepared.store, config.learner, engine.run_keys(config.run.seed)[0]), 0, 0.0)
+    began = time.monotonic()
+    state = learner().prepare(prepared.store, config.learner.solved(), engine.run_keys(config.run.seed)[0])
+    latest = Checkpoint(state, 0, time.monotonic() - began)
     if not run.started:
         folder.begin(run, config, prepared.fingerprint, prepared.held_out)
     if given is not None and not (run.path / folder.DATASET).exists():

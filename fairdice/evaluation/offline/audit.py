@@ -14,17 +14,17 @@ from fairdice.counterfactual.levels import group_name
 from fairdice.data.dataset import Dataset
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.offline.fqe import Fqe
-from fairdice.evaluation.offline.practice import PURPOSE, Practice, with_memory
+from fairdice.evaluation.offline.imagined import score_imagined
+from fairdice.evaluation.offline.practice import PURPOSE, Practice, with_history, with_memory
 from fairdice.evaluation.offline.unfairness import measure_unfairness
+from fairdice.evaluation.offline.verdicts import few_episodes, offline_score, score_name, unsupported_warnings
 from fairdice.evaluation.replaying import replay
-from fairdice.evaluation.scores import on_declared_scale, value_terms
+from fairdice.evaluation.scores import value_terms
 from fairdice.maths.arrays import one_hot
-from fairdice.maths.welfare import nash_welfare
 from fairdice.regression.support import LEAST_SUPPORT
 
 _RESAMPLES = 60
-_MOST_ROWS, _MOST_GROUPS, _FEWEST_EPISODES = 100_000, 60, 30
-_TOLERATED_UNSUPPORTED = 0.02
+_MOST_ROWS, _MOST_SIMULATED_ROWS, _MOST_GROUPS = 100_000, 1_000_000, 60
 _SHARES = ("action_rates", "logged_action_rates", "changed")
 _BY_GROUP = (*_SHARES, "mean_return", "logged_mean_return", "gain")
 _OVERALL = ("value", "value_all_states", "value_within_log", "logged_value_within_log", "score")
@@ -32,8 +32,8 @@ _OVERALL = ("value", "value_all_states", "value_within_log", "logged_value_withi
 
 def check_scorable(dataset: Dataset) -> None:
     task = dataset.task
-    if not task.actions.discrete or len(task.observation_shape) > 1:
-        raise InputError(f"{PURPOSE} needs discrete actions and flat states, and this task has {task}.")
+    if len(task.observation_shape) > 1:
+        raise InputError(f"{PURPOSE} needs flat states, and this task has {task}.")
     if not dataset.complete.any():
         raise InputError(
             f"{PURPOSE} needs next states. If each decision ends its episode, pass --episode_end terminal."
@@ -45,7 +45,9 @@ def audit(
 ) -> dict[str, Any]:
     """The `offline` scores on the episodes that (E,) `scored` marks. The others only inform the learned environment."""
     check_scorable(log)
-    log, chosen = _limited(log, scored, seed)
+    if not log.task.actions.discrete:
+        return score_imagined(policy, *_limited(log, scored, _MOST_SIMULATED_ROWS, seed), seed)
+    log, chosen = _limited(log, scored, _MOST_ROWS, seed)
     practice = Practice(log, seed)
     figures = _Figures(policy, practice, chosen, seed)
     point, rng = figures(np.ones(len(chosen))), np.random.default_rng([seed, 4])
@@ -95,11 +97,11 @@ def _add_unfairness(scores: dict[str, Any], *arguments: Any) -> None:
     scores["warnings"] += found.warnings
 
 
-def _limited(log: Dataset, scored: np.ndarray, seed: int) -> tuple[Dataset, np.ndarray]:
+def _limited(log: Dataset, scored: np.ndarray, most: int, seed: int) -> tuple[Dataset, np.ndarray]:
     """A random part of a large log, and the positions in it of the episodes to score."""
     kept, order = np.zeros(log.episodes, bool), np.random.default_rng([seed, 5]).permutation(log.episodes)
     for side in (order[scored[order]], order[~scored[order]]):
-        kept[side[np.cumsum(log.lengths[side]) - log.lengths[side] < _MOST_ROWS]] = True
+        kept[side[np.cumsum(log.lengths[side]) - log.lengths[side] < most]] = True
     return log.select(kept), np.flatnonzero(scored[kept])
 
 
@@ -137,7 +139,9 @@ class _Figures:
         if probabilities is None:
             probabilities = one_hot(task.actions.encode(replayed.actions, "The policy's action"), task.actions.size)
         x = practice.x[np.isin(practice.line.episode, chosen)]
-        self.fqe = Fqe(data, line, with_memory(x, replayed.memory), probabilities, self.gamma, seed)
+        self.fqe = Fqe(
+            data, line, with_memory(with_history(x, data, line), replayed.memory), probabilities, self.gamma, seed
+        )
         advice, logged = probabilities[line.steps], one_hot(data.actions, task.actions.size)
         rare = practice.probabilities(x[line.steps]) * task.actions.size < LEAST_SUPPORT
         self.unsupported = (advice * (rare | ~logged.any(axis=0))).sum(axis=1).mean()
@@ -150,9 +154,10 @@ class _Figures:
             "logged_value_within_log": self.gamma**time * (data.rewards @ self._preference),
         }
         self._sums = {name: np.add.reduceat(v, data.episode_starts[:-1], dtype=float) for name, v in per_step.items()}
-        # One rule for every learner on this log, so that their scores can be ranked together.
-        positive = (data.rewards.mean(axis=0) > task.declared_scale()[0])[task.counted].all()
-        self.score_name = "NSW of mean returns" if positive and len(task.counted) > 1 else "weighted mean return"
+        self.score_name = score_name(data)
+        # A linear model can run past zero, where Nash welfare ends. No episode's return did, if the least is positive.
+        least = self._sums["logged_mean_return"].min(axis=0)
+        self._least = np.where((least > 0) & (len(task.counted) > 1), least, -np.inf)
 
     def __call__(self, weight: np.ndarray) -> dict[str, np.ndarray]:
         values, shares = self.fqe.values(weight, self.members), self.members * weight
@@ -161,24 +166,28 @@ class _Figures:
             name: ((shares @ sums).T / (decisions if name in _SHARES else people)).T
             for name, sums in self._sums.items()
         }
-        welfare = nash_welfare(on_declared_scale(values.returns, decisions / people, self.data.task))
         return found | {
             "mean_return": values.returns,
             "gain": values.returns - found["logged_mean_return"],
             "value": values.first_states @ self._preference,
             "value_all_states": values.all_states @ self._preference,
             "value_within_log": values.within_log @ self._preference,
-            "score": welfare if self.score_name.startswith("NSW") else values.returns @ self._preference,
+            "score": offline_score(
+                self.score_name,
+                np.where(values.returns > 0, values.returns, np.maximum(values.returns, self._least)),
+                decisions / people,
+                self.data.task,
+                self._preference,
+            ),
         }
 
     def doubts(self, point: dict[str, np.ndarray], ends: dict[str, np.ndarray]) -> Iterator[str]:
-        if self.data.episodes < _FEWEST_EPISODES:
-            yield f"Only {self.data.episodes} episodes are scored, so even the intervals are rough."
-        if self.unsupported > _TOLERATED_UNSUPPORTED:
+        yield from few_episodes(self.data.episodes)
+        yield from unsupported_warnings(self.unsupported)
+        if ((point["mean_return"][0] <= 0) & (self._least > 0)).any():
             yield (
-                f"The policy leaves the data's support: {self.unsupported:.0%} of its decisions are actions that the "
-                "log hardly shows in similar states. Its estimated outcomes are extrapolation, which the intervals do "
-                "not cover."
+                "The policy leaves the data's support: some estimated return is not positive, as no logged episode's "
+                "is. The score counts it as the least logged one."
             )
         if self.fqe.diverged or not all(np.isfinite(ends[name][0]).all() for name in ("value", "mean_return")):
             yield "The estimate of the policy's outcomes diverged, at least on resamples. Those figures are empty."

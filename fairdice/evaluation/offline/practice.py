@@ -8,12 +8,14 @@ from fairdice.counterfactual.levels import group_inputs
 from fairdice.data.allowed import split_allowed
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
-from fairdice.data.timeline import timeline
+from fairdice.data.standing import standings
+from fairdice.data.timeline import Timeline, timeline
 from fairdice.regression.fitting import fit_classifier
 from fairdice.regression.models import Regressor, further_directions
 from fairdice.regression.support import action_probabilities
 
 PURPOSE = "Scoring from a log"
+_LONG = 100
 
 
 class Practice:
@@ -46,3 +48,12 @@ def with_memory(x: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         ((part - part.mean(axis=0)) / (part.std(axis=0) + 1e-12)) for part in (x, np.asarray(memory, float))
     )
     return np.hstack([x, memory @ further_directions(known, memory)])
+
+
+def with_history(x: np.ndarray, data: Dataset, line: Timeline) -> np.ndarray:
+    """`x`, then each state's standing if episodes are long. Effects build up there that one state hardly shows."""
+    if data.lengths.mean() < _LONG:
+        return x
+    paid = np.zeros((len(x), data.rewards.shape[1]), np.float32)
+    paid[line.steps] = data.rewards
+    return np.hstack([x, standings(paid, line.starts)[1]])

@@ -1,0 +1,36 @@
+"""Acting in one of the styles of a log's episodes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.networks.modules import Smooth
+from fairdice.networks.saved import static
+
+
+def styled_output(network: Smooth, params: Any, observation: jax.Array, code: jax.Array) -> jax.Array:
+    return jnp.asarray(network.apply(params, jnp.concatenate([observation, code], axis=1)))
+
+
+class StyledActor(Actor):
+    """Of several styles it draws one at an episode's start, and keeps to it."""
+
+    kind = "styled"
+    params: Any
+    codes: jax.Array  # (M, Z)
+    chances: jax.Array  # (M,)
+    architecture: tuple[tuple[str, Any], ...] = static()
+    observed: int = static()
+    """How many leading entries of an observation it uses."""
+
+    @property
+    def needs_memory(self) -> bool:
+        return len(self.codes) > 1
+
+    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+        if memory is None:
+            memory = jax.vmap(jax.random.categorical, (0, None))(inputs.keys, jnp.log(self.chances))
+        network, observation = Smooth(**dict(self.architecture)), inputs.observation[:, : self.observed]
+        return memory, Decision(jnp.clip(styled_output(network, self.params, observation, self.codes[memory]), -1, 1))

@@ -1,0 +1,105 @@
+"""IQL (Kostrikov et al., 2022) with learned objective weights. Q and V have a value for each objective.
+
+    A = mu . (Q(s, a) - V(s))
+    L(V) = E_D[|expectile - [A < 0]| |Q(s, a) - V(s)|^2]
+    L(Q) = E_D[|r + gamma (1 - terminal) V(s') - Q(s, a)|^2]
+    L(pi) = -E_D[w log pi(a | s)],   w = exp(A / (softness * rms A))
+
+V is the value of a milder policy than pi. So a second head U learns pi's own, by temporal differences under the weights
+w, and mu moves slowly towards u'((1 - gamma) E_p0[U]).
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from fairdice.actors.network import fair_actor, policy_network
+from fairdice.config.learners import IqlConfig
+from fairdice.data.store import Store
+from fairdice.learners.protocol import Metrics, Result
+from fairdice.maths import losses
+from fairdice.networks.fitting import Fit, initialise
+from fairdice.planning import critics
+
+_MOST_WEIGHT, _MEMORY = 30.0, 0.99
+
+
+class State(NamedTuple):
+    q: critics.Twins
+    v: Fit
+    policy: Fit
+    log_m: jax.Array
+    units: critics.Units
+    mean_square: jax.Array
+    """Of recent advantages."""
+    share: jax.Array
+    """The recent weights' effective share."""
+
+
+class Iql:
+    def prepare(self, store: Store, config: IqlConfig, key: jax.Array) -> State:
+        q_key, v_key, policy_key = jax.random.split(key, 3)
+        q, units, log_m = critics.start_critics(store, config, 1, q_key)
+        v = initialise(critics.values(config, 2, len(log_m)), store.observation_shape, v_key)
+        policy = initialise(policy_network(config, store.task.actions), store.observation_shape, policy_key)
+        return State(q, v, policy, log_m, units, jnp.asarray(0.01), jnp.asarray(1.0))
+
+    def update(self, state: State, store: Store, config: IqlConfig, key: jax.Array) -> tuple[State, Metrics]:
+        (batch_key, first_key), network = jax.random.split(key), critics.values(config, 2, len(state.log_m))
+        batch, direction = (
+            store.sample(batch_key, config.batch_size),
+            critics.direction_of(state.log_m, state.units, config),
+        )
+        later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])
+        following, first = jnp.split(jnp.asarray(network.apply(state.v.params, later)), [config.batch_size])
+        backup = state.units.backup(batch, config.gamma, following)
+
+        def logged_q(params: Any) -> jax.Array:
+            return critics.at_logged(
+                critics.q_values(params, store, config, 1, batch.observation, batch.action[:, None]), batch
+            )
+
+        target = critics.lower(logged_q(state.q.target), direction)[:, 0]
+
+        def v_loss(params: Any) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            v = jnp.asarray(network.apply(params, batch.observation))
+            advantage = (target - v[:, 0]) @ direction
+            exponent = advantage / (config.softness * jnp.sqrt(state.mean_square + 1e-12))
+            weight = jnp.exp(jnp.minimum(exponent, jnp.log(_MOST_WEIGHT)))
+            loss = losses.weighted_squares(target - v[:, 0], jnp.abs(config.expectile - (advantage < 0)))
+            return loss + losses.weighted_squares(backup[:, 1] - v[:, 1], weight / weight.mean() / 2), (
+                advantage,
+                weight,
+            )
+
+        def q_loss(params: Any) -> jax.Array:
+            ones = jnp.ones(config.batch_size)
+            return sum(losses.weighted_squares(q[:, 0] - backup[:, 0], ones) for q in logged_q(params))  # type: ignore[return-value]
+
+        def policy_loss(params: Any) -> jax.Array:
+            distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
+            return losses.weighted_nll(distribution.log_prob(batch.action), weight / weight.mean())
+
+        (value_loss, (advantage, weight)), v_gradient = jax.value_and_grad(v_loss, has_aux=True)(state.v.params)
+        critic_loss, q_gradient = jax.value_and_grad(q_loss)(state.q.fit.params)
+        pi_loss, policy_gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+        metrics = {
+            "critic/loss": critic_loss,
+            "critic/value_loss": value_loss,
+            "policy/loss": pi_loss,
+            "mu": critics.mu_of(state.log_m, config),
+            "weights/effective_share": losses.effective_share(weight),
+        }
+        return state._replace(
+            q=state.q.step(q_gradient, config),
+            v=state.v.step(v_gradient, config.critic_lr, config.total_train_steps),
+            policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
+            log_m=critics.follow(state.log_m, first[:, 1], state.units, store, config, state.v.adam.count),
+            mean_square=_MEMORY * state.mean_square + (1 - _MEMORY) * jnp.mean(advantage**2),
+            share=_MEMORY * state.share + (1 - _MEMORY) * metrics["weights/effective_share"],
+        ), metrics
+
+    def finish(self, state: State, store: Store, config: IqlConfig) -> Result:
+        summary = {"mu": critics.mu_of(state.log_m, config), "effective_sample_share": state.share}
+        return Result(fair_actor(config, store.task.actions, state.policy.params), summary)

@@ -1,0 +1,163 @@
+"""A simulator learned from a log with flat states and continuous actions.
+
+It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Outside the range of the
+log's states it knows nothing, so an episode that strays there earns the least for the rest of its time.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.typing import ArrayLike
+
+from fairdice.data.store import Batch, Store
+from fairdice.maths.losses import scaled_gaussian_nll
+from fairdice.networks.modules import Smooth
+from fairdice.networks.soap import Soap
+
+LAYERS = 3
+_MEASURED_ROWS = 50_000
+_LEAST_DEVIATION, _ENDING_WEIGHT = 0.003, 0.1
+_MARGIN = 0.3  # standard deviations beyond the log's range
+_RARE_END = -6.0  # the logit that the chance of ending starts from
+
+Choose = Callable[[np.ndarray, np.ndarray | None], Any]
+"""From (n, D) observations and the last rewards, None at first, to actions. All are as a `Batch` holds them."""
+
+
+class Dynamics(NamedTuple):
+    fit: Soap
+    centre: jax.Array  # (D + K,) of the change of state and the reward
+    spread: jax.Array
+    low: jax.Array  # (D,)
+    high: jax.Array
+    least_reward: jax.Array  # (K,)
+    longest: jax.Array
+    """The longest episode. An end there may be a time limit, so it is not learned as one."""
+
+
+class Episodes(NamedTuple):
+    returns: np.ndarray  # (n, K)
+    discounted: np.ndarray  # (n, K)
+    lengths: np.ndarray  # (n,)
+    strayed: np.ndarray  # (n,) whether it left the log's range
+
+
+def _targets(batch: Batch) -> jax.Array:
+    return jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
+
+
+def start_dynamics(store: Store, width: int, key: jax.Array, zero: Any = 0) -> Dynamics:
+    """`zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's."""
+    sample = _targets(jax.jit(Store.sample, static_argnums=2)(store, jax.random.key(0), _MEASURED_ROWS))
+    observations, starts = np.asarray(store.observations), np.asarray(store.episode_starts)
+    low, high = store.observation_scaler(jnp.asarray(np.stack([observations.min(axis=0), observations.max(axis=0)])))
+    per_step = np.add.reduceat(store.scaled_rewards(), starts[:-1]) / np.diff(starts)[:, None]
+    inputs = jnp.zeros((1, len(low) + store.task.actions.size))
+    return Dynamics(
+        fit=Soap.start(jax.jit(Smooth(width, LAYERS, 2 * sample.shape[1] + 1).init)(key, inputs)),
+        centre=sample.mean(axis=0),
+        spread=sample.std(axis=0),
+        low=low - _MARGIN,
+        high=high + _MARGIN,
+        least_reward=jnp.asarray(np.minimum(per_step.min(axis=0), zero), jnp.float32),
+        longest=jnp.asarray(np.diff(starts).max()),
+    )
+
+
+def _predict(params: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+    """The standardised targets' means and deviations, and the logit of ending."""
+    width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
+    output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
+    mean, spread = jnp.split(output[:, 1:], 2, axis=1)
+    return mean, _LEAST_DEVIATION + jax.nn.softplus(spread), output[:, 0] + _RARE_END
+
+
+def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    """Standardised errors, and which of them count. After a real end the state does not."""
+    moved = jnp.arange(mean.shape[1]) < batch.observation.shape[1]
+    targets = (_targets(batch) - model.centre[None]) / jnp.maximum(model.spread, 1e-9)[None]
+    return mean - targets, batch.complete[:, None] & ~(batch.terminal[:, None] & moved[None])
+
+
+def learn_dynamics(model: Dynamics, batch: Batch, rate: ArrayLike, total_steps: int) -> tuple[Dynamics, jax.Array]:
+    """One update, and the batch's mean absolute error in standard deviations."""
+
+    def loss(params: Any) -> tuple[jax.Array, jax.Array]:
+        mean, deviation, logit = _predict(params, batch.observation, batch.action)
+        (error, known), ends = _errors(model, mean, batch), batch.terminal & (batch.step + 1 < model.longest)
+        chex.assert_equal_shape([logit, ends])
+        ending = jnp.mean(optax.sigmoid_binary_cross_entropy(logit, 1.0 * ends))
+        return scaled_gaussian_nll(error, deviation, known) + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
+
+    gradient, error = jax.grad(loss, has_aux=True)(model.fit.params)
+    return model._replace(fit=model.fit.step(gradient, rate, total_steps)), error
+
+
+@jax.jit
+def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
+    """(D + K,) the share of each target's variance that the model's mean leaves."""
+    error, known = _errors(model, _predict(model.fit.params, batch.observation, batch.action)[0], batch)
+    return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
+
+
+@functools.partial(jax.jit, static_argnames="copies")
+def _step(
+    params: Any, model: Dynamics, observation: Any, action: Any, stress: Any, seed: Any, time: Any, copies: int
+) -> tuple[jax.Array, ...]:
+    mean, deviation, logit = _predict(params, observation, jnp.clip(action, -1, 1))
+    noise_key, end_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), time))
+    count, size = len(mean) // copies, observation.shape[1]
+    noise = jnp.tile(jax.random.normal(noise_key, (count, mean.shape[1])), (copies, 1))
+    noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, stress[:, None], 0)
+    drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
+    following = observation + drawn[:, :size]
+    inside = jnp.clip(following, model.low[None], model.high[None])
+    ends = jnp.tile(jax.random.uniform(end_key, (count,)), copies) < jax.nn.sigmoid(logit)
+    return inside, drawn[:, size:], ends, (inside != following).any(axis=1)
+
+
+def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(E,) how long each episode would have been followed. After a real end: as long as some later cut-off one."""
+    cuts = np.sort(np.append(lengths[~terminated], lengths.max()))
+    return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
+
+
+def imagine(
+    model: Dynamics,
+    choose: Choose,
+    firsts: np.ndarray,
+    steps: np.ndarray,
+    stress: Any,
+    seed: int,
+    copies: int = 1,
+    gamma: float = 1.0,
+) -> Episodes:
+    """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `stress` times the model's noise.
+
+    With `copies`, the n episodes are repeated end to end with the same luck. Rewards are expected ones.
+    """
+    observation, steps = np.tile(firsts, (copies, 1)), np.tile(steps, copies)
+    stress = np.tile(np.broadcast_to(np.float32(stress), len(firsts)), copies)
+    least, reward, alive = np.asarray(model.least_reward), None, np.ones(len(steps), bool)
+    shape = len(steps), len(least)
+    found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), ~alive)
+    params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
+    for time in range(steps.max()):
+        action = choose(observation, reward)
+        stepped = _step(params, bounds, observation, action, stress, np.uint32(seed), time, copies)
+        observation, reward, ends, strays = map(np.asarray, stepped)
+        lost = found.strayed & (time < steps)
+        paid = np.where(alive[:, None], reward, lost[:, None] * least)
+        found.returns[:] += paid
+        found.discounted[:] += gamma**time * paid
+        found.lengths[:] += alive | lost
+        alive = alive & ~ends & (time + 1 < steps)
+        found.strayed[alive & strays] = True
+        alive &= ~strays
+    return found

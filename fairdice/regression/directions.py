@@ -1,0 +1,43 @@
+"""Principal components, to make many correlated columns into a few uncorrelated ones."""
+
+import numpy as np
+
+_SKETCH_ROUNDS, _MOST_EXACT, _MEASURED_ROWS = 3, 1500, 50_000
+
+
+def main_directions(
+    x: np.ndarray, most: int, least_share: float = 1e-9, standardise: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """A (D,) shift and a (D, P) basis, such that (x - shift) @ basis has uncorrelated columns of variance 1.
+
+    Directions with less than `least_share` of the first one's variance are left out.
+    """
+    shift, spread = x.mean(axis=0), x.std(axis=0)
+    varies = spread > 1e-7 * np.abs(x).max(axis=0)
+    factor = np.divide(1, spread, out=np.zeros_like(spread), where=varies) if standardise else varies
+    z = (x - shift) * factor
+    sketch = np.eye(x.shape[1], dtype=z.dtype) if x.shape[1] <= _MOST_EXACT else _sketch(z, 2 * most)
+    z = (z @ sketch).astype(np.float64)
+    variances, directions = np.linalg.eigh(z.T @ z / len(z))
+    kept = np.flatnonzero(variances > least_share * variances.max(initial=0))[::-1][:most]
+    return shift, factor[:, None] * (sketch @ directions[:, kept]) / np.sqrt(variances[kept])
+
+
+def components(y: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """(N, P + 1) standardised components of (N, K) `y` and a column of ones; and the matrix that gives `y` back."""
+    rows = np.random.default_rng(0).permutation(len(y))[:_MEASURED_ROWS]
+    sample = y[np.union1d(rows, [y.argmax(axis=0), y.argmin(axis=0)])].astype(np.float64)  # with what is rarely paid
+    shift, basis = main_directions(sample, most or y.shape[1])
+    back = np.linalg.lstsq((sample - shift) @ basis, sample - shift)[0]
+    parts = np.vstack(
+        [(y[first : first + _MEASURED_ROWS] - shift) @ basis for first in range(0, len(y), _MEASURED_ROWS)]
+    )
+    return np.hstack([parts, np.ones((len(y), 1))]), np.vstack([back, shift])
+
+
+def _sketch(z: np.ndarray, size: int) -> np.ndarray:
+    """Orthonormal columns that span about the main directions (Halko et al., 2011)."""
+    sketch = np.random.default_rng(0).standard_normal((z.shape[1], size)).astype(z.dtype)
+    for _ in range(_SKETCH_ROUNDS):
+        sketch = np.linalg.qr(z.T @ (z @ sketch))[0]
+    return sketch

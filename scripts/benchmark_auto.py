@@ -1,0 +1,39 @@
+"""The Random MOMDP figures of docs/auto.md: python scripts/benchmark_auto.py [INSTANCES] [LEARNER[:ALPHA] ...]
+
+Each instance gets a log of 100 episodes, and a run with its own seed. Policies are scored exactly.
+"""
+
+import logging
+import sys
+import tempfile
+
+import numpy as np
+
+import fairdice
+from fairdice.envs.finite import RandomMomdp
+from fairdice.maths.intervals import mean_interval
+from fairdice.maths.welfare import nash_welfare
+
+
+def study(instances: int, learners: list[str]) -> dict[str, list[float]]:
+    found: dict[str, list[float]] = {name: [] for name in ("exact cloning", *learners)}
+    for seed in range(instances):
+        world, data = RandomMomdp(seed), fairdice.collect("MO-RandomMOMDP", env_kwargs={"seed": seed}, episodes=100)
+        if not data.rewards.any(axis=0).all():
+            continue
+        counts = data.observations.T @ np.eye(4)[data.actions] + 1e-9
+        tables = [counts / counts.sum(axis=1, keepdims=True)]
+        for learner, _, alpha in (name.partition(":") for name in learners):
+            with tempfile.TemporaryDirectory() as out:
+                run = fairdice.train(data, learner=learner, alpha=alpha or 1, seed=seed, eval_episodes=0, out=out)
+                tables.append(run.policy.probabilities(world.observations))
+        for scores, table in zip(found.values(), tables, strict=True):
+            scores.append(float(nash_welfare(world.evaluate(table)[1])))
+    return found
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    for name, scores in study(int([*sys.argv, "100"][1]), sys.argv[2:] or ["fairdice-auto"]).items():
+        low, high = mean_interval(np.array(scores))
+        print(f"{name}: NSW {np.mean(scores):.3f} [{low:.3f}, {high:.3f}] over {len(scores)} logs that pay every goal")

@@ -1,0 +1,74 @@
+"""Small tasks whose best policies can be worked out by hand."""
+
+import numpy as np
+
+from fairdice import Dataset
+
+
+def episodes(observations, actions, rewards, finals=None):
+    """From (E, T, ...) arrays. With `finals` the episodes are cut off there, and otherwise they really end."""
+    count, steps = actions.shape[:2]
+    last, flat = np.arange(count * steps) % steps == steps - 1, lambda x: x.reshape(count * steps, *x.shape[2:])
+    ends = (
+        {"terminals": last}
+        if finals is None
+        else {
+            "timeouts": last,
+            "next_observations": flat(np.concatenate([observations[:, 1:], finals[:, None]], axis=1)),
+        }
+    )
+    return Dataset.from_arrays(observations=flat(observations), actions=flat(actions), rewards=flat(rewards), **ends)
+
+
+def safe_or_risky(luck, seed, count=3000):
+    """Action 0 pays 0.5. Action 1 pays 3 in a tenth of cases and 0.05 otherwise, at once or through the next state.
+
+    The last entry of an observation is noise, by which a learner could memorise the lucky rows.
+    """
+    rng = np.random.default_rng(seed)
+    actions = rng.integers(2, size=(count, 1 if luck == "reward" else 2))
+    outcome = np.where(actions[:, 0] == 0, 1, 2 + (rng.random(count) < 0.1))
+    rewards, states = np.zeros((*actions.shape, 2)), np.stack([0 * outcome, outcome], axis=1)[:, : actions.shape[1]]
+    rewards[:, -1] = np.array([0, 0.5, 0.05, 3])[outcome, None]
+    return episodes(np.concatenate([np.eye(4)[states], rng.normal(size=(*states.shape, 1))], axis=2), actions, rewards)
+
+
+def turns(count=400, steps=6):
+    """One state. Each action pays 1 to its own objective, so an episode is fairest if it takes each three times."""
+    actions = np.random.default_rng(0).choice(2, (count, steps), p=[0.7, 0.3])
+    return episodes(np.ones((count, steps, 1)), actions, np.eye(2)[actions])
+
+
+def take_turns(policy, count=200, steps=6):
+    """(count, 2) returns."""
+    actor, action, returns = policy.start(count), None, 0
+    for _ in range(steps):
+        action = actor.act(np.ones((count, 1)), action, None if action is None else np.eye(2)[action])
+        returns = returns + np.eye(2)[action]
+    return returns
+
+
+def drive(act, count, pay, steps=30, seed=0):
+    """A cart whose speed moves halfway to each action. Returns its states, actions, rewards and final states."""
+    speed, rows = np.random.default_rng(seed).uniform(0, 0.1, (count, 1)), []
+    for _ in range(steps):
+        action = np.clip(act(speed), -1, 1)
+        rows.append((speed, action, pay(speed, action)))
+        speed = (speed + action) / 2
+    return *(np.stack(part, axis=1) for part in zip(*rows, strict=True)), speed
+
+
+def speed_and_thrift(speed, action):
+    """At a steady speed v the product of the two is v (1 - v^2), which is largest at v = 0.577."""
+    return np.hstack([speed, 1 - action**2])
+
+
+def drivers(speeds, pay=speed_and_thrift):
+    """A log in which each episode holds a speed of its own."""
+    rng = np.random.default_rng(1)
+    return episodes(*drive(lambda x: speeds[:, None] + 0.03 * rng.normal(size=x.shape), len(speeds), pay))
+
+
+def driven(policy, pay=speed_and_thrift):
+    """(200, 2) returns."""
+    return drive(policy.start(200).act, 200, pay, seed=2)[2].sum(axis=1)

@@ -1,0 +1,132 @@
+"""`--beta auto` against optima that are worked out by hand."""
+
+import numpy as np
+import pytest
+from helpers import bandit, read_rows
+from tasks import driven, drivers, episodes, safe_or_risky
+
+import fairdice
+from fairdice import Dataset
+from fairdice.config.run import resolve
+
+SMALL = {"hidden_dim": 32, "num_layers": 2, "total_train_steps": 1000}
+
+
+def first_action(data, observation, **settings):
+    run = fairdice.train(data, **SMALL | settings)
+    return run.policy.probabilities(observation)[:, 0].mean(), run.summary
+
+
+@pytest.mark.parametrize("luck", ["reward", "next state"])
+def test_luck_gets_no_credit_although_a_small_beta_chases_it(luck):
+    data = safe_or_risky(luck, seed=0)
+    firsts = np.hstack([np.eye(4)[[0] * 200], np.random.default_rng(1).normal(size=(200, 1))])
+    safe, summary = first_action(data, firsts)
+    assert safe > 0.9 and summary["learner"] == "fairdice-auto" and summary["auto"]["improves"]
+    assert first_action(data, firsts, beta=0.05)[0] < 0.5
+
+
+# As in test_learners: p = 1 / (1 + 3^(1 - 1 / alpha)).
+@pytest.mark.parametrize(("alpha", "expected"), [(0, 1), (1, 0.5), (2, 0.366)])
+def test_the_alpha_fair_lottery_is_found_in_any_units(alpha, expected):
+    data = Dataset.from_arrays(**bandit(((3e4, 0), (0, 1e4)), (750, 250)))
+    assert first_action(data, [[1.0]], alpha=alpha)[0] == pytest.approx(expected, abs=0.06)
+
+
+def test_a_log_in_which_actions_do_not_matter_is_cloned_with_a_warning():
+    rng = np.random.default_rng(0)
+    data = episodes(
+        rng.normal(size=(200, 5, 1)), rng.choice(2, (200, 5), p=[0.7, 0.3]), rng.exponential(size=(200, 5, 2))
+    )
+    found, summary = first_action(data, rng.normal(size=(200, 1)))
+    assert found == pytest.approx(0.7, abs=0.05) and summary["beta"] is None
+    assert "cannot show an improvement" in " ".join(summary["warnings"])
+
+
+def test_single_transitions_are_chained_to_reach_a_later_reward():
+    """In state 0, action 0 pays nothing and leads to state 1, which pays 10. Action 1 pays 1 and stays."""
+    state, action = np.random.default_rng(0).integers(2, size=(2, 1000, 1))
+    rewards, following = np.where(state, 10.0, action)[:, :, None], ((state == 0) & (action == 0))[:, 0] * 1
+    data = episodes(np.eye(2)[state], action, rewards, np.eye(2)[following])
+    assert first_action(data, [[1, 0]])[0] > 0.9
+    assert first_action(data, [[1, 0]], gamma=0.05)[0] < 0.1
+
+
+def test_a_continuous_decision_moves_to_the_nash_optimum():
+    """log a + 3 log (1 - a) is largest at a = 1 / 4."""
+    rng = np.random.default_rng(0)
+    dose = rng.random((1000, 1, 1))
+    data = episodes(rng.normal(size=(1000, 1, 1)), dose, np.concatenate([dose, 1 - dose], axis=2))
+    assert fairdice.train(data, preference="1,3", **SMALL).policy.act(rng.normal(size=200)).mean() == pytest.approx(
+        0.25, abs=0.06
+    )
+
+
+def test_the_fairest_style_is_chosen_and_scored_from_the_log():
+    speeds = np.random.default_rng(0).beta(1, 2.5, 100)
+    run = fairdice.train(drivers(speeds), holdout=0.3, **SMALL)
+    returns, offline = driven(run.policy).mean(axis=0), run.summary["offline"]
+    assert run.policy.act([[0.55]])[0, 0] == pytest.approx(0.577, abs=0.06) and speeds.mean() < 0.35
+    assert run.summary["auto"]["route"] == "styles" and run.summary["auto"]["improves"]
+    np.testing.assert_allclose(offline["mean_return"], returns, rtol=0.02)
+    low, high = offline["intervals"]["score"]
+    assert offline["logged_score"] < low < high < low + 0.1 and offline["score"] == pytest.approx(
+        np.log(returns).sum(), abs=0.02
+    )
+    assert not offline["warnings"]
+
+
+def test_a_policy_that_leaves_the_logs_support_is_flagged(cli):
+    drivers(np.random.default_rng(0).beta(1, 2.5, 100)).save("log.npz")
+    cli("train --dataset log.npz --learner random --holdout 0.3 --out run")
+    printed = cli("evaluate run --dataset log.npz")
+    assert "leaves the data's support" in printed.err and "NSW of mean returns" in printed.out
+
+
+def test_specialists_are_mixed_for_the_mean_and_never_within_an_episode():
+    def pay(speed, action):
+        return np.hstack([np.maximum(speed, 0), np.maximum(-speed, 0)]) + 0.01
+
+    policy = fairdice.train(drivers(np.repeat([0.8, -0.8], [56, 14]), pay), **SMALL).policy
+    returns = driven(policy, pay)
+    assert np.mean(returns[:, 0] > returns[:, 1]) == pytest.approx(0.5, abs=0.12) and returns.max(axis=1).min() > 20
+    with pytest.raises(fairdice.InputError, match="start"):
+        policy.act([[0.0]])
+
+
+@pytest.mark.parametrize(
+    ("flags", "learner", "beta"),
+    [
+        ({}, "fairdice-auto", "auto"),
+        ({"learner": "FairDICE", "beta": "Auto", "lambda": 0.1}, "fairdice-auto", "auto"),
+        ({"config": "published", "beta": "auto"}, "fairdice-auto", "auto"),
+        ({"learner": "fairdice-auto", "beta": 2}, "fairdice", 2),
+        ({"loss_kind": "wrong-broadcast"}, "fairdice", None),
+        ({"learner": "optidice"}, "optidice", None),
+        ({"learner": "bc", "beta": "auto"}, "bc", None),
+    ],
+)
+def test_beta_picks_the_learner_and_the_stored_settings_pick_it_again(flags, learner, beta):
+    stored = resolve(flags).flat()
+    assert (stored["learner"], stored.get("beta")) == (learner, beta) and resolve(stored).flat() == stored
+
+
+def test_a_sweep_mixes_auto_with_numbers_and_is_not_trained_twice(cli):
+    np.savez("log.npz", **bandit(((3e4, 0), (0, 1e4)), (750, 250)))
+    words = "sweep --dataset log.npz --beta auto 1 --holdout 0.2 --hidden_dim 32 --num_layers 2 --out grid"
+    cli(words, "--total_train_steps 1000")
+    rows = read_rows("grid/results.csv")
+    assert [(row["learner"], row["beta"]) for row in rows] == [("fairdice-auto", "auto"), ("fairdice", "1.0")]
+    assert float(rows[0]["offline_score"]) == pytest.approx(np.log(1.5e4 * 0.5e4), abs=0.02)
+    cli(words, "--total_train_steps 1000")
+    cli("report grid")
+    assert read_rows("grid/results.csv") == rows
+
+
+@pytest.mark.parametrize("count", [1, 9])
+@pytest.mark.parametrize("steps", [1, 25])
+@pytest.mark.parametrize("criterion", ["mean", "episode"])
+def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, criterion):
+    data = episodes(np.ones((count, steps, 1)), np.zeros((count, steps), int), np.ones((count, steps, 2)))
+    summary = fairdice.train(data, criterion=criterion, total_train_steps=0, hidden_dim=4).summary
+    assert not summary["auto"]["improves"]
