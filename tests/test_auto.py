@@ -123,10 +123,9 @@ def test_a_sweep_mixes_auto_with_numbers_and_is_not_trained_twice(cli):
     assert read_rows("grid/results.csv") == rows
 
 
-@pytest.mark.parametrize("count", [1, 9])
-@pytest.mark.parametrize("steps", [1, 25])
+@pytest.mark.parametrize(("count", "steps", "action"), [(1, 1, 0), (9, 1, 0), (9, 25, 0), (9, 25, 0.5)])
 @pytest.mark.parametrize("criterion", ["mean", "episode"])
-def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, criterion):
-    data = episodes(np.ones((count, steps, 1)), np.zeros((count, steps), int), np.ones((count, steps, 2)))
-    summary = fairdice.train(data, criterion=criterion, total_train_steps=0, hidden_dim=4).summary
+def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, action, criterion):
+    data = episodes(np.ones((count, steps, 1)), np.full((count, steps), action), np.ones((count, steps, 2)))
+    summary = fairdice.train(data, criterion=criterion, total_train_steps=0, trials=8, hidden_dim=4).summary
     assert not summary["auto"]["improves"]

@@ -95,9 +95,10 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     source = flags.pop("config", None)
     stored = read_yaml(source) if source is not None else {}
     values = {**stored, **flags}
-    given = frozenset(values)
-    values = _settle_beta(values, flags)
-    learner = values["learner"]
+    asked = learner_name(str(values.get("learner", RunSettings.learner)))
+    given, values = frozenset(values), _settle_beta(asked, values, flags)
+    if (learner := values["learner"]) == AUTO:
+        given |= {AUTO: {"beta"}, "optidice": {"alpha"}}.get(asked, set())  # what its name said
     known = known_fields(learner)
     refuse_unknown(flags, [*known, "config"])
     refuse_unknown(stored, known, f" in {source}")
@@ -123,9 +124,8 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     return Config(run, data, fairness, learner_config, given & used, ignored)
 
 
-def _settle_beta(values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+def _settle_beta(learner: str, values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """`values` with the learner that `--beta` picks. Without it, a flag of the published objective picks that one."""
-    learner = learner_name(str(values.get("learner", RunSettings.learner)))
     beta = str(values.get("beta")).strip().lower()
     published = fields_of(FairDiceConfig).keys() - fields_of(AutoConfig).keys()
     if beta == "auto":

@@ -76,5 +76,10 @@ def _rotated(matrix: jax.Array, bases: Any) -> jax.Array:
 
 
 def _when(due: jax.Array, change: Callable[[Any], Any], value: Any) -> Any:
-    """A loop of one round or none. Under `vmap`, `lax.cond` would pay for the change at every step."""
-    return jax.lax.while_loop(lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1])), (due, value))[1]
+    """A loop of one round or none. Under `vmap`, `lax.cond` alone would pay for the change at every step."""
+
+    def once(carry: Any) -> Any:
+        # Without the inner condition, XLA may move the change out of the loop.
+        return False, jax.lax.cond(carry[0], change, lambda same: same, carry[1])
+
+    return jax.lax.while_loop(lambda carry: carry[0], once, (due, value))[1]
