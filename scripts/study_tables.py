@@ -62,6 +62,8 @@ def offline_choice(runs: pd.DataFrame) -> Iterator[list[object]]:
     shares = []
     for name, own in runs[(runs.part == "beta") & (runs.gradient_penalty_coeff == 0)].groupby("dataset"):
         scores = own.groupby("beta")[["nsw", "offline_score"]].mean()
+        if scores.offline_score.isna().all():
+            continue
         chosen, mean, best = scores.offline_score.idxmax(), scores.nsw.mean(), scores.nsw.max()
         shares.append((scores.nsw[chosen] - mean) / (best - mean))
         yield [name, chosen, *(f"{x:.2f}" for x in (scores.nsw[chosen], mean, best)), f"{shares[-1]:.0%}"]

@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
-TINY = {"beta": 0.1, "hidden_dim": 16, "num_layers": 1, "batch_size": 64, "total_train_steps": 400, "log_interval": 100}
+# The divergence is a flag of the published objective, and so picks that learner.
+TINY = {
+    "divergence": "soft_chi",
+    "hidden_dim": 16,
+    "num_layers": 1,
+    "batch_size": 64,
+    "total_train_steps": 400,
+    "log_interval": 100,
+}
 TINY_FLAGS = " ".join(f"--{name} {value}" for name, value in TINY.items())
 
 

@@ -13,7 +13,9 @@ from helpers import ROOT, read_rows
 
 import fairdice
 from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.config.run import resolve
 from fairdice.networks.saved import _KINDS
+from fairdice.sweeps.folder import Sweep
 
 
 @pytest.fixture(params=sorted(path.name for path in (ROOT / "tests" / "fixtures").glob("v*")))
@@ -78,3 +80,8 @@ def test_a_run_from_before_auto_was_the_default_resumes_under_its_own_command(cl
     flags = "--dataset table.npz --hidden_dim 4 --num_layers 1 --total_train_steps 40 --log_interval 20 --out run"
     assert "different run" in cli("train --beta auto", flags, status=2).err
     assert "from update 20" in cli("train", flags).err and fairdice.Run("run").summary["learner"] == "fairdice"
+
+
+def test_a_sweeps_points_keep_the_names_under_which_earlier_releases_stored_them():
+    points = [resolve(flags) for flags in ({"seed": 1}, {"beta": 1}, {"learner": "fairdice", "seed": 2})]
+    assert [run.path.name[-10:] for run in Sweep("s").add(points)] == ["774ecbfc00", "e6f737b597", "468f727115"]

@@ -96,7 +96,7 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     stored = read_yaml(source) if source is not None else {}
     values = {**stored, **flags}
     asked = learner_name(str(values.get("learner", RunSettings.learner)))
-    given, values = frozenset(values), _settle_beta(asked, values, flags)
+    given, values = frozenset({*values, "learner"}), _settle_beta(asked, values, flags)
     if (learner := values["learner"]) == AUTO:
         given |= {AUTO: {"beta"}, "optidice": {"alpha"}}.get(asked, set())  # what its name said
     known = known_fields(learner)

@@ -10,6 +10,7 @@ from fairdice.data.store import Store
 from fairdice.regression.directions import main_directions
 
 _MOST_COLUMNS, _COMPONENTS, _FEWEST_EPISODES = 400, 96, 20
+_SHORTEST_PIECE = 20
 _MOST_CELLS, _CELLS_AT_ONCE, _FITTED_CELLS = 3 * 10**7, 2**22, 6 * 10**7
 
 
@@ -29,11 +30,16 @@ class Table(NamedTuple):
 
 
 def read_table(store: Store, most_rows: int) -> Table:
-    """Of a larger log, random episodes. They are cut short if too few would fit."""
+    """Of a larger log, random episodes, cut short if too few would fit.
+
+    A few long episodes are cut into pieces, so that some can be held out.
+    """
     rng, size = np.random.default_rng(0), int(np.prod(store.observation_shape))
     complete, read = np.asarray(store.complete_rows), jax.jit(Store.rows)
     most_rows = min(most_rows, _MOST_CELLS // (size if size <= _MOST_COLUMNS else _COMPONENTS))
     starts = np.unique(np.searchsorted(complete, np.asarray(store.episode_starts)))
+    if len(starts) <= _FEWEST_EPISODES and len(complete) >= _FEWEST_EPISODES * _SHORTEST_PIECE and not store.within:
+        starts = np.union1d(starts, np.linspace(0, len(complete), 2 * _FEWEST_EPISODES + 1).astype(int))
     lengths, order = np.diff(starts), rng.permutation(len(starts) - 1)
     lengths = (
         lengths if len(complete) <= most_rows else np.minimum(lengths, most_rows // min(_FEWEST_EPISODES, len(order)))
