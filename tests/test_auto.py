@@ -89,6 +89,14 @@ def test_a_policy_that_leaves_the_logs_support_is_flagged(cli):
     assert "leaves the data's support" in printed.err and "NSW of mean returns" in printed.out
 
 
+def test_where_driving_does_not_matter_the_clone_is_kept_with_a_warning():
+    rng = np.random.default_rng(3)
+    summary = fairdice.train(
+        drivers(rng.random(70), lambda speed, _: rng.exponential(size=(len(speed), 2))), **SMALL
+    ).summary
+    assert summary["auto"]["styles"] == ["the clone"] and "cannot show an improvement" in " ".join(summary["warnings"])
+
+
 def test_specialists_are_mixed_for_the_mean_and_never_within_an_episode():
     def pay(speed, action):
         return np.hstack([np.maximum(speed, 0), np.maximum(-speed, 0)]) + 0.01

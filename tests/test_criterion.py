@@ -45,10 +45,6 @@ def test_an_episodes_gains_add_up_to_its_welfare_less_a_constant(seed):
     assert np.ptp(np.add.reduceat(within.gain[:, 0], starts[:-1]) - welfare) < 1e-4 < np.ptp(welfare)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [({"learner": "fairdice-tabular"}, "has no --criterion"), ({"counterfactual": "auto"}, "reveal")],
-)
-def test_what_cannot_be_done_is_refused(settings, message):
-    with pytest.raises(fairdice.InputError, match=message):
-        fairdice.train(turns(10), criterion="episode", **settings)
+def test_the_exact_learner_refuses():
+    with pytest.raises(fairdice.InputError, match="has no --criterion"):
+        fairdice.train(turns(10), criterion="episode", learner="fairdice-tabular")

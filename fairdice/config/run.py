@@ -114,11 +114,6 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     )
     learner_config.check()
     fairness = _fairness(learner, pick(CounterfactualSettings, values))
-    if fairness.counterfactual and getattr(learner_config, "criterion", None) == "episode":
-        raise InputError(
-            "--criterion episode decides by the rewards so far, which would reveal the sensitive attribute that "
-            "--counterfactual hides. Leave one of them out."
-        )
     used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}
     ignored = tuple(name for name in flags if name not in used)
     return Config(run, data, fairness, learner_config, given & used, ignored)

@@ -90,10 +90,8 @@ def _weighted_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tu
     welfare, choices = _welfare(config, table.reward), actions.size * actions.discrete
     gamma = config.gamma
     if store.within and choices:
-        table, gamma = (
-            table._replace(planned=planned_gains(store, table, seed)),
-            gamma * state_matters(store, table, seed),
-        )
+        table = table._replace(planned=planned_gains(store, table, seed))
+        gamma *= state_matters(store, table, seed)
     history = config.history and not store.within  # which holds the history already
     found = weigh_rows(table, welfare, gamma, choices, history, bool(store.within), config.evidence, seed)._asdict()
     weights = found.pop("weights")
@@ -191,10 +189,8 @@ def _draw_rows(store: Store, episodes: jax.Array, key: jax.Array) -> jax.Array:
 def _update_styles(state: Styles, store: Store, config: AutoConfig, key: jax.Array) -> tuple[Styles, Metrics]:
     size, (style_key, row_key, any_key, weighted_key, noise_key) = config.batch_size, jax.random.split(key, 5)
     part, style = -(-size // _SHARED_PART), jax.random.randint(style_key, (size,), 0, len(state.episodes))
-    own, anywhere = (
-        _draw_rows(store, state.episodes[style], row_key),
-        jax.random.randint(any_key, (size,), 0, store.size),
-    )
+    own = _draw_rows(store, state.episodes[style], row_key)
+    anywhere = jax.random.randint(any_key, (size,), 0, store.size)
     batch = store.rows(jnp.concatenate([anywhere[:part], _draw(state.rows, part, weighted_key), own])[:size])
     shared = jnp.repeat(jnp.array([styles.CLONE, styles.WEIGHTED]), part)
     style = jnp.append(shared, styles.FIRST_EPISODE + style)[:size]
@@ -221,24 +217,22 @@ def _act(network: Smooth, params: Any, observation: jax.Array, style: jax.Array)
 
 
 def _finish_styles(state: Styles, store: Store, config: AutoConfig) -> Result:
-    (returns, welfare), network, params = (
-        _judged(store, config),
-        _network(store, config),
-        jax.device_put(state.policy.params),
+    returns, welfare = _judged(store, config)
+    network, params = _network(store, config), jax.device_put(state.policy.params)
+    act, rng = functools.partial(_act, network, params), np.random.default_rng(int(state.seed))
+    choice, gain, error, improves = styles.choose_style(
+        state.model, act, len(params["codes"]), store.plain, returns, welfare, config, rng
     )
-    each, rng = config.criterion == "episode", np.random.default_rng(int(state.seed))
-    count, act = len(params["codes"]), functools.partial(_act, network, params)
-    choice = styles.choose_style(state.model, act, count, store.plain, welfare, each, config.trials, config.stress, rng)
-    gain = np.subtract(*(welfare(r).mean() if each else welfare(r.mean(axis=0)) for r in (choice.returns, returns)))
     reached = choice.returns.mean(axis=0)
     if len(reached) > 1:
         require_reached(store, config, reached)
     codes, observed = _CODE_SCALE * params["codes"][choice.styles], store.plain.observation_shape[0]
     actor = StyledActor(params["network"], codes, jnp.asarray(choice.chances), architecture(network), observed)
-    names = ["the clone", "the weighted clone", *(f"episode {episode}" for episode in state.episodes)]
-    about = {"route": "styles", "improves": bool(gain > 0 and choice.styles.any()), "gain": gain}
+    names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in state.episodes)]
+    about = {"route": "styles", "improves": improves, "gain": gain, "standard_error": error}
     about |= {"styles": [names[style] for style in choice.styles], "chances": choice.chances, "strayed": choice.strayed}
     share = len(state.episodes) / len(returns)
     summary = {"mu": welfare.unit * welfare.slope(reached), "effective_sample_share": share, "auto": about}
-    doubt = f"{_NO_GAIN} in the simulator learned from it. The policy is the clone that did best there."
-    return Result(actor, summary, () if about["improves"] else (doubt,))
+    copied = "the whole log" if choice.styles[0] == styles.CLONE else "the behaviour that did best there"
+    doubt = f"{_NO_GAIN} in the simulator learned from it. The policy copies {copied}."
+    return Result(actor, summary, () if improves else (doubt,))

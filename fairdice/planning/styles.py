@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from fairdice.config.learners import AutoConfig
 from fairdice.data.store import Store
 from fairdice.maths.social import Welfare, best_lottery
 from fairdice.planning.dynamics import Dynamics, horizons, imagine
@@ -17,16 +18,23 @@ _RANDOM_SHARE = 0.2
 _FINALISTS, _REPORTED = (32, 8), 128
 # Trials run at many levels of noise. The high ones count for little: they only part styles that are otherwise equal.
 _NOISES, _NOISE_DECAY = (0.5, 2.5), 3.0
-_LOTTERY_GAIN, _LEAST_CHANCE = 0.05, 0.02
+_LOTTERY_GAIN, _LEAST_CHANCE, _NEGLIGIBLE = 0.05, 0.02, 1e-9
 
 
 class Choice(NamedTuple):
     styles: np.ndarray
-    """Positions among the candidates."""
     chances: np.ndarray
     returns: np.ndarray
     """(n, K) of simulated episodes under that lottery."""
     strayed: float
+
+
+class Verdict(NamedTuple):
+    choice: Choice
+    gain: float
+    """In welfare, from the log's episodes to the simulated ones."""
+    error: float
+    improves: bool
 
 
 def can_simulate(store: Store) -> bool:
@@ -46,22 +54,34 @@ def candidates(returns: np.ndarray, welfare: Welfare, most: int, rng: np.random.
     return np.concatenate([ranked[:best], rng.permutation(ranked[best:])[: count - best]])
 
 
+def _difference(ours: np.ndarray, theirs: np.ndarray, welfare: Welfare, each_episode: bool) -> tuple[float, float]:
+    """Between the welfares of two sets of (n, K) returns, with its standard error."""
+    means, variances = [], []
+    for returns in (ours, theirs):
+        mean = returns.mean(axis=0)
+        scores = welfare(returns) if each_episode else welfare(mean) + (returns - mean) @ welfare.slope(mean)
+        means.append(scores.mean())
+        variances.append(scores.var() / max(len(scores) - 1, 1))
+    return float(means[0] - means[1]), float(np.sqrt(sum(variances)))
+
+
 def choose_style(
     model: Dynamics,
     act: Callable[[Any, Any], Any],
     count: int,
     store: Store,
+    logged: np.ndarray,
     welfare: Welfare,
-    each_episode: bool,
-    trials: int,
-    stress: float,
+    config: AutoConfig,
     rng: np.random.Generator,
-) -> Choice:
+) -> Verdict:
     """The best of `count` styles in the learned simulator, over rounds with ever fewer of them.
 
     `act` takes observations and a style for each. A lottery between styles must be worth a twentieth of every return
-    more than the best single one.
+    more than the best single one. A choice that clearly beats neither the `logged` returns nor the clone yields to the
+    clone.
     """
+    each_episode, trials, stress = config.criterion == "episode", config.trials, config.stress
     lengths = np.diff(np.asarray(store.episode_starts))
     followed = horizons(lengths, np.asarray(store.terminated), rng)
 
@@ -86,6 +106,18 @@ def choose_style(
         needed = lottery >= min(_LEAST_CHANCE, lottery.max())
         order = np.lexsort([-scores, ~needed])[: max(kept, needed.sum())]
         styles, chances = styles[order], lottery[order] / lottery[order].sum()
-    returns, strayed = trial(styles, np.full(_REPORTED, _NOISES[0]))
-    picks: Any = rng.choice(len(styles), returns.shape[1], p=chances)
-    return Choice(styles, chances, returns[picks, np.arange(len(picks))], float(chances @ strayed))
+
+    def report(styles: np.ndarray, chances: np.ndarray) -> Choice:
+        returns, strayed = trial(styles, np.full(_REPORTED, _NOISES[0]))
+        picks: Any = rng.choice(len(styles), _REPORTED, p=chances)
+        return Choice(styles, chances, returns[picks, np.arange(_REPORTED)], float(chances @ strayed))
+
+    choice = report(styles, chances)
+    gain, error = _difference(choice.returns, logged, welfare, each_episode)
+    if styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
+        return Verdict(choice, gain, error, True)
+    clone = report(np.array([CLONE]), np.ones(1))
+    lead, doubt = _difference(choice.returns, clone.returns, welfare, each_episode)
+    if trials and lead <= config.evidence * max(doubt, error) + _NEGLIGIBLE:
+        return Verdict(clone, *_difference(clone.returns, logged, welfare, each_episode), False)
+    return Verdict(choice, gain, error, False)
