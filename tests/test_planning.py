@@ -14,6 +14,7 @@ from fairdice.maths.sums import returns_so_far, sums_to_go
 from fairdice.networks.fitting import Fit
 from fairdice.networks.soap import Soap
 from fairdice.planning.dynamics import horizons
+from fairdice.planning.weighting import _trusted
 from fairdice.regression.directions import components, main_directions
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -91,3 +92,9 @@ def test_losses_by_hand():
     assert losses.conservative_gap(jnp.ones((1, 2)), jnp.zeros(1), 3.0) == pytest.approx(1 + 3 * np.log(2))
     with pytest.raises(AssertionError):
         losses.weighted_squares(jnp.ones((2, 2)), jnp.ones((2, 1)))
+
+
+def test_a_late_peak_with_wild_errors_is_not_trusted():
+    gains, errors = np.array([0.05, 0.13, 0.12, 0.13, 0.58]), np.array([0.01, 0.02, 0.025, 0.06, 0.2])
+    assert _trusted(gains, errors)[0].tolist() == [0.05, 0.13, 0.12]
+    assert len(_trusted(np.sort(gains) + errors, errors)[0]) == 5

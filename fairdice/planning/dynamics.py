@@ -21,9 +21,10 @@ from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
 LAYERS = 3
-_MEASURED_ROWS = 50_000
+_MEASURED_ROWS, _CHECKED_ROWS = 50_000, 4096
 _LEAST_DEVIATION, _ENDING_WEIGHT = 0.003, 0.1
 _MARGIN = 0.3  # standard deviations beyond the log's range
+_RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
 _RARE_END = -6.0  # the logit that the chance of ending starts from
 
 Choose = Callable[[np.ndarray, np.ndarray | None], Any]
@@ -106,6 +107,14 @@ def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
 
 
+@jax.jit
+def _watched(model: Dynamics, store: Store) -> jax.Array:
+    """(D,) the entries of the state that can stray. Where chance rules, its noisy ones are only held within range."""
+    size = len(model.low)
+    error = jnp.sqrt(unexplained(model, store.sample(jax.random.key(0), _CHECKED_ROWS))[:size]) * model.spread[:size]
+    return (error.max() < _RULED_BY_CHANCE) | (error < _MARGIN / 2)
+
+
 @functools.partial(jax.jit, static_argnames="copies")
 def _step(
     params: Any, model: Dynamics, observation: Any, action: Any, stress: Any, seed: Any, time: Any, copies: int
@@ -119,7 +128,7 @@ def _step(
     following = observation + drawn[:, :size]
     inside = jnp.clip(following, model.low[None], model.high[None])
     ends = jnp.tile(jax.random.uniform(end_key, (count,)), copies) < jax.nn.sigmoid(logit)
-    return inside, drawn[:, size:], ends, (inside != following).any(axis=1)
+    return inside, drawn[:, size:], ends, inside != following
 
 
 def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -130,6 +139,7 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
 
 def imagine(
     model: Dynamics,
+    store: Store,
     choose: Choose,
     firsts: np.ndarray,
     steps: np.ndarray,
@@ -148,10 +158,12 @@ def imagine(
     shape = len(steps), len(least)
     found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), ~alive)
     params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
+    watched = np.asarray(_watched(model, store))
     for time in range(steps.max()):
         action = choose(observation, reward)
         stepped = _step(params, bounds, observation, action, stress, np.uint32(seed), time, copies)
-        observation, reward, ends, strays = map(np.asarray, stepped)
+        observation, reward, ends, outside = map(np.asarray, stepped)
+        strays = outside[:, watched].any(axis=1)
         lost = found.strayed & (time < steps)
         paid = np.where(alive[:, None], reward, lost[:, None] * least)
         found.returns[:] += paid

@@ -88,7 +88,9 @@ def choose_style(
     def trial(styles: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         drawn, own = rng.integers(len(lengths), size=len(noise)), jax.device_put(np.repeat(styles, len(noise)))
         firsts, seed = np.asarray(store.first_observations(drawn)), int(rng.integers(2**32))  # type: ignore[arg-type]
-        found = imagine(model, lambda x, _: act(x, own), firsts, followed[drawn], stress * noise, seed, len(styles))
+        found = imagine(
+            model, store, lambda x, _: act(x, own), firsts, followed[drawn], stress * noise, seed, len(styles)
+        )
         return found.returns.reshape(len(styles), len(noise), -1), found.strayed.reshape(len(styles), -1).mean(axis=1)
 
     styles, chances = np.arange(count) if trials else np.array([FIRST_EPISODE]), np.ones(1)

@@ -36,7 +36,9 @@ def read_table(store: Store, most_rows: int) -> Table:
     """
     rng, size = np.random.default_rng(0), int(np.prod(store.observation_shape))
     complete, read = np.asarray(store.complete_rows), jax.jit(Store.rows)
-    most_rows = min(most_rows, _MOST_CELLS // (size if size <= _MOST_COLUMNS else _COMPONENTS))
+    most_rows = min(
+        most_rows, _MOST_CELLS // max(size if size <= _MOST_COLUMNS else _COMPONENTS, store.task.actions.size)
+    )
     starts = np.unique(np.searchsorted(complete, np.asarray(store.episode_starts)))
     if len(starts) <= _FEWEST_EPISODES and len(complete) >= _FEWEST_EPISODES * _SHORTEST_PIECE and not store.within:
         starts = np.union1d(starts, np.linspace(0, len(complete), 2 * _FEWEST_EPISODES + 1).astype(int))

@@ -17,7 +17,7 @@ from fairdice.regression.support import LEAST_SUPPORT
 
 _BETAS = 2.0 ** np.arange(3, -13, -1)  # times the spread of the expected advantages
 _DIVERGENCE, _TOLERANCE = "soft_chi", 1e-4
-_SOLVED_ROWS, _FEWEST_EPISODES = 20_000, 8
+_SOLVED_ROWS, _FEWEST_EPISODES, _CELLS_AT_ONCE, _ERROR_GROWTH = 20_000, 8, 500_000, 1.5
 _MOST_ODDS, _STATE_WEIGHTS = 100.0, (0.1, 10.0)
 _ENOUGH, _STALLED, _NEGLIGIBLE = 0.98, 0.002, 1e-4
 
@@ -123,8 +123,11 @@ def _held_out_gains(problem: _Problem, table: Table, betas: np.ndarray, seed: in
         if not path:
             continue
         coefficients = np.stack(path + path[-1:] * (len(betas) - len(path)), axis=2)
-        usual = np.einsum("nm,nmb->nb", chances[rows], _weight(model.predict_each(coefficients, rows, others)))
-        excess = _weight(model.predict(coefficients, rows)) - usual
+        usual = [
+            np.einsum("nm,nmb->nb", chances[part], _weight(model.predict_each(coefficients, part, others)))
+            for part in np.array_split(rows, 1 + len(rows) * chances.shape[1] // _CELLS_AT_ONCE)
+        ]
+        excess = _weight(model.predict(coefficients, rows)) - np.concatenate(usual)
         firsts = np.flatnonzero(np.diff(table.episode[rows], prepend=-1))
         changes.append([np.add.reduceat(column[:, None] * problem.delta[rows], firsts) for column in excess.T])
         lengths.append(np.diff(firsts, append=len(rows)))
@@ -137,6 +140,14 @@ def _held_out_gains(problem: _Problem, table: Table, betas: np.ndarray, seed: in
     count = change.shape[1]
     error = along.std(axis=1, ddof=1) / np.sqrt(count) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
     return welfare(reached) - welfare(problem.mean), error
+
+
+def _trusted(gains: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The path until its errors outgrow those at its first peak. Later peaks rest on a few heavy rows."""
+    low = gains - errors
+    peaks = np.flatnonzero((low[:-1] > errors[:-1]) & (np.diff(low) < 0))
+    wild = np.flatnonzero(errors[peaks[0] :] > _ERROR_GROWTH * errors[peaks[0]]) + peaks[0] if len(peaks) else []
+    return (gains[: wild[0]], errors[: wild[0]]) if len(wild) else (gains, errors)
 
 
 def cloning_weights(model: Expectations, table: Table, advantage: np.ndarray, greedy: bool) -> np.ndarray:
@@ -166,6 +177,7 @@ def weigh_rows(
     if not (path := problem.useful_path()):
         return cloning
     gains, errors = _held_out_gains(problem, table, np.array([solution.beta for solution in path]), seed)
+    gains, errors = _trusted(gains, errors)
     shown = gains - evidence * errors > _NEGLIGIBLE * problem.scale
     if not shown.any():
         best = int((gains - errors).argmax())

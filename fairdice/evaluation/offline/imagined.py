@@ -96,7 +96,7 @@ def _play(
         np.asarray(store.first_observations(jnp.asarray(episodes))),
         dynamics.horizons(log.lengths, log.terminated, rng),
     )
-    found = dynamics.imagine(model, choose, firsts, steps[episodes], _NOISE, seed, gamma=value_terms(policy)[0])
+    found = dynamics.imagine(model, store, choose, firsts, steps[episodes], _NOISE, seed, gamma=value_terms(policy)[0])
     return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, :_EPISODES]]
 
 
