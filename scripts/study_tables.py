@@ -31,7 +31,7 @@ SCORES = ["nsw", "nsw_of_mean", "worst_return", "hypervolume", "offline_score"]
 def read(folder: Path) -> pd.DataFrame:
     runs = pd.concat(pd.read_csv(path).assign(part=path.parent.name) for path in sorted(folder.glob("*/results.csv")))
     runs = runs.reindex(columns=[*runs.columns.union(SETTINGS)]).reset_index(drop=True)
-    return runs.assign(dataset=[Path(path).stem for path in runs.dataset])
+    return runs.assign(dataset=[Path(path).stem for path in runs.dataset.fillna(runs.env_name)])
 
 
 def estimate(scores: Iterable[float]) -> str:
@@ -49,7 +49,7 @@ def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> st
 
 def d4morl(runs: pd.DataFrame) -> Iterator[list[str]]:
     learners = ["fairdice-auto", "bc", "optidice", "fair-iql", "fair-cql"]
-    runs = runs[runs.part.isin(["auto-expert", "auto-amateur", "cloning", "critics"])]
+    runs = runs[runs.part.str.startswith(("auto-", "cloning", "critics"))]
     for name, published in PUBLISHED.items():
         own = runs[runs.dataset == name]
         yield [name, *(f"{x:.3f}" for x in published), *(estimate(own.nsw[own.learner == x]) for x in learners)]
@@ -59,22 +59,24 @@ def d4morl(runs: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def offline_choice(runs: pd.DataFrame) -> Iterator[list[object]]:
-    shares = []
-    for name, own in runs[(runs.part == "beta") & (runs.gradient_penalty_coeff == 0)].groupby("dataset"):
-        scores = own.groupby("beta")[["nsw", "offline_score"]].mean()
+    """The share of the gap is given for both kinds of NSW. The offline score estimates that of mean returns."""
+    shares, kinds = [], ["nsw_of_mean", "nsw"]
+    for name, own in runs[runs.part.str.startswith("beta") & (runs.gradient_penalty_coeff == 0)].groupby("dataset"):
+        scores = own.groupby("beta")[[*kinds, "offline_score"]].mean()
         if scores.offline_score.isna().all():
             continue
-        chosen, mean, best = scores.offline_score.idxmax(), scores.nsw.mean(), scores.nsw.max()
-        shares.append((scores.nsw[chosen] - mean) / (best - mean))
-        yield [name, chosen, *(f"{x:.2f}" for x in (scores.nsw[chosen], mean, best)), f"{shares[-1]:.0%}"]
+        chosen = scores.offline_score.idxmax()
+        shares.append([(scores[x][chosen] - scores[x].mean()) / (scores[x].max() - scores[x].mean()) for x in kinds])
+        figures = scores.offline_score[chosen], scores.nsw_of_mean[chosen]
+        yield [name, f"{chosen:g}", *(f"{x:.2f}" for x in figures), *(f"{x:.0%}" for x in shares[-1])]
     if shares:
-        yield ["Mean", "", "", "", "", f"{np.mean(shares):.0%}"]
+        yield ["Mean", "", "", "", *(f"{x:.0%}" for x in np.mean(shares, axis=0))]
 
 
 def tables(runs: pd.DataFrame) -> Iterator[str]:
     learners = ["Auto", "Cloning", "OptiDICE", "Fair IQL", "Fair CQL"]
     yield table("D4MORL", ["Dataset", "Published cloning", "Published best of 21", *learners], d4morl(runs))
-    header = ["Dataset", "Chosen beta", "Its NSW", "Mean run", "Best run", "Share of the gap"]
+    header = ["Dataset", "Chosen beta", "Its offline score", "In the simulator", "Share of the gap", "By per-episode NSW"]
     yield table("Choosing beta offline", header, offline_choice(runs))
     for part, own in runs.groupby("part"):
         shown = [name for name in SETTINGS if own[name].nunique(dropna=False) > 1] or ["learner"]
