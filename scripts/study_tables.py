@@ -76,7 +76,14 @@ def offline_choice(runs: pd.DataFrame) -> Iterator[list[object]]:
 def tables(runs: pd.DataFrame) -> Iterator[str]:
     learners = ["Auto", "Cloning", "OptiDICE", "Fair IQL", "Fair CQL"]
     yield table("D4MORL", ["Dataset", "Published cloning", "Published best of 21", *learners], d4morl(runs))
-    header = ["Dataset", "Chosen beta", "Its offline score", "In the simulator", "Share of the gap", "By per-episode NSW"]
+    header = [
+        "Dataset",
+        "Chosen beta",
+        "Its offline score",
+        "In the simulator",
+        "Share of the gap",
+        "By per-episode NSW",
+    ]
     yield table("Choosing beta offline", header, offline_choice(runs))
     for part, own in runs.groupby("part"):
         shown = [name for name in SETTINGS if own[name].nunique(dropna=False) > 1] or ["learner"]

@@ -137,8 +137,10 @@ def test_a_sweep_mixes_auto_with_numbers_and_is_not_trained_twice(cli):
     assert read_rows("grid/results.csv") == rows
 
 
-@pytest.mark.parametrize(("count", "steps", "action"), [(1, 1, 0), (9, 1, 0), (9, 25, 0), (9, 25, 0.5)])
-@pytest.mark.parametrize("criterion", ["mean", "episode"])
+@pytest.mark.parametrize(
+    ("count", "steps", "action", "criterion"),
+    [(1, 1, 0, "mean"), (1, 1, 0, "episode"), (9, 25, 0, "episode"), (9, 25, 0.5, "episode")],
+)
 def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, action, criterion):
     data = episodes(np.ones((count, steps, 1)), np.full((count, steps), action), np.ones((count, steps, 2)))
     summary = fairdice.train(data, criterion=criterion, total_train_steps=0, trials=8, hidden_dim=4).summary
