@@ -55,7 +55,9 @@ def test_single_transitions_are_chained_to_reach_a_later_reward():
 def test_one_long_episode_is_enough():
     actions = np.random.default_rng(0).choice(2, (1, 1000), p=[0.8, 0.2])
     data = episodes(np.ones((1, 1000, 1)), actions, np.eye(2)[actions], np.ones((1, 1)))
-    assert first_action(data, [[1.0]])[0] == pytest.approx(0.5, abs=0.08)
+    even, summary = first_action(data, [[1.0]])
+    assert even == pytest.approx(0.5, abs=0.08) and "build up slowly" not in " ".join(summary["warnings"])
+    assert "build up slowly" in " ".join(first_action(data, [[1.0]], preference="0,1")[1]["warnings"])
 
 
 def test_a_continuous_decision_moves_to_the_nash_optimum():

@@ -94,7 +94,8 @@ def test_losses_by_hand():
         losses.weighted_squares(jnp.ones((2, 2)), jnp.ones((2, 1)))
 
 
-def test_a_late_peak_with_wild_errors_is_not_trusted():
-    gains, errors = np.array([0.05, 0.13, 0.12, 0.13, 0.58]), np.array([0.01, 0.02, 0.025, 0.06, 0.2])
-    assert _trusted(gains, errors)[0].tolist() == [0.05, 0.13, 0.12]
-    assert len(_trusted(np.sort(gains) + errors, errors)[0]) == 5
+def test_a_late_peak_on_a_few_heavy_rows_is_not_trusted():
+    gains, errors = np.array([0.05, 0.1, 0.12, 0.13, 0.58]), np.array([0.005, 0.015, 0.03, 0.06, 0.2])
+    shares = np.array([0.9, 0.6, 0.3, 0.1, 0.01])
+    assert _trusted(gains, errors, shares)[0].tolist() == [0.05, 0.1, 0.12]
+    assert len(_trusted(gains, gains / 10, shares)[0]) == 5

@@ -35,6 +35,11 @@ _WEIGHED_ROWS, _WEIGHED_BESIDE_STYLES, _DRAWN_ROWS, _LEAST_WEIGHT = 500_000, 30_
 _CODE_SIZE, _CODE_SCALE, _CODE_NOISE, _KNEE = 8, 5.0, 0.1, 0.03
 _OPENING_SHARE, _OPENING_STEPS = 0.15, 30
 _SHARED_PART = 16  # one row in so many teaches the clone, and another the weighted clone
+_FAR, _LONG = 0.3, 100
+_SLOW_EFFECTS = (
+    "The policy is far from the log, and episodes are long. Its estimated gain misses effects that build up slowly, so "
+    "it may be worse than the log. Compare it with a number for --beta, such as 1."
+)
 _NO_GAIN = "The log cannot show an improvement on its own practice"
 
 
@@ -145,7 +150,12 @@ def _finish_steps(state: Steps, store: Store, config: AutoConfig) -> Result:
         name: found[name] for name in ("mu", "effective_sample_share")
     }
     if found["beta"]:
-        return Result(fair_actor(config, store.task.actions, state.policy.params), summary)
+        far = (
+            found["effective_sample_share"] < _FAR and store.size >= _LONG * len(store.terminated) and not store.within
+        )
+        return Result(
+            fair_actor(config, store.task.actions, state.policy.params), summary, (_SLOW_EFFECTS,) * bool(far)
+        )
     clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
     return Result(clone, summary, (f"{_NO_GAIN} in held-out episodes, so the policy is its clone.",))
 

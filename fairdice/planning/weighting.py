@@ -17,7 +17,7 @@ from fairdice.regression.support import LEAST_SUPPORT
 
 _BETAS = 2.0 ** np.arange(3, -13, -1)  # times the spread of the expected advantages
 _DIVERGENCE, _TOLERANCE = "soft_chi", 1e-4
-_SOLVED_ROWS, _FEWEST_EPISODES, _CELLS_AT_ONCE, _ERROR_GROWTH = 20_000, 8, 500_000, 1.5
+_SOLVED_ROWS, _FEWEST_EPISODES, _CELLS_AT_ONCE, _CONCENTRATED = 20_000, 8, 500_000, 0.2
 _MOST_ODDS, _STATE_WEIGHTS = 100.0, (0.1, 10.0)
 _ENOUGH, _STALLED, _NEGLIGIBLE = 0.98, 0.002, 1e-4
 
@@ -40,6 +40,7 @@ class _Solution(NamedTuple):
     reached: np.ndarray
     advantage: np.ndarray
     """(heads, F) coefficients of e / beta."""
+    effective_share: float
 
 
 class _Problem:
@@ -91,7 +92,8 @@ class _Problem:
             mu[counted] = optimum.mu
             nu[0] += level @ mu
             advantage = fitted @ np.append(nu, self.back @ mu)
-            yield _Solution(beta, mu, (share * optimum.weight) @ reward, advantage / beta)
+            used = share * optimum.weight
+            yield _Solution(beta, mu, used @ reward, advantage / beta, used.sum() ** 2 / (used @ optimum.weight))
 
     def useful_path(self) -> list[_Solution]:
         """From every row, until a smaller beta promises no more."""
@@ -142,12 +144,12 @@ def _held_out_gains(problem: _Problem, table: Table, betas: np.ndarray, seed: in
     return welfare(reached) - welfare(problem.mean), error
 
 
-def _trusted(gains: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The path until its errors outgrow those at its first peak. Later peaks rest on a few heavy rows."""
-    low = gains - errors
-    peaks = np.flatnonzero((low[:-1] > errors[:-1]) & (np.diff(low) < 0))
-    wild = np.flatnonzero(errors[peaks[0] :] > _ERROR_GROWTH * errors[peaks[0]]) + peaks[0] if len(peaks) else []
-    return (gains[: wild[0]], errors[: wild[0]]) if len(wild) else (gains, errors)
+def _trusted(gains: np.ndarray, errors: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The path until its weights are concentrated and its evidence has halved. Later gains rest on a few heavy rows."""
+    evidence = gains / (errors + 1e-300)
+    wild = np.flatnonzero((shares < _CONCENTRATED) & (evidence < np.maximum.accumulate(evidence) / 2))
+    end = max(1, wild[0]) if len(wild) else None
+    return gains[:end], errors[:end]
 
 
 def cloning_weights(model: Expectations, table: Table, advantage: np.ndarray, greedy: bool) -> np.ndarray:
@@ -177,7 +179,7 @@ def weigh_rows(
     if not (path := problem.useful_path()):
         return cloning
     gains, errors = _held_out_gains(problem, table, np.array([solution.beta for solution in path]), seed)
-    gains, errors = _trusted(gains, errors)
+    gains, errors = _trusted(gains, errors, np.array([solution.effective_share for solution in path]))
     shown = gains - evidence * errors > _NEGLIGIBLE * problem.scale
     if not shown.any():
         best = int((gains - errors).argmax())
