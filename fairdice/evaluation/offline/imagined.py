@@ -27,7 +27,7 @@ _EPISODES, _NOISE = 256, 0.5
 _REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
 _TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
 
-_latest: dict[tuple[str, int], tuple[Store, list[dynamics.Dynamics]]] = {}
+_latest: dict[tuple[str, int, bytes], tuple[Store, list[dynamics.Dynamics]]] = {}
 """The runs of a sweep are scored in the same simulators."""
 
 
@@ -61,10 +61,10 @@ def _train(model: dynamics.Dynamics, store: Store, key: jax.Array, updates: int)
 
 
 def simulators(log: Dataset, seed: int) -> tuple[Store, list[dynamics.Dynamics]]:
-    if (name := (log.fingerprint(), seed)) not in _latest:
+    zero = log.task.declared_scale()[0]
+    if (name := (log.fingerprint(), seed, zero.tobytes())) not in _latest:
         store, keys = build_store(_modelled(log), False), jax.random.split(jax.random.key(seed), (_MODELS, 2))
         updates = int(round(np.clip(_EPOCHS * len(log) / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
-        zero = log.task.declared_scale()[0]
         _latest.clear()
         _latest[name] = (
             store,
