@@ -34,7 +34,7 @@ def test_an_upward_import_would_be_seen():
     assert upward("maths", "def f():\n    from fairdice.cli import main") == ["fairdice.cli.main"]
 
 
-@pytest.mark.parametrize("path", [p for p in SOURCES if p.parent.name == "learners"], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [p for p in SOURCES if "learners" in p.parts[-3:-1]], ids=lambda path: path.name)
 def test_learners_stand_alone_and_have_no_side_effects(path):
     banned = (
         "logging",
@@ -46,7 +46,8 @@ def test_learners_stand_alone_and_have_no_side_effects(path):
         "fairdice.base.files",
         "fairdice.learners",
     )
-    assert not [name for name in imports(path.read_text()) if name.startswith(banned) and ".protocol." not in name]
+    allowed = ("fairdice.learners.protocol.", f"fairdice.learners.{path.parent.name}.")  # a learner may be a folder
+    assert not [name for name in imports(path.read_text()) if name.startswith(banned) and not name.startswith(allowed)]
     calls = {
         node.func.id
         for node in ast.walk(ast.parse(path.read_text()))

@@ -14,7 +14,7 @@ from fairdice.maths.sums import returns_so_far, sums_to_go
 from fairdice.networks.fitting import Fit
 from fairdice.networks.soap import Soap
 from fairdice.planning.dynamics import horizons
-from fairdice.planning.weighting import _trusted
+from fairdice.planning.validation import trusted
 from fairdice.regression.directions import components, main_directions
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -97,5 +97,5 @@ def test_losses_by_hand():
 def test_a_late_peak_on_a_few_heavy_rows_is_not_trusted():
     gains, errors = np.array([0.05, 0.1, 0.12, 0.13, 0.58]), np.array([0.005, 0.015, 0.03, 0.06, 0.2])
     shares = np.array([0.9, 0.6, 0.3, 0.1, 0.01])
-    assert _trusted(gains, errors, shares)[0].tolist() == [0.05, 0.1, 0.12]
-    assert len(_trusted(gains, gains / 10, shares)[0]) == 5
+    assert trusted(gains, errors, shares)[0].tolist() == [0.05, 0.1, 0.12]
+    assert len(trusted(gains, gains / 10, shares)[0]) == 5

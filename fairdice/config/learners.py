@@ -136,6 +136,10 @@ class AutoConfig(FairConfig, CloningConfig):
     stress: float = setting(1.0, "multiplies the noise in those episodes", least=0, traced=True)
     history: bool = setting(True, "let the value of a state depend on the episode so far")
     evidence: float = setting(2.0, "the standard errors by which a gain must show", least=0, traced=True)
+    caution: float = setting(2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True)
+    guard_slow: bool = setting(
+        True, "doubt the worth of state entries that change slowly, and keep them near the log's"
+    )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from fairdice.base.files import check_version
 from fairdice.base.text import decode
 from fairdice.config.fields import canonical_keys
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
+_ADDED = {2: {"fairdice-auto": {"caution": 0.0, "guard_slow": False}}}
+"""By version and learner, new settings with the values under which an earlier config keeps its meaning."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -64,8 +66,11 @@ def read_yaml(name: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold settings, one `name: value` on each line.")
-    check_version(path, values.pop("format_version", CONFIG_VERSION), CONFIG_VERSION)
-    return canonical_keys(values)
+    version, values = values.pop("format_version", CONFIG_VERSION), canonical_keys(values)
+    check_version(path, version, CONFIG_VERSION)
+    for later in range(version + 1, CONFIG_VERSION + 1):
+        values = _ADDED[later].get(str(values.get("learner")), {}) | values
+    return values
 
 
 def to_yaml(values: dict[str, Any]) -> str:

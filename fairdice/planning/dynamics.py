@@ -46,7 +46,11 @@ class Episodes(NamedTuple):
     returns: np.ndarray  # (n, K)
     discounted: np.ndarray  # (n, K)
     lengths: np.ndarray  # (n,)
-    strayed: np.ndarray  # (n,) whether it left the log's range
+    lost: np.ndarray  # (n,) how many of those steps came after it had left the log's range
+
+    @property
+    def strayed(self) -> np.ndarray:
+        return self.lost > 0
 
 
 def _targets(batch: Batch) -> jax.Array:
@@ -156,20 +160,21 @@ def imagine(
     stress = np.tile(np.broadcast_to(np.float32(stress), len(firsts)), copies)
     least, reward, alive = np.asarray(model.least_reward), None, np.ones(len(steps), bool)
     shape = len(steps), len(least)
-    found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), ~alive)
+    found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), np.zeros(len(steps)))
     params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
-    watched = np.asarray(_watched(model, store))
+    watched, strayed = np.asarray(_watched(model, store)), ~alive
     for time in range(steps.max()):
         action = choose(observation, reward)
         stepped = _step(params, bounds, observation, action, stress, np.uint32(seed), time, copies)
         observation, reward, ends, outside = map(np.asarray, stepped)
         strays = outside[:, watched].any(axis=1)
-        lost = found.strayed & (time < steps)
+        lost = strayed & (time < steps)
         paid = np.where(alive[:, None], reward, lost[:, None] * least)
         found.returns[:] += paid
         found.discounted[:] += gamma**time * paid
         found.lengths[:] += alive | lost
+        found.lost[:] += lost
         alive = alive & ~ends & (time + 1 < steps)
-        found.strayed[alive & strays] = True
+        strayed |= alive & strays
         alive &= ~strays
     return found

@@ -107,10 +107,7 @@ def welfare_table(scores: Scores) -> Table:
         for position, name in enumerate(scores["objectives"][:_MOST_COLUMNS])
     ]
     rows.append((scores["score_name"], number(scores.get("logged_score")), with_interval(*estimate(scores, "score"))))
-    title = (
-        f"From the log alone: {scores['episodes']:,} episodes. The intervals show how far three learned simulators "
-        "disagree, and miss the errors that they share"
-    )
+    title = f"From the log alone: {scores['episodes']:,} episodes. Intervals miss errors that all the simulators share"
     return Table(title, ("", "Logged", "Policy (estimated)"), rows)
 
 

@@ -1,7 +1,7 @@
 """Scoring a policy with continuous actions in simulators that are learned from the log."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,7 +23,7 @@ from fairdice.planning import dynamics
 
 _MODELS, _WIDTH, _BATCH, _RATE = 3, 128, 256, 3e-3
 _EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 500, 5000
-_EPISODES, _NOISE = 256, 0.5
+_EPISODES, _NOISE, _OTHER_NOISES = 256, 0.5, (0.0, 1.0)
 _REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
 _TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
 
@@ -74,7 +74,7 @@ def simulators(log: Dataset, seed: int) -> tuple[Store, list[dynamics.Dynamics]]
 
 
 def _play(
-    policy: Policy, log: Dataset, store: Store, model: dynamics.Dynamics, chosen: np.ndarray, seed: int
+    policy: Policy, log: Dataset, store: Store, model: dynamics.Dynamics, chosen: np.ndarray, noise: float, seed: int
 ) -> tuple[dynamics.Episodes, np.ndarray]:
     """Also returns the states and actions of some of its decisions."""
     rng, width = np.random.default_rng(seed), log.task.observation_shape[0]
@@ -96,7 +96,7 @@ def _play(
         np.asarray(store.first_observations(jnp.asarray(episodes))),
         dynamics.horizons(log.lengths, log.terminated, rng),
     )
-    found = dynamics.imagine(model, store, choose, firsts, steps[episodes], _NOISE, seed, gamma=value_terms(policy)[0])
+    found = dynamics.imagine(model, store, choose, firsts, steps[episodes], noise, seed, gamma=value_terms(policy)[0])
     return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, :_EPISODES]]
 
 
@@ -121,34 +121,55 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
     )
 
 
+def _had_none_strayed(played: dynamics.Episodes, least: np.ndarray, gamma: float) -> dynamics.Episodes:
+    """The episodes, had each gone on earning at its own rate where it left the log's range."""
+    kept = played.lengths - played.lost
+    more = (played.returns - np.outer(played.lost, least)) / kept[:, None] - least
+    discounts = np.append(0, np.cumsum(gamma ** np.arange(played.lengths.max())))
+    weight = discounts[played.lengths.astype(int)] - discounts[kept.astype(int)]
+    return played._replace(
+        returns=played.returns + played.lost[:, None] * more, discounted=played.discounted + weight[:, None] * more
+    )
+
+
 def score_imagined(policy: Policy, log: Dataset, chosen: np.ndarray, seed: int) -> dict[str, Any]:
-    """From the first states of the episodes `chosen`. The intervals are over the simulators."""
+    """From the first states of the episodes `chosen`.
+
+    The log cannot tell whether a simulator's errors are the world's own noise, nor what follows outside its range. An
+    interval spans those readings, and is widened by how far the simulators disagree.
+    """
     (store, models), scored, (gamma, preference) = simulators(log, seed), log.select(chosen), value_terms(policy)
-    played, decisions = zip(
-        *(_play(policy, log, store, model, chosen, seed + i) for i, model in enumerate(models)), strict=True
-    )
-    returns, lengths = (
-        np.array([part.mean(axis=0) for part in parts])
-        for parts in zip(*((p.returns, p.lengths) for p in played), strict=True)
-    )
     logged, name = scored.returns(), score_name(scored)
-    samples = {
-        "mean_return": returns,
-        "score": offline_score(name, returns, lengths, log.task, preference),
-        "value_within_log": np.array([own.discounted.mean(axis=0) @ preference for own in played]),
-        "logged_mean_return": logged,
-    }
+
+    def figures(parts: Sequence[dynamics.Episodes]) -> dict[str, np.ndarray]:
+        returns, discounted, lengths, _ = (np.mean(own, axis=1) for own in zip(*parts, strict=True))
+        score = offline_score(name, returns, lengths, log.task, preference)
+        return {"mean_return": returns, "score": score, "value_within_log": discounted @ preference}
+
+    played, decisions = zip(
+        *(_play(policy, log, store, model, chosen, _NOISE, seed + i) for i, model in enumerate(models)), strict=True
+    )
+    others = [_play(policy, log, store, models[i], chosen, noise, seed + i)[0] for i, noise in enumerate(_OTHER_NOISES)]
+    hopeful = [_had_none_strayed(own, np.asarray(models[0].least_reward), gamma) for own in played]
+    samples, noisy, kept = figures(played), figures(others), figures(hopeful)
+    intervals = {"logged_mean_return": mean_interval(logged)}
+    for key, values in samples.items():
+        with np.errstate(invalid="ignore"):
+            shifts = np.stack([*(noisy[key] - values[: len(others)]), (kept[key] - values).mean(axis=0)])
+        reach = np.stack([np.minimum(shifts.min(axis=0), 0), np.maximum(shifts.max(axis=0), 0)], axis=-1)
+        intervals[key] = mean_interval(values) + reach
     scores: dict[str, Any] = {
         "episodes": len(chosen),
         "gamma": gamma,
         "value_model": "learned simulators",
         "score_name": name,
         **{key: values.mean(axis=0) for key, values in samples.items()},
+        "logged_mean_return": logged.mean(axis=0),
         "logged_score": offline_score(
             name, logged.mean(axis=0)[None], scored.lengths.mean()[None], log.task, preference
         )[0],
         **dict.fromkeys(("value", "cf_metric")),
-        "intervals": {key: mean_interval(values) for key, values in samples.items()},
+        "intervals": intervals,
         "unsupported_share": _unsupported_share(store, np.vstack(decisions), seed),
         "strayed_share": np.mean([own.strayed for own in played]),
         "objectives": log.task.objectives,
