@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import bandit, read_rows
-from tasks import driven, drivers, episodes, safe_or_risky
+from tasks import driven, drivers, episodes, safe_or_risky, stock
 
 import fairdice
 from fairdice import Dataset
@@ -58,6 +58,12 @@ def test_one_long_episode_is_enough():
     even, summary = first_action(data, [[1.0]])
     assert even == pytest.approx(0.5, abs=0.08) and "build up slowly" not in " ".join(summary["warnings"])
     assert "build up slowly" in " ".join(first_action(data, [[1.0]], preference="0,1")[1]["warnings"])
+
+
+def test_a_policy_keeps_a_slow_stock_near_the_logs_and_says_so():
+    idle, summary = first_action(stock(0), [[2.0]])
+    assert 0.11 < 1 - idle < 0.2 and "build up slowly" in " ".join(summary["warnings"])
+    assert first_action(stock(0), [[2.0]], guard_slow=False)[0] < 0.8
 
 
 def test_a_continuous_decision_moves_to_the_nash_optimum():

@@ -85,3 +85,11 @@ def test_a_run_from_before_auto_was_the_default_resumes_under_its_own_command(cl
 def test_a_sweeps_points_keep_the_names_under_which_earlier_releases_stored_them():
     points = [resolve(flags) for flags in ({"seed": 1}, {"beta": 1}, {"learner": "fairdice", "seed": 2})]
     assert [run.path.name[-10:] for run in Sweep("s").add(points)] == ["774ecbfc00", "e6f737b597", "468f727115"]
+
+
+def test_an_auto_run_of_config_version_1_resumes_with_the_method_it_began_with(cli):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "v1", ".", dirs_exist_ok=True)
+    assert "from update 20" in cli("train --config auto-run --out auto-run").err
+    run = fairdice.Run("auto-run")
+    assert (run.config["caution"], run.config["guard_slow"]) == (0, False) and resolve({}).learner.guard_slow
+    assert run.metrics[-1]["policy/loss"] == pytest.approx(json.loads(Path("auto-run.json").read_text()), rel=1e-3)

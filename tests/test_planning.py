@@ -7,14 +7,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tasks import stock
 
+from fairdice.data.store import build_store
 from fairdice.maths import losses
 from fairdice.maths.social import Welfare, best_lottery
 from fairdice.maths.sums import returns_so_far, sums_to_go
 from fairdice.networks.fitting import Fit
 from fairdice.networks.soap import Soap
 from fairdice.planning.dynamics import horizons
-from fairdice.planning.validation import trusted
+from fairdice.planning.slow import slow_entries, strays
+from fairdice.planning.table import read_table
+from fairdice.planning.validation import Changes, trusted
+from fairdice.planning.values import LinearValue
 from fairdice.regression.directions import components, main_directions
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -99,3 +104,30 @@ def test_a_late_peak_on_a_few_heavy_rows_is_not_trusted():
     shares = np.array([0.9, 0.6, 0.3, 0.1, 0.01])
     assert trusted(gains, errors, shares)[0].tolist() == [0.05, 0.1, 0.12]
     assert len(trusted(gains, gains / 10, shares)[0]) == 5
+
+
+def advantage(data, doubt):
+    table = read_table(build_store(data), 10**6)
+    delta = LinearValue(table, 0.997).surprises(table.reward, slow_entries(table) & doubt)[:, 0]
+    return delta[table.action == 1].mean() - delta[table.action == 0].mean()
+
+
+def test_a_slow_entrys_worth_is_dropped_if_it_is_noise_and_kept_if_it_is_real():
+    plain, doubting = (np.array([advantage(stock(seed), doubt) for seed in range(6)]) for doubt in (False, True))
+    assert np.abs(doubting - 1).max() < 0.06 and np.abs(plain - 1).max() > 0.3
+    # The 0.1 of stock pays 2 a unit at each step, until it has decayed and been discounted away.
+    assert advantage(stock(0, worth=2), True) == pytest.approx(1 + 0.2 * 0.997 / (1 - 0.997 * 0.995), rel=0.1)
+
+
+def test_a_policy_strays_if_it_would_carry_a_slow_entry_beyond_the_log():
+    """Taking the action at a rate p moves the stock's discounted mean by 12.5 (p - 0.1). The log's spread is 0.3."""
+    table, rates = read_table(build_store(stock(0)), 10**6), np.array([0.1, 0.12, 0.2, 0.02])
+    odds = np.where(table.action[:, None], rates / 0.1, (1 - rates) / 0.9)
+    assert strays(table, slow_entries(table), odds, 0.997).tolist() == [False, False, True, True]
+
+
+def test_two_betas_are_compared_on_the_same_episodes():
+    luck = np.random.default_rng(0).normal(size=(100, 1))
+    changes = Changes(np.stack([luck, luck + 0.01]), np.ones(1), Welfare(0, "log", np.ones(1), np.ones(1)))
+    assert changes.gains()[1] == pytest.approx([0.1, 0.1], rel=0.1)
+    np.testing.assert_allclose(changes.gains(luck), [[0, 0.01], [0, 0]], atol=1e-12)

@@ -138,7 +138,7 @@ class AutoConfig(FairConfig, CloningConfig):
     evidence: float = setting(2.0, "the standard errors by which a gain must show", least=0, traced=True)
     caution: float = setting(2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True)
     guard_slow: bool = setting(
-        True, "doubt the worth of state entries that change slowly, and keep them near the log's"
+        True, "doubt effects that build up slowly, and stay nearer the log where a gain rests on them"
     )
 
 

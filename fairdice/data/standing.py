@@ -8,6 +8,8 @@ from fairdice.maths.sums import returns_so_far
 from fairdice.networks.saved import Saved
 from fairdice.regression.directions import main_directions
 
+LONG = 100
+"""Effects can build up in episodes of this many steps, which one state hardly shows."""
 _HEAD_START = 0.01
 _MOST_DIRECTIONS, _LEAST_SHARE, _FITTED_ROWS = 12, 1e-4, 50_000
 

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from fairdice.data.dataset import starts_of
+from fairdice.data.standing import LONG
 from fairdice.data.store import Store
 from fairdice.regression.directions import main_directions
 
@@ -25,6 +26,8 @@ class Table(NamedTuple):
     terminal: np.ndarray
     episode: np.ndarray  # (N,) from 0 in this table
     starts: np.ndarray  # (E + 1,)
+    long: bool
+    """Whether the log's episodes are, so that effects can build up in them."""
     planned: np.ndarray | None = None
     """(N, A) the part of each discrete action's one reward that is known without regression."""
 
@@ -66,4 +69,5 @@ def read_table(store: Store, most_rows: int) -> Table:
             (flat(batch.observation), flat(batch.next_observation), batch.action, batch.reward, batch.terminal)
         )
     x, next_x, action, reward, terminal = (np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True))
-    return Table(rows, x, next_x, action, reward, terminal, np.repeat(np.arange(len(chosen)), lengths[chosen]), own)
+    episode = np.repeat(np.arange(len(chosen)), lengths[chosen])
+    return Table(rows, x, next_x, action, reward, terminal, episode, own, store.size >= LONG * len(store.terminated))

@@ -13,6 +13,8 @@ from fairdice.planning.table import Table
 from fairdice.planning.validation import held_out_changes, trusted
 from fairdice.regression.support import LEAST_SUPPORT
 
+FAR = 0.3
+"""The effective share of the weights below which a policy is far from the log."""
 _FEWEST_EPISODES, _MOST_ODDS, _STATE_WEIGHTS = 8, 100.0, (0.1, 10.0)
 _ENOUGH, _NEGLIGIBLE = 0.98, 1e-4
 
@@ -27,13 +29,28 @@ class Weighting(NamedTuple):
     error: float
     reached: np.ndarray
     """(K,) the mean reward that the weights promise."""
+    held_back: bool = False
+    """Whether `guard_slow` ended the path while its gain was still growing."""
 
 
-def _staying_near(problem: Problem, table: Table, gamma: float, path: list[Solution]) -> list[Solution]:
-    """The path until its policy strays. Weights can hide a drift by favouring some states, which no policy can."""
+def _guarded(problem: Problem, table: Table, gamma: float, path: list[Solution]) -> list[Solution]:
+    """The path until its policy would lean on what a log cannot vouch for.
+
+    That is a slow entry of the state far from its usual values; or, over long episodes, a policy far from the practice
+    whose gain comes mostly later. Held-out episodes do not test either, since they share the value that predicts both.
+    """
     advantages = np.stack([solution.advantage for solution in path], axis=2)
     own, usual = weights_at(problem.expectations, advantages, np.arange(len(table.x)))
-    far = strays(table, problem.slow, np.minimum((own + 1e-200) / (usual + 1e-200), _MOST_ODDS), gamma)
+    far = np.zeros(len(path), bool)
+    if problem.slow.any():
+        far |= strays(table, problem.slow, np.minimum((own + 1e-200) / (usual + 1e-200), _MOST_ODDS), gamma)
+    if table.long:
+        slope = problem.welfare.slope(problem.mean)
+        now, in_all = (
+            gain @ (own - usual)
+            for gain in ((table.reward - problem.mean) @ slope, problem.delta @ (problem.back @ slope))
+        )
+        far |= (np.array([solution.effective_share for solution in path]) < FAR) & (now < in_all / 2)
     return path[: max(1, int(far.argmax()))] if far.any() else path
 
 
@@ -61,8 +78,9 @@ def weigh_rows(table: Table, welfare: Welfare, config: AutoConfig, choices: int,
     problem = Problem(table, welfare, config, choices, seed)
     if not (path := problem.useful_path()):
         return cloning
-    if problem.slow.any():
-        path = _staying_near(problem, table, config.gamma, path)
+    whole = len(path)
+    if config.guard_slow and (table.long or problem.slow.any()):
+        path = _guarded(problem, table, config.gamma, path)
     changes = held_out_changes(problem, table, np.array([solution.beta for solution in path]), seed)
     gains, errors = trusted(*changes.gains(), np.array([solution.effective_share for solution in path]))
     shown = gains - config.evidence * errors > _NEGLIGIBLE * problem.scale
@@ -73,4 +91,5 @@ def weigh_rows(table: Table, welfare: Welfare, config: AutoConfig, choices: int,
     chosen = int(np.argmax((gains >= _ENOUGH * gains[best]) | (lag + config.caution * doubt > 0)))
     solution = path[chosen]
     weights = cloning_weights(problem.expectations, table, solution.advantage[:, :, None], greedy and choices > 0)
-    return Weighting(weights, solution.beta, solution.mu, gains[chosen], errors[chosen], solution.reached)
+    held_back = chosen + 1 == len(path) < whole
+    return Weighting(weights, solution.beta, solution.mu, gains[chosen], errors[chosen], solution.reached, held_back)

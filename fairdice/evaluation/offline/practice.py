@@ -8,14 +8,13 @@ from fairdice.counterfactual.levels import group_inputs
 from fairdice.data.allowed import split_allowed
 from fairdice.data.dataset import Dataset
 from fairdice.data.missing import fill_missing
-from fairdice.data.standing import standings
+from fairdice.data.standing import LONG, standings
 from fairdice.data.timeline import Timeline, timeline
 from fairdice.regression.fitting import fit_classifier
 from fairdice.regression.models import Regressor, further_directions
 from fairdice.regression.support import action_probabilities
 
 PURPOSE = "Scoring from a log"
-_LONG = 100
 
 
 class Practice:
@@ -51,8 +50,8 @@ def with_memory(x: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
 
 
 def with_history(x: np.ndarray, data: Dataset, line: Timeline) -> np.ndarray:
-    """`x`, then each state's standing if episodes are long. Effects build up there that one state hardly shows."""
-    if data.lengths.mean() < _LONG:
+    """`x`, then each state's standing if episodes are long."""
+    if data.lengths.mean() < LONG:
         return x
     paid = np.zeros((len(x), data.rewards.shape[1]), np.float32)
     paid[line.steps] = data.rewards

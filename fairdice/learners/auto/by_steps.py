@@ -1,7 +1,9 @@
 """The steps route: weigh rows by FairDICE on learned expectations, at a beta chosen on held-out episodes, and clone.
 
-maximise U(k + E_D[(w - 1) E[delta | s, a]]) - beta E_D[f(w)]   subject to   E_D[(w - 1) E[flow | s, a]] = 0
-L(pi) = -E_D[w log pi(a | s)]
+    maximise U(k + E_D[(w - 1) E[delta | s, a]]) - beta E_D[f(w)]   subject to   E_D[(w - 1) E[flow | s, a]] = 0
+    L(pi) = -E_D[w log pi(a | s)]
+
+`planning.weighting` does the first, and docs/auto.md explains it.
 """
 
 from typing import Any, NamedTuple
@@ -14,17 +16,18 @@ from fairdice.actors.network import NetworkActor, fair_actor, policy_network
 from fairdice.config.learners import AutoConfig
 from fairdice.data.objectives import require_reached
 from fairdice.data.scaling import action_scaler
+from fairdice.data.standing import LONG
 from fairdice.data.store import Store
 from fairdice.learners.auto.rows import NO_GAIN, draw, weighted_rows
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths import losses
 from fairdice.networks.fitting import Fit, initialise
+from fairdice.planning.weighting import FAR
 
 _WEIGHED_ROWS = 500_000
-_FAR, _LONG = 0.3, 100
 _SLOW_EFFECTS = (
-    "The policy is far from the log, and episodes are long. Its estimated gain misses effects that build up slowly, so "
-    "it may be worse than the log. Compare it with a number for --beta, such as 1."
+    "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
+    "may be much smaller, above all if the logged decisions depended on something that is not in the state."
 )
 
 
@@ -70,15 +73,11 @@ def finish(state: Steps, store: Store, config: AutoConfig) -> Result:
         require_reached(store, config, found["reached"])
     about = {"route": "steps", "improves": bool(found["beta"])}
     about |= {} if store.within else {"gain": found["gain"], "standard_error": found["error"]}
-    summary = {"beta": found["beta"] or None, "auto": about} | {
-        name: found[name] for name in ("mu", "effective_sample_share")
-    }
-    if found["beta"]:
-        far = (
-            found["effective_sample_share"] < _FAR and store.size >= _LONG * len(store.terminated) and not store.within
-        )
-        return Result(
-            fair_actor(config, store.task.actions, state.policy.params), summary, (_SLOW_EFFECTS,) * bool(far)
-        )
-    clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
-    return Result(clone, summary, (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",))
+    summary = {name: found[name] for name in ("mu", "effective_sample_share")}
+    summary |= {"beta": found["beta"] or None, "auto": about}
+    if not found["beta"]:
+        clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
+        return Result(clone, summary, (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",))
+    far = found["effective_sample_share"] < FAR and store.size >= LONG * len(store.terminated) and not store.within
+    doubts = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
+    return Result(fair_actor(config, store.task.actions, state.policy.params), summary, doubts)

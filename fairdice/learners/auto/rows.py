@@ -35,6 +35,8 @@ def weighted_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tup
         config = dataclasses.replace(config, gamma=config.gamma * state_matters(store, table, seed))
     found = weigh_rows(table, welfare, config, choices, bool(store.within), seed)._asdict()
     weights = found.pop("weights")
+    if not config.guard_slow:
+        del found["held_back"]  # checkpoints of runs from before that setting lack it
     found["effective_sample_share"] = weights.mean() ** 2 / np.mean(weights**2)
     # The least weight keeps the log's own choices in states that have no other.
     ends, count = np.cumsum(weights + _LEAST_WEIGHT * weights.mean()), min(_DRAWN_ROWS, 64 * len(weights))
