@@ -116,7 +116,8 @@ def test_a_slow_entrys_worth_is_dropped_if_it_is_noise_and_kept_if_it_is_real():
     plain, doubting = (np.array([advantage(stock(seed), doubt) for seed in range(6)]) for doubt in (False, True))
     assert np.abs(doubting - 1).max() < 0.06 and np.abs(plain - 1).max() > 0.3
     # The 0.1 of stock pays 2 a unit at each step, until it has decayed and been discounted away.
-    assert advantage(stock(0, worth=2), True) == pytest.approx(1 + 0.2 * 0.997 / (1 - 0.997 * 0.995), rel=0.1)
+    real = np.mean([advantage(stock(seed, worth=2), True) for seed in range(6)])  # one log errs by a tenth
+    assert real == pytest.approx(1 + 0.2 * 0.997 / (1 - 0.997 * 0.995), rel=0.1)
 
 
 def test_a_policy_strays_if_it_would_carry_a_slow_entry_beyond_the_log():
