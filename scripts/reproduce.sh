@@ -32,11 +32,11 @@ case $size in
     episodes=1000 seeds="0 1 2" few=${SEEDS:-0} recipe="" scored=20 auto_scored=50 lanes=2 flags+=(--group_size 1)
     one=data/HalfCheetah-v2-expert.npz
     some="$one data/Hopper-v2-amateur.npz data/Walker2d-v2-expert.npz data/Hopper-v3-amateur.npz"
-    penalised="--dataset $one --beta 1e-3 0.1 10" conservative="$one data/Hopper-v2-amateur.npz"
+    penalised="1e-3 0.1 10" conservative="$one data/Hopper-v2-amateur.npz"
     ;;
   published)
     episodes=50000 seeds=$(seq 0 9) few=${SEEDS:-$seeds} recipe="--config published" scored=100 auto_scored=100 lanes=1
-    one=$(of expert amateur) some=$one conservative=$one penalised="--dataset $one --beta $betas"
+    one=$(of expert amateur) some=$one conservative=$one penalised=$betas
     ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
@@ -48,6 +48,16 @@ collect() { # NAME FLAGS
   [[ -f data/$1.npz ]] || fairdice collect --out "data/$1.npz" "${@:2}"
 }
 sweep() { fairdice sweep "$@" --out "$part" ${flags[@]+"${flags[@]}"}; }
+by_recipe() { # DATASETS FLAGS. The published recipe has a deeper network for Hopper-v3, and a narrower one for Ant.
+  local own
+  if [[ $size == small ]]; then
+    sweep --dataset $1 "${@:2}"
+    return
+  fi
+  own=$(printf '%s\n' $1 | grep -v -e Hopper-v3 -e Ant-v2) && sweep $recipe --dataset $own "${@:2}"
+  own=$(printf '%s\n' $1 | grep Hopper-v3) && sweep $recipe --dataset $own --num_layers 4 "${@:2}"
+  own=$(printf '%s\n' $1 | grep Ant-v2) && sweep $recipe --dataset $own --hidden_dim 512 "${@:2}"
+}
 
 run() {
   local part=$1
@@ -66,24 +76,24 @@ run() {
       collect Minecart --env_name MO-Minecart-RGB --quality skewed --episodes 500
       ;;
     auto-*) sweep --dataset $(of "${part#auto-}") --beta auto --seed $few --eval_episodes $auto_scored ;;
-    cloning) sweep $recipe --dataset $(of expert amateur) --learner bc --seed $few --eval_episodes $scored ;;
+    cloning) by_recipe "$(of expert amateur)" --learner bc --seed $few --eval_episodes $scored ;;
     beta)
-      local more="--holdout 0.2 --eval_episodes $scored --seed $few ${recipe:+$recipe --loss_kind fixed-fairdice}"
-      sweep --dataset $some --beta $betas $more ${recipe:+--lambda 0}
-      sweep $penalised --lambda 1e-4 0.1 $more
+      local more="--holdout 0.2 --eval_episodes $scored --seed $few ${recipe:+--loss_kind fixed-fairdice}"
+      by_recipe "$some" --beta $betas $more ${recipe:+--lambda 0}
+      by_recipe "$one" --beta $penalised --lambda 1e-4 0.1 $more
       ;;
     broadcast)
-      sweep $recipe --dataset $one --learner fairdice bc --loss_kind wrong-broadcast --beta 1e-3 10 --seed $seeds \
+      by_recipe "$one" --learner fairdice bc --loss_kind wrong-broadcast --beta 1e-3 10 --seed $seeds \
         --eval_episodes $scored
       ;;
     alpha) sweep --dataset data/MOMDP.npz --learner fairdice-tabular --beta 0.01 --gamma 0.95 --alpha 0 0.5 1 2 4 8 ;;
     fronts)
-      local both="--dataset $one --drop_preferences none 0.4,0.6 --seed $few --eval_episodes 10"
+      local both="--drop_preferences none 0.4,0.6 --seed $few --eval_episodes 10"
       for learner in bc-p morvs-p modt-p; do
-        sweep $both --learner $learner ${recipe:+--config published-$learner}
+        sweep --dataset $one $both --learner $learner ${recipe:+--config published-$learner}
       done
-      sweep $both $recipe --learner fairdice optidice --beta 0.1
-      sweep $both --beta auto
+      by_recipe "$one" $both --learner fairdice optidice --beta 0.1
+      sweep --dataset $one $both --beta auto
       ;;
     negative)
       sweep --dataset data/GroupFair-negative.npz --normalize_reward False --u_nonlinearity piecewise --beta 10 auto --seed $few

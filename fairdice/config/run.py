@@ -10,6 +10,7 @@ from fairdice.base.files import plain
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
+from fairdice.config.former import FormerSettings, refuse_evaluation
 from fairdice.config.learners import AutoConfig, FairDiceConfig, LearnerConfig
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
@@ -63,13 +64,19 @@ class Config:
     given: frozenset[str] = frozenset()
     """The names that the user set, by flag or file."""
     ignored: tuple[str, ...] = ()
-    """Flags that the user gave and that belong to other learners."""
+    """Flags that the user gave and that belong to other learners, or to FairDICE's scripts."""
 
     def flat(self) -> dict[str, Any]:
         """All settings under their flag names. `out` is left out, so that a repeat gets a folder of its own."""
         values = {name: value for part in _PARTS for name, value in vars(getattr(self, part)).items()}
         del values["out"]
         return plain(values)
+
+    def unused_warnings(self) -> list[str]:
+        former = fields_of(FormerSettings)
+        others = ", ".join(f"--{name}" for name in self.ignored if name not in former)
+        found = [f"--{name} has no effect. {former[name].rules.help}" for name in self.ignored if name in former]
+        return found + [f"The learner {self.run.learner} has no use for {others}."] * bool(others)
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide the result."""
@@ -84,7 +91,7 @@ class Config:
 
 def known_fields(learner: str = "fairdice") -> dict[str, Field]:
     """Every setting that a run accepts. Other learners' are among them, so one preset or grid serves several."""
-    classes: list[type] = [RunSettings, ReadSettings, CounterfactualSettings]
+    classes: list[type] = [FormerSettings, RunSettings, ReadSettings, CounterfactualSettings]
     classes += [*(cls for _, cls in BUILT_IN.values()), config_class(learner)]
     return {name: field for cls in classes for name, field in fields_of(cls).items()}
 
@@ -115,6 +122,7 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     learner_config.check()
     fairness = _fairness(learner, pick(CounterfactualSettings, values))
     used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}
+    refuse_evaluation({name: value for name, value in values.items() if name not in used})
     ignored = tuple(name for name in flags if name not in used)
     return Config(run, data, fairness, learner_config, given & used, ignored)
 

@@ -16,8 +16,7 @@ from fairdice.envs.gym_world import GymWorld
 from fairdice.envs.world import World, WorldEnv
 
 _FORMER_NAMES = {
-    "MO-GroupPolicy-v1": GROUP_FAIR,
-    "MO-GroupPolicy": GROUP_FAIR,
+    **dict.fromkeys(("MO-GroupPolicy-v1", "MO-GroupPolicy", "GroupPolicy-v1"), GROUP_FAIR),
     "MO-Four-Rooms": "fairdice/MO-FourRooms-v0",
 }
 

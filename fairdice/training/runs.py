@@ -78,9 +78,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
             notes.append(
                 "The code has changed since this run started, so its result may differ from an unbroken run's."
             )
-    if point.config.ignored:
-        flags = ", ".join(f"--{name}" for name in point.config.ignored)
-        notes.append(f"The learner {point.config.run.learner} has no use for {flags}.")
+    notes += point.config.unused_warnings()
     point.config.learner.check_objectives(prepared.task.counted_names)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
         own, filled = vars(point.config.learner), complete(prepared.store, point.config.learner.solved())
