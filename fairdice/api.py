@@ -1,5 +1,6 @@
 """The Python interface. Keywords are the command line's flags."""
 
+import logging
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +57,9 @@ def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **set
     chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
     policy = policy.preferring(chosen.preference)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
+    unread = settings.keys() - {*fields_of(EvaluateSettings), *fields_of(TaskSettings)}
+    if log is None and unread:
+        logging.getLogger("fairdice").warning(f"--{min(unread)} is for scoring a log, and no --dataset is given.")
     scores: dict[str, Any] = {"evaluation": None, "offline": None}
     with watching(progress) as observer:
         if log is None or where.env_name:

@@ -7,14 +7,12 @@ import jax
 import numpy as np
 import pytest
 from helpers import read_rows, walk
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fairdice
 from fairdice.actors.acting import Acting
 from fairdice.actors.wrappers import for_raw_inputs
 from fairdice.config.learners import BcpConfig, ModtConfig, MorvsConfig
-from fairdice.data.preferences import returns_to_go, with_preferences
+from fairdice.data.preferences import with_preferences
 from fairdice.data.store import build_store
 from fairdice.learners import conditioned
 from fairdice.maths.fronts import hypervolume, preference_grid, sparsity
@@ -105,10 +103,3 @@ def test_front_measures_are_the_hand_worked_ones():
     assert hypervolume(points) == 11 and sparsity(points) == (4 + 1 + 1 + 4) / 2 and sparsity(points[:1]) == 0
     assert len(preference_grid(np.zeros(3), 465)) == 465 and len(preference_grid(np.zeros(100), 30)) == 100
     np.testing.assert_allclose(preference_grid(np.array([0.2, 0.4]), 3), [[0.2, 0.8], [0.4, 0.6], [0.6, 0.4]])
-
-
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=5))
-def test_returns_to_go_stop_at_each_episodes_end(lengths):
-    rewards, starts = np.random.default_rng(0).normal(size=(sum(lengths), 2)), np.cumsum([0, *lengths])
-    expected = [rewards[row : starts[starts > row][0]].sum(axis=0) for row in range(len(rewards))]
-    np.testing.assert_allclose(returns_to_go(rewards, starts), expected, atol=1e-5)

@@ -37,5 +37,5 @@ def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        command = f"pip install '.[{extra}]' in the fairdice checkout" if extra else f"pip install {module}"
-        raise MissingPackageError(f"{purpose} needs {module} ({error}). Run {command}.") from error
+        command = f"pip install 'fairdice[{extra}]'" if extra else f"pip install {module}"
+        raise MissingPackageError(f"{purpose} needs {module} ({error}). Run: {command}") from error

@@ -40,12 +40,17 @@ def _is_switch(name: str, fields: Mapping[str, Field]) -> bool:
     return name in fields and fields[name].kind is bool
 
 
-def format_help(command: str, usage: str, description: str, groups: Mapping[str, Mapping[str, Field]]) -> str:
+def format_help(
+    command: str, usage: str, description: str, groups: Mapping[str, Mapping[str, Field]], auto: Mapping[str, Field]
+) -> str:
+    """`auto` has the default learner's settings, whose defaults are shown where they differ."""
     parser = argparse.ArgumentParser(usage=f"fairdice {command} {usage}", description=description, add_help=False)
     for title, fields in groups.items():
         group = parser.add_argument_group(title)
         for name, field in fields.items():
-            text = field.rules.help + (f" [{field.default}]" if field.default not in (None, "") else "")
+            own = auto.get(name, field).default
+            other = "" if own == field.default else f"; with --beta auto, {'from the log' if own is None else own}"
+            text = field.rules.help + (f" [{field.default}{other}]" if field.default not in (None, "") else "")
             group.add_argument(f"--{name}", help=text.replace("%", "%%"), metavar=_placeholder(field))
     return parser.format_help()
 

@@ -14,7 +14,9 @@ class FormerSettings:
 
     discrete: bool | None = setting(None, "The kind of action is read from the log, or from --action_type.")
     lr: float | None = setting(None, "Set --policy_lr, --nu_lr and --mu_lr.")
-    max_seq_len: int | None = setting(None, "Evaluation runs to the time limit, which --env_kwargs may set as `horizon`.")
+    max_seq_len: int | None = setting(
+        None, "Evaluation runs to the time limit, which --env_kwargs may set as `horizon`."
+    )
     mode: str = setting("train", "`fairdice evaluate RUN` scores a saved policy.", choices=("train", "eval"))
     load_path: str | None = setting(None, "`fairdice evaluate RUN` scores a saved policy.")
 

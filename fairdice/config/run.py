@@ -114,11 +114,9 @@ def resolve(flags: Mapping[str, Any]) -> Config:
             (fields_of(AutoConfig) if name == "beta" and value == "auto" else known)[name].parse(value)
         except InputError as error:
             raise InputError(str(error) if name in flags else f"{source}: {error}") from None
-    run, data, learner_config = (
-        pick(RunSettings, values),
-        pick(ReadSettings, values),
-        pick(config_class(learner), values),
-    )
+    run = pick(RunSettings, values)
+    data = pick(ReadSettings, values)
+    learner_config = pick(config_class(learner), values)
     learner_config.check()
     fairness = _fairness(learner, pick(CounterfactualSettings, values))
     used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}

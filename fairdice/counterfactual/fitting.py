@@ -89,11 +89,9 @@ class Dynamics:
     def __init__(self, dataset: Dataset, settings: CounterfactualSettings, seed: int, rewards: bool = True) -> None:
         self.partition = partition = find_levels(dataset, settings.pool_below)
         assert dataset.groups is not None
-        self.dataset, self.level, self.timeline = (
-            dataset,
-            partition.of(dataset.groups),
-            timeline(dataset, "Counterfactual fairness"),
-        )
+        self.dataset = dataset
+        self.level = partition.of(dataset.groups)
+        self.timeline = timeline(dataset, "Counterfactual fairness")
         self._choices, self._given = len(dataset.task.actions.labels), settings.counterfactual
         line, count = self.timeline, len(partition.names)
         if not line.continued.any() and not dataset.terminated.all():

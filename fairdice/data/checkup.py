@@ -5,21 +5,13 @@ from typing import Any
 import numpy as np
 
 from fairdice.base.errors import listing
+from fairdice.data.coverage import coverage_warnings
 from fairdice.data.dataset import Dataset
 
-ONE_ACTION_PER_STATE = (
-    "The log shows one action per state: its action is all but determined by the observation. With no coverage of "
-    "alternatives, no offline method can promise to improve on it."
-)
 NO_NASH_WELFARE = (
     "Nash welfare is undefined for the log and the log utility may have no solution. --u_nonlinearity piecewise "
     "handles negative returns."
 )
-_SAMPLE = 20_000
-_CLASSIFIER_ROWS = 4000
-_FEWEST_ROWS = 100
-_DETERMINED = 0.9
-_RARE_SHARE = 0.01
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -64,7 +56,7 @@ def _action_coverage(dataset: Dataset) -> dict[str, Any]:
 
 def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     """What reading the log turned up, and what in it will hurt training."""
-    return tuple(dict.fromkeys([*dataset.warnings, *_reward_warnings(dataset), *_coverage_warnings(dataset)]))
+    return tuple(dict.fromkeys([*dataset.warnings, *_reward_warnings(dataset), *coverage_warnings(dataset)]))
 
 
 def _reward_warnings(dataset: Dataset) -> list[str]:
@@ -78,66 +70,3 @@ def _reward_warnings(dataset: Dataset) -> list[str]:
             negative.append(f"'{task.objectives[position]}'")
     advice = f"The mean return of {listing(negative)} is not positive, so {NO_NASH_WELFARE}"
     return unpaid + ([advice] if negative else [])
-
-
-def _coverage_warnings(dataset: Dataset) -> list[str]:
-    """Signs that the log shows too few alternatives for any method to improve on it."""
-    space, warnings = dataset.task.actions, []
-    if space.discrete:
-        counts = np.bincount(dataset.actions, minlength=space.size)
-        rare = [f"{space.labels[a]} ({counts[a]} times)" for a in np.flatnonzero(counts < _RARE_SHARE * counts.mean())]
-        if rare:
-            warnings.append(f"The log hardly shows the action(s) {listing(rare)}, so their effect cannot be learned.")
-    if _one_action_per_state(dataset):
-        warnings.append(ONE_ACTION_PER_STATE)
-    return warnings
-
-
-def _one_action_per_state(dataset: Dataset) -> bool:
-    """Whether repeated states always repeat their action or, failing repeats, a linear rule predicts the action."""
-    rows = np.random.default_rng(0).choice(len(dataset), min(len(dataset), _SAMPLE), replace=False)
-    if np.prod(dataset.task.observation_shape) > 1000:
-        return False
-    states = np.nan_to_num(dataset.observations[rows].reshape(len(rows), -1).astype(np.float64))
-    actions = dataset.actions[rows].reshape(len(rows), -1)
-    if len(np.unique(actions, axis=0)) == 1:
-        return True
-    distinct = len(np.unique(states, axis=0))
-    if distinct <= len(rows) / 2:
-        return len(np.unique(np.hstack([states, actions]), axis=0)) == distinct
-    if len(rows) < _FEWEST_ROWS:
-        return False
-    if dataset.task.actions.discrete:
-        return _classifier_skill(states[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS, 0]) > _DETERMINED
-    return _regression_skill(states, actions) > _DETERMINED
-
-
-def _features(states: np.ndarray) -> np.ndarray:
-    return np.hstack([(states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12), np.ones((len(states), 1))])
-
-
-def _regression_skill(states: np.ndarray, actions: np.ndarray) -> float:
-    """The share of a constant guess's error that a linear rule removes: fitted on even rows, tested on odd ones."""
-    features = _features(states)
-    errors = features[1::2] @ np.linalg.lstsq(features[::2], actions[::2])[0] - actions[1::2]
-    return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
-
-
-def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
-    """The same for discrete actions, by logistic regression."""
-    from scipy import optimize, special
-
-    features, choices = _features(states), int(actions.max()) + 1
-    targets = actions[::2, None] == np.arange(choices)[None]
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = special.log_softmax(features[::2] @ flat.reshape(-1, choices), axis=1)
-        return 0.01 * flat @ flat - log_p[targets].sum(), 0.02 * flat + (
-            features[::2].T @ (np.exp(log_p) - targets)
-        ).ravel()
-
-    weights = optimize.minimize(
-        loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 60}
-    ).x
-    wrong = np.mean((features[1::2] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[1::2])
-    return 1 - float(wrong / max(1 - np.bincount(actions).max() / len(actions), 1e-9))

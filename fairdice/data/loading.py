@@ -41,9 +41,8 @@ def missing_file(path: object) -> InputError:
         else "--env_name MO-Hopper-v2"
     )
     return InputError(
-        f"There is no dataset at {path}. `fairdice fetch {flags}` downloads D4MORL's into datasets/, `fairdice "
-        "collect` "
-        "makes one, and datasets/README.md says how to get D4RL and Minari data."
+        f"There is no dataset at {path}. `fairdice fetch {flags}` downloads D4MORL's into datasets/, "
+        "`fairdice collect` makes one, and datasets/README.md says how to get D4RL and Minari data."
     )
 
 

@@ -1,4 +1,4 @@
-"""What preference-conditioned learners need of a log: a preference for each episode, and returns to go."""
+"""What preference-conditioned learners need of a log: a preference for each episode."""
 
 import numpy as np
 
@@ -21,12 +21,3 @@ def with_preferences(dataset: Dataset) -> Dataset:
         dataset = dataset.warn("Some episodes' shares are negative, so preferences are measured from the lowest.")
     shares = ratio(parts - lowest, (parts - lowest).sum(axis=1, keepdims=True), 1 / len(lowest))
     return dataset.replace(preferences=shares, task=task.replace(least_preference=tuple(shares.min(axis=0).tolist())))
-
-
-def returns_to_go(rewards: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """(N, K) the sum of each row's reward and the later ones of its episode."""
-    to_go = np.empty(rewards.shape, np.float32)
-    for position, column in enumerate(rewards.T):
-        tails = np.append(np.cumsum(column[::-1], dtype=np.float64)[::-1], 0)
-        to_go[:, position] = tails[:-1] - np.repeat(tails[starts[1:]], np.diff(starts))
-    return to_go

@@ -10,11 +10,11 @@ from flax import struct
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
-from fairdice.data.preferences import returns_to_go
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
 from fairdice.data.task import Task
 from fairdice.data.within import Within, joined, within_episodes
 from fairdice.maths.social import Welfare
+from fairdice.maths.sums import sums_to_go
 
 _ALIGNMENT = 64  # the CPU backend uses memory aligned like this in place, without a copy
 
@@ -173,9 +173,6 @@ def build_store(
     rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
     scaler = reward_scaler(dataset, normalize_reward)
     observations = _packed([dataset.observations, dataset.extra_observations])
-    to_go: Any = None
-    if dataset.task.least_preference:
-        to_go = returns_to_go((rewards - scaler.shift) * scaler.factor, dataset.episode_starts)
     store = Store(
         observations=observations,
         actions=_packed([dataset.actions]),
@@ -186,7 +183,7 @@ def build_store(
         terminated=_packed([dataset.terminated]),
         complete_rows=_packed([complete], np.int32),
         preferences=None if dataset.preferences is None else _packed([dataset.preferences]),
-        returns_to_go=to_go,
+        returns_to_go=None,
         groups=None if dataset.groups is None else _packed([dataset.groups], np.int32),
         allowed=None if allowed is None else _packed([allowed]),
         observation_scaler=observation_scaler(observations[: len(dataset)]),
@@ -195,6 +192,9 @@ def build_store(
         task=dataset.task,
         frame_stack=frame_stack,
     )
+    if dataset.task.least_preference:
+        to_go = sums_to_go(store.scaled_rewards().astype(np.float64), dataset.episode_starts)
+        store = store.replace(returns_to_go=to_go.astype(np.float32))  # type: ignore[attr-defined]
     return jax.device_put(store)
 
 

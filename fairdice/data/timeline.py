@@ -43,8 +43,6 @@ def timeline(dataset: Dataset, needed_by: str) -> Timeline:
     starts = starts_of(dataset.lengths + has_final)
     steps = np.arange(len(dataset)) + np.repeat(starts[:-1] - dataset.episode_starts[:-1], dataset.lengths)
     states = np.empty((starts[-1], dataset.observations.shape[1]))
-    states[steps], states[starts[1:][has_final] - 1] = (
-        dataset.observations,
-        dataset.next_observations(dataset.last_rows[has_final]),
-    )
+    states[steps] = dataset.observations
+    states[starts[1:][has_final] - 1] = dataset.next_observations(dataset.last_rows[has_final])
     return Timeline(states, starts, steps, continued)

@@ -61,10 +61,8 @@ class D4morl(World):
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         model = self.model
-        self._states, self._places = (
-            np.zeros((len(seeds), mujoco.mj_stateSize(model, _STATE))),
-            np.zeros((len(seeds), 2)),
-        )
+        self._states = np.zeros((len(seeds), mujoco.mj_stateSize(model, _STATE)))
+        self._places = np.zeros((len(seeds), 2))
         for index, seed in enumerate(seeds):
             rng = np.random.default_rng(seed)
             qpos = model.qpos0 + rng.uniform(-_RESET_NOISE, _RESET_NOISE, model.nq)

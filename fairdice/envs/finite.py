@@ -102,10 +102,8 @@ class FourRooms(FiniteWorld):
 
     def _walks(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Random walks as (n, horizon, 2) actions and successors, and the state in which each stopped."""
-        walks, state = (
-            rng.integers(4, size=(_WALKS_AT_ONCE, self.horizon, 2), dtype=np.uint8),
-            np.full(_WALKS_AT_ONCE, self.start),
-        )
+        walks = rng.integers(4, size=(_WALKS_AT_ONCE, self.horizon, 2), dtype=np.uint8)
+        state = np.full(_WALKS_AT_ONCE, self.start)
         for time in range(self.horizon):
             state = np.where(self.ends[state], state, self.move(rng, state, walks[:, time, 0]))
             walks[:, time, 1] = state

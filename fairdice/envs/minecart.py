@@ -41,10 +41,8 @@ class Minecart(World):
     width, evaluation_episodes = 100, 200
 
     def __init__(self, horizon: int = 1000, fuel_shift: float = 0.0) -> None:
-        self.horizon, self._shift = (
-            whole("horizon", horizon),
-            np.array([0, 0, numbers("fuel_shift", fuel_shift)], np.float32),
-        )
+        self.horizon = whole("horizon", horizon)
+        self._shift = np.array([0, 0, numbers("fuel_shift", fuel_shift)], np.float32)
         self._pygame = require("pygame", "Minecart")
         with GlobalRandom([0]).lent():  # the mines' sprites are turned at random
             self._game: Any = require("mo_gymnasium.envs.minecart.minecart", "Minecart").Minecart()

@@ -90,10 +90,8 @@ class Univariate(Population):
     def __init__(
         self, delta: float = 1.0, horizon: int = 10, noise: str = "additive", true_noise: bool = False
     ) -> None:
-        self._delta, self._scaled = (
-            numbers("delta", delta, (), -np.inf),
-            one_of("noise", noise, ("additive", "scaled")) == "scaled",
-        )
+        self._delta = numbers("delta", delta, (), -np.inf)
+        self._scaled = one_of("noise", noise, ("additive", "scaled")) == "scaled"
         super().__init__(("reward",), (whole("horizon", horizon), horizon), true_noise)
 
     def first(self, level: np.ndarray, u: np.ndarray) -> np.ndarray:

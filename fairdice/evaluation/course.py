@@ -60,6 +60,5 @@ def _mean(batches: list[dict[str, np.ndarray]], name: str) -> tuple[np.ndarray, 
     count = np.isfinite(values).sum(axis=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a metric that no episode defines is NaN
-        return np.nanmean(values, axis=0), special.stdtrit(count - 1, 0.975) * np.nanstd(values, 0, ddof=1) / np.sqrt(
-            count
-        )
+        error = np.nanstd(values, axis=0, ddof=1) / np.sqrt(count)
+        return np.nanmean(values, axis=0), special.stdtrit(count - 1, 0.975) * error

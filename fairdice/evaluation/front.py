@@ -17,10 +17,8 @@ def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task
     from scipy import stats
 
     points = returns.reshape(len(grid), -1, returns.shape[1]).mean(axis=1)
-    scaled, own = (
-        on_declared_scale(returns, lengths, task).reshape(len(grid), -1, grid.shape[1]),
-        points[:, task.counted],
-    )
+    scaled = on_declared_scale(returns, lengths, task).reshape(len(grid), -1, grid.shape[1])
+    own = points[:, task.counted]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a constant return has no correlation
         correlations = [stats.spearmanr(weight, earned)[0] for weight, earned in zip(grid.T, own.T, strict=True)]

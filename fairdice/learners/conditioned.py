@@ -63,9 +63,8 @@ class Conditioned:
             gradient = optax.clip_by_global_norm(config.clip_norm).update(gradient, optax.EmptyState())[0]
         rate = config.policy_lr * jnp.minimum(1, (state.policy.adam.count + 1) / max(config.warmup_steps, 1))
         decay = config.total_train_steps if config.lr_decay else None
-        return state._replace(policy=state.policy.step(gradient, rate, decay, config.weight_decay)), {
-            "policy/loss": loss
-        }
+        policy = state.policy.step(gradient, rate, decay, config.weight_decay)
+        return state._replace(policy=policy), {"policy/loss": loss}
 
     def finish(self, state: State, store: Store, config: Any) -> Result:
         actions, context = store.task.actions, getattr(config, "eval_context", None) or _context(config)
@@ -120,11 +119,9 @@ def _conditioning(store: Store, degree: int, per_step: bool) -> Conditioning:
         return (features or linear(x)).replace(low=x.min(axis=0), high=x.max(axis=0))
 
     starts, goals = np.asarray(store.episode_starts), np.asarray(store.returns_to_go)
-    preferences, returns, horizon = (
-        np.asarray(store.preferences, float),
-        np.asarray(goals[starts[:-1]], float),
-        int(np.diff(starts).max()),
-    )
+    preferences = np.asarray(store.preferences, float)
+    returns = np.asarray(goals[starts[:-1]], float)
+    horizon = int(np.diff(starts).max())
     features = within(polynomial(preferences, degree, _MOST_TARGET_TERMS), preferences)
     target = Regressor(features, LeastSquares(features(preferences), np.zeros(len(returns)), 1)(returns))
     if per_step:

@@ -43,10 +43,8 @@ class Cql:
 
     def update(self, state: State, store: Store, config: CqlConfig, key: jax.Array) -> tuple[State, Metrics]:
         batch_key, first_key, next_key, own_key, uniform_key = jax.random.split(key, 5)
-        batch, direction = (
-            store.sample(batch_key, config.batch_size),
-            critics.direction_of(state.log_m, state.units, config),
-        )
+        batch = store.sample(batch_key, config.batch_size)
+        direction = critics.direction_of(state.log_m, state.units, config)
         step_size = jnp.sqrt(1 - config.gamma + config.gamma * store.statistics.terminal_share)  # in the critics' units
 
         def options(params: Any, x: jax.Array, key: jax.Array, count: int) -> tuple[Any, jax.Array, jax.Array]:

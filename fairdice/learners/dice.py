@@ -69,9 +69,8 @@ class Dice:
         def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             nu = functools.partial(_nu, nu_params, state.nu_scale, config=config)
             e, first_nu = _residual(_values(nu, batch, linked, first), _mu(log_m, config), batch, store, config)
-            loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence) + _utility_term(
-                log_m, config
-            )
+            loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence)
+            loss += _utility_term(log_m, config)
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)

@@ -47,10 +47,8 @@ class Iql:
 
     def update(self, state: State, store: Store, config: IqlConfig, key: jax.Array) -> tuple[State, Metrics]:
         (batch_key, first_key), network = jax.random.split(key), critics.values(config, 2, len(state.log_m))
-        batch, direction = (
-            store.sample(batch_key, config.batch_size),
-            critics.direction_of(state.log_m, state.units, config),
-        )
+        batch = store.sample(batch_key, config.batch_size)
+        direction = critics.direction_of(state.log_m, state.units, config)
         later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])
         following, first = jnp.split(jnp.asarray(network.apply(state.v.params, later)), [config.batch_size])
         backup = state.units.backup(batch, config.gamma, following)
@@ -68,10 +66,8 @@ class Iql:
             exponent = advantage / (config.softness * jnp.sqrt(state.mean_square + 1e-12))
             weight = jnp.exp(jnp.minimum(exponent, jnp.log(_MOST_WEIGHT)))
             loss = losses.weighted_squares(target - v[:, 0], jnp.abs(config.expectile - (advantage < 0)))
-            return loss + losses.weighted_squares(backup[:, 1] - v[:, 1], weight / weight.mean() / 2), (
-                advantage,
-                weight,
-            )
+            loss += losses.weighted_squares(backup[:, 1] - v[:, 1], weight / weight.mean() / 2)
+            return loss, (advantage, weight)
 
         def q_loss(params: Any) -> jax.Array:
             ones = jnp.ones(config.batch_size)

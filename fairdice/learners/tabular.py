@@ -44,7 +44,7 @@ class Tabular(WithoutUpdates):
         goes_on, shape = following >= 0, (len(pairs), len(known))
         moves = scipy.sparse.csr_array((1 / counts[pair[goes_on]], (pair[goes_on], following[goes_on])), shape)
         stays = scipy.sparse.csr_array((np.ones(len(pairs)), (np.arange(len(pairs)), pairs // choices)), shape)
-        rewards = (np.asarray(log.rewards[rows], float) - log.reward_scaler.shift) * log.reward_scaler.factor
+        rewards = store.scaled_rewards()[rows]
         reward = np.stack([np.bincount(pair, column) / counts for column in rewards.T], axis=1)
         firsts = position[state_of[log.episode_starts[:-1]]]
         start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()

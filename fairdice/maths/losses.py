@@ -1,4 +1,4 @@
-"""The terms of the DICE objective (docs/methods.md). A per-sample scalar is (B,), a reward (B, K)."""
+"""The learners' losses (docs/methods.md). A per-sample scalar is (B,), a reward (B, K)."""
 
 import chex
 import jax

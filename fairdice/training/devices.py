@@ -19,7 +19,7 @@ def find_devices(platform: str | None) -> list[Any]:
         extra = {"gpu": "cuda"}.get(str(platform), platform)
         raise InputError(
             f"--device {platform} was asked for, but JAX finds no {platform} here. Check the driver, and install JAX "
-            f"for it with pip install '.[{extra}]' in the fairdice checkout."
+            f"for it with: pip install 'fairdice[{extra}]'"
         ) from error
 
 

@@ -50,11 +50,9 @@ def train_group(
 ) -> None:
     """Train runs that share their static settings and step. Copies pad them to `size`, which was compiled already."""
     config, step = members[0].config, members[0].latest.step
-    static, total, interval = (
-        config.learner.solved().split()[0],
-        config.learner.total_train_steps,
-        config.run.log_interval,
-    )
+    static = config.learner.solved().split()[0]
+    total = config.learner.total_train_steps
+    interval = config.run.log_interval
     if step >= total:
         return
     padded = [*members, *[members[0]] * (size - len(members))]

@@ -68,10 +68,8 @@ def fetch_policies(robot: str, folder: Path, mirror: str | None, progress: Progr
     path = folder / "pgmorl" / f"{robot}.npz"
     if path.exists():
         return path
-    base, originals = (
-        f"{(mirror or POLICIES).rstrip('/')}/{robot.removeprefix('MO-')}/final",
-        path.with_name(f".{robot}{PARTIAL_SUFFIX}"),
-    )
+    base = f"{(mirror or POLICIES).rstrip('/')}/{robot.removeprefix('MO-')}/final"
+    originals = path.with_name(f".{robot}{PARTIAL_SUFFIX}")
     download(f"{base}/objs.txt", originals / "objs.txt", _read_returns)
     returns = _read_returns(originals / "objs.txt")
 

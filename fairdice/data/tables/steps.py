@@ -75,11 +75,9 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
             f"{(~kept).sum():,} episode(s) have a state but no action, and were left out: {listing(order.ids[~kept])}."
         )
     steps = np.setdiff1d(np.arange(len(cells)), lasts[has_final], assume_unique=True)
-    state_rows, outcome_rows, starts = (
-        order.rows[steps],
-        order.rows[steps + (layout == "pycfrl")],
-        starts_of(lengths[kept]),
-    )
+    state_rows = order.rows[steps]
+    outcome_rows = order.rows[steps + (layout == "pycfrl")]
+    starts = starts_of(lengths[kept])
     extras = (starts[1:][has_final[kept]] - 1, states[order.rows[lasts[has_final & kept]]])
     final_rows = order.rows[lasts[has_final & kept]] if has_final.any() else None
     if following and layout == "row" and final_rows is None:

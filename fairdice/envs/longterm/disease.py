@@ -70,10 +70,8 @@ class Disease(Society):
             after = [self._states - 1, *range(1, self._states)] if "R" in model else [0, 0]
             treatment_matrix = np.eye(self._states)[after].tolist()
         self._treatment = distribution("treatment_matrix", treatment_matrix, (self._states,) * 2)
-        self._treatments, self._burn_in = (
-            whole("treatments_per_step", treatments_per_step, 0),
-            whole("burn_in", burn_in, 0),
-        )
+        self._treatments = whole("treatments_per_step", treatments_per_step, 0)
+        self._burn_in = whole("burn_in", burn_in, 0)
         self._first = (
             None
             if initial_infected == "one_uniform_node"
@@ -91,11 +89,9 @@ class Disease(Society):
         self.health = sick * self._infected
         for _ in range(self._burn_in):
             self._spread()
-        self._ever, self._days, self._peak = (
-            self.health == self._infected,
-            np.zeros(sick.shape, int),
-            np.zeros(count, int),
-        )
+        self._ever = self.health == self._infected
+        self._days = np.zeros(sick.shape, int)
+        self._peak = np.zeros(count, int)
 
     def _spread(self) -> None:
         exposures = ((self.health == self._infected).astype(np.float32) @ self._contacts).astype(int)
@@ -109,11 +105,9 @@ class Disease(Society):
             return np.zeros((self.count, len(self.groups))), False
         self._spread()
         sick = self.health == self._infected
-        self._ever, self._days, self._peak = (
-            self._ever | sick,
-            self._days + sick,
-            np.maximum(self._peak, sick.sum(axis=1)),
-        )
+        self._ever = self._ever | sick
+        self._days = self._days + sick
+        self._peak = np.maximum(self._peak, sick.sum(axis=1))
         counts = sick @ self._members
         return -counts if self._pays_sick else 1 - counts / self._members.sum(axis=0), False
 

@@ -30,18 +30,14 @@ class Lending(Society):
         reward: str = "repaid",
         observe_scores: bool = True,
     ) -> None:
-        self._shares, self.repay = (
-            distribution("group_probs", group_probs),
-            numbers("repay_probs", repay_probs, (-1,), 0, 1),
-        )
+        self._shares = distribution("group_probs", group_probs)
+        self.repay = numbers("repay_probs", repay_probs, (-1,), 0, 1)
         self._first = distribution("score_probs", score_probs, (len(self._shares), len(self.repay)))
         self._shift, self._interest = numbers("shift", shift, most=1), numbers("interest_rate", interest_rate)
         self._loan = numbers("loan_amount", loan_amount, least=1e-9)
         self._starting_cash = numbers("starting_cash", starting_cash, least=self._loan)
-        self._pays_credit, self._shows_scores = (
-            one_of("reward", reward, ("repaid", "credit")) == "credit",
-            observe_scores,
-        )
+        self._pays_credit = one_of("reward", reward, ("repaid", "credit")) == "credit"
+        self._shows_scores = observe_scores
         self.worth = self.repay * self._interest - (1 - self.repay)
         """(C,) of accepting each score."""
         super().__init__(horizon, spaces.Discrete(2), [f"group_{g}" for g in range(len(self._shares))], ["profit"])

@@ -34,10 +34,8 @@ _latest: dict[tuple[str, int, bytes], tuple[Store, list[dynamics.Dynamics]]] = {
 def _modelled(log: Dataset) -> Dataset:
     """The log with no gaps, every objective, and each individual's group after their state."""
     filled, width = fill_missing(log)[0], log.task.observation_shape[0]
-    sizes, episode = (
-        tuple(len(column.values) for column in log.task.sensitive),
-        np.repeat(np.arange(log.episodes), log.lengths),
-    )
+    sizes = tuple(len(column.values) for column in log.task.sensitive)
+    episode = np.repeat(np.arange(log.episodes), log.lengths)
     groups = np.zeros((log.episodes, 0)) if log.groups is None else group_inputs(log.groups, sizes)
     owners, extra = np.zeros(len(filled.extra_observations), int), filled.successors >= len(log)
     owners[filled.successors[extra] - len(log)] = episode[extra]
@@ -92,10 +90,8 @@ def _play(
         decisions.append(np.hstack([x, action])[:_EPISODES])
         return action
 
-    firsts, steps = (
-        np.asarray(store.first_observations(jnp.asarray(episodes))),
-        dynamics.horizons(log.lengths, log.terminated, rng),
-    )
+    firsts = np.asarray(store.first_observations(jnp.asarray(episodes)))
+    steps = dynamics.horizons(log.lengths, log.terminated, rng)
     found = dynamics.imagine(model, store, choose, firsts, steps[episodes], noise, seed, gamma=value_terms(policy)[0])
     return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, :_EPISODES]]
 
