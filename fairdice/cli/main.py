@@ -61,9 +61,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help", "help", "--version"):
         print(f"fairdice {__version__}" if words == ["--version"] else _overview())
         return 0
-    from fairdice.training.process import show_messages
+    from fairdice.training.process import keep_interrupts, show_messages
 
     show_messages()
+    keep_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a user's text may not fit the terminal's encoding
     try:
@@ -74,10 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 1
     except OSError as error:
-        print(
-            f"Error: {error.filename or 'a file'}: {error.strerror or error}. Existing files are intact.",
-            file=sys.stderr,
-        )
+        where = error.filename or "Cannot write the output"
+        print(f"Error: {where}: {error.strerror or error}. Existing files are intact.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(

@@ -22,6 +22,8 @@ from fairdice.maths.fronts import preference_grid
 from fairdice.maths.intervals import mean_interval
 from fairdice.maths.welfare import jain_index, nash_welfare
 
+_STEPS_PER_REPORT = 20  # a report is also where an interrupted evaluation stops
+
 
 def simulate(
     policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None
@@ -67,6 +69,8 @@ def _play(
             if gamma is not None:
                 totals.discounted[rows] += gamma**time * reward
             totals.course.after_step(time + 1)
+            if progress and time % _STEPS_PER_REPORT == 0:
+                progress(group.start / episodes)
         totals.course.after_batch(time + 1)
     return totals
 

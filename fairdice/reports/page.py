@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -209,9 +210,11 @@ def _audits(settings: Sequence[Setting]) -> Iterator[str]:
 def _save(figure: Figure, stem: Path) -> str:
     """Write the figure as PDF and SVG, and return the latter in base64."""
     for kind in ("pdf", "svg"):
+        drawn = io.BytesIO()  # Matplotlib hides a full disk behind an error of its own
+        figure.savefig(drawn, format=kind)
         with atomic(stem.with_suffix(f".{kind}")) as partial:
-            figure.savefig(partial, format=kind)
-    return base64.b64encode(stem.with_suffix(".svg").read_bytes()).decode()
+            partial.write_bytes(drawn.getvalue())
+    return base64.b64encode(drawn.getvalue()).decode()
 
 
 def _warnings(entries: Sequence[Entry]) -> Iterator[str]:

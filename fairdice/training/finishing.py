@@ -1,6 +1,7 @@
 """After the updates: saving each run's policy, evaluating it, and writing its summary."""
 
 import logging
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +46,12 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
     from fairdice.envs.gym_world import GymWorld
     from fairdice.evaluation.simulation import simulate
 
-    progress = observer.stage("Evaluating")
+    report, abandoned = observer.stage("Evaluating"), threading.Event()
+
+    def progress(share: float) -> None:
+        if abandoned.is_set():  # only the main thread hears Ctrl-C
+            raise KeyboardInterrupt
+        report(share)
 
     def one(index: int) -> dict[str, Any] | None:
         member, run = members[index], members[index].config.run
@@ -61,7 +67,10 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
         scores = dict(zip(wanted, map(one, wanted), strict=True))
     else:
         with ThreadPoolExecutor(core_count()) as pool:
-            scores = dict(zip(wanted, pool.map(one, wanted), strict=True))
+            try:
+                scores = dict(zip(wanted, pool.map(one, wanted), strict=True))
+            finally:
+                abandoned.set()
     return [scores.get(index) for index in range(len(members))]
 
 

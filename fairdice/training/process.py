@@ -1,15 +1,21 @@
 """Settings for a process that fairdice owns: a command or a Slurm job. The library never changes these for a caller."""
 
+import _thread
 import contextlib
 import gc
 import logging
 import os
+import shutil
 import sys
+import threading
 from pathlib import Path
+from typing import Any
 
 from fairdice.base.machine import core_count
 
 log = logging.getLogger("fairdice")
+
+_ROOM_FOR_CACHE = 200e6
 
 
 class _Messages(logging.Handler):
@@ -32,6 +38,19 @@ def show_messages() -> None:
     log.setLevel(logging.INFO)
 
 
+def keep_interrupts() -> None:
+    """Python drops a Ctrl-C that lands in a finaliser or in JAX's garbage-collection hook. Raise it again after."""
+
+    def hook(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main).start()
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = hook
+
+
 def configure_process(device: str | None = None, all_cores: bool = False) -> None:
     """Turn on the compilation cache. With `all_cores`, each CPU core becomes a device that trains runs of its own."""
     gc.set_threshold(50_000)  # importing and tracing make millions of objects that live on
@@ -42,7 +61,8 @@ def configure_process(device: str | None = None, all_cores: bool = False) -> Non
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairdice" / "jax"
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
-        if os.access(cache, os.W_OK):
+        # JAX does not write its entries atomically, and one that a full disk cut short would warn for ever.
+        if os.access(cache, os.W_OK) and shutil.disk_usage(cache).free > _ROOM_FOR_CACHE:
             jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if device == "cpu":
