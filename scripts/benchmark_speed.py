@@ -118,6 +118,9 @@ def evaluation() -> None:
                 f"{name}, {size} size: {statistics.median(ratios):.2f} times the bare physics, "
                 f"{1e3 * whole / 10_000:.3f} ms a step"
             )
+        # A step of 256 episodes passes two of the unit's products.
+        products = 2 * unit_seconds() / 256 * 10_000 / (whole / ratios[-1])
+        print(f"{name}: the physics and the published policy's two large products alone take {1 + products:.2f} times")
 
 
 def physics_seconds(mujoco: Any, work: Callable[[], object]) -> float:

@@ -135,6 +135,13 @@ class AutoConfig(FairConfig, CloningConfig):
     trials: int = setting(1024, "simulated episodes in each round of choosing a style; 0 trusts the log", least=0)
     stress: float = setting(1.0, "multiplies the noise in those episodes", least=0, traced=True)
     history: bool = setting(True, "let the value of a state depend on the episode so far")
+    value_cut: float = setting(
+        0.1,
+        "a neural value that cuts the held-out error by this share needs half the evidence",
+        least=0,
+        most=1,
+        traced=True,
+    )
     evidence: float = setting(2.0, "the standard errors by which a gain must show", least=0, traced=True)
     caution: float = setting(2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True)
     guard_slow: bool = setting(

@@ -12,7 +12,7 @@ from fairdice.base.text import decode
 from fairdice.config.fields import canonical_keys
 
 CONFIG_VERSION = 2
-_ADDED = {2: {"fairdice-auto": {"caution": 0.0, "guard_slow": False}}}
+_ADDED = {2: {"fairdice-auto": {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}}}
 """By version and learner, new settings with the values under which an earlier config keeps its meaning."""
 
 

@@ -37,7 +37,7 @@ class Problem:
         """The welfare of one usual step."""
         parts, self.back = components(table.reward)
         self.slow = slow_entries(table) & config.guard_slow
-        self.delta = surprises(table, parts, config.gamma, config.history, self.slow, seed)
+        self.delta = surprises(table, parts, config, self.slow, seed)
         self.expectations = Expectations(table, self._telling(), config.gamma, choices, seed)
 
     def _telling(self) -> np.ndarray:

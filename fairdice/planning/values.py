@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairdice.config.learners import AutoConfig
 from fairdice.data.standing import standings
 from fairdice.maths.sums import sums_to_go
 from fairdice.planning.table import Table
@@ -40,25 +41,25 @@ class LinearValue:
         return delta
 
 
-def surprises(
-    table: Table, rewards: np.ndarray, gamma: float, history: bool, doubted: np.ndarray, seed: int
-) -> np.ndarray:
+def surprises(table: Table, rewards: np.ndarray, config: AutoConfig, doubted: np.ndarray, seed: int) -> np.ndarray:
     """`LinearValue`'s, after a network has learned what that leaves of the returns that followed.
 
-    It is kept if it clearly helps on held-out episodes. With `history` it also sees how the episode has gone, which
-    reveals slow effects that one observation hardly shows.
+    It is kept if on held-out episodes it helps clearly, or much. With `history` it also sees how the episode has gone,
+    which reveals slow effects that one observation hardly shows.
     """
+    gamma = config.gamma
     delta = LinearValue(table, gamma).surprises(rewards, doubted)
     held, lasts = lots(table.episode, seed) < HELD_SHARE, table.starts[1:] - 1
     if not gamma or len(delta) < _FEWEST_ROWS or held.all() or len(lasts) == len(delta):
         return delta
     left, x = sums_to_go(delta, table.starts, gamma), linear(table.x).standardise(table.x)
-    x = np.hstack([x, standings(table.reward, table.starts)[1]]) if history else x
+    x = np.hstack([x, standings(table.reward, table.starts)[1]]) if config.history else x
     spread = left.std(axis=0) + 1e-12
     *hidden, (weights, bias) = train_network(x, np.zeros(len(x), int), left / spread, held, seed)
     more = (hidden_units(hidden, x) @ weights + bias) * spread
     errors = np.sum(np.square(np.stack([left[held], (left - more)[held]]) / spread), axis=2)
-    if not simplest_good(errors, table.episode[held], _NEURAL_MARGIN):
+    much = errors[1].sum() < (1 - config.value_cut) * errors[0].sum()
+    if not simplest_good(errors, table.episode[held], _NEURAL_MARGIN / (1 + much)):
         return delta
     following = np.roll(more, -1, axis=0)
     following[lasts] = 0  # past the log's last step, the linear value stands alone
