@@ -1,8 +1,9 @@
-"""The Random MOMDP figures of docs/auto.md: python scripts/benchmark_auto.py [INSTANCES] [LEARNER[:ALPHA] ...]
+"""The Random MOMDP figures of docs/auto.md: python scripts/benchmark_auto.py [INSTANCES] [LEARNER[:ALPHA[:CONFIG]] ...]
 
 Each instance gets a log of 100 episodes, and a run with its own seed. Policies are scored exactly.
 """
 
+import itertools
 import logging
 import sys
 import tempfile
@@ -23,17 +24,25 @@ def study(instances: int, learners: list[str]) -> dict[str, list[float]]:
             continue
         counts = data.observations.T @ np.eye(4)[data.actions] + 1e-9
         tables = [counts / counts.sum(axis=1, keepdims=True)]
-        for learner, _, alpha in (name.partition(":") for name in learners):
+        for name in learners:
+            settings = dict(zip(("learner", "alpha", "config"), name.split(":"), strict=False))
             with tempfile.TemporaryDirectory() as out:
-                run = fairdice.train(data, learner=learner, alpha=alpha or 1, seed=seed, eval_episodes=0, out=out)
+                run = fairdice.train(data, seed=seed, eval_episodes=0, out=out, **settings)
                 tables.append(run.policy.probabilities(world.observations))
         for scores, table in zip(found.values(), tables, strict=True):
             scores.append(float(nash_welfare(world.evaluate(table)[1])))
     return found
 
 
+def estimate(scores: np.ndarray) -> str:
+    return "{:.3f} [{:.3f}, {:.3f}]".format(scores.mean(), *mean_interval(scores))
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for name, scores in study(int([*sys.argv, "100"][1]), sys.argv[2:] or ["fairdice-auto"]).items():
-        low, high = mean_interval(np.array(scores))
-        print(f"{name}: NSW {np.mean(scores):.3f} [{low:.3f}, {high:.3f}] over {len(scores)} logs that pay every goal")
+    found = study(int([*sys.argv, "100"][1]), sys.argv[2:] or ["fairdice-auto"])
+    for name, scores in found.items():
+        print(f"{name}: NSW {estimate(np.array(scores))} over {len(scores)} logs that pay every goal")
+    for before, name in itertools.pairwise(found):
+        gains = np.subtract(found[name], found[before])
+        print(f"{name} less {before}: {estimate(gains)}, and better on {(gains > 0).sum()}")

@@ -1,17 +1,27 @@
 """The manual's `sh` and `python` blocks run, in order. A Python block that starts with a file name is saved as that."""
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, read_rows
 
+import fairdice
+from fairdice.cli.commands import COMMANDS
+from fairdice.cli.flags import split
 from fairdice.cli.main import main
 
 PAGES = [ROOT / "README.md", ROOT / "datasets" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SMALL = {"train": ["--total_train_steps", "50"], "collect": ["--episodes", "60"]}
+SMALL = {
+    "train": ["--total_train_steps", "50"],
+    "collect": ["--episodes", "60"],
+    "compare": ["--first_episodes", "100", "--cf_model", "linear", "--q_model", "linear"],
+}
 
 
 def blocks(page):
@@ -21,6 +31,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_commands_and_code_run(page, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(ROOT / "examples", "examples")
     for language, code in blocks(page):
         if named := re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)
@@ -29,6 +40,28 @@ def test_the_commands_and_code_run(page, monkeypatch, capsys):
         else:
             for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
                 assert program == "fairdice" and main(words + SMALL.get(words[0], [])) == 0, capsys.readouterr().err
+
+
+def test_the_commands_that_are_too_large_to_run_have_valid_flags():
+    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    lines = [line for block in re.findall(r"^```text\n(.*?)^```", text, re.M | re.S) for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fairdice ")]
+    assert len(commands) > 15
+    for name, *words in commands:
+        fields = {flag: field for group in COMMANDS[name].grouped_fields().values() for flag, field in group.items()}
+        for flag, values in split(words, fields, several=name == "sweep")[1].items():
+            assert all(fields[flag].parse(value) is not None or value == "auto" for value in values), flag
+
+
+def test_a_part_of_the_study_runs_and_reaches_its_table():
+    Path("study/data").mkdir(parents=True)
+    fairdice.collect("MO-RandomMOMDP", episodes=100).save("study/data/MOMDP.npz")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    words = ["bash", ROOT / "scripts" / "reproduce.sh", "small", "study", "alpha", "report", "--", "--alpha", "0", "4"]
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert done.returncode == 0, done.stderr
+    plain, fair = (float(row["worst_return"]) for row in read_rows("study/alpha/results.csv"))
+    assert plain < fair and f"{fair:.3f}" in Path("study/tables.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
