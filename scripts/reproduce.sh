@@ -73,6 +73,7 @@ run() {
       collect GroupFair-negative --env_name MO-GroupFair --env_kwargs '{"reward_shift": -1}' --episodes 200
       collect FourRooms --env_name MO-FourRooms --quality biased --episodes 1000
       collect MOMDP --env_name MO-RandomMOMDP --episodes 100
+      collect MOMDP-large --env_name MO-RandomMOMDP --episodes 10000
       collect Minecart --env_name MO-Minecart-RGB --quality skewed --episodes 500
       ;;
     auto-*) sweep --dataset $(of "${part#auto-}") --beta auto --seed $few --eval_episodes $auto_scored ;;
@@ -86,7 +87,7 @@ run() {
       by_recipe "$one" --learner fairdice bc --loss_kind wrong-broadcast --beta 1e-3 10 --seed $seeds \
         --eval_episodes $scored
       ;;
-    alpha) sweep --dataset data/MOMDP.npz --learner fairdice-tabular --beta 0.01 --gamma 0.95 --alpha 0 0.5 1 2 4 8 ;;
+    alpha) sweep --dataset data/MOMDP-large.npz --learner fairdice-tabular --beta 0.01 --gamma 0.95 --alpha 0 0.5 1 2 4 ;;
     fronts)
       local both="--drop_preferences none 0.4,0.6 --seed $few --eval_episodes 10"
       for learner in bc-p morvs-p modt-p; do

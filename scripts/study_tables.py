@@ -29,7 +29,7 @@ PUBLISHED = {
     "Walker2d-v2-expert": (11.205, 11.504),
 }
 SETTINGS = ["dataset", "drop_preferences", "learner", "criterion", "alpha", "beta", "gradient_penalty_coeff"]
-SCORES = ["nsw", "nsw_of_mean", "worst_return", "hypervolume", "offline_score"]
+SCORES = ["nsw", "nsw_of_mean", "worst_return", "hypervolume", "offline_score", "exact_sum", "exact_least", "exact_nsw"]
 
 
 def read(folder: Path) -> pd.DataFrame:
@@ -40,6 +40,12 @@ def read(folder: Path) -> pd.DataFrame:
             summary = Run(path.parent / row["run"]).summary if row["status"] == "ok" else {}
             ends, offline = (summary.get("evaluation") or {}).get("intervals", {}), summary.get("offline") or {}
             row |= {f"{name}_half": np.ptp(np.array(ends.get(name, [None]), float)) / 2 for name in SCORES}
+            if exact := (summary.get("evaluation") or {}).get("exact"):
+                row |= {
+                    "exact_sum": sum(exact["discounted_return"]),
+                    "exact_least": min(exact["discounted_return"]),
+                    "exact_nsw": exact["nsw"],
+                }
             low, high = np.array(offline.get("intervals", {}).get("score", [None, None]), float)
             row |= {
                 "estimate": offline.get("score"),
@@ -135,7 +141,7 @@ def tables(runs: pd.DataFrame, published: str | None) -> Iterator[str]:
         )
     for part, own in runs.groupby("part"):
         shown = [name for name in SETTINGS if own[name].nunique(dropna=False) > 1] or ["learner"]
-        scores = [name for name in SCORES if own[name].notna().any()]
+        scores = [name for name in SCORES if name in own and own[name].notna().any()]
         groups = own.astype(dict.fromkeys(shown, object)).fillna(dict.fromkeys(shown, "")).groupby(shown, sort=False)
         yield table(str(part), [*shown, *scores], ([*key, *(cell(g, s) for s in scores)] for key, g in groups))
 

@@ -55,7 +55,7 @@ def test_the_commands_that_are_too_large_to_run_have_valid_flags():
 
 def test_a_part_of_the_study_runs_and_reaches_its_table():
     Path("study/data").mkdir(parents=True)
-    fairdice.collect("MO-RandomMOMDP", episodes=100).save("study/data/MOMDP.npz")
+    fairdice.collect("MO-RandomMOMDP", episodes=1000).save("study/data/MOMDP-large.npz")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     words = ["bash", ROOT / "scripts" / "reproduce.sh", "small", "study", "alpha", "report", "--", "--alpha", "0", "4"]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"PATH": path})

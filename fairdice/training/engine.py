@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from fairdice.base.machine import core_count
 from fairdice.config.learners import LearnerConfig
 from fairdice.data.store import Store
 
@@ -66,6 +67,18 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
         one_device, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False
     )
     return spread(runs, store, start, stop)
+
+
+_advance_apart = jax.jit(
+    advance.__wrapped__,
+    static_argnums=(0, 1, 2),
+    compiler_options={"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
+)
+
+
+def advancer(mesh: Mesh) -> Any:
+    """`advance` for this mesh. Where every core has runs of its own, sharing out single operations only costs time."""
+    return _advance_apart if mesh.devices.flat[0].platform == "cpu" and mesh.size >= max(2, core_count()) else advance
 
 
 def to_host(leaf: Any) -> Any:

@@ -67,7 +67,7 @@ def train_group(
     sums: dict[str, np.ndarray] = {}
     while step < total and (alive := [(i, m) for i, m in enumerate(members) if m.error is None]):
         stop = min(step + engine.CHUNK, (step // interval + 1) * interval, total)
-        states, *reports = engine.advance(learner, static, mesh, (states, *constants), store, step, stop)
+        states, *reports = engine.advancer(mesh)(learner, static, mesh, (states, *constants), store, step, stop)
         metrics, finite = jax.device_get(reports)
         with np.errstate(invalid="ignore"):
             sums = {name: sums.get(name, 0) + values.sum(axis=1, dtype=np.float64) for name, values in metrics.items()}
