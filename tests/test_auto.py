@@ -1,5 +1,7 @@
 """`--beta auto` against optima that are worked out by hand."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import bandit, read_rows
@@ -95,6 +97,8 @@ def test_a_policy_that_leaves_the_logs_support_is_flagged(cli):
     cli("train --dataset log.npz --learner random --holdout 0.3 --out run")
     printed = cli("evaluate run --dataset log.npz")
     assert "leaves the data's support" in printed.err and "NSW of mean returns" in printed.out
+    cli("report run")
+    assert "Policy (estimated)" in Path("run/report.html").read_text()
 
 
 def test_where_driving_does_not_matter_the_clone_is_kept_with_a_warning():

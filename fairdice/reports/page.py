@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from fairdice.base.errors import InputError
 from fairdice.base.files import atomic, check_writable, write_text
 from fairdice.reports import figures
-from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table
+from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table, welfare_table
 from fairdice.reports.canvas import MOST_LINES, STYLE
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.fairness_figures import course_over_time, value_against_unfairness
@@ -130,6 +130,10 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
     yield from _audits(chosen)
+    for setting in chosen:  # with continuous actions there are no figures for groups
+        if (offline := setting.finished[0].run.summary["offline"]) and "groups" not in offline:
+            table = welfare_table(offline)
+            yield _table(table._replace(title=f"{setting.label}. {table.title}"))
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
     yield from map(_table, front_tables(ranked))
