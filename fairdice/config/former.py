@@ -10,14 +10,14 @@ from fairdice.config.fields import pick, setting
 
 @dataclass(frozen=True)
 class FormerSettings:
-    """Each help text says what to do instead."""
+    """Each help text says what to do instead. Any value passes, since a user's own learner may share a name."""
 
-    discrete: bool | None = setting(None, "The kind of action is read from the log, or from --action_type.")
-    lr: float | None = setting(None, "Set --policy_lr, --nu_lr and --mu_lr.")
-    max_seq_len: int | None = setting(
+    discrete: str | None = setting(None, "The kind of action is read from the log, or from --action_type.")
+    lr: str | None = setting(None, "Set --policy_lr, --nu_lr and --mu_lr.")
+    max_seq_len: str | None = setting(
         None, "Evaluation runs to the time limit, which --env_kwargs may set as `horizon`."
     )
-    mode: str = setting("train", "`fairdice evaluate RUN` scores a saved policy.", choices=("train", "eval"))
+    mode: str | None = setting(None, "`fairdice evaluate RUN` scores a saved policy.")
     load_path: str | None = setting(None, "`fairdice evaluate RUN` scores a saved policy.")
 
 
