@@ -1,6 +1,7 @@
 """The compiled loop: sampling and updates inside one `lax.scan`, for a group of runs at once."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,7 +71,7 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
 
 
 _advance_apart = jax.jit(
-    advance.__wrapped__,
+    inspect.unwrap(advance),
     static_argnums=(0, 1, 2),
     compiler_options={"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
 )
