@@ -131,7 +131,8 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
     )
     yield from _audits(chosen)
     for setting in chosen:  # with continuous actions there are no figures for groups
-        if (offline := setting.finished[0].run.summary["offline"]) and "groups" not in offline:
+        offline = setting.finished[0].run.summary["offline"] or {}
+        if offline.get("value_model") == "learned simulators":
             table = welfare_table(offline)
             yield _table(table._replace(title=f"{setting.label}. {table.title}"))
     tables = list(ranking_tables("Settings", settings))
