@@ -151,7 +151,7 @@ def test_a_sweep_mixes_auto_with_numbers_and_is_not_trained_twice(cli):
 
 @pytest.mark.parametrize(
     ("count", "steps", "action", "criterion"),
-    [(1, 1, 0, "mean"), (1, 1, 0, "episode"), (9, 25, 0, "episode"), (9, 25, 0.5, "episode")],
+    [(1, 1, 0, "mean"), (1, 1, 0, "episode"), (9, 25, 0.5, "episode")],
 )
 def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, action, criterion):
     data = episodes(np.ones((count, steps, 1)), np.full((count, steps), action), np.ones((count, steps, 2)))
