@@ -85,7 +85,7 @@ def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
         "--preference 1,1"
         in cli("compare patients.csv --first_episodes 600 --cf_model linear --out refused", FLAGS, status=2).err
     )
-    printed = cli("compare patients.csv --preference 1,1 --out board", FLAGS)
+    printed = cli("compare patients.csv --preference 1,1 --cf_model linear --q_model linear --out board", FLAGS)
     assert (
         "Discrete state columns (Smoker, whether Pressure is missing" in printed.err
         and "logged practice" in printed.out
