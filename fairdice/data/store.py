@@ -11,6 +11,7 @@ from flax import struct
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
+from fairdice.data.standing import LONG
 from fairdice.data.task import Task
 from fairdice.data.within import Within, joined, within_episodes
 from fairdice.maths.social import Welfare
@@ -77,6 +78,10 @@ class Store:
         """Of one observation in a `Batch`: frames are joined on the last axis, oldest first."""
         *lead, last = self.task.observation_shape
         return (*lead, last * self.frame_stack + (self.within.context.shape[1] if self.within else 0))
+
+    @property
+    def long_episodes(self) -> bool:
+        return self.size >= LONG * len(self.terminated)
 
     @property
     def plain(self) -> "Store":

@@ -36,7 +36,7 @@ class Problem:
         self.scale = float(np.abs(table.reward).mean(axis=0) @ welfare.slope(self.mean)) + 1e-30
         """The welfare of one usual step."""
         parts, self.back = components(table.reward)
-        self.slow = slow_entries(table) & config.guard_slow
+        self.slow = slow_entries(table) if config.guard_slow else np.zeros(table.x.shape[1], bool)
         self.delta = surprises(table, parts, config, self.slow, seed)
         self.expectations = Expectations(table, self._telling(), config.gamma, choices, seed)
 

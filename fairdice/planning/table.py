@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from fairdice.data.dataset import starts_of
-from fairdice.data.standing import LONG
 from fairdice.data.store import Store
 from fairdice.regression.directions import main_directions
 
@@ -70,4 +69,4 @@ def read_table(store: Store, most_rows: int) -> Table:
         )
     x, next_x, action, reward, terminal = (np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True))
     episode = np.repeat(np.arange(len(chosen)), lengths[chosen])
-    return Table(rows, x, next_x, action, reward, terminal, episode, own, store.size >= LONG * len(store.terminated))
+    return Table(rows, x, next_x, action, reward, terminal, episode, own, store.long_episodes)

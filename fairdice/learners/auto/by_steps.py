@@ -16,7 +16,6 @@ from fairdice.actors.network import NetworkActor, fair_actor, policy_network
 from fairdice.config.learners import AutoConfig
 from fairdice.data.objectives import require_reached
 from fairdice.data.scaling import action_scaler
-from fairdice.data.standing import LONG
 from fairdice.data.store import Store
 from fairdice.learners.auto.rows import NO_GAIN, draw, weighted_rows
 from fairdice.learners.protocol import Metrics, Result
@@ -78,6 +77,6 @@ def finish(state: Steps, store: Store, config: AutoConfig) -> Result:
     if not found["beta"]:
         clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
         return Result(clone, summary, (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",))
-    far = found["effective_sample_share"] < FAR and store.size >= LONG * len(store.terminated) and not store.within
+    far = found["effective_sample_share"] < FAR and store.long_episodes and not store.within
     doubts = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
     return Result(fair_actor(config, store.task.actions, state.policy.params), summary, doubts)
