@@ -101,8 +101,9 @@ def test_a_policy_that_leaves_the_logs_support_is_flagged(cli):
     assert "Policy (estimated)" in Path("run/report.html").read_text()
 
 
-def test_where_driving_does_not_matter_the_clone_is_kept_with_a_warning():
-    rng = np.random.default_rng(3)
+@pytest.mark.parametrize("seed", [1, 3])
+def test_where_driving_does_not_matter_the_clone_is_kept_with_a_warning(seed):
+    rng = np.random.default_rng(seed)
     summary = fairdice.train(
         drivers(rng.random(70), lambda speed, _: rng.exponential(size=(len(speed), 2))), **SMALL
     ).summary

@@ -33,12 +33,15 @@ def test_a_stored_dataset_holds_its_table(expected):
 
 
 def test_stored_policies_of_every_kind_decide_as_they_did(expected):
-    described = ""
     for learner in expected.keys() - {"run"}:
         (source, answers), path = expected[learner], Path(f"{learner}.safetensors")
         found = decisions(fairdice.load_policy(path), fairdice.load_dataset(f"{source}.npz"))
         np.testing.assert_allclose(found, answers, atol=1e-4, err_msg=learner)
-        described += json.dumps(load_tensors(path, "policy", 99)[1]["actor"])
+
+
+def test_every_kind_of_actor_has_a_stored_policy():
+    paths = (ROOT / "tests" / "fixtures").glob("v*/*.safetensors")
+    described = json.dumps([load_tensors(path, "policy", 99)[1]["actor"] for path in paths])
     ours = [kind for kind, cls in _KINDS.items() if cls.__module__.startswith("fairdice.")]
     assert not [kind for kind in ours if f'"kind": "{kind}"' not in described], "add a fixture for each new kind"
 
@@ -93,3 +96,27 @@ def test_an_auto_run_of_config_version_1_resumes_with_the_method_it_began_with(c
     run = fairdice.Run("auto-run")
     assert (run.config["caution"], run.config["guard_slow"]) == (0, False) and resolve({}).learner.guard_slow
     assert run.metrics[-1]["policy/loss"] == pytest.approx(json.loads(Path("auto-run.json").read_text()), rel=1e-3)
+
+
+@pytest.mark.parametrize(("version", "method"), [("v2", (1, 0.025)), ("v3", (3, 0.008))])
+def test_a_stored_styles_run_resumes_to_the_policy_it_would_have_had(cli, version, method):
+    shutil.copytree(ROOT / "tests" / "fixtures" / version, ".", dirs_exist_ok=True)
+    assert "from update 20" in cli("train --config styles-run --out styles-run").err
+    run, then = fairdice.Run("styles-run"), json.loads(Path("styles-run.json").read_text())
+    assert (run.config["ensemble"], run.config["input_noise"]) == method
+    assert run.metrics[-1]["model/error"] == pytest.approx(then["metrics"]["model/error"], rel=1e-3)
+    assert run.summary["auto"]["gain"] == pytest.approx(then["auto"]["gain"], abs=1e-3)
+    np.testing.assert_allclose(decisions(run.policy, fairdice.load_dataset("moves.npz")), then["decisions"], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("stored", "name"), [("v1/auto-run", "point_a7ada781b2"), ("v2/styles-run", "point_0ce823e54d")]
+)
+def test_a_sweep_from_an_earlier_runs_config_finds_the_points_that_its_release_stored(stored, name):
+    """The names are what the release that wrote each config gave that point."""
+    config = resolve({"config": str(ROOT / "tests" / "fixtures" / stored)})
+    Path("s").mkdir()
+    point = {"settings": {}, "changed": []}
+    Path("s/sweep.json").write_text(json.dumps({"format_version": 1, "id": "a", "points": {name: point}}))
+    assert Sweep("s").add([config])[0].path.name == name
+    assert Sweep("s").add([config.replace(ensemble=2)])[0].path.name != name

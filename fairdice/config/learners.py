@@ -131,9 +131,23 @@ class AutoConfig(FairConfig, CloningConfig):
     policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
     num_layers: int = setting(3, "hidden layers", least=1)
     styles: int = setting(200, "the most episodes whose way of acting is a candidate; 0 for none", least=0)
-    input_noise: float = setting(0.025, "noise on a style's standardised observations", least=0, traced=True)
+    ensemble: int = setting(3, "how many networks are averaged for the styles, and for their simulator", least=1)
+    input_noise: float = setting(0.008, "noise on a style's standardised observations", least=0, traced=True)
     trials: int = setting(1024, "simulated episodes in each round of choosing a style; 0 trusts the log", least=0)
-    stress: float = setting(1.0, "multiplies the noise in those episodes", least=0, traced=True)
+    stress: float | None = setting(
+        None,
+        "multiplies the noise in those episodes (1, or less if the log shows that to be too much)",
+        least=0,
+        traced=True,
+    )
+    doubt: float = setting(0.05, "how much a style forfeits where its networks disagree", least=0, traced=True)
+    kinship: float = setting(
+        0.1,
+        "the share of a style's score that comes from logged episodes that acted alike",
+        least=0,
+        most=1,
+        traced=True,
+    )
     history: bool = setting(True, "let the value of a state depend on the episode so far")
     value_cut: float = setting(
         0.1,

@@ -1,6 +1,7 @@
 """Reading settings from YAML: a user's file, a preset, or a run's stored config."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from fairdice.base.files import check_version
 from fairdice.base.text import decode
 from fairdice.config.fields import canonical_keys
 
-CONFIG_VERSION = 2
-_ADDED = {2: {"fairdice-auto": {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}}}
+CONFIG_VERSION = 3
+_ADDED: dict[int, dict[str, dict[str, Any]]] = {
+    2: {"fairdice-auto": {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}},
+    3: {"fairdice-auto": {"ensemble": 1, "doubt": 0.0, "kinship": 0.0}},
+}
 """By version and learner, new settings with the values under which an earlier config keeps its meaning."""
 
 
@@ -71,6 +75,15 @@ def read_yaml(name: str | Path) -> dict[str, Any]:
     for later in range(version + 1, CONFIG_VERSION + 1):
         values = _ADDED[later].get(str(values.get("learner")), {}) | values
     return values
+
+
+def earlier_spellings(learner: str, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """`values` as each earlier version would have said them, for as long as one could."""
+    for version in range(CONFIG_VERSION, 1, -1):
+        added = _ADDED[version].get(learner, {})
+        if any(values.get(name) != value for name, value in added.items()):
+            return
+        yield (values := {name: value for name, value in values.items() if name not in added})
 
 
 def to_yaml(values: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""A simulator learned from a log with flat states and continuous actions.
+"""A simulator learned from a log with flat states and continuous actions: the mean of an ensemble of networks.
 
 It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Outside the range of the
 log's states it knows nothing, so an episode that strays there earns the least for the rest of its time.
@@ -17,12 +17,14 @@ from jax.typing import ArrayLike
 
 from fairdice.data.store import Batch, Store
 from fairdice.maths.losses import scaled_gaussian_nll
+from fairdice.networks.ensembles import each
 from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
 LAYERS = 3
 _MEASURED_ROWS, _CHECKED_ROWS = 50_000, 4096
 _LEAST_DEVIATION, _ENDING_WEIGHT = 0.003, 0.1
+_FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
 _RARE_END = -6.0  # the logit that the chance of ending starts from
@@ -33,6 +35,7 @@ Choose = Callable[[np.ndarray, np.ndarray | None], Any]
 
 class Dynamics(NamedTuple):
     fit: Soap
+    """Its arrays lead with the member."""
     centre: jax.Array  # (D + K,) of the change of state and the reward
     spread: jax.Array
     low: jax.Array  # (D,)
@@ -57,15 +60,19 @@ def _targets(batch: Batch) -> jax.Array:
     return jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
 
 
-def start_dynamics(store: Store, width: int, key: jax.Array, zero: Any = 0) -> Dynamics:
-    """`zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's."""
+def start_dynamics(store: Store, width: int, keys: jax.Array, zero: Any = 0) -> Dynamics:
+    """With a member for each of `keys`.
+
+    `zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's.
+    """
     sample = _targets(jax.jit(Store.sample, static_argnums=2)(store, jax.random.key(0), _MEASURED_ROWS))
     observations, starts = np.asarray(store.observations), np.asarray(store.episode_starts)
     low, high = store.observation_scaler(jnp.asarray(np.stack([observations.min(axis=0), observations.max(axis=0)])))
     per_step = np.add.reduceat(store.scaled_rewards(), starts[:-1]) / np.diff(starts)[:, None]
     inputs = jnp.zeros((1, len(low) + store.task.actions.size))
+    network = Smooth(width, LAYERS, 2 * sample.shape[1] + 1)
     return Dynamics(
-        fit=Soap.start(jax.jit(Smooth(width, LAYERS, 2 * sample.shape[1] + 1).init)(key, inputs)),
+        fit=jax.jit(jax.vmap(lambda key: Soap.start(network.init(key, inputs))))(keys),
         centre=sample.mean(axis=0),
         spread=sample.std(axis=0),
         low=low - _MARGIN,
@@ -75,8 +82,12 @@ def start_dynamics(store: Store, width: int, key: jax.Array, zero: Any = 0) -> D
     )
 
 
-def _predict(params: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+def _predict(members: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
     """The standardised targets' means and deviations, and the logit of ending."""
+    return tuple(part.mean(axis=0) for part in each(lambda own: _predict_alone(own, observation, action), members))
+
+
+def _predict_alone(params: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
     width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
     output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
     mean, spread = jnp.split(output[:, 1:], 2, axis=1)
@@ -90,18 +101,23 @@ def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, 
     return mean - targets, batch.complete[:, None] & ~(batch.terminal[:, None] & moved[None])
 
 
-def learn_dynamics(model: Dynamics, batch: Batch, rate: ArrayLike, total_steps: int) -> tuple[Dynamics, jax.Array]:
-    """One update, and the batch's mean absolute error in standard deviations."""
+def learn_dynamics(model: Dynamics, batches: Batch, rate: ArrayLike, total_steps: int) -> tuple[Dynamics, jax.Array]:
+    """One update of each member on its own of the (members, B) rows, and their mean error in standard deviations."""
 
-    def loss(params: Any) -> tuple[jax.Array, jax.Array]:
-        mean, deviation, logit = _predict(params, batch.observation, batch.action)
+    def loss(params: Any, batch: Batch) -> tuple[jax.Array, jax.Array]:
+        mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
         (error, known), ends = _errors(model, mean, batch), batch.terminal & (batch.step + 1 < model.longest)
         chex.assert_equal_shape([logit, ends])
         ending = jnp.mean(optax.sigmoid_binary_cross_entropy(logit, 1.0 * ends))
         return scaled_gaussian_nll(error, deviation, known) + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
 
-    gradient, error = jax.grad(loss, has_aux=True)(model.fit.params)
-    return model._replace(fit=model.fit.step(gradient, rate, total_steps)), error
+    def learn(member: tuple[Soap, Batch]) -> tuple[Soap, jax.Array]:
+        fit, batch = member
+        gradient, error = jax.grad(loss, has_aux=True)(fit.params, batch)
+        return fit.step(gradient, rate, total_steps), error
+
+    fit, errors = jax.lax.map(learn, (model.fit, batches))
+    return model._replace(fit=fit), errors.mean()
 
 
 @jax.jit
@@ -109,6 +125,33 @@ def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     """(D + K,) the share of each target's variance that the model's mean leaves."""
     error, known = _errors(model, _predict(model.fit.params, batch.observation, batch.action)[0], batch)
     return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
+
+
+def hold_out(batches: Batch, episodes: int) -> Batch:
+    """(members, B) rows, of which each member of an ensemble ignores a tenth of the `episodes`."""
+    members = len(batches.episode)
+    if members == 1 or episodes < _FOLDS:
+        return batches
+    held = batches.episode % _FOLDS == jnp.arange(members)[:, None] % _FOLDS
+    return batches._replace(complete=batches.complete & ~held)
+
+
+@jax.jit
+def _reward_errors(model: Dynamics, store: Store, member: Any, rows: Any) -> jax.Array:
+    batch, params = store.rows(rows), jax.tree.map(lambda leaf: leaf[member], model.fit.params)
+    error, known = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)
+    return (error * known * model.spread[None])[:, len(model.low) :]
+
+
+def luck(model: Dynamics, store: Store) -> np.ndarray:
+    """(n, K) how far episodes' returns lie from what the member that they were held out of expects of their steps."""
+    members, episode = len(model.fit.steps), np.asarray(store.episode_of)
+    found = [np.zeros((0, len(model.least_reward)))]
+    for member in range(min(members, _FOLDS, len(store.terminated)) if members > 1 else 0):
+        rows = np.flatnonzero(episode % _FOLDS == member)[:_MEASURED_ROWS]
+        errors = np.asarray(_reward_errors(model, store, member, rows))
+        found.append(np.add.reduceat(errors, np.unique(episode[rows], return_index=True)[1]))
+    return np.vstack(found)
 
 
 @jax.jit

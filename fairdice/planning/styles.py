@@ -1,15 +1,15 @@
 """Episodes often keep to a style of acting. Which of them to learn, and which style to act in."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from fairdice.config.learners import AutoConfig
 from fairdice.data.store import Store
 from fairdice.maths.social import Welfare, best_lottery
-from fairdice.planning.dynamics import Dynamics, horizons, imagine
+from fairdice.planning.dynamics import Dynamics, luck
+from fairdice.planning.sturdiness import doubtfulness, kin_count, kin_returns
+from fairdice.planning.trials import LEAST_NOISE, MOST_NOISE, Act, Trials
 
 _SHORTEST, _MOST_INPUTS = 20, 500
 CLONE, WEIGHTED, FIRST_EPISODE = range(3)
@@ -17,7 +17,7 @@ CLONE, WEIGHTED, FIRST_EPISODE = range(3)
 _RANDOM_SHARE = 0.2
 _FINALISTS, _REPORTED = (32, 8), 128
 # Trials run at many levels of noise. The high ones count for little: they only part styles that are otherwise equal.
-_NOISES, _NOISE_DECAY = (0.5, 2.5), 3.0
+_NOISE_DECAY = 3.0
 _LOTTERY_GAIN, _LEAST_CHANCE, _NEGLIGIBLE = 0.05, 0.02, 1e-9
 
 
@@ -27,6 +27,7 @@ class Choice(NamedTuple):
     returns: np.ndarray
     """(n, K) of simulated episodes under that lottery."""
     strayed: float
+    stress: float
 
 
 class Verdict(NamedTuple):
@@ -65,38 +66,29 @@ def _difference(ours: np.ndarray, theirs: np.ndarray, welfare: Welfare, each_epi
     return float(means[0] - means[1]), float(np.sqrt(sum(variances)))
 
 
-def choose_style(
-    model: Dynamics,
-    act: Callable[[Any, Any], Any],
-    count: int,
-    store: Store,
-    logged: np.ndarray,
-    welfare: Welfare,
-    config: AutoConfig,
-    rng: np.random.Generator,
-) -> Verdict:
-    """The best of `count` styles in the learned simulator, over rounds with ever fewer of them.
+def _compete(
+    trials: Trials, episodes: np.ndarray, logged: np.ndarray, welfare: Welfare, config: AutoConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """The styles that are left after rounds with ever fewer, and their chances.
 
-    `act` takes observations and a style for each. A lottery between styles must be worth a twentieth of every return
-    more than the best single one. A choice that clearly beats neither the `logged` returns nor the clone yields to the
-    clone.
+    A lottery between styles must be worth a twentieth of every return more than the best single one.
     """
-    each_episode, trials, stress = config.criterion == "episode", config.trials, config.stress
-    lengths = np.diff(np.asarray(store.episode_starts))
-    followed = horizons(lengths, np.asarray(store.terminated), rng)
-
-    def trial(styles: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        drawn, own = rng.integers(len(lengths), size=len(noise)), jax.device_put(np.repeat(styles, len(noise)))
-        firsts, seed = np.asarray(store.first_observations(drawn)), int(rng.integers(2**32))  # type: ignore[arg-type]
-        found = imagine(
-            model, store, lambda x, _: act(x, own), firsts, followed[drawn], stress * noise, seed, len(styles)
+    sources, each_episode = np.append(np.full(FIRST_EPISODE, -1), episodes), config.criterion == "episode"
+    styles, usual = np.arange(len(sources)), 0.0
+    for kept in (*_FINALISTS, 1):
+        first, noise = (
+            kept == _FINALISTS[0],
+            np.geomspace(LEAST_NOISE, MOST_NOISE, max(2, config.trials // len(styles))),
         )
-        return found.returns.reshape(len(styles), len(noise), -1), found.strayed.reshape(len(styles), -1).mean(axis=1)
-
-    styles, chances = np.arange(count) if trials else np.array([FIRST_EPISODE]), np.ones(1)
-    for kept in (*_FINALISTS, 1) if trials else ():
-        noise = np.geomspace(*_NOISES, max(2, trials // len(styles)))
-        returns, weights = trial(styles, noise)[0], noise**-_NOISE_DECAY / np.sum(noise**-_NOISE_DECAY)
+        (returns, _, spreads), weights = trials.play(styles, noise), noise**-_NOISE_DECAY / np.sum(noise**-_NOISE_DECAY)
+        if first:
+            usual = float(np.median(spreads))
+        elif config.kinship:  # finding the kin of every candidate would take too long
+            kin = kin_returns(trials.act, styles, sources[styles], trials.store, logged, trials.followed)
+            returns = np.concatenate([returns, kin], axis=1)
+            weights = np.append((1 - config.kinship) * weights, np.full(kin.shape[1], config.kinship / kin.shape[1]))
+        forfeit = -np.expm1(-config.doubt * doubtfulness(spreads, usual))
+        returns = returns - forfeit[:, None, None] * np.abs(returns)
         means = weights @ returns
         scores = welfare(returns) @ weights if each_episode else welfare(means)
         lottery = best_lottery(means, welfare)
@@ -108,18 +100,46 @@ def choose_style(
         needed = lottery >= min(_LEAST_CHANCE, lottery.max())
         order = np.lexsort([-scores, ~needed])[: max(kept, needed.sum())]
         styles, chances = styles[order], lottery[order] / lottery[order].sum()
+        if first and config.stress is None:
+            trials.ease(styles)
+    return styles, chances
 
-    def report(styles: np.ndarray, chances: np.ndarray) -> Choice:
-        returns, strayed = trial(styles, np.full(_REPORTED, _NOISES[0]))
-        picks: Any = rng.choice(len(styles), _REPORTED, p=chances)
-        return Choice(styles, chances, returns[picks, np.arange(_REPORTED)], float(chances @ strayed))
 
-    choice = report(styles, chances)
+def _report(trials: Trials, styles: np.ndarray, chances: np.ndarray) -> Choice:
+    returns, strayed, _ = trials.play(styles, np.full(_REPORTED, LEAST_NOISE))
+    picks: Any = trials.rng.choice(len(styles), _REPORTED, p=chances)
+    return Choice(styles, chances, returns[picks, np.arange(_REPORTED)], float(chances @ strayed), trials.stress)
+
+
+def choose_style(
+    model: Dynamics,
+    act: Act,
+    episodes: np.ndarray,
+    store: Store,
+    logged: np.ndarray,
+    welfare: Welfare,
+    config: AutoConfig,
+    rng: np.random.Generator,
+) -> Verdict:
+    """The best style in the learned simulator. The candidate `episodes` have one each.
+
+    A choice that clearly beats neither the `logged` returns nor the clone yields to the clone.
+    """
+    each_episode = config.criterion == "episode"
+    trials = Trials(model, act, store, 1.0 if config.stress is None else config.stress, rng)
+    if config.trials:
+        choice = _report(trials, *_compete(trials, episodes, logged, welfare, config))
+    else:
+        choice = _report(trials, np.array([FIRST_EPISODE]), np.ones(1))
     gain, error = _difference(choice.returns, logged, welfare, each_episode)
-    if styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
+    if (choice.styles >= FIRST_EPISODE).any() and len(lucky := luck(model, store)):
+        # The simulator may have learned the luck of the few episodes that act in this style.
+        variance = np.mean(np.square(lucky @ welfare.slope(choice.returns.mean(axis=0))))
+        error = float(np.sqrt(error**2 + variance / kin_count(len(logged))))
+    if choice.styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
         return Verdict(choice, gain, error, True)
-    clone = report(np.array([CLONE]), np.ones(1))
-    lead, doubt = _difference(choice.returns, clone.returns, welfare, each_episode)
-    if trials and lead <= config.evidence * max(doubt, error) + _NEGLIGIBLE:
+    clone = _report(trials, np.array([CLONE]), np.ones(1))
+    lead, lead_error = _difference(choice.returns, clone.returns, welfare, each_episode)
+    if config.trials and lead <= config.evidence * max(lead_error, error) + _NEGLIGIBLE:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, each_episode), False)
     return Verdict(choice, gain, error, False)

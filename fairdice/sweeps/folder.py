@@ -11,6 +11,7 @@ from typing import Any
 from fairdice.base.errors import InputError
 from fairdice.base.files import check_version, check_writable, read_json, write_json
 from fairdice.base.text import write_csv
+from fairdice.config.presets import earlier_spellings
 from fairdice.config.registry import AUTO
 from fairdice.config.run import Config
 from fairdice.sweeps.grid import varied
@@ -47,7 +48,8 @@ class Sweep:
             given = {name: value for name, value in identity.items() if name in config.given}
             if given.get("learner") == AUTO and "beta" not in given:
                 given["learner"] = "fairdice"  # as it was given
-            digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:10]
+            digests = [_digest(own) for own in (given, *earlier_spellings(config.run.learner, given))]
+            digest = next((own for own in digests if own in known), digests[0])
             words = [
                 f"{name}={Path(str(identity[name])).stem if name == 'dataset' else identity[name]}"
                 for name in shown
@@ -79,6 +81,10 @@ class Sweep:
                 row = {**result_row(run), "changed": " and ".join(point["changed"])}
                 self._results[name] = row, run.config if run.started else point["settings"]
         return [self._results[name] for name in points if name in self._results]
+
+
+def _digest(settings: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def result_row(run: Run) -> dict[str, Any]:

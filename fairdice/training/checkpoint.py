@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError
 from fairdice.base.tensors import load_tensors, save_tensors
 from fairdice.training.engine import is_key, to_host
 
-VERSION = 1
+VERSION = 2
 
 
 class Checkpoint(NamedTuple):
@@ -37,6 +37,8 @@ def load_checkpoint(path: Path, template: Any) -> Checkpoint:
 
     def restore(where: Any, leaf: Any) -> Any:
         stored: Any = arrays.get(_name(where))
+        if stored is not None and to_host(leaf).shape == (1, *stored.shape):
+            stored = stored[None]  # version 1 held a single network where there is now an ensemble
         if stored is None or stored.shape != to_host(leaf).shape:
             raise InputError(f"{path} does not fit the learner at {_name(where)}. Delete it to train from the start.")
         return jax.random.wrap_key_data(stored) if is_key(leaf) else stored

@@ -52,9 +52,9 @@ def _train(model: dynamics.Dynamics, store: Store, key: jax.Array, updates: int)
     """On a resample of the episodes, so that the simulators differ as they would on another log."""
     weight_key, key = jax.random.split(key)
     weights = jax.random.exponential(weight_key, store.terminated.shape)[store.episode_of]
-    rows = jax.random.choice(key, store.size, (updates, _BATCH), p=weights / weights.sum())
+    rows = jax.random.choice(key, store.size, (updates, 1, _BATCH), p=weights / weights.sum())
     return jax.lax.scan(
-        lambda own, index: dynamics.learn_dynamics(own, store.rows(index), _RATE, updates), model, rows
+        lambda own, index: dynamics.learn_dynamics(own, jax.vmap(store.rows)(index), _RATE, updates), model, rows
     )[0]
 
 
@@ -66,7 +66,7 @@ def simulators(log: Dataset, seed: int) -> tuple[Store, list[dynamics.Dynamics]]
         _latest.clear()
         _latest[name] = (
             store,
-            [_train(dynamics.start_dynamics(store, _WIDTH, a, zero), store, b, updates) for a, b in keys],
+            [_train(dynamics.start_dynamics(store, _WIDTH, a[None], zero), store, b, updates) for a, b in keys],
         )
     return _latest[name]
 

@@ -12,21 +12,27 @@ from fairdice.learners.auto import by_steps, by_styles
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.planning import styles
 
-_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 40, 1000, 10_000
+_EPOCHS, _FEWEST_UPDATES = 40, 1000
+_MOST_UPDATES = {by_steps: 10_000, by_styles: 7000}
 State = by_steps.Steps | by_styles.Styles
+
+
+def _route(store: Store, config: AutoConfig) -> Any:
+    return by_styles if config.styles and styles.can_simulate(store.plain) else by_steps
 
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, Any]:
-        updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, _MOST_UPDATES)
+        updates = np.clip(
+            _EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, _MOST_UPDATES[_route(store, config)]
+        )
         horizon = max(100, store.size / len(store.terminated))
         return {"total_train_steps": int(round(updates, -2)), "gamma": float(f"{1 - 1 / horizon:.6f}")}
 
     def prepare(self, store: Store, config: AutoConfig, key: jax.Array) -> State:
         store.require_transitions()
         require_paid(store, config)
-        route: Any = by_styles if config.styles and styles.can_simulate(store.plain) else by_steps
-        return route.start(store, config, key, int(jax.random.bits(key)) // 2)
+        return _route(store, config).start(store, config, key, int(jax.random.bits(key)) // 2)
 
     def update(self, state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
         if isinstance(state, by_styles.Styles):
