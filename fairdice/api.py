@@ -67,7 +67,7 @@ def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **set
             episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or world.evaluation_episodes
             scores["evaluation"] = simulate(policy, world, episodes, seed, observer.stage("Evaluating"))
         if log is not None:
-            from fairdice.training.rescoring import score_log
+            from fairdice.ope.rescoring import score_log
 
             observer.stage("Scoring the log")
             scores["offline"] = score_log(policy, log, settings, seed)

@@ -19,7 +19,7 @@ import pandas as pd
 def measure(code: str) -> tuple[float, float]:
     """The seconds that `code` takes after the imports, and its process's peak memory in bytes."""
     program = (
-        "import re, time, fairdice.api, fairdice.data.tables.steps; from fairdice.cli.main import main\n"
+        "import re, time, fairdice.api, fairdice.readers.tables.steps; from fairdice.cli.main import main\n"
         f"began = time.perf_counter()\n{code}\n"
         "print(time.perf_counter() - began, re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
     )

@@ -12,11 +12,11 @@ import fairdice
 from fairdice.actors.acting import Acting
 from fairdice.actors.wrappers import for_raw_inputs
 from fairdice.config.learners import BcpConfig, ModtConfig, MorvsConfig
-from fairdice.data.preferences import with_preferences
 from fairdice.data.store import build_store
 from fairdice.learners import conditioned
 from fairdice.maths.fronts import hypervolume, preference_grid, sparsity
 from fairdice.networks.sequences import DecisionTransformer, Window
+from fairdice.transforms.preferences import with_preferences
 
 SMALL = {"hidden_dim": 32, "num_layers": 1, "batch_size": 64, "total_train_steps": 600, "warmup_steps": 20}
 

@@ -5,8 +5,8 @@ import pytest
 from tasks import episodes, take_turns, turns
 
 import fairdice
-from fairdice.data.within import within_episodes
 from fairdice.maths.social import Welfare
+from fairdice.transforms.within import within_episodes
 
 SMALL = {"hidden_dim": 32, "num_layers": 2, "total_train_steps": 1000}
 

@@ -10,8 +10,8 @@ from helpers import shared
 import fairdice
 import fairdice.envs
 from fairdice import InputError
-from fairdice.data.checkup import all_warnings
 from fairdice.data.d4morl import ROBOTS, d4morl_task
+from fairdice.diagnostics.checkup import all_warnings
 from fairdice.envs import pgmorl
 from fairdice.envs.catalogue import make_world, resolve_name
 from fairdice.envs.group_fair import MEMBERSHIP

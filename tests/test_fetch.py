@@ -7,7 +7,7 @@ import pytest
 from helpers import shared, walk, write_d4morl
 
 from fairdice import load_dataset
-from fairdice.data.fetching import sources
+from fairdice.readers.fetching import sources
 
 NAME = "MO-Swimmer-v2/MO-Swimmer-v2_50000_expert_uniform.pkl"
 

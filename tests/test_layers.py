@@ -6,10 +6,19 @@ import numpy as np
 import pytest
 from helpers import ROOT, bandit
 
-LAYERS = """base config maths networks regression data counterfactual actors planning envs learners extend
-evaluation training tracking sweeps reports api cli __main__"""
+LAYERS = """base config maths networks data models transforms diagnostics readers counterfactual actors envs learners
+extend evaluation ope training tracking sweeps reports api cli __main__"""
+# `Dataset.from_arrays`, `from_frame` and `save` are public, and import their readers when called.
+UPWARD = {
+    "data/dataset.py": [
+        "fairdice.readers.loading.from_arrays",
+        "fairdice.readers.loading.from_frame",
+        "fairdice.readers.formats.native.write_native",
+    ]
+}
 ORDER = {name: position for position, name in enumerate(LAYERS.split())}
 SOURCES = [path for path in sorted((ROOT / "fairdice").rglob("*.py")) if path != ROOT / "fairdice" / "__init__.py"]
+LEARNERS = ROOT / "fairdice" / "learners"
 
 
 def imports(text):
@@ -27,14 +36,15 @@ def upward(layer, text):
 
 def test_imports_go_one_way():
     for path in SOURCES:
-        assert not upward(path.relative_to(ROOT / "fairdice").parts[0].removesuffix(".py"), path.read_text()), path
+        name = path.relative_to(ROOT / "fairdice")
+        assert upward(name.parts[0].removesuffix(".py"), path.read_text()) == UPWARD.get(name.as_posix(), []), path
 
 
 def test_an_upward_import_would_be_seen():
     assert upward("maths", "def f():\n    from fairdice.cli import main") == ["fairdice.cli.main"]
 
 
-@pytest.mark.parametrize("path", [p for p in SOURCES if "learners" in p.parts[-3:-1]], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [p for p in SOURCES if p.is_relative_to(LEARNERS)], ids=lambda path: path.name)
 def test_learners_stand_alone_and_have_no_side_effects(path):
     banned = (
         "logging",
@@ -46,7 +56,8 @@ def test_learners_stand_alone_and_have_no_side_effects(path):
         "fairdice.base.files",
         "fairdice.learners",
     )
-    allowed = ("fairdice.learners.protocol.", f"fairdice.learners.{path.parent.name}.")  # a learner may be a folder
+    own = path.relative_to(LEARNERS).parts[0]  # a learner may be a folder
+    allowed = tuple(f"fairdice.learners.{name}." for name in ("protocol", "shared", own))
     assert not [name for name in imports(path.read_text()) if name.startswith(banned) and not name.startswith(allowed)]
     calls = {
         node.func.id

@@ -9,7 +9,7 @@ from helpers import read_rows
 from patients import FLAGS, patients
 
 import fairdice
-from fairdice.evaluation.offline.fqe import follow_up
+from fairdice.ope.fqe import follow_up
 
 
 def coin_log(lengths, terminated, seed=0):

@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from tasks import stock
 
 from fairdice.data.store import build_store
+from fairdice.learners.auto.reweight.slow import slow_entries, strays
+from fairdice.learners.auto.reweight.table import read_table
+from fairdice.learners.auto.reweight.validation import Changes, trusted
+from fairdice.learners.auto.reweight.values import LinearValue
 from fairdice.maths import losses
 from fairdice.maths.social import Welfare, best_lottery
 from fairdice.maths.sums import returns_so_far, sums_to_go
+from fairdice.models.directions import components, main_directions
+from fairdice.models.dynamics import horizons
 from fairdice.networks.fitting import Fit
 from fairdice.networks.soap import Soap
-from fairdice.planning.dynamics import horizons
-from fairdice.planning.slow import slow_entries, strays
-from fairdice.planning.table import read_table
-from fairdice.planning.validation import Changes, trusted
-from fairdice.planning.values import LinearValue
-from fairdice.regression.directions import components, main_directions
 
 SEEDS = st.integers(0, 2**32 - 1)
 

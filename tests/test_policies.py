@@ -12,9 +12,9 @@ from fairdice import Dataset, InputError
 from fairdice.actors.acting import Acting
 from fairdice.actors.actor import Actor, Decision
 from fairdice.actors.wrappers import CarryMissing, for_raw_inputs
-from fairdice.data.missing import fill_missing
 from fairdice.data.store import build_store
 from fairdice.data.task import ActionSpace
+from fairdice.transforms.missing import fill_missing
 
 
 class Echo(Actor):

@@ -13,11 +13,12 @@ from fairdice.actors.network import architecture
 from fairdice.actors.styled import StyledActor, StyledEnsemble
 from fairdice.config.learners import AutoConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto.select import styles, trials
+from fairdice.learners.auto.select.sturdiness import doubtfulness, kin_returns
 from fairdice.maths.social import Welfare
+from fairdice.models import dynamics
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.modules import Smooth
-from fairdice.planning import dynamics, styles, trials
-from fairdice.planning.sturdiness import doubtfulness, kin_returns
 
 SUM = Welfare(0, "log", np.ones(1), np.ones(1))
 

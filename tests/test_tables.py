@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdice import Dataset, InputError, load_dataset
-from fairdice.data.missing import fill_missing
+from fairdice.transforms.missing import fill_missing
 
 CLEAN = """\
 episode,step,state_x,state_ward,action,reward_health,reward_cost,terminal,z,note

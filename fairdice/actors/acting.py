@@ -21,7 +21,7 @@ def _step(actor: Actor, memory: Any, seed: Any, time: Any, rows: Any, told: dict
 def read_observations(observations: Any, task: Task) -> np.ndarray:
     """Raw observations as a checked (n, ...) array. A policy from a table also takes a DataFrame of its columns."""
     if task.columns and hasattr(observations, "columns"):
-        from fairdice.data.tables.replay import frame_states
+        from fairdice.readers.tables.replay import frame_states
 
         return frame_states(observations, task)
     array = np.asarray(observations)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.maths.arrays import Array
+from fairdice.models.features import Features, Regressor
 from fairdice.networks.saved import Saved, static
 from fairdice.networks.sequences import DecisionTransformer, Window, WindowMlp
-from fairdice.regression.models import Features, Regressor
 
 
 class Conditioning(Saved):

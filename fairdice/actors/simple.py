@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.counterfactual.levels import group_inputs
 from fairdice.maths.arrays import Array, namespace
+from fairdice.models.features import Regressor
+from fairdice.models.support import supported, usable
 from fairdice.networks.saved import static
-from fairdice.regression.models import Regressor
-from fairdice.regression.support import supported, usable
 
 
 def q_inputs(observation: Array, basis: Array | None, groups: Array | None, sizes: tuple[int, ...]) -> Array:

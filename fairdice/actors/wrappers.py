@@ -8,10 +8,10 @@ import numpy as np
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.data.scaling import Scaler, action_scaler
-from fairdice.data.store import Store
+from fairdice.data.store import Store, joined
 from fairdice.data.task import ActionSpace
-from fairdice.data.within import Outlook, joined
 from fairdice.networks.saved import static
+from fairdice.transforms.within import Outlook
 
 
 class Wrapper(Actor):

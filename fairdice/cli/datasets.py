@@ -15,16 +15,16 @@ from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.fields import pick
 from fairdice.config.registry import learner_class, learner_name
-from fairdice.data.allowed import join_allowed, split_allowed
-from fairdice.data.checkup import describe
 from fairdice.data.d4morl import ROBOTS, robot_name
 from fairdice.data.dataset import Dataset
-from fairdice.data.loading import kind_of
-from fairdice.data.missing import fill_missing
+from fairdice.diagnostics.checkup import describe
+from fairdice.readers.loading import kind_of
 from fairdice.reports.console import print_inspection, print_preprocessing
 from fairdice.tracking.observers import watching
 from fairdice.training.inputs import load
 from fairdice.training.process import configure_process
+from fairdice.transforms.allowed import join_allowed, split_allowed
+from fairdice.transforms.missing import fill_missing
 
 log = logging.getLogger("fairdice")
 
@@ -71,7 +71,7 @@ def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
     if fairness.counterfactual:
         dataset = _made_fair(dataset, fairness, reading.data_seed)
     if minari:
-        from fairdice.data.formats.minari import write_minari
+        from fairdice.readers.formats.minari import write_minari
 
         _report_written(dataset, path, *write_minari(dataset, path))
     else:
@@ -89,7 +89,7 @@ def collect(arguments: list[str], flags: Mapping[str, Any]) -> None:
 
 
 def fetch(arguments: list[str], flags: Mapping[str, Any]) -> None:
-    from fairdice.data.fetching.sources import fetch_dataset, fetch_policies
+    from fairdice.readers.fetching.sources import fetch_dataset, fetch_policies
 
     settings = pick(FetchSettings, flags)
     robot, folder = robot_name(settings.env_name), Path(settings.data_dir).expanduser()

@@ -16,10 +16,10 @@ from fairdice.config.fields import pick
 from fairdice.config.registry import learner_class, learner_name
 from fairdice.evaluation.deciding import write_decisions
 from fairdice.evaluation.scores import score_warnings
+from fairdice.ope.rescoring import inherited_reading
 from fairdice.reports.console import print_audit, print_scores
 from fairdice.training.folder import Run
 from fairdice.training.process import configure_process
-from fairdice.training.rescoring import inherited_reading
 
 log = logging.getLogger("fairdice")
 

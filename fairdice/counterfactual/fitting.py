@@ -12,9 +12,9 @@ from fairdice.counterfactual.scales import Scales
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline, timeline
 from fairdice.maths.arrays import one_hot
-from fairdice.regression.fitting import Rows, make_features, rank_models
-from fairdice.regression.least_squares import LeastSquares, predictions
-from fairdice.regression.models import Regressor, linear
+from fairdice.models.features import Regressor, linear
+from fairdice.models.fitting import Rows, make_features, rank_models
+from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_DISCRETE_VALUES = 12
 _NOISELESS = 1e-4  # of an output's variance

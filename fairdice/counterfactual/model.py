@@ -9,8 +9,8 @@ Additive noise is sigma = 1. First states and rewards are carried over in the sa
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace, one_hot
+from fairdice.models.features import Regressor
 from fairdice.networks.saved import Saved, static
-from fairdice.regression.models import Regressor
 
 
 class Conditional(Saved):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fairdice.regression.fitting import lots, simplest_good
-from fairdice.regression.least_squares import LeastSquares
-from fairdice.regression.models import Features, Regressor, linear
+from fairdice.models.features import Features, Regressor, linear
+from fairdice.models.fitting import lots, simplest_good
+from fairdice.models.least_squares import LeastSquares
 
 _FOLDS, _ITERATIONS, _MOST_TERMS = 5, 12, 300
 _LARGEST_STEP = 30.0  # so that one outlier cannot throw the iteration

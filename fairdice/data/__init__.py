@@ -1,1 +1,1 @@
-"""Logs on the host (`Dataset`), on the device (`Store`) and on disk (`formats`)."""
+"""What a log is: on the host, and on the device."""

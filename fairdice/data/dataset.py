@@ -67,20 +67,20 @@ class Dataset:
     @classmethod
     def from_arrays(cls, **arrays_and_settings: Any) -> "Dataset":
         """From flat arrays under the keys of docs/data.md. Other keywords are reading flags."""
-        from fairdice.data.loading import from_arrays
+        from fairdice.readers.loading import from_arrays
 
         return from_arrays(arrays_and_settings)
 
     @classmethod
     def from_frame(cls, frame: Any, **settings: Any) -> "Dataset":
         """From a pandas DataFrame with a row for each step. Keywords are reading flags."""
-        from fairdice.data.loading import from_frame
+        from fairdice.readers.loading import from_frame
 
         return from_frame(frame, settings)
 
     def save(self, path: Any) -> None:
         """Write the native format."""
-        from fairdice.data.formats.native import write_native
+        from fairdice.readers.formats.native import write_native
 
         write_native(self, path)
 

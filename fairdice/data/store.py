@@ -11,12 +11,13 @@ from flax import struct
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
-from fairdice.data.standing import LONG
 from fairdice.data.task import Task
-from fairdice.data.within import Within, joined, within_episodes
+from fairdice.maths.arrays import Array, namespace
 from fairdice.maths.social import Welfare
 from fairdice.maths.sums import sums_to_go
 
+LONG = 100
+"""Effects can build up in episodes of this many steps, which one state hardly shows."""
 _ALIGNMENT = 64  # the CPU backend uses memory aligned like this in place, without a copy
 
 
@@ -42,6 +43,24 @@ class RewardStatistics(NamedTuple):
     terminal_share: Any
     ongoing_deviation: Any
     """(K,) over the rows that are not terminal."""
+
+
+@struct.dataclass
+class Within:
+    """What `--criterion episode` adds to a log. `transforms/within.py` makes it."""
+
+    context: Any  # (N, C) before each row
+    gain: Any  # (N, 1)
+    outlook: Any  # an `Outlook`
+    welfare: Welfare = struct.field(pytree_node=False)
+    """With tuples for its arrays, so that it can be hashed."""
+
+
+def joined(observation: Array, context: Array) -> Array:
+    """A batch of observations with (B, C) numbers appended on the last axis: for images, as constant planes."""
+    xp, middle = namespace(observation), tuple(range(1, observation.ndim - 1))
+    spread = xp.broadcast_to(xp.expand_dims(context, middle), (*observation.shape[:-1], context.shape[1]))
+    return xp.concatenate([observation, spread], axis=-1)
 
 
 @struct.dataclass
@@ -92,13 +111,11 @@ class Store:
         """(N, K) on the host, on the learner's scale."""
         return (np.asarray(self.rewards) - np.asarray(self.reward_scaler.shift)) * np.asarray(self.reward_scaler.factor)
 
-    def judging_episodes(self, welfare: Welfare) -> "Store":
-        """This log for `--criterion episode`."""
-        starts = np.asarray(self.episode_starts)
-        within, rows = within_episodes(self.scaled_rewards(), starts, welfare), np.arange(self.size, dtype=np.int32)
-        if not np.isfinite(within.gain).all():
-            raise InputError("The episodes' welfare is beyond float32. Lower --alpha, or rescale the rewards.")
-        statistics = _statistics(within.gain, rows, Scaler(np.zeros(1), np.ones(1)), starts[1:] - 1)
+    def judged_by(self, within: Within) -> "Store":
+        """This log with `within`'s gain as its one reward."""
+        rows = np.arange(self.size, dtype=np.int32)
+        ends = np.asarray(self.episode_starts)[1:] - 1
+        statistics = _statistics(within.gain, rows, Scaler(np.zeros(1), np.ones(1)), ends)
         return jax.device_put(self.replace(within=within, complete_rows=rows, statistics=statistics))  # type: ignore[attr-defined]
 
     def rows(self, index: jax.Array) -> Batch:

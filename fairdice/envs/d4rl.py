@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fairdice.base.errors import require
-from fairdice.data.formats.hdf5 import speed_and_energy
+from fairdice.readers.formats.hdf5 import speed_and_energy
 
 # D4RL's Walker2d predates the friction fix of v5, and its Ant's 84 contact forces are all zero.
 _KEYWORDS: dict[str, dict[str, Any]] = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from fairdice.data.coverage import ONE_ACTION_PER_STATE
 from fairdice.data.task import ActionSpace, Task
+from fairdice.diagnostics.coverage import ONE_ACTION_PER_STATE
 from fairdice.envs.parameters import numbers, whole
 from fairdice.envs.world import UNIFORM, Agent, Outcome, World, WorldEnv
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fairdice.base.errors import InputError, listing
-from fairdice.data.formats.npz import Npz
+from fairdice.readers.formats.npz import Npz
 
 KEYS = ("obs_mean", "obs_var", "w1", "b1", "w2", "b2", "w3", "b3", "objectives")
 _CONCENTRATION = 1e7

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fairdice.config.data import ReadSettings
-from fairdice.data.adapting import adopt
-from fairdice.data.assembly import assemble
 from fairdice.data.d4morl import d4morl_task, robot_name
 from fairdice.data.dataset import Dataset, starts_of
 from fairdice.envs.world import Act, World
 from fairdice.evaluation.behaviours import Behaviour
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
+from fairdice.readers.adapting import adopt
+from fairdice.readers.assembly import assemble
 
 
 def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progress: Progress | None = None) -> Dataset:

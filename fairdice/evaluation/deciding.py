@@ -11,11 +11,11 @@ from fairdice.base.errors import InputError
 from fairdice.base.text import write_csv
 from fairdice.config.commands import ActSettings
 from fairdice.config.data import ReadSettings
-from fairdice.data.conforming import conform_states
 from fairdice.data.dataset import Dataset
-from fairdice.data.loading import kind_of, read_dataset
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.replaying import nothing_allowed, replay
+from fairdice.readers.conforming import conform_states
+from fairdice.readers.loading import kind_of, read_dataset
 
 Column = tuple[str, list[Any]]
 
@@ -25,8 +25,8 @@ def write_decisions(
 ) -> tuple[int, list[str]]:
     """Write the log at `source` again as CSV, with the policy's choices. Returns its rows and warnings."""
     if kind_of(source) == "table":
-        from fairdice.data.tables.cells import read_cells
-        from fairdice.data.tables.replay import table_moments
+        from fairdice.readers.tables.cells import read_cells
+        from fairdice.readers.tables.replay import table_moments
 
         if settings.first_episodes or settings.episode_share or settings.drop_preferences:
             raise InputError("act writes every row of a table, so it takes no episode filter for one.")

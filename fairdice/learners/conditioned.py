@@ -18,10 +18,10 @@ from fairdice.config.learners import BcpConfig, ModtConfig, MorvsConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths.losses import imitation
+from fairdice.models.features import Features, Regressor, linear, polynomial
+from fairdice.models.least_squares import LeastSquares
 from fairdice.networks.fitting import Fit
 from fairdice.networks.sequences import DecisionTransformer, Window, WindowMlp
-from fairdice.regression.least_squares import LeastSquares
-from fairdice.regression.models import Features, Regressor, linear, polynomial
 
 _MOST_TARGET_TERMS = 50
 

@@ -18,9 +18,9 @@ from fairdice.actors.network import fair_actor, policy_network
 from fairdice.config.learners import CqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.shared import critics
 from fairdice.maths import losses
 from fairdice.networks.fitting import Fit, initialise
-from fairdice.planning import critics
 
 
 class State(NamedTuple):

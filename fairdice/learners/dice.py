@@ -22,9 +22,15 @@ from fairdice.actors.network import fair_actor, policy_network
 from fairdice.base.errors import InputError, listing
 from fairdice.config.fields import is_off
 from fairdice.config.learners import FairDiceConfig
-from fairdice.data.objectives import default_beta, marginal_utility, require_paid, require_reached, stalling_warnings
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.shared.objectives import (
+    default_beta,
+    marginal_utility,
+    require_paid,
+    require_reached,
+    stalling_warnings,
+)
 from fairdice.maths import divergence, losses, utility
 from fairdice.networks.fitting import Fit, initialise
 from fairdice.networks.modules import Critic

@@ -20,11 +20,11 @@ from fairdice.config.learners import FqiConfig
 from fairdice.counterfactual.levels import sensitive_sizes
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Result, WithoutUpdates
-from fairdice.regression.bellman import Solution, settle, value_bounds
-from fairdice.regression.fitting import Rows, fit_classifier
-from fairdice.regression.least_squares import LeastSquares
-from fairdice.regression.models import Features, Regressor, further_directions
-from fairdice.regression.support import supported, usable
+from fairdice.models.bellman import Solution, settle, value_bounds
+from fairdice.models.features import Features, Regressor, further_directions
+from fairdice.models.fitting import Rows, fit_classifier
+from fairdice.models.least_squares import LeastSquares
+from fairdice.models.support import supported, usable
 
 _MOST_INPUTS = 1000
 _TOLERANCE = 1e-4  # on the largest change of a target, as a share of the typical reward

@@ -11,10 +11,10 @@ import scipy.sparse
 from fairdice.actors.simple import TableActor
 from fairdice.base.errors import InputError, TrainingError
 from fairdice.config.learners import TabularConfig
-from fairdice.data.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Result, WithoutUpdates
-from fairdice.maths import occupancy
+from fairdice.learners.shared import occupancy
+from fairdice.learners.shared.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
 
 _MOST_STATES = 3000
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from fairdice.base.errors import listing
-from fairdice.data.loading import kind_of
+from fairdice.readers.loading import kind_of
 from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, by_data, train_all

@@ -79,7 +79,7 @@ def _score_held_out(
 ) -> tuple[dict[str, Any] | None, list[str]]:
     if prepared.log is None:
         return None, []
-    from fairdice.evaluation.offline.audit import audit
+    from fairdice.ope.audit import audit
 
     observer.stage("Scoring held-out episodes")
     try:

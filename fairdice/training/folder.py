@@ -28,17 +28,17 @@ RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.
 POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
 _FROM_DATA = ("eval_episodes", "env_name", "beta", "gamma", "total_train_steps", "conservatism")  # unless given
-_SHAPES_RESULTS = (
-    *("maths", "networks", "regression", "data", "counterfactual"),
-    *("actors", "planning", "envs", "learners", "evaluation", "training"),
-)
+_ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
+"""The folders whose code cannot change a result. The settings are stored with the run."""
 
 
 @functools.cache
 def code_fingerprint(learner: str) -> str:
     """A hash of the source that decides a run's result."""
     package = Path(__file__).parent.parent
-    files = [path for layer in _SHAPES_RESULTS for path in sorted((package / layer).rglob("*.py"))]
+    files = [
+        path for path in sorted(package.glob("*/**/*.py")) if path.relative_to(package).parts[0] not in _ONLY_PRESENTS
+    ]
     if learner not in BUILT_IN:
         with contextlib.suppress(TypeError, OSError):
             files.append(Path(inspect.getfile(learner_class(learner))))

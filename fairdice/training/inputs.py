@@ -8,11 +8,11 @@ from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings, TaskSettings
 from fairdice.config.learners import FqiConfig, TabularConfig
 from fairdice.config.run import Config
-from fairdice.data.adapting import adopt
 from fairdice.data.d4morl import d4morl_task, official_file, robot_name
 from fairdice.data.dataset import Dataset
-from fairdice.data.loading import from_dataset, missing_file, read_dataset
 from fairdice.data.task import Task
+from fairdice.readers.adapting import adopt
+from fairdice.readers.loading import from_dataset, missing_file, read_dataset
 
 if TYPE_CHECKING:
     from fairdice.envs.world import World

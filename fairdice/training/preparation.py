@@ -12,17 +12,18 @@ from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import TrainingError
 from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
-from fairdice.data.allowed import split_allowed
 from fairdice.data.checks import check_dataset
-from fairdice.data.checkup import all_warnings
 from fairdice.data.dataset import Dataset
-from fairdice.data.missing import fill_missing
-from fairdice.data.objectives import require_paid, welfare_of
-from fairdice.data.overlap import episode_marks
-from fairdice.data.preferences import with_preferences
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
+from fairdice.diagnostics.checkup import all_warnings
 from fairdice.evaluation.scores import score_dataset
+from fairdice.learners.shared.objectives import require_paid, welfare_of
+from fairdice.ope.unseen import episode_marks
+from fairdice.transforms.allowed import split_allowed
+from fairdice.transforms.missing import fill_missing
+from fairdice.transforms.preferences import with_preferences
+from fairdice.transforms.within import judging_episodes
 
 if TYPE_CHECKING:
     from fairdice.counterfactual.preprocessing import Preprocessing
@@ -121,7 +122,7 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
     if isinstance(config.learner, FairConfig) and _episode_welfare(config):
         config.learner.check_objectives(store.task.counted_names)
         require_paid(store, config.learner)
-        store = store.judging_episodes(welfare_of(config.learner, np.ones(len(store.task.counted))))
+        store = judging_episodes(store, welfare_of(config.learner, np.ones(len(store.task.counted))))
     return Prepared(
         store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference),

@@ -13,8 +13,8 @@ from fairdice.base.errors import InputError
 from fairdice.config.learners import RandomConfig
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
-from fairdice.data.checkup import NO_NASH_WELFARE
 from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.checkup import NO_NASH_WELFARE
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device

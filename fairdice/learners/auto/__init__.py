@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from fairdice.config.learners import AutoConfig
-from fairdice.data.objectives import require_paid
 from fairdice.data.store import Store
-from fairdice.learners.auto import by_steps, by_styles
+from fairdice.learners.auto.reweight import by_steps
+from fairdice.learners.auto.select import by_styles, styles
 from fairdice.learners.protocol import Metrics, Result
-from fairdice.planning import styles
+from fairdice.learners.shared.objectives import require_paid
 
 _EPOCHS, _FEWEST_UPDATES = 40, 1000
 _MOST_UPDATES = {by_steps: 10_000, by_styles: 7000}

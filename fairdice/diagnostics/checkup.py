@@ -1,0 +1,72 @@
+"""A check-up of a log before training: what it holds, and what in it will hurt."""
+
+from typing import Any
+
+import numpy as np
+
+from fairdice.base.errors import listing
+from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.coverage import coverage_warnings
+
+NO_NASH_WELFARE = (
+    "Nash welfare is undefined for the log and the log utility may have no solution. --u_nonlinearity piecewise "
+    "handles negative returns."
+)
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """What `fairdice inspect` prints."""
+    task, returns, lengths = dataset.task, dataset.returns(), dataset.lengths
+    groups = {
+        column.name: dict(zip(map(str, column.values), np.bincount(codes, minlength=len(column.values)), strict=True))
+        for column, codes in zip(task.sensitive, () if dataset.groups is None else dataset.groups.T, strict=True)
+    }
+    return {
+        "episodes": dataset.episodes,
+        "transitions": len(dataset),
+        "objectives": len(task.objectives),
+        "terminals": dataset.terminated.sum(),
+        "timeouts": (~dataset.terminated).sum(),
+        "without_successor": (~dataset.complete).sum(),
+        "episode_length": {"min": lengths.min(), "mean": lengths.mean(), "max": lengths.max()},
+        "objective_names": task.objectives,
+        "minimised": [task.objectives[position] for position in task.minimised],
+        "mean_return": returns.mean(axis=0),
+        "min_return": returns.min(axis=0),
+        "max_return": returns.max(axis=0),
+        "observation_shape": task.observation_shape,
+        "actions": _action_coverage(dataset),
+        "groups": groups,
+        "preferences": dataset.preferences is not None,
+        "env_name": task.env_name,
+        "provenance": task.provenance,
+        "reading": dataset.reading,
+        "warnings": list(all_warnings(dataset)),
+    }
+
+
+def _action_coverage(dataset: Dataset) -> dict[str, Any]:
+    space, actions = dataset.task.actions, dataset.actions
+    if space.discrete:
+        return {"type": "discrete", "labels": space.labels, "counts": np.bincount(actions, minlength=space.size)}
+    low, high = np.array([space.low, space.high], actions.dtype)
+    on_bound = ((actions <= low) | (actions >= high)).mean(axis=0)
+    return {"type": "continuous", "low": space.low, "high": space.high, "share_on_bound": on_bound}
+
+
+def all_warnings(dataset: Dataset) -> tuple[str, ...]:
+    """What reading the log turned up, and what in it will hurt training."""
+    return tuple(dict.fromkeys([*dataset.warnings, *_reward_warnings(dataset), *coverage_warnings(dataset)]))
+
+
+def _reward_warnings(dataset: Dataset) -> list[str]:
+    task, (offset, _) = dataset.task, dataset.task.declared_scale()
+    unpaid, negative = [], []
+    for position in task.counted:
+        column = dataset.rewards[:, position]
+        if not column.any():
+            unpaid.append(f"Objective '{task.objectives[position]}' is never paid in this log.")
+        elif column.mean(dtype=np.float64) <= offset[position]:
+            negative.append(f"'{task.objectives[position]}'")
+    advice = f"The mean return of {listing(negative)} is not positive, so {NO_NASH_WELFARE}"
+    return unpaid + ([advice] if negative else [])

@@ -1,1 +1,0 @@
-"""Scoring a policy from a log alone."""

@@ -1,0 +1,1 @@
+"""DICE reweighting of a log's rows, then weighted behaviour cloning."""

@@ -1,0 +1,1 @@
+"""Offline selection among the log's behaviours, in a learned model."""

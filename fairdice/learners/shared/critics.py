@@ -1,0 +1,131 @@
+"""Critics with a value for each objective, and objective weights that follow them, for fair IQL and fair CQL."""
+
+from typing import Any, NamedTuple
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from fairdice.config.learners import CriticConfig
+from fairdice.data.store import Batch, Store
+from fairdice.learners.shared.objectives import marginal_utility, require_paid
+from fairdice.networks.fitting import Fit
+from fairdice.networks.modules import Trunk, encode
+
+FIRST_STATES = 16
+_LAST_RATE = 0.003  # as a share of the first
+_LEAST_RETURN = 0.05  # as a share of the log's own
+
+
+class Values(nn.Module):
+    """Observations, and any continuous actions, to (B, *shape) values. They start at zero."""
+
+    hidden_dim: int
+    num_layers: int
+    layer_norm: bool
+    shape: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, observation: jax.Array, action: jax.Array | None = None) -> jax.Array:
+        x = encode(observation)
+        x = x if action is None else jnp.concatenate([x, action], axis=1)
+        x = Trunk(self.hidden_dim, self.num_layers, self.layer_norm)(x)
+        return nn.Dense(int(np.prod(self.shape)), kernel_init=nn.initializers.zeros)(x).reshape(-1, *self.shape)
+
+
+class Units(NamedTuple):
+    """A critic gives (value - level) / spread for each objective, which is near 1 in size on any log."""
+
+    level: jax.Array  # (K,) the value of the log's mean reward
+    spread: jax.Array
+
+    def backup(self, batch: Batch, gamma: Any, following: jax.Array) -> jax.Array:
+        """r + gamma (1 - terminal) v', for (B, H, K) critics' values v', in the same units."""
+        chex.assert_shape(following, (len(batch.reward), None, len(self.level)))
+        discount = (gamma * (1.0 - batch.terminal))[:, None]
+        reward = (batch.reward - (1 - discount) * self.level[None]) / self.spread[None]
+        return jax.lax.stop_gradient(reward[:, None] + discount[:, None] * following)
+
+
+class Twins(NamedTuple):
+    """Two Q networks and their slow copies."""
+
+    fit: Fit
+    target: Any
+
+    def step(self, gradient: Any, config: CriticConfig) -> "Twins":
+        fit = self.fit.step(gradient, config.critic_lr, config.total_train_steps)
+        return Twins(fit, optax.incremental_update(fit.params, self.target, config.target_rate))
+
+
+def values(config: CriticConfig, *shape: int) -> Values:
+    return Values(config.hidden_dim, config.num_layers, config.layer_norm, shape)
+
+
+def _q_network(store: Store, config: CriticConfig, heads: int) -> Values:
+    actions = store.task.actions
+    return values(config, *[actions.size][: actions.discrete], heads, len(store.statistics.mean))
+
+
+def start_critics(store: Store, config: CriticConfig, heads: int, key: jax.Array) -> tuple[Twins, Units, jax.Array]:
+    """The Q networks with `heads` sets of values each, their units, and log m, where mu is the preference times m."""
+    store.require_transitions()
+    require_paid(store, config)
+    actions, statistics = store.task.actions, store.statistics
+    inputs = jnp.zeros((1, *store.observation_shape)), None if actions.discrete else jnp.zeros((1, actions.size))
+    params = [jax.jit(_q_network(store, config, heads).init)(own, *inputs) for own in jax.random.split(key)]
+    leak = 1 - config.gamma + config.gamma * statistics.terminal_share
+    spread = jnp.where(statistics.deviation > 0, statistics.deviation, jnp.abs(statistics.mean)) + 1e-20
+    units = Units(statistics.mean / leak, spread / jnp.sqrt(leak))
+    return Twins(Fit.start(params), params), units, jnp.asarray(marginal_utility(store, config), jnp.float32)
+
+
+def q_values(params: Any, store: Store, config: CriticConfig, heads: int, x: jax.Array, actions: Any) -> jax.Array:
+    """(2, B, M, H, K) at (B, M, A) continuous `actions`, or at every discrete one."""
+    network = _q_network(store, config, heads)
+    if store.task.actions.discrete:
+        return jnp.stack([jnp.asarray(network.apply(own, x)) for own in params])
+    count, inputs = actions.shape[:2], (jnp.repeat(x, actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
+    return jnp.stack([jnp.asarray(network.apply(own, *inputs)) for own in params]).reshape(2, *count, heads, -1)
+
+
+def at_logged(q: jax.Array, batch: Batch) -> jax.Array:
+    """(2, B, H, K) from `q_values` at every discrete action, or at continuous ones that begin with the logged one."""
+    return q[:, :, 0] if batch.action.ndim > 1 else q[:, jnp.arange(len(batch.action)), batch.action]
+
+
+def lower(q: jax.Array, direction: jax.Array) -> jax.Array:
+    """Of (2, ..., H, K) values, the twin's whose first head is worth less."""
+    worth = q[..., 0, :] @ direction
+    return jnp.where((worth[0] <= worth[1])[..., None, None], q[0], q[1])
+
+
+def mu_of(log_m: jax.Array, config: CriticConfig) -> jax.Array:
+    return jnp.exp(log_m) * (1 if config.preference is None else jnp.asarray(config.preference, jnp.float32))
+
+
+def direction_of(log_m: jax.Array, units: Units, config: CriticConfig) -> jax.Array:
+    """mu as a unit vector in the critics' units."""
+    direction = mu_of(log_m - log_m.max(), config) * units.spread
+    direction /= direction.max()
+    return direction / jnp.linalg.norm(direction)
+
+
+def follow(
+    log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, count: Any
+) -> jax.Array:
+    """Log m a small step nearer to log u'(k), where k is (1 - gamma) times the mean of (n, K) `first` values."""
+    chex.assert_shape(first, (None, len(log_m)))
+    k = (1 - config.gamma) * (units.level + units.spread * first.mean(axis=0))
+    if config.u_nonlinearity == "log":
+        least = _LEAST_RETURN * (1 - config.gamma) * jnp.maximum(units.level, units.spread / 100)
+        usual = (1 - config.gamma) / (1 - config.gamma + config.gamma * store.statistics.terminal_share)
+        goal = -jnp.log((jnp.maximum(k, least) + 1e-30) / (usual + 1e-30))  # a common factor, for mu's usual size
+    else:
+        goal = jnp.log(jnp.where(k >= 1, 1 / jnp.maximum(k, 1), 2 - k))
+    # It must slow down sooner than the networks do. Otherwise mu outruns the policy, and they circle the optimum.
+    rate = config.mu_lr * _LAST_RATE ** (count / config.total_train_steps)
+    return log_m + rate * (config.alpha * goal - log_m)

@@ -1,0 +1,1 @@
+"""Fitted predictors: of rewards, values, actions and next states."""

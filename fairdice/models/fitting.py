@@ -1,0 +1,102 @@
+"""Least squares for each head, and choosing its features on held-out individuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.base.errors import InputError
+from fairdice.maths.arrays import one_hot
+from fairdice.models.features import Features, Regressor, linear, polynomial
+from fairdice.models.least_squares import LeastSquares, predictions
+from fairdice.models.neural import train_network
+
+DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
+HELD_SHARE = 0.25
+_MOST_FEATURES, _MOST_NAMED_FEATURES = 400, 3000
+_MOST_CELLS = 10**8  # of a matrix of features
+_ROWS_PER_FEATURE, _FEWEST_NEURAL_ROWS = 5, 200
+_NEURAL_MARGIN = 3.0
+_EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
+
+
+class Rows(NamedTuple):
+    """A regression problem."""
+
+    x: np.ndarray  # (N, D)
+    head: np.ndarray  # (N,)
+    heads: int
+    y: np.ndarray  # (N, outputs)
+    person: np.ndarray  # (N,) rows of one individual are never split
+
+    def select(self, chosen: np.ndarray) -> "Rows":
+        return Rows(self.x[chosen], self.head[chosen], self.heads, self.y[chosen], self.person[chosen])
+
+
+def lots(person: np.ndarray, seed: int) -> np.ndarray:
+    """(N,) a number in [0, 1) for each row, evenly spread over the individuals in a random order."""
+    distinct, position = np.unique(person, return_inverse=True)
+    return np.random.default_rng([seed, 2]).permutation(len(distinct))[position] / len(distinct)
+
+
+def simplest_good(losses: np.ndarray, person: np.ndarray, errors: float = 1.0) -> int:
+    """The first of (candidates, N) held-out losses that is within so many standard `errors` of the least."""
+    excess = losses - losses[losses.sum(axis=1).argmin()]
+    totals = np.stack([np.bincount(np.unique(person, return_inverse=True)[1], row) for row in excess])
+    return int(np.argmax(totals.sum(axis=1) <= errors * totals.std(axis=1) * np.sqrt(totals.shape[1])))
+
+
+def make_features(model: str, rows: Rows, seed: int) -> Features:
+    if model != "neural":
+        features = polynomial(rows.x, DEGREES[model], _MOST_NAMED_FEATURES)
+        if features is None:
+            raise InputError(f"{rows.x.shape[1]} inputs are too many for a {model} model. Choose auto or neural.")
+        return features
+    # The linear terms stay among the features, so the network learns what they leave.
+    base = linear(rows.x)
+    terms, held = base(rows.x), lots(rows.person, seed) < HELD_SHARE
+    left = rows.y - predictions(terms, LeastSquares(terms, rows.head, rows.heads, ~held)(rows.y), rows.head)
+    left /= np.maximum(left.std(axis=0), 1e-3 * rows.y.std(axis=0) + 1e-30)
+    return base.replace(layers=tuple(train_network(base.standardise(rows.x), rows.head, left, held, seed)[:-1]))
+
+
+def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> dict[str, Features]:
+    """The linear features, and the higher degrees that there are enough rows and memory for."""
+    most = min(most, len(rows.x) // (_ROWS_PER_FEATURE * rows.heads), _MOST_CELLS // len(rows.x))
+    higher = {name: polynomial(rows.x, degree, most, bends) for name, degree in DEGREES.items() if degree > 1}
+    return {"linear": linear(rows.x)} | {name: features for name, features in higher.items() if features is not None}
+
+
+def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> dict[str, Features]:
+    """The candidates by name. First is the simplest that predicts held-out individuals about as well as any."""
+    candidates, held = polynomials(rows, most, sparse), lots(rows.person, seed) < HELD_SHARE
+    simple = len(candidates)
+    if held.all():
+        return candidates
+
+    def errors(features: Features) -> np.ndarray:
+        values = features(rows.x)
+        fit = LeastSquares(values, rows.head, rows.heads, ~held)
+        weights = fit.sparse(rows.y) if sparse else fit(rows.y)
+        return (predictions(values[held], weights, rows.head[held]) - rows.y[held]) ** 2
+
+    squares, floor = [errors(features) for features in candidates.values()], _EXACT * rows.y.var(axis=0) + 1e-30
+    if len(rows.x) >= _FEWEST_NEURAL_ROWS and (np.mean(squares, axis=1).min(axis=0) > floor).any():
+        candidates["neural"] = make_features("neural", rows, seed)
+        squares.append(errors(candidates["neural"]))
+    # Each output counts on the scale of its own noise.
+    losses = (np.maximum(squares, floor) / np.maximum(np.mean(squares, axis=1).min(axis=0), floor)).sum(axis=2)
+    # The network was stopped on these same individuals, so it must win clearly.
+    best, person = simplest_good(losses[:simple], rows.person[held]), rows.person[held]
+    best = [best, -1][simplest_good(losses[[best, -1]], person, _NEURAL_MARGIN)] if len(losses) > simple else best
+    order = [best, *np.argsort(losses.sum(axis=1))]
+    return dict(list(candidates.items())[position] for position in order)
+
+
+def fit_classifier(
+    x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, half: int | None = None
+) -> Regressor:
+    """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
+    base, lot = linear(x), lots(person, seed)
+    held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
+    *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
+    return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

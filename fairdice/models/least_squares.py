@@ -1,0 +1,73 @@
+"""Weighted least squares with a head for each action or level, in NumPy's float64."""
+
+import functools
+
+import numpy as np
+import scipy.linalg
+
+from fairdice.models.features import apply_heads
+
+RIDGE = 0.3
+"""On standardised features this weighs less than one row. It only settles what the data leaves open."""
+_RELEVANCE_ROUNDS, _IRRELEVANT = 12, 1e3
+
+
+class LeastSquares:
+    """The fit to any targets, with the work that does not depend on them done once. Feature 0 is the constant."""
+
+    def __init__(
+        self, features: np.ndarray, head: np.ndarray, heads: int, weight: np.ndarray | float = 1.0, ridge: float = RIDGE
+    ) -> None:
+        self._weight = weight = np.broadcast_to(weight, len(head)).astype(float)
+        self._rows = [np.flatnonzero((head == own) & (weight > 0)) for own in range(heads)]
+        self._weighted = [(features[rows] * weight[rows, None]).T for rows in self._rows]
+        self._grams = [weighted @ features[rows] for rows, weighted in zip(self._rows, self._weighted, strict=True)]
+        self._penalty = ridge * np.diag(np.arange(features.shape[1]) > 0)
+
+    @functools.cached_property
+    def _inverses(self) -> list[np.ndarray]:
+        return [np.linalg.pinv(gram + self._penalty, 1e-12, hermitian=True) for gram in self._grams]
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        """(heads, F, outputs) weights for (N, outputs) targets."""
+        parts = zip(self._inverses, self._weighted, self._rows, strict=True)
+        return np.stack([inverse @ (weighted @ y[rows]) for inverse, weighted, rows in parts])
+
+    def sparse(self, y: np.ndarray) -> np.ndarray:
+        """The same, with each weight shrunk by how little evidence there is for it.
+
+        Most products of a polynomial are absent from any one output, and fitting them only adds noise.
+        """
+        weights = np.zeros((len(self._rows), len(self._penalty), y.shape[1]))
+        for own, rows, weighted, gram in zip(weights, self._rows, self._weighted, self._grams, strict=True):
+            for output, target in enumerate(y[rows].T if len(rows) else ()):
+                level = np.average(target, weights=self._weight[rows])
+                centred = target - level
+                own[:, output] = _relevant(gram, weighted @ centred, self._weight[rows] @ centred**2, len(rows))
+                own[0, output] += level
+        return weights
+
+
+def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -> np.ndarray:
+    """Automatic relevance determination, by MacKay's updates of a penalty for each weight."""
+    size, weights = np.maximum(np.diag(gram), 1e-12), np.zeros(len(gram))
+    penalty, live = RIDGE * size / count * (np.arange(len(gram)) > 0), np.ones(len(gram), bool)
+    for _ in range(_RELEVANCE_ROUNDS):
+        own = gram[np.ix_(live, live)]
+        inverse = scipy.linalg.cho_solve(
+            scipy.linalg.cho_factor(own + np.diag(penalty[live] + 1e-9 * size[live])), np.eye(len(own))
+        )
+        weights[:] = 0
+        weights[live] = found = inverse @ moments[live]
+        determined = np.clip(1 - penalty[live] * np.diag(inverse), 1e-9, 1)
+        noise = max(total - 2 * found @ moments[live] + found @ own @ found, 1e-12 * total) / max(
+            count - determined.sum(), 1
+        )
+        penalty[live] = noise * determined / (found**2 + 1e-200)
+        penalty[0] = 0
+        live = penalty < _IRRELEVANT * size
+    return weights
+
+
+def predictions(features: np.ndarray, weights: np.ndarray, head: np.ndarray) -> np.ndarray:
+    return apply_heads(features, weights)[np.arange(len(head)), head]

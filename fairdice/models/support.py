@@ -1,0 +1,27 @@
+"""Which actions a log shows in states like a given one."""
+
+from fairdice.maths.arrays import Array, namespace
+from fairdice.models.features import Regressor
+
+LEAST_SUPPORT = 0.05
+
+
+def action_probabilities(behaviour: Regressor, x: Array) -> Array:
+    """(n, A) from a classifier of the logged actions."""
+    logits = behaviour(x)
+    odds = namespace(x).exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def supported(behaviour: Regressor, x: Array, least: float = LEAST_SUPPORT) -> Array:
+    """(n, A) whether the log takes each action at least `least` times as often as a uniform choice would."""
+    probabilities = action_probabilities(behaviour, x)
+    return probabilities * probabilities.shape[1] >= least
+
+
+def usable(shown: Array, allowed: Array | None) -> Array:
+    """(n, A) the allowed actions that are shown or, where none is, all the allowed ones."""
+    if allowed is None:
+        return shown
+    both = shown & allowed
+    return namespace(both).where(both.any(axis=1, keepdims=True), both, allowed)

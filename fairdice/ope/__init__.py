@@ -1,0 +1,1 @@
+"""Off-policy evaluation: what a log alone says about a policy."""

@@ -1,1 +1,0 @@
-"""What a log says about policies other than its own: learned models of it, and the choices made in them."""

@@ -1,0 +1,146 @@
+"""Putting a table's rows in order: by episode, then by time."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairdice.base.errors import InputError
+from fairdice.config.data import ReadSettings
+from fairdice.data.dataset import starts_of
+from fairdice.data.task import Columns
+from fairdice.readers.tables.values import Values
+
+_DAYS = {
+    "day first": ("%d/%m/%Y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%m-%y"),
+    "month first": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
+    "named": ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", ""),
+}
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_SECONDS_A_DAY = 86_400
+_UNEVEN = 1.15  # months differ by less than this
+_COUNTER_SHARE = 0.8
+
+
+@dataclass
+class Order:
+    rows: np.ndarray
+    """The table's rows, sorted."""
+    starts: np.ndarray
+    """Where each episode begins among `rows`, then their count."""
+    ids: np.ndarray
+
+
+def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Order:
+    ids, episode = _episodes(values, columns)
+    starts = starts_of(np.bincount(episode))
+    if columns.time is None:
+        values.warnings.append("The table has no time column, so each episode's rows are taken in the file's order.")
+        return Order(np.argsort(episode, kind="stable"), starts, ids)
+    if (absent := values.absent(columns.time)).any():
+        raise values.refuse(columns.time, int(absent.argmax()), "Every row needs a time.")
+    dated = (
+        bool(settings.date_format)
+        or pa.types.is_temporal(values.cells[columns.time].type)
+        or not values.is_numeric(columns.time)
+    )
+    time = _dates(values, columns.time, episode, settings.date_format) if dated else values.numbers(columns.time)
+    if not np.isfinite(time).all():
+        raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
+    order = Order(np.lexsort((time, episode)), starts, ids)
+    _check_gaps(values, columns.time, order, time, dated, settings.time_gaps == "allow")
+    return order
+
+
+def _episodes(values: Values, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted episode ids, and each row's position among them."""
+    if columns.episode is None:
+        ends = values.flags(columns.terminal) | values.flags(columns.timeout)
+        if not ends.any():
+            raise InputError(f"{values.cells.source} marks no episode boundaries. Pass --episode_column.")
+        values.warnings.append(
+            "The table has no episode column, so an episode ends at each flagged row, in the file's order."
+        )
+        episode = np.cumsum(ends) - ends
+        return np.arange(episode[-1] + 1), episode
+    texts, codes = values.texts(columns.episode)
+    if (codes < 0).any():
+        raise values.refuse(columns.episode, int((codes < 0).argmax()), "Every row needs its episode's id.")
+    ids = np.array(texts)
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
+        ids = ids.astype(np.int64)
+    # Shorter first, so that P2 comes before P10 as 2 does before 10.
+    by_id = np.lexsort((ids, np.char.str_len(ids))) if ids.dtype.kind == "U" else np.argsort(ids)
+    return ids[by_id], np.argsort(by_id)[codes]
+
+
+def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) -> np.ndarray:
+    """Each row's time in days. Day and month are told apart by the data, or where it matters by the user."""
+    texts, codes = values.texts(name)
+
+    def read(some: list[str], pattern: str) -> np.ndarray:
+        try:
+            stamps = pd.to_datetime(some, format=pattern, errors="coerce", utc=True)
+        except ValueError as error:
+            raise InputError(f"--date_format {pattern!r} is not a date format: {error}.") from error
+        return np.asarray((stamps - pd.Timestamp(0, tz="UTC")).total_seconds()) / _SECONDS_A_DAY
+
+    patterns = (
+        [given]
+        if given
+        else ["ISO8601", *((day + clock).strip() for days in _DAYS.values() for day in days for clock in _CLOCKS)]
+    )
+    readings = {
+        pattern: read(texts, pattern) for pattern in patterns if pattern and np.isfinite(read(texts[:1], pattern)[0])
+    }
+    whole = {pattern: days[codes] for pattern, days in readings.items() if np.isfinite(days).all()}
+    if not whole:
+        best = min(readings.values(), key=lambda days: np.isnan(days).sum(), default=np.full(len(texts), np.nan))
+        row = int(np.isnan(best[codes]).argmax())
+        raise values.refuse(
+            name, row, "That is not a number, or a date like the others. Fix it, or pass --date_format."
+        )
+    if "ISO8601" in whole:
+        return whole["ISO8601"]
+    (first, days), *others = whole.items()
+    for other, other_days in others:
+        differ = np.lexsort((days, episode)) != np.lexsort((other_days, episode))
+        if differ.any():
+            row = np.lexsort((days, episode))[differ.argmax()]
+            raise values.refuse(
+                name, row, f"Day and month could be either way round: pass --date_format '{first}' or '{other}'."
+            )
+    # Every reading gives the same order, so take the one with the most even gaps.
+    return min(whole.values(), key=lambda option: float(np.ptp(np.diff(np.unique(option)))) if len(texts) > 1 else 0)
+
+
+def _check_gaps(values: Values, name: str, order: Order, time: np.ndarray, dated: bool, allow: bool) -> None:
+    later = np.setdiff1d(np.arange(len(time)), order.starts, assume_unique=True)
+    if not len(later):
+        return
+    gaps = time[order.rows[later]] - time[order.rows[later - 1]]
+
+    def refuse(index: int, complaint: str) -> InputError:
+        position = later[index]
+        episode = order.ids[np.searchsorted(order.starts, position, side="right") - 1]
+        before = values.cells.where(order.rows[position - 1])
+        return values.refuse(name, order.rows[position], complaint.format(episode=episode, before=before))
+
+    if (gaps == 0).any():
+        raise refuse(
+            int((gaps == 0).argmax()), "Episode {episode} has that step repeated: see {before}. Remove the duplicate."
+        )
+    if gaps.max() <= _UNEVEN * gaps.min():
+        return
+    counter = not dated and not (gaps % 1).any() and ("step" in name.lower() or np.mean(gaps == 1) >= _COUNTER_SHARE)
+    if counter and not allow:
+        raise refuse(
+            int((gaps > gaps.min()).argmax()),
+            "Episode {episode} is missing a step between {before} and this one. Add it, or pass --time_gaps allow.",
+        )
+    values.warnings.append(
+        f"Time gaps in {name!r} are uneven: from {gaps.min():g} to {gaps.max():g}{' days' if dated else ''}. Each row "
+        "counts as one step, however long it took."
+    )

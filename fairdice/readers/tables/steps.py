@@ -1,0 +1,169 @@
+"""From a table's ordered rows to a `Dataset`, in either layout."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairdice.base.errors import InputError, listing
+from fairdice.config.data import ReadSettings
+from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
+from fairdice.data.dataset import Dataset, starts_of
+from fairdice.data.task import Columns, Levels
+from fairdice.readers.assembly import assemble, separate_extras
+from fairdice.readers.tables.allowed import add_allowed
+from fairdice.readers.tables.cells import Cells
+from fairdice.readers.tables.columns import choose_columns, describe_columns, find_column, following_columns
+from fairdice.readers.tables.ordering import Order, order_rows
+from fairdice.readers.tables.states import encode_states, find_categories
+from fairdice.readers.tables.values import Values
+
+
+def table_values(cells: Cells, columns: Columns, settings: ReadSettings) -> Values:
+    names = (*columns.states, *following_columns(cells, columns), *columns.actions, *columns.rewards, columns.time)
+    return Values(cells, [name for name in names if name in cells.names], settings.decimal)  # type: ignore[misc]
+
+
+def blank_rows(values: Values, columns: Columns) -> np.ndarray:
+    """Rows with neither an action nor a reward. "none" counts as an action, where the column is text."""
+    blank = np.all([values.absent(name) for name in columns.rewards], axis=0)
+    for name in columns.actions:
+        blank &= values.absent(name)
+        if not values.is_numeric(name):
+            texts, codes = values.texts(name)
+            blank &= ~np.isin(codes, [code for code, text in enumerate(texts) if text.lower() == "none"])
+    return blank
+
+
+def find_layout(blank: np.ndarray, order: Order, given: str | None) -> str:
+    """PyCFRL's layout has the blank row first in each episode; the other has it last, or not at all."""
+    long = np.diff(order.starts) > 1
+    first, last = blank[order.rows[order.starts[:-1][long]]], blank[order.rows[order.starts[1:][long] - 1]]
+    return given or ("pycfrl" if first.sum() > max(last.sum(), long.sum() / 2) else "row")
+
+
+def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
+    columns = choose_columns(cells, settings)
+    values, following = table_values(cells, columns, settings), following_columns(cells, columns)
+    forced = [find_column(cells, name, "--category_columns") for name in settings.category_columns or ()]
+    if stray := [name for name in forced if name not in columns.states]:
+        raise InputError(
+            f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
+        )
+    order = order_rows(values, columns, settings)
+    columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))
+    states = encode_states(values, columns, columns.states, settings.missing == "carry")
+    blank = blank_rows(values, columns)
+    layout = find_layout(blank, order, settings.layout)
+    firsts, lasts = order.starts[:-1], order.starts[1:] - 1
+    if layout == "pycfrl" and not blank[order.rows[firsts]].all():
+        row = order.rows[firsts[~blank[order.rows[firsts]]][0]]
+        raise values.refuse(
+            columns.actions[0],
+            row,
+            "In PyCFRL's layout an episode's first row has no action or reward. Fix it, or pass --layout row.",
+        )
+
+    # A final row holds only the state in which its episode ended. Every other row starts a step.
+    has_final = np.ones(len(lasts), bool) if layout == "pycfrl" else blank[order.rows[lasts]]
+    lengths = np.diff(order.starts) - has_final
+    kept = lengths > 0
+    if not kept.any():
+        raise InputError(f"{cells.source} has no row with an action in {listing(columns.actions)}.")
+    if not kept.all():
+        values.warnings.append(
+            f"{(~kept).sum():,} episode(s) have a state but no action, and were left out: {listing(order.ids[~kept])}."
+        )
+    steps = np.setdiff1d(np.arange(len(cells)), lasts[has_final], assume_unique=True)
+    state_rows = order.rows[steps]
+    outcome_rows = order.rows[steps + (layout == "pycfrl")]
+    starts = starts_of(lengths[kept])
+    extras = (starts[1:][has_final[kept]] - 1, states[order.rows[lasts[has_final & kept]]])
+    final_rows = order.rows[lasts[has_final & kept]] if has_final.any() else None
+    if following and layout == "row" and final_rows is None:
+        extras = separate_extras(
+            states[state_rows],
+            encode_states(values, columns, following, settings.missing == "carry")[state_rows],
+            starts,
+        )
+
+    sensitive, groups = read_groups(values, columns.sensitive, order)
+    dataset = assemble(
+        cells.source,
+        settings,
+        lambda step: cells.where(state_rows[step]),
+        observations=states[state_rows],
+        actions=read_action_cells(values, columns.actions, outcome_rows, settings.action_type),
+        rewards=read_reward_cells(values, columns.rewards, outcome_rows, settings),
+        starts=starts,
+        extras=extras,
+        terminated=_terminated(values, columns, order, has_final & (layout == "row"))[kept],
+        episode_ids=order.ids[kept],
+        groups=None if groups is None else groups[kept],
+        reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
+    )
+    dataset = dataset.replace(
+        task=dataset.task.replace(objectives=columns.rewards, sensitive=sensitive, columns=columns)
+    )
+    if columns.allowed:
+        dataset = add_allowed(dataset, values, columns.allowed, state_rows, final_rows)
+    return dataset.warn(*values.warnings)
+
+
+def read_action_cells(values: Values, names: Sequence[str], rows: np.ndarray, kind: str | None) -> np.ndarray:
+    """The actions of `rows` as the table spells them."""
+    remedy = "Only an episode's final row may lack an action: fill it in, or remove the episode"
+    if len(names) == 1 and kind != "continuous" and not values.is_numeric(names[0]):
+        if kind is None:
+            values.holds_text(names[0], "pass --action_type discrete")
+        levels, codes = values.levels(names[0], rows)
+        _check_cells(values, names[0], np.where(codes < 0, np.nan, 0), rows, remedy)
+        return np.array(levels.values)[codes]
+    return np.stack([_check_cells(values, name, values.numbers(name)[rows], rows, remedy) for name in names], axis=1)
+
+
+def read_reward_cells(values: Values, names: Sequence[str], rows: np.ndarray, settings: ReadSettings) -> np.ndarray:
+    remedy = None if settings.missing_reward == "zero" else REMEDIES["rewards"]
+    rewards = np.stack([_check_cells(values, name, values.numbers(name)[rows], rows, remedy) for name in names], axis=1)
+    if count := int(np.isnan(rewards).sum()):
+        values.warnings.append(zeroed_rewards(count))
+    return np.nan_to_num(rewards)
+
+
+def _check_cells(values: Values, name: str, numbers: np.ndarray, rows: np.ndarray, remedy: str | None) -> np.ndarray:
+    check_values(
+        numbers, f"{values.cells.source}: column {name!r}", lambda step: values.cells.where(rows[step]), remedy
+    )
+    return numbers
+
+
+def read_groups(values: Values, names: Sequence[str], order: Order) -> tuple[tuple[Levels, ...], np.ndarray | None]:
+    """Each episode's value in the sensitive columns. It may be written on some of its rows only."""
+    found, groups = [], []
+    for name in names:
+        levels, codes = values.levels(name, order.rows)
+        stated = np.maximum.reduceat(codes, order.starts[:-1])
+        if (stated < 0).any():
+            raise values.refuse(
+                name, order.rows[order.starts[(stated < 0).argmax()]], "Every episode needs a value there."
+            )
+        codes = np.where(codes < 0, np.repeat(stated, np.diff(order.starts)), codes)
+        what = f"{values.cells.source}: column {name!r}"
+        groups.append(per_episode(codes, order.starts, what, lambda position: values.cells.where(order.rows[position])))
+        found.append(levels)
+    return tuple(found), np.stack(groups, axis=1) if groups else None
+
+
+def _terminated(values: Values, columns: Columns, order: Order, either_row: np.ndarray) -> np.ndarray:
+    """Whether each episode really ended. Where `either_row`, the row before the final one may say so too."""
+    lasts = order.starts[1:] - 1
+    allowed = np.concatenate([lasts, (lasts - 1)[either_row & (np.diff(order.starts) > 1)]])
+    ended = {}
+    for name in (columns.terminal, columns.timeout):
+        flags = values.flags(name)[order.rows]
+        if len(early := np.setdiff1d(np.flatnonzero(flags), allowed)):
+            raise values.refuse(str(name), order.rows[early[0]], "That ends the episode, but later rows belong to it.")
+        ended[name] = np.logical_or.reduceat(flags, order.starts[:-1])
+    if columns.terminal and columns.terminal.lower() == "done":  # by custom, `done` is also set at a time-out
+        return ended[columns.terminal] & ~ended[columns.timeout]
+    return ended[columns.terminal]

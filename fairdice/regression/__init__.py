@@ -1,1 +1,0 @@
-"""Regression by least squares on polynomial or learned features, chosen on held-out individuals."""
