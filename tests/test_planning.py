@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tasks import stock
 
+from fairdice.config.learners import AutoConfig
 from fairdice.data.store import build_store
 from fairdice.learners.auto.reweight.slow import slow_entries, strays
 from fairdice.learners.auto.reweight.table import read_table
 from fairdice.learners.auto.reweight.validation import Changes, trusted
-from fairdice.learners.auto.reweight.values import LinearValue
+from fairdice.learners.auto.reweight.values import LinearValue, surprises
 from fairdice.maths import losses
 from fairdice.maths.social import Welfare, best_lottery
 from fairdice.maths.sums import returns_so_far, sums_to_go
@@ -118,6 +119,15 @@ def test_a_slow_entrys_worth_is_dropped_if_it_is_noise_and_kept_if_it_is_real():
     # The 0.1 of stock pays 2 a unit at each step, until it has decayed and been discounted away.
     real = np.mean([advantage(stock(seed, worth=2), True) for seed in range(6)])  # one log errs by a tenth
     assert real == pytest.approx(1 + 0.2 * 0.997 / (1 - 0.997 * 0.995), rel=0.1)
+
+
+def test_a_reward_that_the_linear_value_explains_exactly_has_no_say_in_the_neural_value():
+    """The TD errors of a constant reward are rounding, which differs between CPUs."""
+    table = read_table(build_store(stock(0)), 10**6)
+    for constant in (1.0, 1e4 / 3):
+        rewards = np.hstack([table.reward, np.full(table.reward.shape, constant)])
+        found = surprises(table, rewards, AutoConfig(gamma=0.997), slow_entries(table), 0)[:, 0]
+        np.testing.assert_allclose(found, LinearValue(table, 0.997).surprises(rewards, slow_entries(table))[:, 0])
 
 
 def test_a_policy_strays_if_it_would_carry_a_slow_entry_beyond_the_log():

@@ -175,17 +175,21 @@ def test_only_the_chosen_objectives_count():
 
 def test_collect_train_evaluate_and_collect_again_in_an_mo_gymnasium_task(cli):
     cli("collect --env_name fruit-tree-v0 --episodes 300 --out tree.npz")
-    printed = cli("train --dataset tree.npz --out a --eval_episodes 50 --beta 0.03 --alpha 0 --config quick").out
-    summary = fairdice.Run("a").summary
-    assert "Jain's index" in printed and "Worst-off" in printed
-    assert summary["evaluation"]["nsw"] > summary["data"]["intervals"]["nsw"][1]
+    printed = cli(
+        "train --dataset tree.npz --out a --eval_episodes 50 --learner fairdice-tabular --beta 0.03 --alpha 0"
+    )
+    summary, best_leaf = fairdice.Run("a").summary, fairdice.load_dataset("tree.npz").returns().sum(axis=1).max()
+    assert "Jain's index" in printed.out and "Worst-off" in printed.out
+    # Alpha 0 maximises the plain sum, and the best leaf of the tree is in the log.
+    assert sum(summary["data"]["mean_return"]) + 2 < sum(summary["evaluation"]["mean_return"])
+    assert sum(summary["evaluation"]["mean_return"]) == pytest.approx(best_leaf, abs=0.3)
     assert json.loads(cli("evaluate a --json").out) == {"evaluation": summary["evaluation"], "offline": None}
     assert json.loads(cli("evaluate --json a --episodes 7").out)["evaluation"]["episodes"] == 7
     refusal = cli("evaluate a --env_name MO-GroupFair", status=2).err
     assert "fruit-tree-v0" in refusal and "MO-GroupFair" in refusal
     cli("collect --env_name fruit-tree-v0 --policy a --episodes 200 --out again.npz")
     assert "a saved fairdice policy" in cli("inspect again.npz").out
-    assert np.log(fairdice.load_dataset("again.npz").returns()).sum(axis=1).mean() > summary["data"]["nsw"]
+    assert fairdice.load_dataset("again.npz").returns().sum(axis=1).mean() == pytest.approx(best_leaf, abs=0.3)
 
 
 def test_group_fair_is_the_default_task_and_keeps_its_keywords(cli):

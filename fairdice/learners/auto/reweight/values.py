@@ -11,6 +11,7 @@ from fairdice.models.neural import train_network
 from fairdice.transforms.standing import standings
 
 _FEWEST_ROWS, _NEURAL_MARGIN = 200, 2.0
+_ROUNDING = 1e-7
 
 
 class LinearValue:
@@ -54,6 +55,9 @@ def surprises(table: Table, rewards: np.ndarray, config: AutoConfig, doubted: np
         return delta
     left, x = sums_to_go(delta, table.starts, gamma), linear(table.x).standardise(table.x)
     x = np.hstack([x, standings(table.reward, table.starts)[1]]) if config.history else x
+    # Where the linear value is exact, as for a constant reward, only rounding is left. Standardised, it would pass
+    # for a signal, and the CPU would decide whether the network is kept.
+    left[:, np.abs(delta).max(axis=0) <= _ROUNDING * np.abs(rewards).max(axis=0)] = 0
     spread = left.std(axis=0) + 1e-12
     *hidden, (weights, bias) = train_network(x, np.zeros(len(x), int), left / spread, held, seed)
     more = (hidden_units(hidden, x) @ weights + bias) * spread
