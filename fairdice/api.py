@@ -1,5 +1,6 @@
 """The Python interface. Keywords are the command line's flags."""
 
+import copy
 import logging
 import os
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fairdice.base.errors import InputError
 from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, EvaluateSettings
 from fairdice.config.data import ReadSettings, TaskSettings
+from fairdice.config.evidence import JudgingSettings, Terms
 from fairdice.config.fields import build, canonical_keys, fields_of, pick, refuse_unknown
 from fairdice.config.run import resolve
 from fairdice.data.dataset import Dataset
@@ -15,8 +17,10 @@ from fairdice.training.folder import Run
 
 if TYPE_CHECKING:
     from fairdice.actors.policy import Policy
+    from fairdice.training.observer import Observer
 
 PathLike = str | os.PathLike[str]
+_EVALUATE_ALIASES = {name: f"eval_{name}" for name in ("episodes", "seed", "gamma", "alpha", "criterion")}
 
 
 def load_dataset(path: Any, **settings: Any) -> Dataset:
@@ -42,35 +46,54 @@ def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, 
         return train_one(config, observer, given)
 
 
-def evaluate(policy: "Policy | Run | PathLike", *, progress: bool = False, **settings: Any) -> dict[str, Any]:
+def evaluate(
+    policy: "Policy | Run | PathLike | None" = None, *, progress: bool = False, **settings: Any
+) -> dict[str, Any]:
     """Score a policy from the log `dataset`, in `env_name`, or else in its data's own environment.
 
+    With no policy, score the rule whose choices stand in the table's `policy_column`.
     Returns {"evaluation": ..., "offline": ...}, with None for what was not asked for.
     """
-    from fairdice.evaluation.simulation import simulate
     from fairdice.tracking.observers import watching
 
-    short = {"episodes": "eval_episodes", "seed": "eval_seed"}
-    settings = {short.get(name, name): value for name, value in canonical_keys(settings).items()}
-    refuse_unknown(settings, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)])
-    log, policy = settings.pop("dataset", None), _policy(policy)
+    settings = {_EVALUATE_ALIASES.get(name, name): value for name, value in canonical_keys(settings).items()}
+    refuse_unknown(settings, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)] + list(_EVALUATE_ALIASES))
+    log = settings.pop("dataset", None)
+    chosen = pick(EvaluateSettings, settings)
+    if (policy is None) == (chosen.policy_column is None) or (policy is None and log is None):
+        raise InputError("Name a run to score, or else a rule, with --dataset and --policy_column. Not both.")
+    with watching(progress) as observer:
+        if policy is not None:
+            return _evaluate_policy(_policy(policy), log, settings, observer)
+        from fairdice.ope.rescoring import score_rule
+
+        observer.stage("Scoring the log")
+        flags = {"eval_preference": chosen.preference, **settings}
+        return {"evaluation": None, "offline": score_rule(str(chosen.policy_column), log, flags, chosen.eval_seed or 0)}
+
+
+def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], observer: "Observer") -> dict[str, Any]:
+    from fairdice.evaluation.simulation import simulate
+
     chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
-    policy = policy.preferring(chosen.preference)
+    judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if value is not None}
+    policy = copy.copy(policy.preferring(chosen.preference))
+    policy.config = policy.config | judging
+    Terms.of(policy.config).check(policy.task.counted_names)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
-    unread = settings.keys() - {*fields_of(EvaluateSettings), *fields_of(TaskSettings)}
+    unread = {name for name in settings if not name.startswith("eval_")} - {*vars(chosen), *vars(where)}
     if log is None and unread:
         logging.getLogger("fairdice").warning(f"--{min(unread)} is for scoring a log, and no --dataset is given.")
     scores: dict[str, Any] = {"evaluation": None, "offline": None}
-    with watching(progress) as observer:
-        if log is None or where.env_name:
-            world = inputs.open_world(where, policy.task)
-            episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or world.evaluation_episodes
-            scores["evaluation"] = simulate(policy, world, episodes, seed, observer.stage("Evaluating"))
-        if log is not None:
-            from fairdice.ope.rescoring import score_log
+    if log is None or where.env_name:
+        world = inputs.open_world(where, policy.task)
+        episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or world.evaluation_episodes
+        scores["evaluation"] = simulate(policy, world, episodes, seed, observer.stage("Evaluating"))
+    if log is not None:
+        from fairdice.ope.rescoring import score_log
 
-            observer.stage("Scoring the log")
-            scores["offline"] = score_log(policy, log, settings, seed)
+        observer.stage("Scoring the log")
+        scores["offline"] = score_log(policy, log, settings, seed)
     return scores
 
 

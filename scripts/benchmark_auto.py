@@ -12,7 +12,7 @@ import numpy as np
 
 import fairdice
 from fairdice.envs.finite import RandomMomdp
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.maths.welfare import nash_welfare
 
 
@@ -35,7 +35,7 @@ def study(instances: int, learners: list[str]) -> dict[str, list[float]]:
 
 
 def estimate(scores: np.ndarray) -> str:
-    return "{:.3f} [{:.3f}, {:.3f}]".format(scores.mean(), *mean_interval(scores))
+    return "{:.3f} [{:.3f}, {:.3f}]".format(scores.mean(), *interval(scores))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.training.folder import Run
 
 # Mean NSW of cloning, and of the best of 21 settings of corrected FairDICE, in Adema et al. (TMLR 2026).
@@ -64,7 +64,7 @@ def estimate(scores: Iterable[float]) -> str:
     values = np.array(list(scores), float)
     if not len(values) or np.isnan(values).any():
         return "" if np.isnan(values).all() else f"{np.isnan(values).sum()} of {len(values)} undefined"
-    return f"{values.mean():.3f}" + (f" ± {np.ptp(mean_interval(values)) / 2:.3f}" if len(values) > 1 else "")
+    return f"{values.mean():.3f}" + (f" ± {np.ptp(interval(values)) / 2:.3f}" if len(values) > 1 else "")
 
 
 def cell(runs: pd.DataFrame, score: str = "nsw") -> str:

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from fairdice.maths import divergence, losses, utility
 from fairdice.maths.distributions import Categorical, Gaussian, TanhGaussian
-from fairdice.maths.intervals import interval_of_means, mean_interval
+from fairdice.maths.intervals import interval, interval_of_means
 from fairdice.maths.welfare import jain_index, nash_welfare
 
 F = {
@@ -143,8 +143,8 @@ def test_welfare_by_hand():
 def test_intervals_agree_with_scipy(count):
     samples = np.random.default_rng(0).normal(5, 1, (count, 1))
     expected = np.array(stats.ttest_1samp(samples[:, 0], 0).confidence_interval())
-    np.testing.assert_allclose(mean_interval(samples)[0], expected)
+    np.testing.assert_allclose(interval(samples)[0], expected)
     np.testing.assert_allclose(
         interval_of_means(samples, lambda means: means[:, 0]), expected, atol=0.1 * np.ptp(expected)
     )
-    assert np.isnan(mean_interval(samples[:1])).all()
+    assert np.isnan(interval(samples[:1])).all()

@@ -17,7 +17,7 @@ from fairdice.data.task import Label, Task
 from fairdice.networks.saved import pack, unpack
 
 FILE_NAME = "policy.safetensors"
-VERSION = 1
+VERSION = 2
 _MOSTLY_CERTAIN = 0.9
 
 

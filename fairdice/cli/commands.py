@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairdice.config import commands as own
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
+from fairdice.config.evidence import EvidenceSettings, JudgingSettings
 from fairdice.config.fields import Field, fields_of, setting
 from fairdice.config.learners import (
     AutoConfig,
@@ -47,6 +48,7 @@ class Command:
 
 _READING: dict[str, tuple[type, ...]] = {"reading the data": (ReadSettings,)}
 _FAIRNESS: dict[str, tuple[type, ...]] = {"counterfactual fairness": (CounterfactualSettings,)}
+_EVIDENCE: dict[str, tuple[type, ...]] = {"evidence": (EvidenceSettings,)}
 _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
     "the learner": (FairConfig, CloningConfig),
@@ -55,6 +57,7 @@ _TRAINING: dict[str, tuple[type, ...]] = {
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),
     "fitted Q iteration": (FqiConfig,),
+    **_EVIDENCE,
     **_FAIRNESS,
     **_READING,
 }
@@ -68,10 +71,10 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "policies",
-        "RUN [--env_name E] [--dataset DATA] [--json]",
-        "Score a saved policy in a simulator, or from a log alone.",
-        (1, 1),
-        {"options": (own.EvaluateSettings, own.OwnLearner, own.Printing), **_FAIRNESS, **_READING},
+        "RUN [--env_name E] [--dataset DATA] [--json], or --dataset DATA --policy_column COL",
+        "Score a saved policy in a simulator, or from a log alone. A rule of your own needs no run.",
+        (0, 1),
+        {"options": (own.EvaluateSettings, JudgingSettings, own.OwnLearner, own.Printing), **_FAIRNESS, **_READING},
     ),
     "act": Command(
         "policies",
@@ -120,7 +123,7 @@ COMMANDS = {
         "DATA --out DIR",
         "Compare counterfactually fair FQI, its baselines and the logged practice on a log. Writes a report.",
         (0, 1),
-        {"the runs": (_Preset, RunSettings), "the learners": (FqiConfig,), **_FAIRNESS, **_READING},
+        {"the runs": (_Preset, RunSettings), "the learners": (FqiConfig,), **_EVIDENCE, **_FAIRNESS, **_READING},
     ),
     "baselines": Command(
         "results",

@@ -32,7 +32,9 @@ def _open(path: str, flags: Mapping[str, Any]) -> Policy:
 
 
 def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
-    as_json, policy, run = pick(Printing, flags).json, _open(arguments[0], flags), Run(arguments[0])
+    as_json = pick(Printing, flags).json
+    configure_process()
+    policy = _open(arguments[0], flags) if arguments else None
     scores = api.evaluate(
         policy, progress=True, **{name: value for name, value in flags.items() if name not in ("json", "learner")}
     )
@@ -41,8 +43,12 @@ def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    if scores["evaluation"]:
-        print_scores(scores["evaluation"], run.summary["data"] if run.finished else None, policy.task.objectives)
+    if policy and scores["evaluation"]:
+        run = Run(arguments[0])
+        data = run.summary["data"] if run.finished else None
+        if data and run.summary.get("terms") != scores["evaluation"]["terms"]:
+            data["welfare"] = None  # it was taken under other terms
+        print_scores(scores["evaluation"], data, policy.task.objectives)
     if scores["offline"]:
         print_audit(scores["offline"])
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from fairdice.base.errors import InputError, TrainingError
 from fairdice.config.commands import SlurmSettings, SweepSettings
+from fairdice.config.evidence import EvidenceSettings, Terms
+from fairdice.config.fields import pick
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import learner_name
 from fairdice.config.run import resolve
@@ -49,14 +51,22 @@ def compare(arguments: list[str], flags: Mapping[str, Any]) -> None:
     if bool(arguments) == ("dataset" in flags) and (arguments or "env_name" not in flags):
         raise InputError("Name the log once. Usage: fairdice compare DATA --out DIR")
     stored = read_yaml(flags["config"]) if "config" in flags else {}
-    values = {"holdout": _HELD_OUT, **stored, **flags, **({"dataset": arguments[0]} if arguments else {})}
+    values = {**stored, **flags, **({"dataset": arguments[0]} if arguments else {})}
+    values = values if pick(EvidenceSettings, values).cross_fit else {"holdout": _HELD_OUT, **values}
     out, fairness = values.pop("out", None), values.pop("counterfactual", None)
     learners = dict.fromkeys([*_COMPARED, learner_name(values.pop("learner", _COMPARED[0]))])
-    configs = [
-        resolve({**values, "learner": name, "counterfactual": None if name in _COMPARED[1:] else fairness or "auto"})
-        for name in learners
-    ]
-    if not configs[0].run.holdout:
+    configs = [resolve({**values, "learner": _COMPARED[0], "counterfactual": fairness or "auto"})]
+    terms = Terms.of(configs[0].flat())
+    for name in list(learners)[1:]:
+        own: dict[str, Any] = {"learner": name, "counterfactual": None}
+        if name not in _COMPARED:  # whatever it is trained for, its value means what the others' does
+            own |= {
+                "counterfactual": fairness or "auto",
+                "eval_gamma": terms.gamma,
+                "eval_preference": terms.preference,
+            }
+        configs.append(resolve(values | own))
+    if not (configs[0].run.holdout or configs[0].evidence.cross_fit):
         raise InputError("compare scores individuals that training has not seen, so --holdout must be above 0.")
     configs = [dataclasses.replace(config, ignored=()) for config in configs]
     folder = _run(Plan(SweepSettings(out=out), SlurmSettings(), configs), all_or_none=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings, TaskSettings
+from fairdice.config.evidence import JudgingSettings
 from fairdice.config.fields import setting
 
 
@@ -42,6 +43,7 @@ class EvaluateSettings:
         None, "episode k uses this seed plus k (as in the run unless given; also --seed)", least=0, most=MAX_SEED
     )
     dataset: str | None = setting(None, "a log to score from, without a simulator")
+    policy_column: str | None = setting(None, "with no run: score the rule whose choice stands in this column")
     preference: tuple[float, ...] | None = setting(None, "for a preference-conditioned policy", least=0)
 
 
@@ -57,7 +59,7 @@ class BaselineSettings:
     out: str | None = setting(None, "a folder for their scores and a report; give it to `fairdice report` beside runs")
 
 
-EVALUATE_SETTINGS = (EvaluateSettings, CounterfactualSettings, ReadSettings)
+EVALUATE_SETTINGS = (EvaluateSettings, JudgingSettings, CounterfactualSettings, ReadSettings)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class ReadSettings(TaskSettings):
     allowed_action_columns: tuple[str, ...] | None = setting(
         None, "a true-or-false column for each action, named after it: whether it may be chosen in that row"
     )
+    propensity_column: str | None = setting(None, "the known chance of the logged action (estimated unless given)")
+    cluster_column: str | None = setting(None, "schools, wards, households: never split, and the unit of intervals")
     category_columns: tuple[str, ...] | None = setting(
         None, "state columns to one-hot encode although they hold numbers"
     )
@@ -48,7 +50,9 @@ class ReadSettings(TaskSettings):
     date_format: str | None = setting(None, "the time column's format, such as %d/%m/%Y")
     time_gaps: str = setting("error", "what a skipped step number is", choices=("error", "allow"))
     missing: str = setting("error", "missing state values; carry repeats the last one seen", choices=("error", "carry"))
-    missing_reward: str = setting("error", "missing rewards", choices=("error", "zero"))
+    missing_reward: str = setting(
+        "error", "missing rewards; censored: the person was lost to follow-up", choices=("error", "zero", "censored")
+    )
     minimise: tuple[str, ...] | None = setting(None, "objectives that are harms: their sign is flipped")
     episode_end: str | None = setting(
         None, "read every episode's end as this, whatever the file says", choices=("terminal", "timeout")

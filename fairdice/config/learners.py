@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import MODELS
+from fairdice.config.evidence import DEFAULT_GAMMA
 from fairdice.config.fields import fields_of, is_off, setting
 
 
@@ -274,7 +275,7 @@ class RandomConfig(LearnerConfig):
     """No updates. The discount and the preference define the value that is reported."""
 
     total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
-    gamma: float = setting(0.9, "discount", least=0, below=1)
+    gamma: float = setting(DEFAULT_GAMMA, "discount", least=0, below=1)
     preference: tuple[float, ...] | None = setting(None, "a weight for each outcome", least=0)
 
 

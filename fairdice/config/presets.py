@@ -12,10 +12,18 @@ from fairdice.base.files import check_version
 from fairdice.base.text import decode
 from fairdice.config.fields import canonical_keys
 
-CONFIG_VERSION = 3
+CONFIG_VERSION = 4
+_EVERY_LEARNER = "*"
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {"fairdice-auto": {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}},
     3: {"fairdice-auto": {"ensemble": 1, "doubt": 0.0, "kinship": 0.0}},
+    4: {
+        _EVERY_LEARNER: {
+            "estimator": "direct",
+            **dict.fromkeys(("cross_fit", "propensity_column", "cluster_column")),
+            **dict.fromkeys(("eval_gamma", "eval_preference", "eval_alpha", "eval_criterion")),
+        }
+    },
 }
 """By version and learner, new settings with the values under which an earlier config keeps its meaning."""
 
@@ -72,15 +80,16 @@ def read_yaml(name: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} must hold settings, one `name: value` on each line.")
     version, values = values.pop("format_version", CONFIG_VERSION), canonical_keys(values)
     check_version(path, version, CONFIG_VERSION)
-    for later in range(version + 1, CONFIG_VERSION + 1):
-        values = _ADDED[later].get(str(values.get("learner")), {}) | values
+    for later in range(version + 1, CONFIG_VERSION + 1) if "learner" in values else ():
+        values = _ADDED[later].get(_EVERY_LEARNER, {}) | _ADDED[later].get(str(values["learner"]), {}) | values
     return values
 
 
 def earlier_spellings(learner: str, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """`values` as each earlier version would have said them, for as long as one could."""
     for version in range(CONFIG_VERSION, 1, -1):
-        added = _ADDED[version].get(learner, {})
+        common = {name: value for name, value in _ADDED[version].get(_EVERY_LEARNER, {}).items() if name in values}
+        added = common | _ADDED[version].get(learner, {})
         if any(values.get(name) != value for name, value in added.items()):
             return
         yield (values := {name: value for name, value in values.items() if name not in added})

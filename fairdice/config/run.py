@@ -9,6 +9,7 @@ from fairdice.base.errors import InputError
 from fairdice.base.files import plain
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
+from fairdice.config.evidence import EvidenceSettings
 from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
 from fairdice.config.former import FormerSettings, refuse_evaluation
 from fairdice.config.learners import AutoConfig, FairDiceConfig, LearnerConfig
@@ -19,7 +20,7 @@ from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
 INCIDENTAL = frozenset(
     {"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"}
 )
-_PARTS = ("run", "learner", "fairness", "data")
+_PARTS = ("run", "learner", "fairness", "evidence", "data")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Config:
     run: RunSettings
     data: ReadSettings
     fairness: CounterfactualSettings
+    evidence: EvidenceSettings
     learner: LearnerConfig
     given: frozenset[str] = frozenset()
     """The names that the user set, by flag or file."""
@@ -91,7 +93,7 @@ class Config:
 
 def known_fields(learner: str = "fairdice") -> dict[str, Field]:
     """Every setting that a run accepts. Other learners' are among them, so one preset or grid serves several."""
-    classes: list[type] = [FormerSettings, RunSettings, ReadSettings, CounterfactualSettings]
+    classes: list[type] = [FormerSettings, RunSettings, ReadSettings, CounterfactualSettings, EvidenceSettings]
     classes += [*(cls for _, cls in BUILT_IN.values()), config_class(learner)]
     return {name: field for cls in classes for name, field in fields_of(cls).items()}
 
@@ -119,10 +121,13 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     learner_config = pick(config_class(learner), values)
     learner_config.check()
     fairness = _fairness(learner, pick(CounterfactualSettings, values))
-    used = {*vars(run), *vars(data), *vars(fairness), *vars(learner_config)}
+    evidence = pick(EvidenceSettings, values)
+    if evidence.cross_fit and run.holdout:
+        raise InputError("--cross_fit scores every episode, and --holdout only some. Give one of them.")
+    used = {*vars(run), *vars(data), *vars(fairness), *vars(evidence), *vars(learner_config)}
     refuse_evaluation({name: value for name, value in values.items() if name not in used})
     ignored = tuple(name for name in flags if name not in used)
-    return Config(run, data, fairness, learner_config, given & used, ignored)
+    return Config(run, data, fairness, evidence, learner_config, given & used, ignored)
 
 
 def _settle_beta(learner: str, values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ LARGEST = 1e15
 """Training squares values in float32, which overflows near 1e19."""
 REMEDIES = {
     "observations": "Pass --missing carry to repeat the last value seen",
-    "rewards": "Pass --missing_reward zero to count them as 0",
+    "rewards": "Pass --missing_reward zero to count them as 0, or censored if those people were lost to follow-up",
 }
 
 Locator = Callable[[int], str]
@@ -57,7 +57,10 @@ def check_dataset(dataset: Dataset, source: str, locate: Locator, zero_rewards: 
     check_values(dataset.observations, f"{source}: observations", locate, states)
     check_values(dataset.extra_observations, f"{source}: next_observations", locate_extra, states)
     check_values(dataset.actions, f"{source}: actions", locate)
-    check_values(dataset.rewards, f"{source}: rewards", locate, None if zero_rewards else REMEDIES["rewards"])
+    may_be_missing = zero_rewards or dataset.task.censored
+    check_values(dataset.rewards, f"{source}: rewards", locate, None if may_be_missing else REMEDIES["rewards"])
+    if dataset.task.censored and (unseen := np.isnan(dataset.rewards).all(axis=0)).any():
+        raise InputError(f"{source}: the outcome {dataset.task.objectives[unseen.argmax()]!r} is missing in every row.")
     if zero_rewards and (count := int(np.isnan(dataset.rewards).sum())):
         return dataset.replace(rewards=np.nan_to_num(dataset.rewards)).warn(zeroed_rewards(count))
     return dataset

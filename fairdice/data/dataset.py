@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,14 @@ def rows_of(starts: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     """The rows of `episodes`, in that order."""
     lengths = np.diff(starts)[episodes]
     return np.repeat(starts[episodes] - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+
+class Origin(NamedTuple):
+    """Where a log's steps stand in its table, so that a further column can be read."""
+
+    values: Any  # the reader's own
+    rows: np.ndarray
+    """(N, 2) the table's row for each step's state, and for its action."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +71,12 @@ class Dataset:
     reading: dict[str, str] = field(default_factory=dict)
     """How the source was read, for `inspect`."""
     warnings: tuple[str, ...] = ()
+    propensities: np.ndarray | None = None
+    """(N,) the known chance of each logged action."""
+    clusters: np.ndarray | None = None
+    """(E,) equal for episodes that are not independent, such as the patients of one ward."""
+    origin: Origin | None = None
+    """For a log that was read from a table. It is not saved."""
 
     @classmethod
     def from_arrays(cls, **arrays_and_settings: Any) -> "Dataset":
@@ -101,6 +115,27 @@ class Dataset:
     @property
     def last_rows(self) -> np.ndarray:
         return self.episode_starts[1:] - 1
+
+    @property
+    def episode_of(self) -> np.ndarray:
+        """(N,) each row's episode."""
+        return np.repeat(np.arange(self.episodes), self.lengths)
+
+    @property
+    def times(self) -> np.ndarray:
+        """(N,) each row's step within its episode, from 0."""
+        return np.arange(len(self)) - np.repeat(self.episode_starts[:-1], self.lengths)
+
+    @property
+    def units(self) -> np.ndarray:
+        """(E,) each episode's independent unit, numbered from 0: its cluster, or else itself."""
+        return np.arange(self.episodes) if self.clusters is None else np.unique(self.clusters, return_inverse=True)[1]
+
+    @property
+    def lost(self) -> np.ndarray:
+        """(E,) true where an episode stops early, with no real end and an empty outcome."""
+        unseen = np.isnan(self.rewards[self.last_rows]).any(axis=1)
+        return unseen & ~self.terminated & (self.lengths < self.lengths.max())
 
     @property
     def terminals(self) -> np.ndarray:
@@ -171,14 +206,32 @@ class Dataset:
             episode_ids=self.episode_ids[episodes],
             preferences=None if self.preferences is None else self.preferences[episodes],
             groups=None if self.groups is None else self.groups[episodes],
+            propensities=None if self.propensities is None else self.propensities[rows],
+            clusters=None if self.clusters is None else self.clusters[episodes],
+            origin=self.origin and self.origin._replace(rows=self.origin.rows[rows]),
         )
 
+    def _shuffled_units(self, seed: int) -> np.ndarray:
+        units = self.units
+        return np.random.default_rng([seed, 1]).permutation(units.max() + 1)[units]
+
+    def _count_units(self) -> str:
+        return f"{self.units.max() + 1} {'episodes' if self.clusters is None else 'clusters'}"
+
     def held_out(self, share: float, seed: int = 0) -> np.ndarray:
-        """(E,) true for a random `share` of the episodes: at least one, and never all."""
-        if not 0 < share < 1 or self.episodes < 2:
-            raise InputError(f"Cannot hold out a share of {share} from {self.episodes} episodes.")
-        count = min(max(round(share * self.episodes), 1), self.episodes - 1)
-        return np.random.default_rng([seed, 1]).permutation(self.episodes) < count
+        """(E,) true for a random `share` of the episodes, or of their clusters: at least one, and never all."""
+        places = self._shuffled_units(seed)
+        count = int(places.max()) + 1
+        if not 0 < share < 1 or count < 2:
+            raise InputError(f"Cannot hold out a share of {share} from {self._count_units()}.")
+        return places < min(max(round(share * count), 1), count - 1)
+
+    def folds(self, count: int, seed: int = 0) -> np.ndarray:
+        """(E,) each episode's fold, from 0. A cluster is never split."""
+        places = self._shuffled_units(seed)
+        if places.max() + 1 < count:
+            raise InputError(f"Cannot make {count} folds from {self._count_units()}.")
+        return places % count
 
     def split(self, share: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The episodes that remain, and a random `share` held out."""
@@ -192,7 +245,7 @@ class Dataset:
         )
         for array in (
             *(self.observations, self.actions, self.rewards, self.successors, self.extra_observations),
-            *(self.episode_starts, self.terminated, self.preferences, self.groups),
+            *(self.episode_starts, self.terminated, self.preferences, self.groups, self.propensities, self.clusters),
         ):
             for block in () if array is None else blocks(array):
                 digest.update(np.ascontiguousarray(array[block]).tobytes())  # type: ignore[index]

@@ -93,6 +93,8 @@ class Columns:
     """The state columns that are one-hot encoded."""
     allowed: tuple[str, ...] = ()
     """For each action, the column that says where it is allowed. These end each observation."""
+    propensity: str | None = None
+    cluster: str | None = None
 
     def entries(self) -> list[tuple[str, str]]:
         """The column and the name of each entry of an observation."""
@@ -129,6 +131,8 @@ class Task:
     """Objectives whose sign was flipped on reading."""
     carry_missing: bool = False
     """Observations may hold NaN, to be filled from earlier steps."""
+    censored: bool = False
+    """Rewards may hold NaN, where a person was lost to follow-up."""
     flagged: tuple[int, ...] = ()
     """Once filled: the entries whose indicators of being missing end the observation."""
     least_preference: tuple[float, ...] | None = None

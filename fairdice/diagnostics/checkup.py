@@ -16,7 +16,8 @@ NO_NASH_WELFARE = (
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """What `fairdice inspect` prints."""
-    task, returns, lengths = dataset.task, dataset.returns(), dataset.lengths
+    task, lengths = dataset.task, dataset.lengths
+    returns = np.ma.masked_invalid(dataset.returns())  # of the episodes with no censored outcome
     groups = {
         column.name: dict(zip(map(str, column.values), np.bincount(codes, minlength=len(column.values)), strict=True))
         for column, codes in zip(task.sensitive, () if dataset.groups is None else dataset.groups.T, strict=True)
@@ -31,9 +32,11 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "episode_length": {"min": lengths.min(), "mean": lengths.mean(), "max": lengths.max()},
         "objective_names": task.objectives,
         "minimised": [task.objectives[position] for position in task.minimised],
-        "mean_return": returns.mean(axis=0),
-        "min_return": returns.min(axis=0),
-        "max_return": returns.max(axis=0),
+        "mean_return": returns.mean(axis=0).filled(np.nan),
+        "min_return": returns.min(axis=0).filled(np.nan),
+        "max_return": returns.max(axis=0).filled(np.nan),
+        "censored": np.isnan(dataset.rewards).sum(axis=0),
+        "clusters": None if dataset.clusters is None else dataset.units.max() + 1,
         "observation_shape": task.observation_shape,
         "actions": _action_coverage(dataset),
         "groups": groups,
@@ -64,9 +67,16 @@ def _reward_warnings(dataset: Dataset) -> list[str]:
     unpaid, negative = [], []
     for position in task.counted:
         column = dataset.rewards[:, position]
+        column = column[~np.isnan(column)] if task.censored else column
         if not column.any():
             unpaid.append(f"Objective '{task.objectives[position]}' is never paid in this log.")
         elif column.mean(dtype=np.float64) <= offset[position]:
             negative.append(f"'{task.objectives[position]}'")
     advice = f"The mean return of {listing(negative)} is not positive, so {NO_NASH_WELFARE}"
+    if task.censored and (counts := np.isnan(dataset.rewards).sum(axis=0)).any():
+        shares = (f"{n / len(dataset):.0%} of '{name}'" for name, n in zip(task.objectives, counts, strict=True) if n)
+        unpaid.append(
+            f"Censored outcomes: {listing(shares)}. Estimates assume that those who were lost fared like others with "
+            "the same state and action."
+        )
     return unpaid + ([advice] if negative else [])

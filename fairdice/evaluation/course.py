@@ -5,10 +5,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from fairdice.base.files import plain
 from fairdice.envs.world import World
+from fairdice.maths.intervals import t_factor
 
 _POINTS = 50
 
@@ -61,4 +61,4 @@ def _mean(batches: list[dict[str, np.ndarray]], name: str) -> tuple[np.ndarray, 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a metric that no episode defines is NaN
         error = np.nanstd(values, axis=0, ddof=1) / np.sqrt(count)
-        return np.nanmean(values, axis=0), special.stdtrit(count - 1, 0.975) * error
+        return np.nanmean(values, axis=0), t_factor(count) * error

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdice.base.files import plain
 from fairdice.data.task import Task
-from fairdice.evaluation.scores import on_declared_scale
+from fairdice.evaluation.measures import on_declared_scale
 from fairdice.maths.fronts import hypervolume, sparsity
 from fairdice.maths.welfare import nash_welfare
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairdice.actors.acting import Acting
 from fairdice.actors.policy import Policy
+from fairdice.base.errors import InputError
 from fairdice.data.replay import Moments
 
 _WIDTH = 4096
@@ -35,6 +36,9 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
         moments = dataclasses.replace(moments, observations=moments.observations.copy())
         moments.observations[closed, -len(policy.task.allowed_columns) :] = 1
     starts = moments.starts
+    told = moments.last_rewards if "last_reward" in policy.actor.reads else None
+    if told is not None and np.isnan(np.delete(told, starts[:-1], axis=0)).any():
+        raise InputError("This policy decides by earlier outcomes, and some of those are censored.")
     if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
         moments, starts = Moments(moments.observations, starts), np.arange(starts[-1] + 1)
     lengths, visited, answers = np.diff(starts), [], []

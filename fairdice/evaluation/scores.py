@@ -4,19 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fairdice.actors.policy import Policy
 from fairdice.base.files import plain
-from fairdice.config.learners import RandomConfig
+from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
-from fairdice.maths.intervals import interval_of_means, mean_interval
+from fairdice.evaluation.measures import Outcomes, on_declared_scale, welfare
+from fairdice.maths.intervals import interval, interval_of_means
 from fairdice.maths.welfare import jain_index, nash_welfare
-
-
-def on_declared_scale(returns: np.ndarray, lengths: np.ndarray, task: Task) -> np.ndarray:
-    """(E, counted) from (E, K) raw returns."""
-    offset, scale = task.declared_scale()
-    return ((returns - lengths[:, None] * offset) / scale)[:, task.counted]
 
 
 def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[str, Any]:
@@ -26,22 +20,23 @@ def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[
     dropped or floored.
     """
     scored = on_declared_scale(returns, lengths, task)
-    mean, welfare = scored.mean(axis=0), nash_welfare(scored)
+    mean = scored.mean(axis=0)
+    each = nash_welfare(scored)
     scores = {
         "episodes": len(returns),
         "mean_return": returns.mean(axis=0),
-        "nsw": welfare.mean(),
+        "nsw": each.mean(),
         "nsw_of_mean": nash_welfare(mean),
         "jain": jain_index(mean),
         "worst_objective": task.counted_names[int(mean.argmin())],
         "worst_return": mean.min(),
-        "non_positive_episodes": np.isinf(welfare).sum(),
+        "non_positive_episodes": np.isinf(each).sum(),
         "mean_length": lengths.mean(),
         "declared_scale": task.reward_scale is not None,
     }
     intervals = {
-        "mean_return": mean_interval(returns),
-        "nsw": mean_interval(welfare),
+        "mean_return": interval(returns),
+        "nsw": interval(each),
         "nsw_of_mean": interval_of_means(scored, nash_welfare),
         "jain": interval_of_means(scored, jain_index),
         "worst_return": interval_of_means(scored, lambda means: means.min(axis=1)),
@@ -53,11 +48,16 @@ def score_dataset(dataset: Dataset) -> dict[str, Any]:
     return score_returns(dataset.returns(), dataset.lengths, dataset.task)
 
 
-def value_terms(policy: Policy) -> tuple[float, np.ndarray]:
-    """The discount and the (K,) weights that define a policy's value: its run's, else 0.9 and all ones."""
-    weights = np.zeros(len(policy.task.objectives))
-    weights[policy.task.counted] = policy.preference
-    return policy.config.get("gamma", RandomConfig.gamma), weights
+def score_welfare(returns: np.ndarray, lengths: np.ndarray, task: Task, terms: Terms) -> list[Any]:
+    """The welfare that `terms` name, of episodes with (E, K) returns, and its interval."""
+
+    def of(rows: np.ndarray) -> np.ndarray:
+        return welfare(Outcomes(rows[..., 1:], rows[..., 0], rows[..., 0] * np.nan), terms, task)
+
+    episodes = np.column_stack([lengths, returns])
+    if terms.criterion == "episode":
+        return plain([of(episodes).mean(), interval(of(episodes))])
+    return plain([of(episodes.mean(axis=0)), interval_of_means(episodes, of)])
 
 
 def score_warnings(scores: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairdice.actors.policy import Policy
 from fairdice.base.files import plain
+from fairdice.config.evidence import Terms
 from fairdice.data.task import Task
 from fairdice.envs.finite import FiniteWorld
 from fairdice.envs.population import Population
@@ -16,10 +17,11 @@ from fairdice.evaluation.arms import Arms
 from fairdice.evaluation.behaviours import Behaviour, policy_behaviour
 from fairdice.evaluation.course import Course
 from fairdice.evaluation.front import score_front
+from fairdice.evaluation.measures import objective_weights
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
-from fairdice.evaluation.scores import score_returns, value_terms
+from fairdice.evaluation.scores import score_returns, score_welfare
 from fairdice.maths.fronts import preference_grid
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.maths.welfare import jain_index, nash_welfare
 
 _STEPS_PER_REPORT = 20  # a report is also where an interrupted evaluation stops
@@ -35,7 +37,7 @@ def simulate(
     arms = Arms(policy, world, seed) if isinstance(world, Population) else None
     if arms and not arms.known:
         behaviour.start = arms.start
-    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, value_terms(policy) if arms else None)
+    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, Terms.of(policy.config))
     if arms:
         scores["cf_metric"], scores["intervals"]["cf_metric"] = arms.metric()
     if isinstance(world, FiniteWorld) and not policy.actor.needs_memory:
@@ -82,15 +84,19 @@ def score_behaviour(
     episodes: int,
     seed: int,
     progress: Progress | None = None,
-    value: tuple[float, np.ndarray] | None = None,
+    terms: Terms | None = None,
 ) -> dict[str, Any]:
-    """With `value`, a discount and a weight for each objective, the scores include the mean discounted value."""
-    totals = _play(behaviour, world, episodes, seed, progress, value and value[0])
+    """With `terms`, the scores include their welfare and, for a population, the mean discounted value."""
+    totals = _play(behaviour, world, episodes, seed, progress, terms and terms.gamma)
     where = {"env_name": world.task.env_name, "env_kwargs": json.loads(world.task.env_kwargs)}
     scores = {**where, **score_returns(totals.returns * task.signs, totals.lengths, task), **totals.course.scores()}
-    if value:
-        values = totals.discounted * task.signs @ value[1]
-        scores["value"], scores["intervals"]["value"] = plain([values.mean(), mean_interval(values)])
+    if terms:
+        scores["terms"] = plain(terms._asdict())
+        found = score_welfare(totals.returns * task.signs, totals.lengths, task, terms)
+        scores["welfare"], scores["intervals"]["welfare"] = found
+    if terms and isinstance(world, Population):
+        values = totals.discounted * task.signs @ objective_weights(terms, task)
+        scores["value"], scores["intervals"]["value"] = plain([values.mean(), interval(values)])
     return scores
 
 

@@ -15,3 +15,19 @@ def namespace(array: Array) -> Any:
 
 def one_hot(index: Array, count: int) -> Array:
     return 1.0 * (index[:, None] == np.arange(count)[None])
+
+
+def sums_by(index: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count, C) sums of the rows of (N, C) `values` that share an index."""
+    return np.column_stack([np.bincount(index, column, count) for column in values.T])
+
+
+def row_keys(x: np.ndarray) -> np.ndarray:
+    """(N,) the bytes of each row, which sort and compare as one value."""
+    packed = np.ascontiguousarray(x + 0.0)  # so that -0 is 0
+    return packed.view(f"V{packed.shape[1] * packed.itemsize}")[:, 0]
+
+
+def distinct_rows(x: np.ndarray) -> np.ndarray:
+    """(N,) a number from 0 for each row, the same for equal rows."""
+    return np.unique(row_keys(x), return_inverse=True)[1]

@@ -1,22 +1,45 @@
-"""95% confidence intervals."""
+"""95% confidence intervals, and the resampling behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
 _RESAMPLES = 1000
 _RESAMPLED_ROWS = 2000
+_WEIGHTS_AT_ONCE = 10**7
 
 
-def mean_interval(samples: np.ndarray) -> np.ndarray:
-    """Student's t interval for the mean over the first axis, as (..., 2). NaN for fewer than two samples."""
-    count = len(samples)
+def interval(draws: np.ndarray, kind: Literal["samples", "resamples"] = "samples", level: float = 0.95) -> np.ndarray:
+    """Student's t interval around the mean over the first axis, as (..., 2). NaN for fewer than two draws.
+
+    The mean of `samples` sharpens as there are more. `resamples` are each an estimate from the whole data, so their
+    spread is its standard error already.
+    """
+    count = len(draws)
     if count < 2:
-        return np.full((*samples.shape[1:], 2), np.nan)
+        return np.full((*draws.shape[1:], 2), np.nan)
     with np.errstate(invalid="ignore"):
-        half = special.stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)
-        return np.stack([samples.mean(axis=0) - half, samples.mean(axis=0) + half], axis=-1)
+        half = t_factor(count, level) * draws.std(axis=0, ddof=1) / np.sqrt(count if kind == "samples" else 1)
+        return np.stack([draws.mean(axis=0) - half, draws.mean(axis=0) + half], axis=-1)
+
+
+def t_factor(count: float | np.ndarray, level: float = 0.95) -> np.ndarray:
+    """How many standard errors an interval reaches on each side, if they are estimated from `count` draws."""
+    return special.stdtrit(count - 1, (1 + level) / 2)
+
+
+def resample(units: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
+    """`count` Bayesian bootstrap weights (Rubin, 1981), in blocks of (R, E). Episodes of one unit share theirs."""
+    rng, block = np.random.default_rng([seed, 4]), max(1, _WEIGHTS_AT_ONCE // len(units))
+    for done in range(0, count, block):
+        yield rng.exponential(size=(min(block, count - done), units.max() + 1))[:, units]
+
+
+def effective_size(weights: np.ndarray) -> np.ndarray:
+    """How many equal weights would give as precise a mean, along the last axis (Kish, 1965)."""
+    return np.sum(weights, axis=-1) ** 2 / np.maximum(np.sum(weights**2, axis=-1), 1e-300)
 
 
 def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -27,9 +27,11 @@ class Rows(NamedTuple):
     heads: int
     y: np.ndarray  # (N, outputs)
     person: np.ndarray  # (N,) rows of one individual are never split
+    labelled: bool = False
+    """Whether `y` is one-hot."""
 
     def select(self, chosen: np.ndarray) -> "Rows":
-        return Rows(self.x[chosen], self.head[chosen], self.heads, self.y[chosen], self.person[chosen])
+        return self._replace(x=self.x[chosen], head=self.head[chosen], y=self.y[chosen], person=self.person[chosen])
 
 
 def lots(person: np.ndarray, seed: int) -> np.ndarray:

@@ -1,31 +1,29 @@
-"""Fitted Q evaluation. With Q linear in its features, a round is W <- b + gamma M W, which is solved or repeated."""
+"""Fitted Q evaluation (Le et al., 2019).
+
+With Q linear in its features, a round is W <- b + gamma M W, which is solved or repeated.
+"""
 
 import contextlib
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
+from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
+from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import one_hot
 from fairdice.models.bellman import Solution, settle, value_bounds
 from fairdice.models.features import Features
 from fairdice.models.fitting import Rows
 from fairdice.models.least_squares import LeastSquares
+from fairdice.ope.doubly_robust import DoublyRobust
+from fairdice.ope.estimator import Estimate, Target
+from fairdice.ope.log import Part
 
 _TIME_BINS = 20
-
-
-class Values(NamedTuple):
-    """Each (groups, K), and NaN where the estimate diverged."""
-
-    returns: np.ndarray
-    """Undiscounted, over as many steps as the log follows individuals for."""
-    within_log: np.ndarray
-    """The same, discounted."""
-    first_states: np.ndarray
-    """Discounted, for ever."""
-    all_states: np.ndarray
+_RESAMPLES = 60
 
 
 class _Fitted(NamedTuple):
@@ -49,12 +47,34 @@ def follow_up(dataset: Dataset) -> np.ndarray:
 
 
 class Fqe:
+    discrete = True
+
+    def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
+        """The overlap is that of the doubly robust estimate, since a regression extrapolates without saying so."""
+        assert target.probabilities is not None
+        robust = DoublyRobust(endless=False).fit(target, part, terms)
+        if not part.data.complete.any():
+            return robust.refused(
+                "FQE needs next states. If each decision ends its episode, pass --episode_end terminal."
+            )
+        x = target.with_memory(part.with_history)
+        q = _LinearQ(part.data, part.line, x, target.probabilities, terms.gamma, part.log.seed)
+        preference = objective_weights(terms, part.data.task)
+
+        def means(weights: np.ndarray, members: np.ndarray) -> np.ndarray:
+            return np.array([q.outcomes(weight, members, preference).stacked() for weight in weights])
+
+        return dataclasses.replace(robust, means=means, model=q.model, resamples=_RESAMPLES)
+
+
+class _LinearQ:
     def __init__(
         self, dataset: Dataset, line: Timeline, x: np.ndarray, probabilities: np.ndarray, gamma: float, seed: int
     ) -> None:
         """`x` and the policy's `probabilities` have a row for each state of the timeline."""
         self._line, self._x, self._probabilities, self._gamma = line, x, probabilities, gamma
         complete, self._follow_up, self._episode = dataset.complete, follow_up(dataset), line.episode
+        self._lengths = dataset.lengths
         self._at, self._goes_on = line.steps[complete], ~dataset.terminals[complete]
         self._actions, self._rewards = dataset.actions[complete], dataset.rewards[complete].astype(np.float64)
         # If even the longest episodes really end, the log may record a time limit that way. Then time is state.
@@ -91,10 +111,10 @@ class Fqe:
         targets = self._rewards + self._gamma * self._goes_on[:, None] * np.clip(np.nan_to_num(values), low, high)
         return Solution(targets @ self._mix, bool(diverged), fitted)
 
-    def values(self, weight: np.ndarray, members: np.ndarray) -> Values:
-        """With (E,) weights on the individuals, for each group of (groups, E) `members`."""
+    def outcomes(self, weight: np.ndarray, members: np.ndarray, preference: np.ndarray) -> Outcomes:
+        """With (E,) weights on the individuals, for each group of (G, E) `members`. NaN where it diverged."""
         b, step = self._operator(self._fitted, weight)
-        shares = members * weight / (members @ weight)[:, None]
+        shares = members * weight / np.maximum(members @ weight, 1e-300)[:, None]
         firsts, longest = self._fitted.expected[self._line.starts[:-1]], self._follow_up.shape[1]
         # From the longest follow-up down, so that each step is one product for all groups.
         by_length = np.stack([(self._follow_up * share[:, None]).T @ firsts for share in shares], axis=1)
@@ -105,10 +125,10 @@ class Fqe:
                 carried = still_followed + discount * carried @ step
             within.append(self._checked(carried @ b, longest))
         for_ever, horizon = self._for_ever(b, step), 1 / (1 - self._gamma)
-        everywhere = (
-            shares[:, self._episode] @ self._fitted.expected / shares[:, self._episode].sum(axis=1, keepdims=True)
-        )
-        return Values(*within, *(self._checked(x @ for_ever, horizon) for x in (shares @ firsts, everywhere)))
+        by_state = shares[:, self._episode]
+        everywhere = by_state @ self._fitted.expected / np.maximum(by_state.sum(axis=1, keepdims=True), 1e-300)
+        endless = (self._checked(x @ for_ever, horizon) @ preference for x in (shares @ firsts, everywhere))
+        return Outcomes(within[0], shares @ self._lengths, within[1] @ preference, *endless)
 
     def _checked(self, values: np.ndarray, horizon: float) -> np.ndarray:
         sound = (np.abs(values) <= value_bounds(self._rewards, horizon)[1]) & (not self.diverged)

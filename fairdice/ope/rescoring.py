@@ -1,22 +1,35 @@
-"""Scoring a saved policy on a log, which is read the way its own was."""
+"""Scoring a rule or a saved policy on a log. For a policy, the log is read the way its own was."""
 
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from fairdice.actors.policy import Policy
+from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
+from fairdice.config.evidence import JudgingSettings, Terms
 from fairdice.config.fields import pick
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
-from fairdice.ope.audit import audit
+from fairdice.data.task import ActionSpace, tidy_label
+from fairdice.ope.evidence import check_evidence, gather_evidence
+from fairdice.ope.log import Log
 from fairdice.ope.unseen import unseen_episodes
+from fairdice.readers.assembly import MOST_DISCRETE
 from fairdice.readers.conforming import conform
 from fairdice.readers.loading import from_dataset, from_frame, kind_of, read_dataset
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 log = logging.getLogger("fairdice")
+
+Source: TypeAlias = "str | os.PathLike[str] | Dataset | pd.DataFrame"
 
 
 def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any]:
@@ -25,6 +38,8 @@ def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any
         name: policy.config[name] for name in ("missing_reward", "time_gaps", "episode_end") if name in policy.config
     }
     values["missing"] = "carry" if policy.task.carry_missing else "error"
+    if policy.task.censored:
+        values["missing_reward"] = "censored"
     if columns and kind == "table" and (own := policy.task.columns):
         values |= {
             "episode_column": own.episode,
@@ -35,6 +50,8 @@ def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any
             "terminal_column": own.terminal,
             "sensitive_columns": own.sensitive or None,
             "allowed_action_columns": own.allowed or None,
+            "propensity_column": own.propensity,
+            "cluster_column": own.cluster,
             "category_columns": tuple(column.name for column in own.categories) or None,
             "date_format": policy.config.get("date_format"),
             "action_type": "discrete" if policy.task.actions.discrete else "continuous",
@@ -42,18 +59,30 @@ def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any
     return values
 
 
-def score_log(policy: Policy, source: Any, flags: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    """`source` is a path, a Dataset or a DataFrame. If it holds the policy's training data, the rest is scored."""
-    in_memory = isinstance(source, Dataset) or hasattr(source, "columns")
-    name = "The dataset" if in_memory else str(source)
-    kind = ("native" if isinstance(source, Dataset) else "table") if in_memory else kind_of(Path(source).expanduser())
-    reading = pick(ReadSettings, {**inherited_reading(policy, kind, columns=True), **flags})
-    if not in_memory:
-        dataset = read_dataset(source, reading)
-    elif kind == "table":
-        dataset = from_frame(source, vars(reading) | dict.fromkeys(("env_name", "env_kwargs", "quality")))
+def _read(source: Source, flags: Mapping[str, Any], policy: Policy | None) -> tuple[Dataset, str]:
+    """The log, and its name in messages."""
+    if isinstance(source, str | os.PathLike):
+        kind = kind_of(Path(source).expanduser())
     else:
-        dataset = from_dataset(source, reading, None)
+        kind = "native" if isinstance(source, Dataset) else "table"
+    reading = pick(ReadSettings, {**(inherited_reading(policy, kind, columns=True) if policy else {}), **flags})
+    if isinstance(source, str | os.PathLike):
+        return read_dataset(Path(source), reading), str(source)
+    if isinstance(source, Dataset):
+        return from_dataset(source, reading, None), "The dataset"
+    return from_frame(source, vars(reading) | dict.fromkeys(("env_name", "env_kwargs", "quality"))), "The dataset"
+
+
+def _reported(scores: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+    scores["warnings"] = [*warnings, *scores["warnings"]]
+    for warning in scores["warnings"]:
+        log.warning(warning)
+    return scores
+
+
+def score_log(policy: Policy, source: Source, flags: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """If the log holds the policy's training data, the rest is scored."""
+    dataset, name = _read(source, flags, policy)
     dataset = conform(dataset, policy.task, name)
     check_dataset(dataset, name, "row {}".format)
     scored, warnings = unseen_episodes(dataset, policy.seen)
@@ -61,8 +90,34 @@ def score_log(policy: Policy, source: Any, flags: Mapping[str, Any], seed: int) 
         log.info(f"Scoring the {scored.sum():,} of {dataset.episodes:,} episodes that the policy was not trained on.")
     default = pick(CounterfactualSettings, policy.config).for_scoring()
     given = {name: value for name, value in flags.items() if value is not None}
-    scores = audit(policy, dataset, scored, pick(CounterfactualSettings, vars(default) | given), seed)
-    scores["warnings"] = [*warnings, *scores["warnings"]]
-    for warning in scores["warnings"]:
-        log.warning(warning)
-    return scores
+    fairness = pick(CounterfactualSettings, vars(default) | given)
+    terms, estimator = Terms.of(policy.config), pick(JudgingSettings, flags).estimator
+    check_evidence(dataset, terms, estimator)
+    return _reported(gather_evidence(Log(dataset, scored, seed), [policy], terms, estimator, fairness), warnings)
+
+
+def score_rule(column: str, source: Source, flags: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """For the rule whose choices stand in a table's `column`."""
+    from fairdice.readers.tables.steps import read_choices
+
+    dataset, name = _read(source, flags, None)
+    check_dataset(dataset, name, "row {}".format)
+    space, judging = dataset.task.actions, pick(JudgingSettings, flags)
+    spelled, terms = read_choices(dataset, column), Terms.of(vars(judging))
+    check_evidence(dataset, terms, judging.estimator)
+    warnings = list(dataset.warnings)
+    if space.discrete:
+        # The rule may name an action that the log never takes. That is for the evidence to weigh.
+        known = set(map(str, space.labels))
+        new = [label for label in map(tidy_label, np.unique(spelled).tolist()) if str(label) not in known]
+        if len(new) > MOST_DISCRETE:
+            raise InputError(f"{name}: column {column!r} holds {listing(new)}, but the actions are {space}.")
+        if new:
+            warnings.append(f"The rule chooses {listing(new)}, which the log never takes. Its actions are {space}.")
+        space = ActionSpace(labels=(*space.labels, *new))
+        dataset = dataset.replace(task=dataset.task.replace(actions=space))
+    elif dataset.lengths.max() > 1:
+        raise InputError("With continuous actions, --policy_column needs episodes of one step. Score a run instead.")
+    choices = space.encode(spelled, f"{name}: column {column!r}")
+    ruled = Log(dataset, np.ones(dataset.episodes, bool), seed, choices)
+    return _reported(gather_evidence(ruled, [], terms, judging.estimator, CounterfactualSettings()), warnings)

@@ -5,74 +5,102 @@ and find it perfectly fair. So it is refitted on resampled individuals, and the 
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fairdice.actors.policy import Policy
+from fairdice.base.errors import InputError
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.counterfactual.fitting import Dynamics
+from fairdice.counterfactual.model import Counterfactuals
 from fairdice.counterfactual.preprocessing import counterfactual_rewards, counterfactual_states
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.replaying import replay
+from fairdice.maths.intervals import interval, resample
 from fairdice.maths.welfare import disagreements
-from fairdice.ope.practice import Practice
+from fairdice.models.features import Regressor
+from fairdice.models.fitting import fit_classifier
+from fairdice.models.support import action_probabilities
+from fairdice.ope.log import Log, Part
 
 _FITS = 20
 
 
-class Unfairness(NamedTuple):
-    policy: np.ndarray
-    """One figure for each fit."""
-    logged: np.ndarray
-    logged_least: float
-    about: dict[str, Any]
-    warnings: list[str]
+def unfairness_scores(
+    policies: Sequence[Policy], parts: Sequence[Part], settings: CounterfactualSettings
+) -> tuple[dict[str, Any], dict[str, np.ndarray], list[str]]:
+    """Figures, their intervals and warnings. Each policy decides in its own part of the log."""
+    log = parts[0].log
+    reads_rewards = any("last_reward" in policy.actor.reads for policy in policies)
+    if not log.data.task.actions.discrete:
+        return {}, {}, ["The CF metric was not estimated: it needs discrete actions."]
+    try:
+        dynamics = Dynamics(log.data, settings, log.seed, rewards=reads_rewards)
+        fits, confirmed = _fit_repeatedly(policies, parts, dynamics)
+    except InputError as error:
+        return {}, {}, [f"The CF metric was not estimated. {error}"]
+    own, logged = interval(fits, "resamples")
+    noise = abs(fits[:, 1].mean() - confirmed)
+    figures = {"cf_metric": fits[:, 0].mean(), "logged_cf_metric": fits[:, 1].mean()}
+    intervals = {"cf_metric": np.clip(own, 0, 1), "logged_cf_metric": np.clip(logged + [-noise, noise], 0, 1)}  # noqa: RUF005
+    return figures | {"cf_noise": dynamics.describe()["noise"]}, intervals, dynamics.warnings()
 
 
-def measure_unfairness(
-    policy: Policy, practice: Practice, scored: np.ndarray, settings: CounterfactualSettings, seed: int
-) -> Unfairness:
-    """The environment is learned from the whole log, and the decisions are those of the `scored` episodes."""
-    reads_rewards, rng = "last_reward" in policy.actor.reads, np.random.default_rng([seed, 3])
-    dynamics = Dynamics(practice.filled, settings, seed, rewards=reads_rewards)
-    raw, line, raw_line = practice.raw.select(scored), practice.line.select(scored), practice.raw_line.select(scored)
-    members, level, real = dynamics.partition.members, dynamics.level[scored], dataset_moments(raw, raw_line)
-    width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
+def _fit_repeatedly(policies: Sequence[Policy], parts: Sequence[Part], dynamics: Dynamics) -> tuple[np.ndarray, float]:
+    """(fits, 2) the metric of the policies and of the logged practice; and what both halves confirm of that."""
+    log = parts[0].log
+    episode = np.concatenate([part.episodes[part.line.episode] for part in parts])
     figures: list[list[float]] = []
-    for _ in range(_FITS):
-        weight = rng.exponential(size=practice.raw.episodes)
+    for weight in np.vstack(list(resample(log.data.units, _FITS, log.seed))):
         model = dynamics.fit(weight)
-        arms = counterfactual_states(model, line, raw.actions, level)
-        rewards = counterfactual_rewards(model, line, arms, raw, level) if reads_rewards else None
-        actions, at_level = [], []
-        for arm, member in enumerate(members):
-            # What is missing or allowed stays as it was logged.
-            states, observations = line.states.copy(), raw_line.states.copy()
-            states[:, :width] = arms[:, arm, :width]
-            observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, states[:, :width])
-            told = raw.task.spell_groups(np.tile(member, (raw.episodes, 1)))
-            moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, arm]), raw_line)
-            actions.append(
-                replay(policy, dataclasses.replace(moments, observations=observations, sensitive=told), seed).actions
-            )
-            at_level.append(states)
+        each = (_at_every_level(policy, part, dynamics, model) for policy, part in zip(policies, parts, strict=True))
+        actions, states = (np.concatenate(own) for own in zip(*each, strict=True))
         if not figures:  # the first fit serves all: the practice's own model is the larger doubt
-            apart, confirmed = _logged_differences(practice, at_level, members)
-        own = weight[scored][line.episode]
-        figures.append(
-            [(own @ differ / own.sum()).max() for differ in (disagreements(np.stack(actions, axis=1)), apart)]
-        )
-    own_figures, logged_figures = np.transpose(figures)
-    return Unfairness(own_figures, logged_figures, confirmed, dynamics.describe(), dynamics.warnings())
+            apart, confirmed = _logged_differences(log, states, dynamics.partition.members)
+        own = weight[episode]
+        figures.append([(own @ differ / own.sum()).max() for differ in (disagreements(actions), apart)])
+    return np.array(figures), confirmed
 
 
-def _logged_differences(
-    practice: Practice, at_level: list[np.ndarray], members: np.ndarray
-) -> tuple[np.ndarray, float]:
+def _at_every_level(
+    policy: Policy, part: Part, dynamics: Dynamics, model: Counterfactuals
+) -> tuple[np.ndarray, np.ndarray]:
+    """(R, L) the policy's actions and (R, L, D) the states, had each person been at each level."""
+    log, line = part.log, part.line
+    raw, raw_line = log.raw.select(part.episodes), log.raw_line.select(part.episodes)
+    level, real = dynamics.level[part.episodes], dataset_moments(raw, raw_line)
+    width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
+    arms = counterfactual_states(model, line, raw.actions, level)
+    rewards = counterfactual_rewards(model, line, arms, raw, level) if "last_reward" in policy.actor.reads else None
+    actions, at_level = [], []
+    for arm, member in enumerate(dynamics.partition.members):
+        # What is missing or allowed stays as it was logged.
+        states, observations = line.states.copy(), raw_line.states.copy()
+        states[:, :width] = arms[:, arm, :width]
+        observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, states[:, :width])
+        told = raw.task.spell_groups(np.tile(member, (raw.episodes, 1)))
+        moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, arm]), raw_line)
+        moments = dataclasses.replace(moments, observations=observations, sensitive=told)
+        actions.append(replay(policy, moments, log.seed).actions)
+        at_level.append(states)
+    return np.stack(actions, axis=1), np.stack(at_level, axis=1)
+
+
+@functools.lru_cache(1)
+def _classifiers(log: Log) -> list[Regressor]:
+    """Of the logged actions: from the whole log, and from each half."""
+    data = log.data
+    rows = log.x[log.line.steps], data.actions, data.task.actions.size, data.units[data.episode_of]
+    return [fit_classifier(*rows, log.seed, half) for half in (None, 0, 1)]
+
+
+def _logged_differences(log: Log, states: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, float]:
     """(R, pairs) how often the practice must differ between two levels, and the figure that both halves confirm."""
-    inputs = (practice.inputs(s, np.tile(member, (len(s), 1))) for s, member in zip(at_level, members, strict=True))
-    habits = np.array([[practice.probabilities(x, half) for half in (None, 0, 1)] for x in inputs])
+    inputs = (log.inputs(states[:, level], np.tile(member, (len(states), 1))) for level, member in enumerate(members))
+    habits = np.array([[action_probabilities(model, x) for model in _classifiers(log)] for x in inputs])
     first, second = np.triu_indices(len(members), 1)
     whole, one, other = (habits[first] - habits[second]).swapaxes(0, 1)
     # Two random choices must differ at least as often as the total variation between their distributions.

@@ -1,5 +1,6 @@
 """Recognising a policy's training episodes in a log."""
 
+import itertools
 import zlib
 
 import numpy as np
@@ -7,31 +8,63 @@ import numpy as np
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import tidy_label
 
+_ENTRIES = 256  # of an observation
+_CLEARLY = 4.0  # standard deviations of a count
+
 
 def episode_marks(dataset: Dataset) -> np.ndarray:
-    """(E, 2) hashes: of each episode's length, first state and returns; and of its id."""
-    firsts = dataset.observations[dataset.episode_starts[:-1]].reshape(dataset.episodes, -1)[:, :256]
-    facts = np.hstack([dataset.lengths[:, None], np.nan_to_num(firsts), dataset.returns()]).astype(np.float32) + 0.0
-    ids = (str(tidy_label(id)).encode() for id in dataset.episode_ids.tolist())
-    return np.array([(zlib.crc32(row), zlib.crc32(id)) for row, id in zip(facts, ids, strict=True)], np.uint32)
+    """(E, 3) hashes: of each episode's length, first state and returns; of its id; and of all its steps.
+
+    Policies of format 1 have only the first two.
+    """
+    states = dataset.observations.reshape(len(dataset), -1)[:, :_ENTRIES]
+    outline = np.hstack(
+        [dataset.lengths[:, None], np.nan_to_num(states[dataset.episode_starts[:-1]]), dataset.returns()]
+    )
+    actions = dataset.actions.reshape(len(dataset), -1)
+    marks = np.empty((dataset.episodes, 3), np.uint32)
+    marks[:, 0] = [zlib.crc32(row) for row in outline.astype(np.float32) + 0.0]
+    marks[:, 1] = [zlib.crc32(str(tidy_label(id)).encode()) for id in dataset.episode_ids.tolist()]
+    for episode, (first, end) in enumerate(itertools.pairwise(dataset.episode_starts.tolist())):
+        steps = np.concatenate([own[first:end] for own in (states, actions, dataset.rewards)], axis=1, dtype=np.float32)
+        marks[episode, 2] = zlib.crc32(np.where(np.isnan(steps), np.inf, steps + 0.0).tobytes())
+    return marks
 
 
 def unseen_episodes(dataset: Dataset, seen: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
     """Which episodes to score a policy on, and a warning if it was trained on some of those.
 
-    Episodes are left out only where the log holds the whole training data. Elsewhere a match may be chance, as short
-    episodes in a small world repeat, and leaving those out would bias the score.
+    Episodes are left out only where the log holds the whole training data. Elsewhere any one match may be chance, as
+    short episodes in a small world repeat, and leaving those out would bias the score.
     """
     everyone = np.ones(dataset.episodes, bool)
     if seen is None:
         return everyone, []
-    marks = episode_marks(dataset)
+    columns = [0 if seen.shape[1] == 2 else 2, 1]
+    marks, seen = episode_marks(dataset)[:, columns], seen[:, columns]
     own, trained = (np.ascontiguousarray(pairs).view(np.uint64)[:, 0] for pairs in (marks, seen))
-    if np.isin(trained, own).all() and (fresh := ~np.isin(own, trained)).sum() > 1:
+    holds_all = np.isin(trained, own).all()
+    if holds_all and (fresh := ~np.isin(own, trained)).sum() > 1:
         return fresh, []
-    if not (count := np.isin(marks[:, 0], seen[:, 0]).sum()):
+    if not (count := len(trained) if holds_all else _beyond_chance(marks, seen, np.isin(own, trained).sum())):
         return everyone, []
     return everyone, [
         f"{count:,} of the {dataset.episodes:,} scored episodes are the policy's training data, or equal to it, so "
-        "these scores flatter the policy. Train with --holdout 0.2, or score another log."
+        "these scores flatter the policy. Train with --holdout 0.2 or --cross_fit 5, or score another log."
     ]
+
+
+def _beyond_chance(marks: np.ndarray, seen: np.ndarray, with_id: int) -> int:
+    """How many episodes match training ones, if that is more than a fresh log of the same world would show."""
+    contents, position, counts = np.unique(seen[:, 0], return_inverse=True, return_counts=True)
+    # A fresh episode equals the training one of its id as often as the other training episodes do.
+    expected = np.sum((counts[position] - 1)[np.isin(seen[:, 1], marks[:, 1])]) / max(len(seen) - 1, 1)
+    recurring = (counts > 1).any()
+    if with_id > expected + recurring * _CLEARLY * np.sqrt(expected + 1):
+        return with_id
+    # Ids may have changed. By chance, an episode equals one that training shows just once at this rate (Good, 1953).
+    rate = (2 * np.sum(counts == 2) + recurring) / len(seen)
+    variance = len(marks) * rate * (1 + 2 * len(marks) / len(seen))
+    if np.isin(marks[:, 0], contents[counts == 1]).sum() > len(marks) * rate + _CLEARLY * np.sqrt(variance):
+        return int(np.isin(marks[:, 0], contents).sum())
+    return 0

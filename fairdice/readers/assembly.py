@@ -76,6 +76,7 @@ def assemble(
     rewards: np.ndarray,
     starts: np.ndarray,
     extras: tuple[np.ndarray, np.ndarray] | None,
+    objectives: tuple[str, ...] = (),
     **episode_fields: Any,
 ) -> Dataset:
     """A checked dataset. `actions` are as the log spells them; `extras` is what `separate_extras` returns."""
@@ -95,7 +96,11 @@ def assemble(
     space, actions = read_actions(actions, settings.action_type, f"{source}: actions")
     dtype = np.result_type(observations, extra)
     task = Task(
-        observations.shape[1:], space, numbered_objectives(rewards.shape[1]), carry_missing=settings.missing == "carry"
+        observations.shape[1:],
+        space,
+        objectives or numbered_objectives(rewards.shape[1]),
+        carry_missing=settings.missing == "carry",
+        censored=settings.missing_reward == "censored",
     )
     dataset = Dataset(
         task=task,

@@ -30,7 +30,7 @@ def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
         ]
         groups, sensitive = np.stack([c[g] for c, g in zip(codes, groups.T, strict=True)], axis=1), task.sensitive
     return dataset.replace(
-        task=task.replace(sensitive=sensitive),
+        task=task.replace(sensitive=sensitive, censored=own.censored),
         actions=task.actions.encode(own.actions.decode(dataset.actions), f"{name}: the action field"),
         rewards=dataset.rewards * own.signs * task.signs,
         groups=groups,

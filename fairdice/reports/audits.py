@@ -1,114 +1,230 @@
-"""Offline scores as tables: each policy beside the logged practice, overall and group by group."""
+"""Offline scores as tables: each policy beside its references, overall and group by group."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairdice.reports.formatting import Table, number, with_interval
+from fairdice.config.evidence import Terms
+from fairdice.reports.formatting import CANNOT_TELL, Table, with_interval
 from fairdice.sweeps.ranking import Setting
 
 Scores = Mapping[str, Any]
 LOGGED = "logged practice"
 _MOST_COLUMNS = 8
+_MOST_ACTIONS = 12
+
+
+class Yardstick(NamedTuple):
+    """One measure that several policies' scores share."""
+
+    key: str
+    title: str
 
 
 def audited(settings: Sequence[Setting]) -> dict[str, Scores]:
     """By label, the offline scores of each setting's first finished seed. Its intervals are over individuals."""
-    found = {setting.label: setting.finished[0].run.summary["offline"] for setting in settings if setting.finished}
-    return {label: scores for label, scores in found.items() if scores and "groups" in scores}
+    found: dict[str, Scores] = {}
+    for setting in (setting for setting in settings if setting.finished):
+        if scores := setting.finished[0].run.summary["offline"]:
+            found[setting.label] = {"terms": Terms.of(setting.values)._asdict(), **scores}
+    return found
+
+
+def terms_of(scores: Scores) -> Terms:
+    return Terms.stored(scores["terms"])
+
+
+def span(scores: Scores) -> str:
+    """How a return is made of rewards."""
+    if scores.get("longest") == 1:
+        return "of the one decision"
+    return "summed over the follow-up" + (f" of up to {scores['longest']:,} steps" if "longest" in scores else "")
+
+
+def yardstick(audits: Mapping[str, Scores]) -> Yardstick:
+    """The discounted value if all agree on what it means, else the plain sum."""
+    first = next(iter(audits.values()))
+    single, terms = len(first["objectives"]) == 1, terms_of(first)
+    if len({terms_of(scores).of_value for scores in audits.values()}) > 1:
+        return Yardstick("total_return", f"Return, {'' if single else 'all outcomes alike, '}{span(first)}")
+    details = [] if single and terms.preference is None else [terms.describe_weights()]
+    details += [
+        span(first) if first.get("longest") == 1 else f"discounted by {terms.gamma:g} a step, over the follow-up"
+    ]
+    return Yardstick("value_within_log", f"Value, {', '.join(details)}")
 
 
 def estimate(scores: Scores, name: str, index: int | None = None) -> np.ndarray:
     """A figure and the ends of its interval, with NaN for what is missing."""
-    value, ends = scores.get(name), scores["intervals"].get(name) or [None, None]
-    return np.array([value, *ends] if index is None else [value[index], *ends[index]], float)  # type: ignore[index, misc]
+    if name not in scores and name.endswith("total_return"):  # in earlier releases' summaries
+        return np.array([np.sum(np.array(scores[name.replace("total", "mean")], float)), np.nan, np.nan])
+    value, ends = scores.get(name), scores["intervals"].get(name)
+    if index is not None:
+        value, ends = (None if part is None else part[index] for part in (value, ends))
+    return np.array([value, *(ends or [None, None])], float)
 
 
 def brief(figures: np.ndarray) -> str:
-    return with_interval(figures[0], figures[1], figures[2], 3)
+    """With as many digits as show the interval's width."""
+    if np.isnan(figures[0]):
+        return CANNOT_TELL
+    with np.errstate(divide="ignore", invalid="ignore"):
+        digits = np.ceil(np.log10(np.abs(figures[0]) / (figures[2] - figures[1]))) + 2
+    return with_interval(figures[0], figures[1], figures[2], int(np.clip(np.nan_to_num(digits), 3, 6)))
 
 
 def _percent(figures: np.ndarray) -> str:
     ends = f" [{100 * figures[1]:.1f}, {100 * figures[2]:.1f}]" if np.isfinite(figures).all() else ""
-    return f"{100 * figures[0]:.1f}%{ends}" if np.isfinite(figures[0]) else "undefined"
+    return f"{100 * figures[0]:.1f}%{ends}" if np.isfinite(figures[0]) else ""
 
 
-def _outcome(scores: Scores, group: Scores, name: str, position: int) -> np.ndarray:
+def _outcome(scores: Scores, entry: Scores, name: str, position: int) -> str:
     """In the log's own units: a harm's sign is flipped back."""
-    figures = estimate(group, name, position)
-    return -figures[[0, 2, 1]] if position in scores["minimised"] else figures
+    figures = estimate(entry, name, position)
+    return brief(-figures[[0, 2, 1]] if position in scores["minimised"] else figures)
+
+
+def _objectives(scores: Scores) -> list[tuple[int, str]]:
+    names = enumerate(scores["objectives"][:_MOST_COLUMNS])
+    return [(position, name + " (a harm)" * (position in scores["minimised"])) for position, name in names]
+
+
+def _rules(scores: Scores) -> dict[str, Scores]:
+    return {name: own for name, own in scores.get("references", {}).items() if name != LOGGED}
+
+
+def _source(scores: Scores) -> str:
+    clusters = f" in {scores['clusters']:,} clusters" if scores.get("clusters") else ""
+    folds = f", cross-fitted in {scores['cross_fit']} folds" if scores.get("cross_fit") else ""
+    return f"From the log alone: {scores['episodes']:,} episodes{clusters}{folds}, with 95% intervals"
+
+
+def _count(entry: Scores) -> str:
+    return f"{entry['effective_episodes']:,.0f}" if "effective_episodes" in entry else ""
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = [column for column in range(len(table.header)) if any(row[column] for row in table.rows)]
+    return Table(table.title, [table.header[c] for c in kept], [[row[c] for c in kept] for row in table.rows])
 
 
 def overview_table(audits: Mapping[str, Scores]) -> Table:
-    first = next(iter(audits.values()))
-    rows = [
-        (
-            LOGGED,
-            brief(estimate(first, "logged_value_within_log")),
-            _percent(estimate(first, "logged_cf_metric")),
-            "",
-            "",
-        )
-    ]
-    rows += [
-        (
-            label,
-            brief(estimate(scores, "value_within_log")),
-            _percent(estimate(scores, "cf_metric")),
-            _percent(estimate(scores, "changed")),
-            f"{scores['unsupported_share']:.1%}",
-        )
-        for label, scores in audits.items()
-    ]
-    header = ("Policy", "Value over the follow-up", "Unfairness (CF)", "Decisions changed", "Rarely logged advice")
-    return Table(f"From the log alone: {first['episodes']:,} individuals, with 95% intervals", header, rows)
+    """Every policy and reference in one measure. Each gain is paired with the log on that policy's own episodes."""
+    first, (key, title) = next(iter(audits.values())), yardstick(audits)
+
+    def row(label: str, scores: Scores) -> list[str]:
+        gain = brief(estimate(scores, f"{key}_gain")) if f"{key}_gain" in scores else ""
+        shares = (_percent(estimate(scores, name)) for name in ("cf_metric", "changed", "unsupported_share"))
+        return [label, brief(estimate(scores, key)), gain, _count(scores), *shares]
+
+    logged = brief(estimate(first, f"logged_{key}")) if "logged_value_within_log" in first else ""
+    rows = [[LOGGED, logged, "", f"{first['episodes']:,}", _percent(estimate(first, "logged_cf_metric")), "", ""]]
+    rows += [row(label, scores) for label, scores in (*audits.items(), *_rules(first).items())]
+    header = ("", "Value", "Gain over the log", "Effective episodes", "Unfairness (CF)", "Changed", "Unsupported")
+    harms = ". A harm counts against it" * bool(first["minimised"])
+    return _without_empty_columns(Table(f"{_source(first)}. {title}{harms}", header, rows))
 
 
-def group_tables(scores: Scores) -> Iterator[Table]:
-    def side_by_side(group: Scores, action: int) -> Iterator[str]:
-        return (_percent(estimate(group, name, action)) for name in ("logged_action_rates", "action_rates"))
-
-    groups, rows = scores["groups"], []
-    for group in groups:
-        about = (
-            group["name"],
-            f"{group['episodes']:,}",
-            f"{group['decisions']:,}",
-            _percent(estimate(group, "changed")),
-        )
-        for action, label in enumerate(scores["actions"]):
-            rows.append((*(("",) * 4 if action else about), str(label), *side_by_side(group, action)))
-    header = ("Group", "Individuals", "Decisions", "Changed", "Action", "Logged rate", "Policy's rate")
-    yield Table("Decisions, at the logged states", header, rows)
-    yield _outcome_table(scores)
+def _odds(figures: np.ndarray) -> str:
+    """For the gain itself, and for its interval's nearer end."""
+    gain, verdict = ("over 100" if np.isnan(odds) else f"{odds:.2f}" for odds in figures[:2])
+    return f"{gain} ({verdict})"
 
 
-def _outcome_table(scores: Scores) -> Table:
-    groups, rows = scores["groups"], []
-    for group in groups:
-        for position, name in enumerate(scores["objectives"][:_MOST_COLUMNS]):
-            logged, own, gain = (
-                _outcome(scores, group, n, position) for n in ("logged_mean_return", "mean_return", "gain")
-            )
+def outcome_table(scores: Scores) -> Table:
+    rows = []
+    for group in scores.get("groups", [{"name": "Everyone", **scores}]):
+        for position, name in _objectives(scores):
+            cells = (_outcome(scores, group, key, position) for key in ("logged_mean_return", "mean_return"))
             _, low, high = estimate(group, "gain", position)
-            verdict = "better" if low > 0 else "worse" if high < 0 else "unclear"
-            title = name + (" (a harm)" if position in scores["minimised"] else "")
-            rows.append(("" if position else group["name"], title, *map(brief, (logged, own, gain)), verdict))
+            verdict = "better" if low > 0 else "worse" if high < 0 else "unclear" if low <= high else CANNOT_TELL
+            gain, verdict = (_outcome(scores, group, "gain", position), verdict) if "gain" in group else ("", "")
+            rows.append((*(("", "") if position else (group["name"], _count(group))), name, *cells, gain, verdict))
     more = f" (the first {_MOST_COLUMNS})" if len(scores["objectives"]) > _MOST_COLUMNS else ""
-    header = ("Group", "Outcome", "Logged", "Policy (estimated)", "Difference", "Verdict")
-    return Table(f"Outcomes per individual, summed over the follow-up{more}", header, rows)
+    header = ("Group", "Effective episodes", "Outcome", "Logged", "Policy (estimated)", "Difference", "Verdict")
+    return _without_empty_columns(Table(f"Mean outcomes {span(scores)}{more}", header, rows))
 
 
-def welfare_table(scores: Scores) -> Table:
-    """The policy's estimated returns and score beside the scored episodes' own."""
+def _reference_tables(scores: Scores) -> Iterator[Table]:
+    """Each constant rule's outcomes; then the policy against the best of them, group by group."""
+    rules = {name: rule for name, rule in _rules(scores).items() if not rule["cannot_tell"]}
+    if not rules:
+        return
+    objectives = _objectives(scores)
     rows = [
-        (name, *(brief(_outcome(scores, scores, which, position)) for which in ("logged_mean_return", "mean_return")))
-        for position, name in enumerate(scores["objectives"][:_MOST_COLUMNS])
+        (label, *(_outcome(scores, entry, key, position) for position, _ in objectives))
+        for label, entry, key in (
+            (LOGGED, scores, "logged_mean_return"),
+            ("policy", scores, "mean_return"),
+            *((name, rule, "mean_return") for name, rule in rules.items()),
+        )
     ]
-    rows.append((scores["score_name"], number(scores.get("logged_score")), with_interval(*estimate(scores, "score"))))
-    title = f"From the log alone: {scores['episodes']:,} episodes. Intervals miss errors that all the simulators share"
-    return Table(title, ("", "Logged", "Policy (estimated)"), rows)
+    if len(objectives) > 1 or scores["longest"] > 1:
+        yield Table(f"Beside the constant rules: mean outcomes {span(scores)}", ("", *(n for _, n in objectives)), rows)
+    if not scores["cannot_tell"]:
+        name, best = next(iter(rules.items()))
+        rows = [
+            (g["name"], *(_outcome(scores, g, "lead", position) for position, _ in objectives)) for g in best["groups"]
+        ]
+        yield Table(f"The policy minus the best constant rule, {name}", ("Group", *(n for _, n in objectives)), rows)
+
+
+def _confounding_table(scores: Scores) -> Iterator[Table]:
+    clear = [(p, name) for p, name in _objectives(scores) if scores["verdict"][p] in ("better", "worse")]
+    if clear and scores["actions"]:
+        title = "To erase a difference, something unrecorded must change the odds of the logged decisions by"
+        rows = [(name, _odds(estimate(scores, "confounding", position))) for position, name in clear]
+        yield Table(title, ("Outcome", "This factor (to make it unclear)"), rows)
+
+
+def _decision_table(scores: Scores) -> Table:
+    groups, rows = scores["groups"], []
+    shares = np.array([groups[0][name] for name in ("logged_action_rates", "action_rates")]).max(axis=0)
+    actions = np.sort(np.argsort(-shares, kind="stable")[:_MOST_ACTIONS])
+    for group in groups:
+        changed = _percent(estimate(group, "changed"))
+        about = (group["name"], f"{group['episodes']:,}", f"{group['decisions']:,}", changed)
+        for place, action in enumerate(actions):
+            rates = (_percent(estimate(group, name, action)) for name in ("logged_action_rates", "action_rates"))
+            rows.append((*(("",) * 4 if place else about), str(scores["actions"][action]), *rates))
+    more = f" (the {_MOST_ACTIONS} commonest actions)" if len(shares) > _MOST_ACTIONS else ""
+    header = ("Group", "Individuals", "Decisions", "Changed", "Action", "Logged rate", "Policy's rate")
+    return Table(f"Decisions, at the logged states{more}", header, rows)
+
+
+def detail_tables(scores: Scores) -> Iterator[Table]:
+    yield outcome_table(scores)
+    if "references" in scores:
+        yield from _reference_tables(scores)
+        yield from _confounding_table(scores)
+    if scores.get("actions"):
+        yield _decision_table(scores)
+
+
+def closing_lines(scores: Scores) -> Iterator[str]:
+    """The remaining figures, each with what it means."""
+
+    def beside_log(title: str, key: str) -> str:
+        figures = (brief(estimate(scores, name)) for name in (key, f"logged_{key}", f"{key}_gain"))
+        return "{}: {}. The log has {}, so the gain is {}.".format(title, *figures)
+
+    terms = terms_of(scores)._replace(criterion="mean")
+    if scores.get("cannot_tell"):
+        yield f"Cannot tell how good the policy is. {scores['cannot_tell']}"
+    elif "welfare" not in scores:
+        yield f"{scores['score_name']}: {brief(estimate(scores, 'score'))}."
+    elif len(scores["objectives"]) > 1:
+        if scores["score_name"].startswith("NSW") and scores["score"] is not None:
+            yield beside_log(scores["score_name"], "score")
+        if not terms.is_nash and scores["welfare"] is not None:
+            yield beside_log(f"The {terms.describe_welfare()}", "welfare")
+    if not scores.get("ended") and scores.get("value") is not None:
+        first, anywhere = (brief(estimate(scores, name)) for name in ("value", "value_all_states"))
+        title = f"Value with no end, discounted by {terms.gamma:g} a step"
+        yield f"{title}: {first} from first states, {anywhere} from all."
+    if scores.get("cf_noise"):
+        yield f"The CF metric assumes {scores['cf_noise']} noise."
 
 
 def describe_preprocessing(about: Mapping[str, Any]) -> str:

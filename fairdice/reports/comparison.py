@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError
 from fairdice.base.files import plain, write_text
 from fairdice.base.text import write_csv
 from fairdice.reports.formatting import Table, number, with_interval
-from fairdice.sweeps.ranking import SCORE_NAMES, Setting, main_score, rank
+from fairdice.sweeps.ranking import Setting, main_score, offline_score, rank, score_name
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -27,6 +27,7 @@ class Cell(NamedTuple):
     learner: str
     setting: Setting
     score: str
+    score_name: str
     rule: str
 
 
@@ -35,7 +36,7 @@ def choose(problems: Mapping[str, Sequence[Setting]], select: str) -> list[Cell]
     cells = []
     for dataset, settings in problems.items():
         score = main_score(settings)
-        by = score if select == "simulator" else "offline_score"
+        by = score if select == "simulator" else offline_score(settings)
         for learner in dict.fromkeys(setting.values["learner"] for setting in settings):
             options = rank([setting for setting in settings if setting.values["learner"] == learner], by)
             if len(options) == 1:
@@ -43,16 +44,16 @@ def choose(problems: Mapping[str, Sequence[Setting]], select: str) -> list[Cell]
             elif len(options[0].scores(by)):
                 rule = f"best of {len(options)} " + (
                     "in the simulator, on the episodes that it is scored on"
-                    if by != "offline_score"
+                    if not by.startswith("offline_")
                     else "by offline score"
                 )
-            elif select == "offline":
+            elif select == "offline" and not any(e.row["offline_cannot_tell"] for s in options for e in s.finished):
                 raise InputError(
                     f"--select offline needs offline scores, and the {learner} runs on {dataset} have none."
                 )
             else:
                 rule = f"the first of {len(options)}, none of which has a score"
-            cells.append(Cell(dataset, learner, options[0], score, rule))
+            cells.append(Cell(dataset, learner, options[0], score, score_name(settings, score), rule))
     return cells
 
 
@@ -61,7 +62,7 @@ def comparison_table(cells: Sequence[Cell]) -> Table:
         (
             c.dataset,
             c.setting.label,
-            SCORE_NAMES[c.score],
+            c.score_name,
             with_interval(*c.setting.estimate(c.score)),
             str(len(c.setting.scores(c.score))),
             c.rule,
@@ -70,7 +71,7 @@ def comparison_table(cells: Sequence[Cell]) -> Table:
     ]
     return Table(
         "Each learner's chosen setting",
-        ("Dataset", "Setting", "Score", "Mean [95% over seeds]", "Seeds", "Chosen as"),
+        ("Dataset", "Setting", "Score", "Mean [95% interval]", "Seeds", "Chosen as"),
         rows,
     )
 
@@ -107,17 +108,16 @@ def _latex(cells: Sequence[Cell]) -> str:
 
     lines = [r"\begin{table}", r"\centering", f"\\begin{{tabular}}{{ll{'r' * len(learners)}}}", r"\hline"]
     lines += [" & ".join(["Dataset", "Score", *map(_escape, learners)]) + r" \\", r"\hline"]
-    for dataset, score in dict.fromkeys((c.dataset, c.score) for c in cells):
+    for dataset, score in dict.fromkeys((c.dataset, c.score_name) for c in cells):
         own = {c.learner: entry(c) for c in cells if c.dataset == dataset}
         lines.append(
-            " & ".join([_escape(dataset), SCORE_NAMES[score], *(own.get(learner, "--") for learner in learners)])
-            + r" \\"
+            " & ".join([_escape(dataset), _escape(score), *(own.get(learner, "--") for learner in learners)]) + r" \\"
         )
     notes = " ".join(f"$^{{{position + 1}}}${_escape(rule)}." for position, rule in enumerate(rules))
     lines += [
         r"\hline",
         r"\end{tabular}",
-        f"\\caption{{Means with 95\\% intervals over seeds. Each setting is: {notes}}}",
+        f"\\caption{{Means with 95\\% intervals over seeds and, if offline, episodes. Each setting is: {notes}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -8,15 +8,16 @@ import rich.table
 from rich.console import Console
 
 from fairdice.base.errors import listing
+from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
 from fairdice.reports.audits import (
     audited,
     brief,
+    closing_lines,
     describe_preprocessing,
+    detail_tables,
     estimate,
-    group_tables,
     overview_table,
-    welfare_table,
 )
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
 from fairdice.sweeps.grid import varied
@@ -65,7 +66,8 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
             ]
         )
     if policy and "value" in policy:
-        titles = {"value": "Discounted value", "cf_metric": "Unfairness (CF)"}
+        discount = f"discounted by {policy['terms']['gamma']:g} a step" if "terms" in policy else "discounted"
+        titles = {"value": f"Value, {discount}", "cf_metric": "Unfairness (CF)"}
         rows += [[title, with_interval(policy[name], *policy["intervals"][name])] for name, title in titles.items()]
     welfare = [
         row(f"NSW per episode{scaled}", "nsw"),
@@ -73,10 +75,13 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
         row("Jain's index", "jain"),
         ["Worst-off objective", *(scores["worst_objective"] for scores in columns.values())],
         row(f"Its return{scaled}", "worst_return"),
-        ["Episodes with a return <= 0", *(str(scores["non_positive_episodes"]) for scores in columns.values())],
+        ["Episodes with a return <= 0", *(str(scores["non_positive_episodes"] or 0) for scores in columns.values())],
     ]
+    if policy and "terms" in policy and not (terms := Terms.stored(policy["terms"])).is_nash:
+        cells = [brief(estimate(s, "welfare")) if s.get("welfare") is not None else "" for s in columns.values()]
+        welfare.insert(0, [terms.describe_welfare().capitalize(), *cells])
     rows += welfare if len(objectives) > 1 else []
-    print_table(Table("Means, with 95% intervals over episodes", ["", *columns], rows))
+    print_table(Table("Means of undiscounted sums over an episode, with 95% intervals", ["", *columns], rows))
     if front := (policy or {}).get("front"):
         print(
             f"\nOver {len(front['preferences'])} preferences: hypervolume {number(front['hypervolume'])}, sparsity "
@@ -88,17 +93,9 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
 
 
 def print_audit(scores: Mapping[str, Any]) -> None:
-    if "groups" not in scores:
-        return print_table(welfare_table(scores))
-    for table in (overview_table({"policy": scores}), *group_tables(scores)):
+    for table in (overview_table({"policy": scores}), *detail_tables(scores)):
         print_table(table)
-    print(f"\n{scores['score_name']}: {with_interval(*estimate(scores, 'score'))}.")
-    for_ever = [brief(estimate(scores, name)) for name in ("value", "value_all_states")]
-    print(
-        f"\nValue with no end, at discount {scores['gamma']}: {for_ever[0]} from first states, {for_ever[1]} from all."
-    )
-    if scores["cf_noise"]:
-        print(f"The CF metric assumes {scores['cf_noise']} noise.")
+    print("", *closing_lines(scores), sep="\n")
 
 
 def print_comparison(settings: Sequence[Setting]) -> None:
@@ -115,7 +112,7 @@ def print_summary(run: Run) -> None:
     if summary["evaluation"] or not summary["offline"]:
         print_scores(summary["evaluation"], summary["data"], summary["objectives"])
     if summary["offline"]:
-        print_audit(summary["offline"])
+        print_audit({"terms": Terms.of(run.config)._asdict(), **summary["offline"]})
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
     work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
@@ -126,7 +123,7 @@ def print_summary(run: Run) -> None:
     if summary["provenance"]:
         print(f"Data: {summary['provenance']}.")
     if not (summary["evaluation"] or summary["offline"]):
-        print("The policy itself was not scored. That needs a simulator (--env_name) or held-out episodes (--holdout).")
+        print("The policy itself was not scored. That needs a simulator (--env_name) or --holdout or --cross_fit.")
 
 
 def print_inspection(found: Mapping[str, Any]) -> None:
@@ -139,6 +136,7 @@ def print_inspection(found: Mapping[str, Any]) -> None:
         "ends": f"{found['terminals']:,} terminals, {found['timeouts']:,} time-outs",
         "transitions": f"{found['transitions']:,} ({found['without_successor']:,} with no known successor)",
         "observation shape": str(tuple(found["observation_shape"])),
+        "clusters": found["clusters"] and f"{found['clusters']:,}",
         "preferences": "one for each episode" if found["preferences"] else None,
         "minimised (sign flipped)": listing(found["minimised"]),
         **{
@@ -155,6 +153,7 @@ def print_inspection(found: Mapping[str, Any]) -> None:
         )
     )
     more = f" (the first 20 of {len(returns)}; --json has all)" if len(returns) > 20 else ""
+    more += ", where nothing is censored" * any(found["censored"])
     print_table(Table(f"Returns per episode{more}", ("Objective", "Mean", "Least", "Most"), returns[:20]))
     if actions["type"] == "discrete":
         rows = [

@@ -1,12 +1,14 @@
 """Figures of fairness across people: value against unfairness, and a world's metrics over time."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from fairdice.reports.audits import LOGGED, audited, estimate
+from fairdice.config.evidence import Terms
+from fairdice.reports.audits import LOGGED, audited, estimate, yardstick
 from fairdice.reports.canvas import panels, with_legend
 from fairdice.reports.worlds import Contenders
 from fairdice.sweeps.ranking import Setting
@@ -16,13 +18,20 @@ _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (5, 2, 1, 2, 1, 2)))
 
 def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
     """A panel for the estimates from the log, and one for a simulator's true figures, where there are any."""
-    offline = {label: (scores, "value_within_log", "cf_metric") for label, scores in audited(settings).items()}
-    for scores, *_ in list(offline.values())[:1]:
-        offline[LOGGED] = (scores, "logged_value_within_log", "logged_cf_metric")
-    true = {s.label: (s.finished[0].run.summary["evaluation"] or {}, "value", "cf_metric") for s in settings}
+    audits = audited(settings)
+    key, meaning = yardstick(audits) if audits else ("", "")
+    offline = {label: (scores, key, "cf_metric") for label, scores in audits.items()}
+    for scores in list(audits.values())[:1]:
+        offline[LOGGED] = (scores, f"logged_{key}", "logged_cf_metric")
+    alike = len({Terms.of(setting.values).of_value for setting in settings}) == 1
+    true = {
+        s.label: (s.finished[0].run.summary["evaluation"] or {}, "value" if alike else "total_return", "cf_metric")
+        for s in settings
+    }
+    meanings = {"estimated from the log": meaning, "in the simulator": "Discounted value" if alike else "Summed return"}
     sources = {
         title: shown
-        for title, points in (("estimated from the log", offline), ("in the simulator", true))
+        for title, points in zip(meanings, (offline, true), strict=True)
         if (shown := {label: point for label, point in points.items() if point[0].get(point[2]) is not None})
     }
     if not sources:
@@ -34,7 +43,8 @@ def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
             bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
             colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
             axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
-        axis.set(xlabel="unfairness: % of decisions that another level would change", ylabel="value", title=title)
+        axis.set(xlabel="unfairness: % of decisions that another level would change", title=title)
+        axis.set_ylabel(textwrap.fill(meanings[title], 45))
     return with_legend(figure)
 
 

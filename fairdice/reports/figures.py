@@ -1,6 +1,7 @@
 """The report's figures. Each function draws one for a dataset's settings, or None if they hold nothing for it."""
 
 import collections
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from fairdice.maths.fronts import undominated
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.reports.canvas import MOST_LINES, panels, with_legend
-from fairdice.sweeps.ranking import SCORE_NAMES, Setting
+from fairdice.sweeps.ranking import Setting, score_name
 
 _DATA = "the data's behaviour"
+
+
+def _axis_name(settings: Sequence[Setting], score: str) -> str:
+    return textwrap.fill(score_name(settings, score), 40)
 
 
 def _curve(setting: Setting, name: str) -> tuple[list[int], np.ndarray]:
@@ -120,7 +125,7 @@ def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | No
                 axis.axhspan(low, high, color="black", alpha=0.08, linewidth=0)
         if (data := _summary(settings)["data"].get(score)) is not None:
             axis.axhline(data, color="grey", linestyle=":", linewidth=1.2, label=_DATA)
-        axis.set(xscale="log", xlabel="beta", ylabel=SCORE_NAMES[score], title=f"alpha = {alpha:g}")
+        axis.set(xscale="log", xlabel="beta", ylabel=_axis_name(settings, score), title=f"alpha = {alpha:g}")
         axis.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     return with_legend(figure)
 
@@ -178,7 +183,7 @@ def gains_and_losses(chosen: Sequence[Setting]) -> Figure | None:
         if len(names) > MOST_LINES:
             axis.scatter(data[order], change.mean(axis=0), s=12, label=setting.label)
         else:
-            half = np.nan_to_num(mean_interval(change)[:, 1] - change.mean(axis=0))
+            half = np.nan_to_num(interval(change)[:, 1] - change.mean(axis=0))
             axis.bar(
                 np.arange(len(names)) - 0.4 + (position + 0.5) * width,
                 change.mean(axis=0),
@@ -207,7 +212,7 @@ def welfare_by_preference(chosen: Sequence[Setting], score: str) -> Figure | Non
         else:
             style = ".-" if grid.shape[1] == 2 else "."
             axis.plot(grid[:, 0], _front(setting, score), style, color=f"C{colour}", label=setting.label)
-    axis.set(xlabel=f"preference for {_summary(chosen)['counted_objectives'][0]}", ylabel=SCORE_NAMES[score])
+    axis.set(xlabel=f"preference for {_summary(chosen)['counted_objectives'][0]}", ylabel=_axis_name(chosen, score))
     return with_legend(figure)
 
 

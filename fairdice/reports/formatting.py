@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.maths.intervals import mean_interval
-from fairdice.sweeps.ranking import SCORE_NAMES, Setting, main_score, rank
+from fairdice.maths.intervals import interval
+from fairdice.sweeps.ranking import Setting, main_score, offline_score, rank, score_name
+
+CANNOT_TELL = "cannot tell"
 
 
 class Table(NamedTuple):
@@ -23,24 +25,33 @@ def number(value: float | None, digits: int = 5) -> str:
 
 
 def with_interval(value: float | None, low: float | None = None, high: float | None = None, digits: int = 5) -> str:
-    known = all(part is not None and math.isfinite(part) for part in (value, low, high))
+    finite = [part is not None and math.isfinite(part) for part in (value, low, high)]
+    known = finite[0] and any(finite[1:])
     return number(value, digits) + (f" [{number(low, digits)}, {number(high, digits)}]" if known else "")
 
 
 def ranking_tables(title: str, settings: Sequence[Setting]) -> Iterator[Table]:
     """One table for the simulator's scores and one for offline scores, where there are any."""
-    rules = {main_score(settings): "ranked in the simulator", "offline_score": "ranked offline, with no simulator"}
+    rules = {
+        main_score(settings): "ranked in the simulator",
+        offline_score(settings): "ranked offline, with no simulator",
+    }
     for score, rule in rules.items():
-        if any(len(setting.scores(score)) for setting in settings):
-            rows = [
-                (
-                    setting.label,
-                    with_interval(*setting.estimate(score)),
-                    f"{len(setting.scores(score))} of {len(setting.entries)}",
-                )
-                for setting in rank(settings, score)
-            ]
-            yield Table(f"{title}: {rule}", ("Setting", f"{SCORE_NAMES[score]} [95% over seeds]", "Seeds scored"), rows)
+        offline = score.startswith("offline_")
+        refused = [s for s in settings if offline and any(entry.row["offline_cannot_tell"] for entry in s.finished)]
+        if not (refused or any(len(setting.scores(score)) for setting in settings)):
+            continue
+        own = "offline_welfare" if offline else "welfare"
+        differing = len({setting.terms.of_welfare for setting in settings if len(setting.scores(own))}) > 1
+        rows = []
+        for setting in rank(settings, score):
+            scored = len(setting.scores(score))
+            figure = CANNOT_TELL if setting in refused and not scored else with_interval(*setting.estimate(score))
+            welfare = f"{with_interval(*setting.estimate(own))} at alpha {setting.terms.alpha:g}"
+            rows.append((setting.label, figure, f"{scored} of {len(setting.entries)}", *[welfare] * differing))
+        over = "episodes and seeds" if offline else "seeds"
+        header = ("Setting", f"{score_name(settings, score)} [95% over {over}]", "Seeds scored")
+        yield Table(f"{title}: {rule}", (*header, *["Its own welfare (not comparable)"] * differing), rows)
 
 
 def front_tables(settings: Sequence[Setting]) -> Iterator[Table]:
@@ -49,8 +60,7 @@ def front_tables(settings: Sequence[Setting]) -> Iterator[Table]:
         scores = np.array([[entry.row[name] for name in names] for entry in setting.finished], float)
         if np.isfinite(scores).any():
             cells = (
-                with_interval(mean, *ends)
-                for mean, ends in zip(scores.mean(axis=0), mean_interval(scores), strict=True)
+                with_interval(mean, *ends) for mean, ends in zip(scores.mean(axis=0), interval(scores), strict=True)
             )
             rows.append((setting.label, *cells))
     if rows:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from fairdice.base.errors import InputError
 from fairdice.base.files import atomic, check_writable, write_text
 from fairdice.reports import figures
-from fairdice.reports.audits import audited, describe_preprocessing, group_tables, overview_table, welfare_table
+from fairdice.reports.audits import audited, closing_lines, describe_preprocessing, detail_tables, overview_table
 from fairdice.reports.canvas import MOST_LINES, STYLE
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.fairness_figures import course_over_time, value_against_unfairness
@@ -42,13 +42,15 @@ details .scroll { max-height: none } details h3 { font-size: 1em; margin-top: 1r
 """
 _HOW_TO_READ = """<h3>How to read this</h3><ul>
 <li>The figures are for individuals whom the policies were not trained on. Logged outcomes are observed. A policy's are
-estimated by a model, and intervals cover chance only, not a wrong model.</li>
+estimated, and "cannot tell" stands where the log shows too little of what it does.</li>
+<li><b>Effective episodes</b> is how many episodes of the policy itself would say as much as this log does.</li>
+<li>All of this assumes that the log records everything that drove both the decisions and the outcomes.
+<b>No data can prove that.</b></li>{}</ul>"""
+_UNFAIRNESS = """
 <li><b>Unfairness</b> is the share of decisions that would change if only the person's sensitive attribute had been
-different from the start, for the two levels that differ most. It uses a model with {noise} noise. Error in that model
-makes even a fair policy show a few percent.</li>
-<li>A policy that treats everyone alike is perfectly fair, so read unfairness beside value.</li>
-<li>All of this assumes that the log records everything that drove both the decisions and the outcomes, and that luck
-is unrelated to the sensitive attribute. <b>No data can prove either.</b></li></ul>"""
+different from the start, for the two levels that differ most. It uses a model with {} noise, and assumes that luck is
+unrelated to the attribute. Error in that model makes even a fair policy show a few percent.</li>
+<li>A policy that treats everyone alike is perfectly fair, so read unfairness beside value.</li>"""
 
 
 def gather(folder: Path) -> list[Entry]:
@@ -130,15 +132,10 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
     yield from _audits(chosen)
-    for setting in chosen:  # with continuous actions there are no figures for groups
-        offline = setting.finished[0].run.summary["offline"] or {}
-        if offline.get("value_model") == "learned simulators":
-            table = welfare_table(offline)
-            yield _table(table._replace(title=f"{setting.label}. {table.title}"))
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
     yield from map(_table, front_tables(ranked))
-    source = "From the log" if score == "offline_score" else "In the simulator"
+    source = "From the log" if score.startswith("offline_") else "In the simulator"
     for name, title, caption, figure in (
         (
             "beta",
@@ -198,17 +195,15 @@ def _audits(settings: Sequence[Setting]) -> Iterator[str]:
         return
     first = next(iter(audits.values()))
     yield _table(overview_table(audits))
-    yield _HOW_TO_READ.format(noise=first["cf_noise"] or "no")
+    yield _HOW_TO_READ.format(_UNFAIRNESS.format(first["cf_noise"]) if first.get("cf_noise") else "")
     for setting in (setting for setting in settings if setting.label in audits):
         about, scores = setting.finished[0].run.summary["counterfactual"], audits[setting.label]
         opened = " open" if about or len(audits) == 1 else ""
         yield f"<details{opened}><summary>{escape(setting.label)}, group by group</summary>"
-        preference = setting.values.get("preference") or ()
-        weights = f" Outcomes are weighed {', '.join(f'{weight:g}' for weight in preference)}." if preference else ""
-        yield f"<p>Its value is discounted by {scores['gamma']} a step.{weights}</p>"
         if about:
             yield f"<p>{escape(describe_preprocessing(about))}</p>"
-        yield from map(_table, group_tables(scores))
+        yield from map(_table, detail_tables(scores))
+        yield from (f"<p>{escape(line)}</p>" for line in closing_lines(scores))
         yield "</details>"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.reports.formatting import Table, number, with_interval
 
 Contenders = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -16,7 +16,7 @@ _WELFARE = {"nsw": "NSW per episode", "nsw_of_mean": "NSW of mean returns", "wor
 def _cell(values: Sequence[Any], intervals: Sequence[Any], digits: int = 5) -> str:
     """One seed's own interval over episodes, or the interval over several seeds."""
     array = np.array(values, float)
-    low, high = mean_interval(array) if len(array) > 1 else intervals[0]
+    low, high = interval(array) if len(array) > 1 else intervals[0]
     return with_interval(array.mean(), low, high, digits)
 
 

@@ -19,7 +19,8 @@ from fairdice.training.folder import RECORD, SWEEP, Run
 
 VERSION = 1
 RESULTS = "results.csv"
-SCORES = ("nsw", "nsw_of_mean", "jain", "worst_return", "non_positive_episodes", "value", "cf_metric")
+SCORES = ("nsw", "nsw_of_mean", "jain", "worst_return", "non_positive_episodes", "value", "cf_metric", "welfare")
+OFFLINE_RANKED = ("score", "welfare", "total_return")
 
 
 class Sweep:
@@ -90,6 +91,9 @@ def _digest(settings: dict[str, Any]) -> str:
 def result_row(run: Run) -> dict[str, Any]:
     summary = run.summary if run.finished else {}
     evaluation = summary.get("evaluation") or {}
+    offline = summary.get("offline") or {}
+    ends = offline.get("intervals", {})
+    counted = [own for own, name in enumerate(summary.get("objectives", ())) if name in summary["counted_objectives"]]
     front = evaluation.get("front") or {}
     correlations = front.get("rank_correlation") or [None]
     return {
@@ -99,7 +103,15 @@ def result_row(run: Run) -> dict[str, Any]:
         **{name: front.get(name) for name in ("hypervolume", "sparsity")},
         "rank_correlation": None if None in correlations else min(correlations),
         "mean_return": evaluation.get("mean_return"),
-        **{f"offline_{name}": (summary.get("offline") or {}).get(name) for name in ("score", "value", "cf_metric")},
+        "total_return": sum(evaluation["mean_return"][own] for own in counted) if evaluation else None,
+        **{f"offline_{name}": offline.get(name) for name in ("value", "cf_metric", "cannot_tell")},
+        **{
+            f"offline_{name}{end}": figure
+            for name in OFFLINE_RANKED
+            for end, figure in zip(
+                ("", "_low", "_high"), [offline.get(name), *ends.get(name, [None, None])], strict=True
+            )
+        },
         "effective_sample_share": summary.get("effective_sample_share"),
         "seconds": summary.get("seconds"),
         "error": None if run.finished else run.failure,

@@ -45,7 +45,17 @@ def plan_sweep(source: str | None, flags: Mapping[str, Sequence[Any]]) -> Plan:
     for grid in grids:
         for config in _expand({**stored, **canonical_keys(grid)}, swept):
             configs.setdefault(json.dumps(config.identity(), sort_keys=True), config)
-    return Plan(pick(SweepSettings, own), pick(SlurmSettings, own), list(configs.values()))
+    return Plan(pick(SweepSettings, own), pick(SlurmSettings, own), _judged_alike(list(configs.values())))
+
+
+def _judged_alike(configs: list[Config]) -> list[Config]:
+    """A baseline that lacks a setting, as cloning lacks gamma, is judged by the value that the others were given."""
+    for name in ("gamma", "preference", "alpha", "criterion"):
+        values = {getattr(config.learner, name) for config in configs if name in config.given}
+        if len(values) == 1 and not any(f"eval_{name}" in config.given for config in configs):
+            lent = {f"eval_{name}": values.pop()}
+            configs = [config.replace(**lent) if name in config.ignored else config for config in configs]
+    return configs
 
 
 def _expand(written: dict[str, Any], flags: Grid) -> list[Config]:

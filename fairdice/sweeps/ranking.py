@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from fairdice.config.data import ReadSettings
+from fairdice.config.evidence import Terms
 from fairdice.config.fields import fields_of
 from fairdice.config.run import INCIDENTAL
-from fairdice.maths.intervals import mean_interval
+from fairdice.maths.intervals import interval
 from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import varied
 from fairdice.training.folder import Run
 
 # Scores are comparable only between runs that agree on these.
 _PROBLEM = ("dataset", "episodes", "action_noise", "policies", "objectives", *fields_of(ReadSettings))
-SCORE_NAMES = {
+_SCORE_NAMES = {
     "nsw": "mean per-episode NSW",
     "nsw_of_mean": "NSW of mean returns",
-    "value": "discounted value",
-    "offline_score": "offline score",
+    "total_return": "summed return",
 }
 
 
@@ -51,11 +51,39 @@ class Setting:
     def scores(self, name: str) -> np.ndarray:
         return np.array([entry.row[name] for entry in self.entries if entry.row[name] is not None], float)
 
+    @property
+    def terms(self) -> Terms:
+        return Terms.of(self.values)
+
     def estimate(self, name: str) -> tuple[float, float, float]:
-        """The mean over seeds and its 95% interval. NaN where there are too few scores."""
+        """The mean over seeds and its 95% interval. NaN where there are too few scores.
+
+        Seeds share their held-out episodes, so an offline score's own interval does not shrink with more of them.
+        """
         scores = self.scores(name)
-        low, high = mean_interval(scores)
-        return float(scores.mean()) if len(scores) else np.nan, float(low), float(high)
+        if not len(scores):
+            return np.nan, np.nan, np.nan
+        reach = interval(scores) - scores.mean()
+        if name.startswith("offline_"):
+            rows = [entry.row for entry in self.entries if entry.row[name] is not None]
+            ends = np.array([[row[f"{name}_low"], row[f"{name}_high"]] for row in rows], float).mean(axis=0)
+            reach = np.hypot(np.nan_to_num(reach), ends - scores.mean()) * [-1, 1]
+        low, high = scores.mean() + reach
+        return float(scores.mean()), float(low), float(high)
+
+    def score_name(self, name: str) -> str:
+        """What that column of its results means."""
+        own = name.removeprefix("offline_")
+        if own == "score":
+            named = (
+                entry.run.summary["offline"]["score_name"] for entry in self.finished if entry.row[name] is not None
+            )
+            meaning = next(named, "score")
+        elif own == "value":
+            meaning = f"value discounted by {self.terms.gamma:g} a step"
+        else:
+            meaning = self.terms.describe_welfare() if own == "welfare" else _SCORE_NAMES[own]
+        return meaning if own == name else f"offline {meaning}"
 
 
 def sweep_entries(sweep: Sweep) -> list[Entry]:
@@ -106,14 +134,48 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
     return found
 
 
+def _shared_welfare(settings: Sequence[Setting]) -> Terms | None:
+    terms = [setting.terms for setting in settings if setting.finished]
+    return terms[0] if len({own.of_welfare for own in terms}) == 1 else None
+
+
 def main_score(settings: Sequence[Setting]) -> str:
-    """In a simulator, a single outcome's value, or per-episode NSW if every episode has one. Else offline."""
-    rows = [entry.row for setting in settings for entry in setting.finished if entry.row["mean_return"] is not None]
-    if rows and all(row["value"] is not None and len(row["mean_return"]) == 1 for row in rows):
-        return "value"
-    if not rows and any(len(setting.scores("offline_score")) for setting in settings):
-        return "offline_score"
-    return "nsw_of_mean" if any(row["nsw"] is None and row["nsw_of_mean"] is not None for row in rows) else "nsw"
+    """In a simulator, the welfare that all were trained for or, if they differ, Nash welfare. Else offline."""
+    finished = [setting for setting in settings if setting.finished]
+    rows = [entry.row for setting in finished for entry in setting.finished if entry.row["mean_return"] is not None]
+    if not rows:
+        return (
+            offline_score(settings)
+            if any(entry.run.summary["offline"] for s in finished for entry in s.finished)
+            else "nsw"
+        )
+    if all(len(row["mean_return"]) == 1 for row in rows):
+        alike = len({setting.terms.of_value for setting in finished}) == 1
+        return "value" if alike and all(row["value"] is not None for row in rows) else "total_return"
+    terms = _shared_welfare(settings)
+    if terms and not terms.is_nash and all(row["welfare"] is not None for row in rows):
+        return "welfare"
+    each = all(setting.terms.criterion == "episode" for setting in finished)
+    return (
+        "nsw" if each and all(row["nsw"] is not None or row["nsw_of_mean"] is None for row in rows) else "nsw_of_mean"
+    )
+
+
+def offline_score(settings: Sequence[Setting]) -> str:
+    """The same from the log. A weighted return compares only under equal weights."""
+    finished = [setting for setting in settings if len(setting.scores("offline_score"))]
+    rows = [entry.row for setting in finished for entry in setting.finished if entry.row["offline_score"] is not None]
+    terms = _shared_welfare(finished)
+    if terms and not terms.is_nash and all(row["offline_welfare"] is not None for row in rows):
+        return "offline_welfare"
+    weighted = any("NSW" not in setting.score_name("offline_score") for setting in finished)
+    if weighted and len({setting.terms.preference for setting in finished}) > 1:
+        return "offline_total_return"
+    return "offline_score"
+
+
+def score_name(settings: Sequence[Setting], name: str) -> str:
+    return next((setting for setting in settings if len(setting.scores(name))), settings[0]).score_name(name)
 
 
 def rank(settings: Sequence[Setting], score: str) -> list[Setting]:

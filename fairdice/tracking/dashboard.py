@@ -22,10 +22,11 @@ def build_dashboard(entity: str, project: str) -> Any:
         panels.ParallelCoordinatesPlotColumn(panels.Config(name))
         for name in ("alpha", "beta", "gradient_penalty_coeff")
     ]
-    welfare = panels.ParallelCoordinatesPlotColumn(panels.SummaryMetric("evaluation/nsw"))
+    welfare = panels.ParallelCoordinatesPlotColumn(panels.SummaryMetric("evaluation/welfare"))
     returns = [panels.SummaryMetric(f"evaluation/mean_return/{objective}") for objective in (0, 1)]
     sections = {
         "Results in the simulator": [
+            against_beta("evaluation/welfare"),
             against_beta("evaluation/nsw"),
             against_beta("evaluation/nsw_of_mean"),
             panels.ScatterPlot(title="Returns of the first two objectives", x=returns[0], y=returns[1]),

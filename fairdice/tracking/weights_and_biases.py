@@ -17,7 +17,7 @@ log = logging.getLogger("fairdice")
 
 MOST_SERIES = 16
 """A longer vector, such as GroupFair's 100 weights, is logged as a histogram."""
-_LOCAL_ONLY = ("course", "marks", "env_kwargs")
+_LOCAL_ONLY = ("course", "marks", "env_kwargs", "references")
 _TIMEOUTS = {"init_timeout": 20, "finish_timeout": 60, "login_timeout": 60}
 
 

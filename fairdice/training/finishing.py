@@ -1,6 +1,7 @@
 """After the updates: saving each run's policy, evaluating it, and writing its summary."""
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Sequence
@@ -11,11 +12,12 @@ from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError, MissingPackageError, TrainingError
 from fairdice.base.files import write_json
 from fairdice.base.machine import core_count
+from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
 from fairdice.data.task import Task
-from fairdice.evaluation.scores import score_warnings
+from fairdice.evaluation.scores import score_warnings, score_welfare
 from fairdice.learners.protocol import Result
-from fairdice.training.folder import FAILURE, POLICY, SUMMARY
+from fairdice.training.folder import FAILURE, FOLDS, POLICY, SUMMARY
 from fairdice.training.inputs import open_world
 from fairdice.training.loop import Member
 from fairdice.training.observer import Observer
@@ -74,19 +76,35 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
     return [scores.get(index) for index in range(len(members))]
 
 
-def _score_held_out(
-    policy: Policy, prepared: Prepared, config: Config, observer: Observer
+def _score_offline(
+    policy: Policy, prepared: Prepared, member: Member, observer: Observer
 ) -> tuple[dict[str, Any] | None, list[str]]:
     if prepared.log is None:
         return None, []
-    from fairdice.ope.audit import audit
+    from fairdice.ope.evidence import check_evidence, gather_evidence
 
     observer.stage("Scoring held-out episodes")
+    config, terms = member.config, Terms.of(policy.config)
+    policies = [member.run.fold(number).policy for number in range(config.evidence.cross_fit or 0)] or [policy]
     try:
-        scores = audit(policy, prepared.log, prepared.held, config.fairness.for_scoring(), config.data.data_seed)
+        check_evidence(prepared.log, terms, config.evidence.estimator)
+        fairness = config.fairness.for_scoring()
+        scores = gather_evidence(prepared.scoring, policies, terms, config.evidence.estimator, fairness, prepared.folds)
     except InputError as error:
         return None, [f"The held-out episodes were not scored. {error}"]
     return scores, scores["warnings"]
+
+
+def _data_scores(prepared: Prepared, terms: Terms) -> dict[str, Any]:
+    """The log's own scores, with the welfare that the run is judged by."""
+    scores = prepared.behaviour
+    welfare, ends = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms)
+    scores = scores | {"welfare": welfare, "intervals": scores["intervals"] | {"welfare": ends}}
+    if prepared.task.censored:  # no episode's own return is known for sure
+        unknown = ["nsw", *(["welfare"] if terms.criterion == "episode" else [])]
+        scores |= dict.fromkeys([*unknown, "non_positive_episodes"])
+        scores["intervals"] |= {name: [None, None] for name in unknown}
+    return scores
 
 
 def finish_group(
@@ -110,11 +128,12 @@ def finish_group(
     for member, result, policy, scores in zip(trained, results, policies, evaluations, strict=True):
         if member.error is not None:
             continue
-        offline, doubts = _score_held_out(policy, prepared, member.config, observer)
+        offline, doubts = _score_offline(policy, prepared, member, observer)
         own = [*result.warnings, *(score_warnings(scores) if scores else ())]
         own += [warning for warning in doubts if warning not in member.warnings]
-        for warning in own:
+        for warning in own if not prepared.is_fold else ():
             log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
+        terms = Terms.of(policy.config)
         summary = {
             "learner": member.config.run.learner,
             "steps": member.latest.step,
@@ -130,9 +149,12 @@ def finish_group(
             "evaluation": scores,
             "offline": offline,
             "counterfactual": prepared.preprocessing and prepared.preprocessing.about,
-            "data": prepared.behaviour,
+            "terms": terms._asdict(),
+            "data": _data_scores(prepared, terms),
         }
         write_json(member.run.path / SUMMARY, summary)
+        if prepared.folds is not None:
+            shutil.rmtree(member.run.path / FOLDS)
     for member in members:
         if member.error is not None:
             write_json(member.run.path / FAILURE, {"error": str(member.error)})

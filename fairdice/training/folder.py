@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 VERSION = 1
 RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.jsonl", "summary.json", "failure.json"
 POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
+FOLDS = "cross_fit"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
 _FROM_DATA = ("eval_episodes", "env_name", "beta", "gamma", "total_train_steps", "conservatism")  # unless given
 _ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
@@ -86,6 +87,10 @@ class Run:
         check_version(self.path, record.get("format_version"), VERSION)
         return record
 
+    def fold(self, number: int) -> "Run":
+        """Under `--cross_fit`, the run without that fold. It is removed once this one has its scores."""
+        return Run(self.path / FOLDS / str(number))
+
     @property
     def started(self) -> bool:
         return (self.path / RECORD).is_file() and (self.path / CONFIG).is_file()
@@ -112,7 +117,11 @@ def reconcile(run: Run, config: Config) -> Config:
     """
     check_writable(run.path / CONFIG)
     if not run.started:
-        ours = () if (run.path / RECORD).is_file() else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP)
+        ours = (
+            ()
+            if (run.path / RECORD).is_file()
+            else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP, FOLDS)
+        )
         if clashes := [name for name in ours if (run.path / name).exists()]:
             raise InputError(
                 f"{run.path} already holds {listing(clashes)}, and is not this run's folder. Choose another --out."

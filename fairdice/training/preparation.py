@@ -1,5 +1,6 @@
 """From a dataset to what a learner trains on, and back from its actor to a policy on raw inputs."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
-from fairdice.base.errors import TrainingError
+from fairdice.base.errors import InputError, TrainingError
 from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
 from fairdice.data.checks import check_dataset
@@ -27,6 +28,7 @@ from fairdice.transforms.within import judging_episodes
 
 if TYPE_CHECKING:
     from fairdice.counterfactual.preprocessing import Preprocessing
+    from fairdice.ope.log import Log
 
 _RUN_SETTINGS = (
     "dataset",
@@ -55,6 +57,7 @@ def data_key(config: Config) -> str:
         (
             config.data,
             config.fairness,
+            config.evidence.cross_fit,
             config.learner.conditioned,
             _episode_welfare(config),
             [getattr(config.run, name) for name in _RUN_SETTINGS],
@@ -71,9 +74,16 @@ class Prepared:
     seen: np.ndarray
     """`episode_marks` of what training sees."""
     log: Dataset | None
-    """The raw data, kept only if some of it is held out."""
+    """The raw data, kept only if some of it is to be scored."""
     held: np.ndarray
     """(E,) true for the episodes that training does not see."""
+    folds: np.ndarray | None
+    """(E,) each episode's fold, under `--cross_fit`."""
+    is_fold: bool
+    data_seed: int
+    returns: np.ndarray
+    """(E, K) of the whole log. Where outcomes are censored, only their mean is the log's."""
+    lengths: np.ndarray
     behaviour: dict[str, Any]
     """The scores of the log itself."""
     warnings: tuple[str, ...]
@@ -84,6 +94,14 @@ class Prepared:
     @property
     def held_out(self) -> list[Any]:
         return [] if self.log is None else self.log.episode_ids[self.held].tolist()
+
+    @functools.cached_property
+    def scoring(self) -> "Log":
+        """The log as estimators see it, which a sweep's runs share."""
+        from fairdice.ope.log import Log
+
+        assert self.log is not None
+        return Log(self.log, self.held | (self.folds is not None), self.data_seed)
 
     def policy(self, actor: Actor, config: Config) -> Policy:
         actor = for_raw_inputs(actor, self.store)
@@ -98,23 +116,46 @@ class Prepared:
         return Policy(actor, self.task, config.flat(), self.seen)
 
 
-def prepare(dataset: Dataset, config: Config) -> Prepared:
-    run = config.run
+def _complete(dataset: Dataset, config: Config) -> Dataset:
+    """`dataset`, whose states are filled, with a stand-in for each censored outcome."""
+    if not (dataset.task.censored and np.isnan(dataset.rewards).any()):
+        return dataset
+    if config.learner.conditioned or _episode_welfare(config):
+        raise InputError(
+            f"{'--criterion episode' if _episode_welfare(config) else config.run.learner} needs each episode's own "
+            "return, and some outcomes are censored. Only their means can be estimated."
+        )
+    from fairdice.transforms.censoring import complete_outcomes
+
+    return dataset.replace(rewards=complete_outcomes(dataset, config.data.data_seed).rewards)
+
+
+def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -> Prepared:
+    """`without_fold` prepares for one of `--cross_fit`'s policies, which is not scored by itself."""
+    run, seed = config.run, config.data.data_seed
     # A native file is opened without reading its rows, so this is where a damaged one shows.
     check_dataset(dataset, run.dataset or "The dataset", "row {}".format)
     if run.objectives:
         dataset = dataset.replace(
             task=dataset.task.replace(scored=dataset.task.find_objectives(run.objectives, "objectives"))
         )
-    held = dataset.held_out(run.holdout, config.data.data_seed) if run.holdout else np.zeros(dataset.episodes, bool)
+    held = dataset.held_out(run.holdout, seed) if run.holdout else np.zeros(dataset.episodes, bool)
+    folds = dataset.folds(config.evidence.cross_fit, seed) if config.evidence.cross_fit else None
+    if without_fold is not None:
+        held = np.asarray(folds == without_fold)
+        folds = None
     training = dataset.select(~held)
     plain, allowed = split_allowed(training)
     learned, defaults = fill_missing(plain)
+    learned = _complete(learned, config)
     filling, preprocessing = (defaults, learned.task.flagged), None
+    whole = dataset
+    if dataset.task.censored:
+        whole = learned if training is dataset else _complete(fill_missing(split_allowed(dataset)[0])[0], config)
     if config.fairness.counterfactual:
         from fairdice.counterfactual.preprocessing import preprocess
 
-        learned, preprocessing = preprocess(learned, config.fairness, config.data.data_seed)
+        learned, preprocessing = preprocess(learned, config.fairness, seed)
         learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
     if config.learner.conditioned:
         learned = with_preferences(learned)
@@ -128,9 +169,14 @@ def prepare(dataset: Dataset, config: Config) -> Prepared:
         task=dataset.task.replace(least_preference=learned.task.least_preference),
         fingerprint=dataset.fingerprint(),
         seen=episode_marks(training),
-        log=dataset if run.holdout else None,
+        log=dataset if run.holdout or folds is not None else None,
         held=held,
-        behaviour=score_dataset(dataset),
+        folds=folds,
+        is_fold=without_fold is not None,
+        data_seed=seed,
+        returns=whole.returns(),
+        lengths=dataset.lengths,
+        behaviour=score_dataset(whole),
         warnings=all_warnings(plain.warn(*learned.warnings)),
         filling=filling,
         preprocessing=preprocessing,

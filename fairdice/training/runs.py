@@ -10,11 +10,13 @@ from typing import Any
 import jax
 
 from fairdice.base.errors import InputError
+from fairdice.config.evidence import Terms
 from fairdice.config.learners import RandomConfig
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.checkup import NO_NASH_WELFARE
+from fairdice.ope.estimator import check_scorable, find_estimator
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -47,7 +49,9 @@ def train_points(
     devices = find_devices(points[0].config.run.device)
     with jax.default_device(devices[0]):
         config = points[0].config
-        prepared = prepare(obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given), config)
+        dataset = obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given).replace(origin=None)
+        prepared = prepare(dataset, config)
+        del dataset  # a large log need not stay on the host
         families = collections.defaultdict(list)
         for point in points:
             try:
@@ -61,7 +65,50 @@ def train_points(
         ):
             log.warning(warning)
         for family in families.values():
-            _train_family(family, prepared, devices, observer, given, group_size)
+            if prepared.folds is not None:
+                _train_folds(family, prepared, devices, observer, group_size)
+            if family := [point for point in family if point.error is None]:
+                _train_family(family, prepared, devices, observer, given, group_size)
+
+
+class _FoldProgress(Observer):
+    """A fold's run is no run of the user's, so only its progress is told."""
+
+    def __init__(self, observer: Observer, stage: str) -> None:
+        self._observer = observer
+        self._stage = stage
+
+    def progress(self, stage: str, share: float) -> None:
+        self._observer.progress(self._stage, share)
+
+
+def _train_folds(
+    points: Sequence[Point], prepared: Prepared, devices: list[Any], observer: Observer, most: int | None
+) -> None:
+    """Train each point without each fold, in folders of its own that an interrupted run resumes."""
+    assert prepared.log is not None
+    for point in (point for point in points if not point.run.started):
+        folder.begin(point.run, point.config, prepared.fingerprint, [])
+    count = points[0].config.evidence.cross_fit or 0
+    for number in range(count):
+        owners = [point for point in points if point.error is None and not point.run.fold(number).finished]
+        folds = [Point(point.run.fold(number), point.config.replace(eval_episodes=0)) for point in owners]
+        try:
+            without = prepare(prepared.log, points[0].config, number) if folds else prepared
+        except InputError as error:
+            for fold in folds:
+                fold.error = error
+        families = collections.defaultdict(list)
+        for fold in (fold for fold in folds if fold.error is None):
+            families[_compilation_key(fold)].append(fold)
+        for family in families.values():
+            _train_family(
+                family, without, devices, _FoldProgress(observer, f"Fold {number + 1} of {count}"), None, most
+            )
+        for point, fold in zip(owners, folds, strict=True):
+            if fold.error is not None:
+                point.error = type(fold.error)(f"Without fold {number + 1} of --cross_fit: {fold.error}")
+                observer.end(point.run, point.error)
 
 
 def _admit(point: Point, prepared: Prepared) -> bool:
@@ -80,6 +127,12 @@ def _admit(point: Point, prepared: Prepared) -> bool:
             )
     notes += point.config.unused_warnings()
     point.config.learner.check_objectives(prepared.task.counted_names)
+    terms = Terms.of(point.config.flat())
+    terms.check(prepared.task.counted_names)
+    if prepared.log is not None:
+        find_estimator(point.config.evidence.estimator, prepared.task.actions)
+    if prepared.folds is not None:
+        check_scorable(prepared.task)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
         own, filled = vars(point.config.learner), complete(prepared.store, point.config.learner.solved())
         point.config = point.config.replace(**{name: value for name, value in filled.items() if own[name] is None})

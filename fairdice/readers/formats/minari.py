@@ -101,6 +101,8 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     from gymnasium import spaces
     from minari.dataset.minari_storage import MinariStorage
 
+    if np.isnan(dataset.rewards).any():
+        raise InputError("Minari has no place for censored outcomes. Convert to the native format.")
     dataset, _ = fill_missing(split_allowed(dataset)[0])
     task, inner = dataset.task, np.setdiff1d(np.arange(len(dataset)), dataset.last_rows)
     if (dataset.successors[inner] != inner + 1).any():
@@ -137,7 +139,10 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     note = (
         f"{dropped:,} last step(s) have no next observation, which Minari needs. They and their rewards were left out."
     )
-    return [note] if dropped else []
+    unkept = [name for name in ("propensities", "clusters") if getattr(dataset, name) is not None]
+    return [note] * bool(dropped) + [
+        f"The log's {name} were left out. The native format keeps them." for name in unkept
+    ]
 
 
 def _buffer(minari: Any, dataset: Dataset, episode: int, number: int, dtype: np.dtype) -> Any:

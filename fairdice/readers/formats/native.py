@@ -11,11 +11,11 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
 from fairdice.readers.formats.npz import Npz, write_npz
 
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "fairdice"
 _ROW_FIELDS = ("observations", "actions", "rewards", "successors")
-_FIELDS = {name: name for name in (*_ROW_FIELDS, "extra_observations", "episode_starts", "episode_ids")}
-_FIELDS |= {name: f"episode_{name}" for name in ("terminated", "preferences", "groups")}
+_FIELDS = {name: name for name in (*_ROW_FIELDS, "extra_observations", "episode_starts", "episode_ids", "propensities")}
+_FIELDS |= {name: f"episode_{name}" for name in ("terminated", "preferences", "groups", "clusters")}
 
 
 def write_native(dataset: Dataset, path: str | Path) -> None:

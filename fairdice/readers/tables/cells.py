@@ -1,10 +1,12 @@
 """Finding the table in a file: its encoding, delimiter and header. Cells of a text file stay text here."""
 
 import collections
+import contextlib
 import csv
 import gzip
 import io
 import itertools
+import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,7 @@ from fairdice.base.text import decode
 
 _DELIMITERS = ("\t", ";", "|", ",")  # ties go to the earlier: decimal commas can make a comma look like one
 _SAMPLE_ROWS = 200
+_TWO_NUMBERS = re.compile(r"^\d+ +\S")  # the end of one number and the next cell, between two decimal commas
 
 
 @dataclass
@@ -118,25 +121,61 @@ def _find_header(rows: list[list[str]]) -> int:
     )
 
 
+def _is_table(rows: list[list[str]]) -> bool:
+    return any(sum(bool(cell.strip()) for cell in row) > 1 for row in rows)
+
+
+def _spaces_separate(text: str, rows: list[list[str]]) -> bool:
+    """Whether spaces do better than the delimiter that gave `rows`, which may be a decimal comma."""
+    by_spaces, by_other = _usual_width(_sample(text, " "))[0], _usual_width(rows)[0]
+    if not _is_table(rows) or by_spaces > 2 * by_other:
+        return True
+    return by_spaces > by_other and any(_TWO_NUMBERS.search(cell) for cell in rows[_find_header(rows)])
+
+
+def _spaces_to_tabs(text: str) -> str:
+    """Any run of spaces separates cells, as in R's `write.table`. That leaves the column of row numbers unnamed."""
+    lines = (line.strip() for line in io.StringIO(text, newline=None))
+    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True))
+    if _is_table(rows[:_SAMPLE_ROWS]):
+        header = _find_header(rows[:_SAMPLE_ROWS])
+        body = [row for row in rows[header + 1 :] if row]
+        numbered = len({row[0] for row in body if row[0].isdigit()}) == len(body)
+        if numbered and all(len(row) == len(rows[header]) + 1 for row in body):
+            rows[header].insert(0, "")
+    written = io.StringIO()
+    csv.writer(written, delimiter="\t").writerows(rows)
+    return written.getvalue()
+
+
 def _text_cells(text: str, source: str, encoding: str) -> Cells:
     samples = {delimiter: _sample(text, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(samples, key=lambda mark: _usual_width(samples[mark])[0])
     rows = samples[delimiter]
-    if not any(sum(bool(cell.strip()) for cell in row) > 1 for row in rows):
-        raise InputError(f"{source} is empty, or is not a table: no commas, semicolons or tabs separate its columns.")
+    if spaced := _spaces_separate(text, rows):
+        with contextlib.suppress(csv.Error):
+            text = _spaces_to_tabs(text)
+        delimiter = "\t"
+        rows = _sample(text, delimiter)
+    if not _is_table(rows):
+        raise InputError(
+            f"{source} is empty, or is not a table: no commas, semicolons, tabs or spaces separate its columns."
+        )
     header = _find_header(rows)
-    width = max(len(rows[header]), _usual_width(rows[header:])[1])
+    # Between spaces no cell can be empty, so one too many has shifted the others.
+    width = max(len(rows[header]), 0 if spaced else _usual_width(rows[header:])[1])
     names = [name.strip() for name in rows[header]] + [""] * (width - len(rows[header]))
     lines = io.StringIO(text[:1_000_000], newline="")
     collections.deque(itertools.islice(csv.reader(lines, delimiter=delimiter), header + 1), 0)
     body = pa.py_buffer(text.rstrip("\x1a").encode())[len(text[: lines.tell()].encode()) :]
-    columns, numbers = _parse(body, source, delimiter, width, header + 1)
-    reading = {"format": "table", "encoding": encoding, "delimiter": repr(delimiter), "header": f"row {header + 1}"}
+    shown = " " if spaced else delimiter
+    columns, numbers = _parse(body, source, delimiter, width, header + 1, shown)
+    reading = {"format": "table", "encoding": encoding, "delimiter": repr(shown), "header": f"row {header + 1}"}
     return _without_blank_rows(Cells(source, names, columns, numbers, reading))
 
 
 def _parse(
-    body: pa.Buffer, source: str, delimiter: str, width: int, rows_above: int
+    body: pa.Buffer, source: str, delimiter: str, width: int, rows_above: int, shown: str
 ) -> tuple[list[pa.Array], np.ndarray]:
     if not body.size:
         raise InputError(f"{source} is empty: it has a header and no rows.")
@@ -162,7 +201,8 @@ def _parse(
         row = uneven[-1]
         raise InputError(
             f"{source}: row {rows_above + row.number} has {row.actual_columns} cells where the header has {width}: "
-            f"{row.text[:80]!r}. The file may be cut off, or a cell may hold an unquoted {delimiter!r}."
+            f"{row.text[:80].replace(delimiter, shown)!r}. The file may be cut off, or a cell may hold an unquoted "
+            f"{shown!r}."
         ) from error
     numbers = np.setdiff1d(
         np.arange(1, len(table) + len(uneven) + 1), [row.number for row in uneven], assume_unique=True

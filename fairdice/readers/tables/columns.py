@@ -19,9 +19,15 @@ _USUAL = {
     "timeout_column": (r"timeouts?|truncated",),
     "sensitive_columns": (r"z([ _-]?\d+)?",),
     "allowed_action_columns": (),
+    "propensity_column": (),
+    "cluster_column": (),
 }
 _REQUIRED = ("state_columns", "action_columns", "reward_columns")
-_EXCLUSIVE = (("action_columns", "state_columns"), ("action_columns", "reward_columns"))
+_EXCLUSIVE = (
+    ("action_columns", "state_columns"),
+    ("action_columns", "reward_columns"),
+    ("propensity_column", "state_columns"),
+)
 
 
 def find_column(cells: Cells, name: str, asked_by: str) -> str:
@@ -60,11 +66,6 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
             f"{listing(filter(None, cells.names), 30)}."
         )
     single = {flag: next(iter(names), None) for flag, names in chosen.items()}
-    if not (single["episode_column"] or single["terminal_column"] or single["timeout_column"]):
-        raise InputError(
-            f"{cells.source} marks no episode boundaries. Name the column that identifies each episode or person with "
-            f"--episode_column. Its columns are {listing(filter(None, cells.names), 30)}."
-        )
     return Columns(
         episode=single["episode_column"],
         time=single["time_column"],
@@ -75,6 +76,8 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
         timeout=single["timeout_column"],
         sensitive=tuple(chosen["sensitive_columns"]),
         allowed=tuple(chosen["allowed_action_columns"]),
+        propensity=single["propensity_column"],
+        cluster=single["cluster_column"],
     )
 
 
@@ -105,6 +108,8 @@ def describe_columns(cells: Cells, columns: Columns) -> dict[str, str]:
         "terminal": [columns.terminal, columns.timeout],
         "sensitive": columns.sensitive,
         "allowed": columns.allowed,
+        "propensity": [columns.propensity],
+        "cluster": [columns.cluster],
     }
     used = {name for names in parts.values() for name in names}
     parts["unused"] = [name for name in cells.names if name not in used]

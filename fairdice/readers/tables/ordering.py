@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import starts_of
 from fairdice.data.task import Columns
@@ -34,10 +34,15 @@ class Order:
 
 
 def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Order:
+    if not (columns.episode or columns.terminal or columns.timeout):
+        return _single_steps(values, columns.time, settings)
     ids, episode = _episodes(values, columns)
     starts = starts_of(np.bincount(episode))
     if columns.time is None:
-        values.warnings.append("The table has no time column, so each episode's rows are taken in the file's order.")
+        if len(ids) < len(episode):
+            values.warnings.append(
+                "The table has no time column, so each episode's rows are taken in the file's order."
+            )
         return Order(np.argsort(episode, kind="stable"), starts, ids)
     if (absent := values.absent(columns.time)).any():
         raise values.refuse(columns.time, int(absent.argmax()), "Every row needs a time.")
@@ -52,6 +57,33 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
     order = Order(np.lexsort((time, episode)), starts, ids)
     _check_gaps(values, columns.time, order, time, dated, settings.time_gaps == "allow")
     return order
+
+
+def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> Order:
+    """Each row as an episode, unless a time column shows that rows follow each other."""
+    cells = values.cells
+    if time and settings.episode_end is None and (settings.time_column or _counts_steps(values, time)):
+        raise InputError(
+            f"{cells.source} has steps in {time!r}, but marks no episode boundaries. Name the column that identifies "
+            "each episode or person with --episode_column or, if each row is a whole episode, pass --episode_end "
+            f"terminal. Its columns are {listing(filter(None, cells.names), 30)}."
+        )
+    if settings.episode_end is None:
+        values.warnings.append(
+            "The table has no episode column, so each row is read as one person with one decision. If people have "
+            "several rows, pass --episode_column."
+        )
+    return Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
+
+
+def _counts_steps(values: Values, name: str) -> bool:
+    """Whether the column is named as a step, or rises by one and starts again."""
+    if "step" in name.lower():
+        return True
+    if pa.types.is_temporal(values.cells[name].type) or not values.is_numeric(name):
+        return False
+    gaps = np.diff(values.numbers(name))
+    return bool((gaps < 0).any() and np.mean((gaps == 1) | (gaps < 0)) >= _COUNTER_SHARE)
 
 
 def _episodes(values: Values, columns: Columns) -> tuple[np.ndarray, np.ndarray]:

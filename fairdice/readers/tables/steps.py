@@ -8,7 +8,7 @@ import numpy as np
 from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
-from fairdice.data.dataset import Dataset, starts_of
+from fairdice.data.dataset import Dataset, Origin, starts_of
 from fairdice.data.task import Columns, Levels
 from fairdice.readers.assembly import assemble, separate_extras
 from fairdice.readers.tables.allowed import add_allowed
@@ -16,7 +16,9 @@ from fairdice.readers.tables.cells import Cells
 from fairdice.readers.tables.columns import choose_columns, describe_columns, find_column, following_columns
 from fairdice.readers.tables.ordering import Order, order_rows
 from fairdice.readers.tables.states import encode_states, find_categories
-from fairdice.readers.tables.values import Values
+from fairdice.readers.tables.values import MISSING_WORDS, Values
+
+_NO_ACTION = "Only an episode's final row may lack an action: fill it in, or remove the episode"
 
 
 def table_values(cells: Cells, columns: Columns, settings: ReadSettings) -> Values:
@@ -88,6 +90,9 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         )
 
     sensitive, groups = read_groups(values, columns.sensitive, order)
+    terminated = _terminated(values, columns, order, has_final & (layout == "row"))[kept]
+    if lengths.max() == 1 and not (len(extras[0]) or columns.terminal or columns.timeout):
+        terminated[:] = True  # one decision each, and nothing is said to follow
     dataset = assemble(
         cells.source,
         settings,
@@ -97,22 +102,26 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         rewards=read_reward_cells(values, columns.rewards, outcome_rows, settings),
         starts=starts,
         extras=extras,
-        terminated=_terminated(values, columns, order, has_final & (layout == "row"))[kept],
+        objectives=columns.rewards,
+        terminated=terminated,
+        clusters=_read_clusters(values, columns.cluster, order)[kept] if columns.cluster else None,
+        origin=Origin(values, np.stack([state_rows, outcome_rows], axis=1)),
         episode_ids=order.ids[kept],
         groups=None if groups is None else groups[kept],
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
     )
-    dataset = dataset.replace(
-        task=dataset.task.replace(objectives=columns.rewards, sensitive=sensitive, columns=columns)
-    )
+    dataset = dataset.replace(task=dataset.task.replace(sensitive=sensitive, columns=columns))
+    if columns.propensity:
+        dataset = dataset.replace(propensities=_read_propensities(values, columns.propensity, outcome_rows, dataset))
     if columns.allowed:
         dataset = add_allowed(dataset, values, columns.allowed, state_rows, final_rows)
     return dataset.warn(*values.warnings)
 
 
-def read_action_cells(values: Values, names: Sequence[str], rows: np.ndarray, kind: str | None) -> np.ndarray:
+def read_action_cells(
+    values: Values, names: Sequence[str], rows: np.ndarray, kind: str | None, remedy: str = _NO_ACTION
+) -> np.ndarray:
     """The actions of `rows` as the table spells them."""
-    remedy = "Only an episode's final row may lack an action: fill it in, or remove the episode"
     if len(names) == 1 and kind != "continuous" and not values.is_numeric(names[0]):
         if kind is None:
             values.holds_text(names[0], "pass --action_type discrete")
@@ -123,11 +132,43 @@ def read_action_cells(values: Values, names: Sequence[str], rows: np.ndarray, ki
 
 
 def read_reward_cells(values: Values, names: Sequence[str], rows: np.ndarray, settings: ReadSettings) -> np.ndarray:
-    remedy = None if settings.missing_reward == "zero" else REMEDIES["rewards"]
+    remedy = REMEDIES["rewards"] if settings.missing_reward == "error" else None
     rewards = np.stack([_check_cells(values, name, values.numbers(name)[rows], rows, remedy) for name in names], axis=1)
+    if settings.missing_reward == "censored":
+        return rewards
     if count := int(np.isnan(rewards).sum()):
         values.warnings.append(zeroed_rewards(count))
     return np.nan_to_num(rewards)
+
+
+def _read_propensities(values: Values, name: str, rows: np.ndarray, dataset: Dataset) -> np.ndarray:
+    if not dataset.task.actions.discrete:
+        raise InputError(f"--propensity_column is for discrete actions, and these are {dataset.task.actions}.")
+    chances = values.numbers(name)[rows]
+    if (wrong := ~((chances > 0) & (chances <= 1))).any():
+        raise values.refuse(name, rows[wrong.argmax()], "The logged action's chance must be above 0, and at most 1.")
+    return chances
+
+
+def _read_clusters(values: Values, name: str, order: Order) -> np.ndarray:
+    """(E,) numbered in the order of their names, which are compared as text: 07 is not 7."""
+    texts, codes = values.texts(name)
+    places = [-1 if text.lower() in MISSING_WORDS[:-1] else place for place, text in enumerate(texts)]
+    ranks = np.append(np.argsort(np.argsort(texts)), -1)
+    return _one_per_episode(values, name, ranks[np.array([*places, -1])[codes[order.rows]]], order)
+
+
+def read_choices(dataset: Dataset, name: str) -> np.ndarray:
+    """A further column of the dataset's table, as the action that it names at each step."""
+    if dataset.origin is None:
+        raise InputError("--policy_column needs a table: a CSV or Parquet file, a DataFrame, or a log read from one.")
+    values, (state_rows, action_rows) = dataset.origin.values, dataset.origin.rows.T
+    name = find_column(values.cells, name, "--policy_column")
+    # In PyCFRL's layout a choice may stand beside its state, as `act` writes it, or beside the logged action.
+    beside_action = values.absent(name)[state_rows[dataset.episode_starts[:-1]]].all()
+    kind = "discrete" if dataset.task.actions.discrete else "continuous"
+    rows = action_rows if beside_action else state_rows
+    return read_action_cells(values, [name], rows, kind, "The rule must choose at every logged decision")
 
 
 def _check_cells(values: Values, name: str, numbers: np.ndarray, rows: np.ndarray, remedy: str | None) -> np.ndarray:
@@ -142,16 +183,19 @@ def read_groups(values: Values, names: Sequence[str], order: Order) -> tuple[tup
     found, groups = [], []
     for name in names:
         levels, codes = values.levels(name, order.rows)
-        stated = np.maximum.reduceat(codes, order.starts[:-1])
-        if (stated < 0).any():
-            raise values.refuse(
-                name, order.rows[order.starts[(stated < 0).argmax()]], "Every episode needs a value there."
-            )
-        codes = np.where(codes < 0, np.repeat(stated, np.diff(order.starts)), codes)
-        what = f"{values.cells.source}: column {name!r}"
-        groups.append(per_episode(codes, order.starts, what, lambda position: values.cells.where(order.rows[position])))
+        groups.append(_one_per_episode(values, name, codes, order))
         found.append(levels)
     return tuple(found), np.stack(groups, axis=1) if groups else None
+
+
+def _one_per_episode(values: Values, name: str, codes: np.ndarray, order: Order) -> np.ndarray:
+    """(E,) from a code for each ordered row, which is -1 where the cell is empty."""
+    stated = np.maximum.reduceat(codes, order.starts[:-1])
+    if (stated < 0).any():
+        raise values.refuse(name, order.rows[order.starts[(stated < 0).argmax()]], "Every episode needs a value there.")
+    codes = np.where(codes < 0, np.repeat(stated, np.diff(order.starts)), codes)
+    what = f"{values.cells.source}: column {name!r}"
+    return per_episode(codes, order.starts, what, lambda position: values.cells.where(order.rows[position]))
 
 
 def _terminated(values: Values, columns: Columns, order: Order, either_row: np.ndarray) -> np.ndarray:

@@ -1,0 +1,25 @@
+"""What a model of a logged decision, or of its outcome, is told."""
+
+import numpy as np
+
+from fairdice.base.errors import InputError
+from fairdice.data.dataset import Dataset
+from fairdice.maths.arrays import one_hot
+
+
+def step_inputs(dataset: Dataset) -> np.ndarray:
+    """(N, D) the state, the person's group and, in longer episodes, the step and the action before."""
+    if dataset.observations.ndim != 2:
+        raise InputError(f"A model of outcomes needs flat states, and this task has {dataset.task}.")
+    parts = [dataset.observations.astype(np.float64)]
+    if dataset.groups is not None:
+        groups = dataset.groups[dataset.episode_of]
+        parts += [
+            one_hot(own, len(column.values))[:, 1:]
+            for column, own in zip(dataset.task.sensitive, groups.T, strict=True)
+        ]
+    if dataset.lengths.max() > 1:
+        space, times = dataset.task.actions, dataset.times[:, None]
+        before = np.roll(one_hot(dataset.actions, space.size) if space.discrete else dataset.actions, 1, axis=0)
+        parts += [times, before * (times > 0)]
+    return np.hstack(parts)

@@ -1,0 +1,84 @@
+"""Cross-fitted predictions from a weighted mean of models: the super learner (van der Laan et al., 2007).
+
+Each row is predicted by models that saw nobody of its fold, so its own luck is not in its prediction
+(Chernozhukov et al., 2018).
+"""
+
+import numpy as np
+from scipy import optimize
+from threadpoolctl import threadpool_limits
+
+from fairdice.maths.arrays import one_hot
+from fairdice.models.candidates import MODELS, Mean, Model, Predictor
+from fairdice.models.fitting import Rows, lots
+
+_FOLDS = 5
+_MIXING_ROUNDS = 100
+_EXACT = 1e-9
+
+
+class CrossFit:
+    """The mean of `rows.y` given the inputs and the head, learned from the rows that are `seen`."""
+
+    def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None) -> None:
+        self._rows = rows
+        self._fold = (lots(rows.person, seed) * _FOLDS).astype(int)
+        seen = np.ones(len(rows.x), bool) if seen is None else seen
+        known = rows.select(seen)
+        # Threads cost these small fits more than they save, and far more beside other busy processes.
+        with threadpool_limits(1, "openmp"):
+            self._fits = []
+            predicted: list[np.ndarray] = []
+            for model in (model for model in MODELS.values() if model.suits(known)):
+                self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in np.unique(self._fold)})
+                predicted.append(self._predict(len(predicted), rows.head))
+                if np.abs(predicted[-1][seen] - known.y).max() <= _EXACT * np.abs(known.y).max():
+                    break
+        mix = _likeliest_mix if rows.labelled else _closest_mix
+        self._weights = mix(np.array(predicted)[:, seen], known.y)
+        self.fitted: np.ndarray = np.sum(self._weights[:, None] * predicted, axis=0)
+        """(N, outputs) at each row's own head."""
+
+    def _fit(self, model: Model, seen: np.ndarray, fold: int, seed: int) -> Predictor:
+        others = seen & (self._fold != fold)
+        return model.fit(self._rows.select(others), seed) if others.any() else Mean().fit(self._rows.select(seen), seed)
+
+    def _predict(self, model: int, head: np.ndarray) -> np.ndarray:
+        found = np.empty(self._rows.y.shape)
+        for fold, predictor in self._fits[model].items():
+            own = self._fold == fold
+            found[own] = predictor(self._rows.x[own], head[own])
+        return found
+
+    def at(self, head: int) -> np.ndarray:
+        """(N, outputs), had every row this head."""
+        heads = np.full(len(self._fold), head)
+        with threadpool_limits(1, "openmp"):
+            parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
+        return np.sum(parts, axis=0)
+
+
+def _closest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(models, outputs) weights that sum to 1 and give the least squared error. `predicted` is (models, N, outputs)."""
+    weights = []
+    for errors in np.transpose(predicted - y, (2, 1, 0)):
+        errors = errors / (np.linalg.norm(errors, axis=0).max() + 1e-300)
+        # The least of |errors w|^2 + (sum w - 1)^2 is a multiple of the least under sum w = 1.
+        own = optimize.nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.append(np.zeros(len(errors)), 1))[0]
+        weights.append(own / own.sum())
+    return np.transpose(weights)
+
+
+def _likeliest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(models, 1) the weights under which the one-hot `y` is likeliest, by expectation maximisation."""
+    chances = np.sum(predicted * y, axis=2) + 1e-12
+    weights = np.full(len(chances), 1 / len(chances))
+    for _ in range(_MIXING_ROUNDS):
+        weights *= np.mean(chances / (weights @ chances), axis=1)
+    return weights[:, None]
+
+
+def label_chances(x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int) -> np.ndarray:
+    """(N, count) cross-fitted chances of each label given `x`. None is so small that one row could outweigh the log."""
+    rows = Rows(x, np.zeros(len(x), int), 1, one_hot(label, count), person, labelled=True)
+    return np.maximum(CrossFit(rows, seed).fitted, 1 / (count * np.sqrt(len(x))))

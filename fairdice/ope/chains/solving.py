@@ -1,0 +1,160 @@
+"""A chain's values by backward induction, and its occupancy by going forward.
+
+    v_t = reward + gamma c_t transition v_(t+1)          m_(t+1) = gamma c_t transition' m_t
+
+c_t is the chance that the log goes on following an episode after step t. The ratio of the policy's occupancy,
+sum_t m_t, to the log's weighs each step's TD error (Liu et al., 2018; Kallus and Uehara, 2020).
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from fairdice.ope.log import Part
+
+
+class Links(NamedTuple):
+    """What follows each of the N steps."""
+
+    following: np.ndarray
+    """(N,) a state of the timeline. Any will do where `carry` is 0."""
+    carry: np.ndarray
+    """(N,) how much its value counts: 0 at an end."""
+    known: np.ndarray
+    """(N,) 0 where the log does not show what followed. Others stand in for the lost, and weigh more than 1."""
+    lost: np.ndarray  # (N,)
+    followed: np.ndarray
+    """(H,) c_t. If the last is above 0, the chain goes on for ever."""
+
+
+def _ends_at_a_time_limit(part: Part) -> bool:
+    """Logs often record a time limit as a real end."""
+    longest = part.data.lengths == part.data.lengths.max()
+    return bool(longest.sum() > 1 and part.data.terminated[longest].all())
+
+
+def within_log(part: Part) -> Links:
+    """Episodes are followed as the log follows them, except that nobody is lost.
+
+    Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
+    """
+    data, times, longest = part.data, part.data.times, part.data.lengths.max()
+    last, lost = np.zeros((2, len(data)), bool)
+    last[data.last_rows] = True
+    lost[data.last_rows[part.lost]] = True
+    going = np.bincount(times[~last], minlength=longest)
+    cut = np.bincount(times[data.timeouts & ~lost], minlength=longest)
+    followed = going / np.maximum(going + cut, 1)
+    shown = (times + 1 < longest) | (data.terminals & (not _ends_at_a_time_limit(part)))
+    staying = part.log.censoring.staying[part.rows] if part.log.censoring else 1
+    carry = ~last / np.maximum(followed[times], 1e-300)
+    return Links(part.line.steps + ~last, carry, (shown & ~lost) / staying, lost, followed)
+
+
+def without_end(part: Part) -> Links:
+    """Episodes stop only at a real end."""
+    data, line, longest = part.data, part.line, part.data.lengths.max()
+    known, followed = data.complete, np.ones(longest)
+    if _ends_at_a_time_limit(part):
+        known = known & (data.times + 1 < longest)
+        followed[-1] = 0
+    carry = 1.0 * (line.continued & ~data.terminals)
+    return Links(line.steps + line.continued, carry, 1.0 * known, np.zeros(len(data), bool), followed)
+
+
+class Errors(NamedTuple):
+    """Each (n, C)."""
+
+    td: np.ndarray
+    """r + V(s') - Q(s, a)."""
+    gap: np.ndarray
+    """Q(s, pi) - V(s)."""
+    effect: np.ndarray
+    """Its mean is the square of how much one decision typically matters, or more."""
+
+
+class Period(Protocol):
+    """The chain over some consecutive steps of the episodes, learned from the n logged `rows` there."""
+
+    rows: np.ndarray
+    reward: np.ndarray  # (F, K + 1); the last counts steps
+    transition: np.ndarray | sparse.csr_array  # (F, F)
+    ratio: np.ndarray  # (n,) pi / b at the logged action
+    propensity: np.ndarray  # (n,)
+    left_out: np.ndarray  # (n,) how much larger a row's error would be, had the row not been fitted
+    unsupported: np.ndarray  # (n,) the share of the policy's decisions there that no row stands for
+
+    def occupancy_ratio(self, mass: np.ndarray) -> np.ndarray:
+        """(n,) for each row's state, from the (F,) sum of m_t."""
+
+    def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
+        """For some of its rows. `following` is gamma c_t v_(t+1)."""
+
+
+class Chain(NamedTuple):
+    features: np.ndarray | sparse.csr_array  # (R, F) of each state of the timeline
+    periods: Sequence[Period]
+    period_of: np.ndarray  # (H,)
+    links: Links
+
+    def by_step(self, values: Callable[[Period], np.ndarray]) -> np.ndarray:
+        """(N,) from each period's (n,)."""
+        return np.concatenate([values(own) for own in self.periods])[self.order()]
+
+    def order(self) -> np.ndarray:
+        return np.argsort(np.concatenate([period.rows for period in self.periods]))
+
+
+class Solution(NamedTuple):
+    values: np.ndarray  # (E, C) summed over each episode's starts
+    occupancy: np.ndarray  # (N,) the policy's over the log's, at each step's state
+    errors: Errors
+
+
+def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.ndarray) -> Solution:
+    """For the rewards that (K + 1, C) `mix` weighs, from the `starts` among the timeline's states."""
+    followed, line, last = gamma * chain.links.followed, part.line, chain.periods[-1]
+    episode, steps = line.episode[starts], len(followed)
+    starting = _grouped(np.minimum(starts - line.starts[episode], steps - 1), steps)
+    visited = np.zeros((len(chain.periods), chain.features.shape[1]))
+    mass = visited[0].copy()
+    forward = [period.transition.T for period in chain.periods]
+    for time, number in enumerate(chain.period_of):
+        if len(starting[time]):
+            mass += chain.features[starts[starting[time]]].sum(axis=0)
+        visited[number] += mass
+        mass = followed[time] * (forward[number] @ mass)
+    value = np.zeros((len(mass), mix.shape[1]))
+    if followed[-1]:
+        visited[-1] += _for_ever(gamma * forward[-1], mass)
+        value = np.column_stack([_for_ever(gamma * last.transition, own) for own in (last.reward @ mix).T])
+    values = np.zeros((part.data.episodes, mix.shape[1]))
+    errors = np.zeros((3, len(part.data), mix.shape[1]))
+    times = part.data.times
+    timed = [_grouped(times[period.rows], steps) for period in chain.periods]
+    rewards = [period.reward @ mix for period in chain.periods]
+    for time, number in reversed(list(enumerate(chain.period_of))):
+        period, own = chain.periods[number], timed[number][time]
+        errors[:, period.rows[own]] = period.errors(own, mix, followed[time] * value)
+        value = rewards[number] + followed[time] * (period.transition @ value)
+        if len(starting[time]):
+            np.add.at(values, episode[starting[time]], chain.features[starts[starting[time]]] @ value)
+    occupancy = [period.occupancy_ratio(own) for period, own in zip(chain.periods, visited, strict=True)]
+    return Solution(values, np.concatenate(occupancy)[chain.order()], Errors(*errors))
+
+
+def _grouped(index: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions that hold each number below `count`."""
+    return np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index, minlength=count))[:-1])
+
+
+def _for_ever(step: np.ndarray | sparse.csr_array, paid: np.ndarray) -> np.ndarray:
+    """sum_t step^t paid, or NaN if that does not settle."""
+    if isinstance(step, np.ndarray):
+        settles = np.abs(np.linalg.eigvals(step)).max() < 1
+        return np.linalg.solve(np.eye(len(step)) - step, paid) if settles else paid * np.nan
+    found, failed = linalg.lgmres(sparse.eye_array(len(paid)) - step, paid, rtol=1e-8)
+    return paid * np.nan if failed else found

@@ -1,0 +1,155 @@
+"""The cross-fitted doubly robust estimate, for discrete actions. Each episode gets the score
+
+    V(s_0) + sum_t gamma^t w_t (rho_t (r_t + gamma V(s_(t+1)) - Q(s_t, a_t)) + Q(s_t, pi) - V(s_t))
+
+with rho = pi / b, and the policy's value is its mean. That is right if either the weights or the values are.
+
+- One step: w = 1 (Robins et al., 1994; Dudik et al., 2011).
+- A few steps: w is the product of the earlier rho, normalised (Jiang and Li, 2016; Thomas and Brunskill, 2016).
+- More: such products degenerate, and w is the ratio of state occupancies (Kallus and Uehara, 2020). That needs a state
+  that holds all that matters for the future.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from fairdice.config.evidence import Terms
+from fairdice.evaluation.measures import Outcomes, objective_weights
+from fairdice.maths.arrays import sums_by
+from fairdice.maths.intervals import effective_size
+from fairdice.ope.chains.counted import counted_chain, table_states
+from fairdice.ope.chains.projected import one_step, projected_chain
+from fairdice.ope.chains.solving import Chain, Links, Solution, solve, within_log, without_end
+from fairdice.ope.estimator import Estimate, Reweighting, Target, means_of
+from fairdice.ope.log import Part
+from fairdice.ope.overlap import weights_refusal
+
+_FEW_STEPS = 5
+_FEWEST_PRODUCTS = 50  # effective episodes at the last step
+_MOST_PERIODS = 12
+_PERIOD_EPISODES = 20
+_FALSE_DRIFT = 0.01  # how often a world that does not change is taken to
+
+
+class DoublyRobust:
+    discrete = True
+
+    def __init__(self, endless: bool = True) -> None:
+        self._endless = endless
+        """Whether to estimate the values with no end too."""
+
+    def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
+        data, links, firsts = part.data, within_log(part), part.line.starts[:-1]
+        longest, objectives = len(links.followed), data.rewards.shape[1]
+        steps = functools.cache(lambda: one_step(target, part))
+        products = _products(steps().ratio, links, part) if longest <= _FEW_STEPS else None
+        states = table_states(target, part) if products is None else None
+        build: Callable[[Links, np.ndarray], Chain] = (
+            functools.partial(projected_chain, steps(), target, part)
+            if states is None
+            else functools.partial(counted_chain, states, target, part)
+        )
+        chain = build(links, np.zeros(longest, int))
+        summed = solve(chain, part, np.eye(objectives + 1), 1.0, firsts)
+        if longest > 1 and _drifts(chain, summed, part):
+            chain = build(links, _periods(part))
+            summed = solve(chain, part, np.eye(objectives + 1), 1.0, firsts)
+        mix = np.append(objective_weights(terms, data.task), 0)[:, None]
+        discounted = solve(chain, part, mix, terms.gamma, firsts)
+        if products is not None:
+            summed = summed._replace(occupancy=products)
+            discounted = discounted._replace(occupancy=products * terms.gamma**data.times)
+        totals, value = (_scores(chain, own, part) for own in (summed, discounted))
+        scores = Outcomes(totals[:, :-1], totals[:, -1], value[:, 0])
+        if self._endless:
+            scores = _with_endless(scores, build, chain, part, mix, terms.gamma)
+
+        weight = summed.occupancy * chain.by_step(lambda period: period.ratio)
+        unsupported = summed.occupancy * chain.by_step(lambda period: period.unsupported)
+        error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
+        stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
+        reweighting = Reweighting(weight, chain.by_step(lambda period: period.propensity), error, unsupported, stake)
+        return Estimate(
+            means=means_of(scores),
+            model="table of states" if states is not None else "stacked models",
+            reweighting=reweighting,
+            unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
+            refusal=weights_refusal(steps().raw_ratio, part) if states is None else None,
+        )
+
+
+def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:
+    """(N,) the product of the earlier ratios, with a mean of 1 at each step. None if too few episodes bear it."""
+    episode, times = part.data.episode_of, part.data.times
+    factors = np.ones((len(links.followed), part.data.episodes))
+    factors[times, episode] = ratio
+    staying = np.ones(factors.shape)
+    staying[times, episode] = np.where((links.known > 0) | links.lost, links.known, 1)
+    before = np.vstack([np.ones(part.data.episodes), np.cumprod(factors * staying, axis=0)[:-1]])
+    if len(before) > 1 and effective_size(before[-1] * factors[-1]) < _FEWEST_PRODUCTS:
+        return None
+    return (before / before.mean(axis=1, keepdims=True))[times, episode]
+
+
+def _corrections(chain: Chain, solution: Solution, stretch: np.ndarray | float = 1.0) -> np.ndarray:
+    """(N, C) what each step adds to its episode's score."""
+    ratio = chain.by_step(lambda period: period.ratio) * stretch
+    return solution.occupancy[:, None] * (ratio[:, None] * solution.errors.td + solution.errors.gap)
+
+
+def _scores(chain: Chain, solution: Solution, part: Part) -> np.ndarray:
+    """(E, C). Their spread is that of errors that were not fitted."""
+    spread = part.sums(_corrections(chain, solution, chain.by_step(lambda period: period.left_out)))
+    return solution.values + spread - spread.mean(axis=0) + _corrections(chain, solution).sum(axis=0) / len(spread)
+
+
+def _with_endless(
+    scores: Outcomes,
+    build: Callable[[Links, np.ndarray], Chain],
+    chain: Chain,
+    part: Part,
+    mix: np.ndarray,
+    gamma: float,
+) -> Outcomes:
+    ended = part.data.terminated.all()
+    if ended and len(chain.period_of) == 1:
+        return scores._replace(endless=scores.discounted, endless_all_states=scores.discounted)
+    links = without_end(part)
+    if links.followed[-1] and not links.known[chain.periods[-1].rows].any():
+        return scores
+    chain = build(links, chain.period_of)
+    first = scores.discounted
+    if not ended:
+        first = _scores(chain, solve(chain, part, mix, gamma, part.line.starts[:-1]), part)[:, 0]
+    sums = _scores(chain, solve(chain, part, mix, gamma, np.arange(len(part.x))), part)[:, 0]
+    counts = np.diff(part.line.starts)
+    mean = sums.sum() / counts.sum()
+    return scores._replace(endless=first, endless_all_states=mean + (sums - mean * counts) / counts.mean())
+
+
+def _periods(part: Part) -> np.ndarray:
+    """(H,) periods of about equally many rows. The last step, which may pay for the whole episode, has its own."""
+    rows = np.bincount(part.data.times)
+    edges = (np.cumsum(rows) - rows) * _MOST_PERIODS // rows.sum()
+    if rows[-1] >= _PERIOD_EPISODES:
+        edges[-1] = _MOST_PERIODS
+    return np.unique(edges, return_inverse=True)[1]
+
+
+def _drifts(chain: Chain, solution: Solution, part: Part) -> bool:
+    """Whether one chain for all steps errs in some period by more than chance would."""
+    corrections, weight = (
+        _corrections(chain, solution),
+        np.abs(solution.occupancy * chain.by_step(lambda own: own.ratio)),
+    )
+    corrections -= np.outer(weight / max(weight.sum(), 1e-300), corrections.sum(axis=0))
+    period_of = _periods(part)
+    count, units = period_of.max() + 1, part.data.units
+    cells = units[part.data.episode_of] * count + period_of[part.data.times]
+    sums = sums_by(cells, corrections, (units.max() + 1) * count).reshape(units.max() + 1, -1)
+    rounding = np.tile(1e-6 * np.append(np.abs(part.data.rewards).max(axis=0), 1), count) + 1e-300
+    z = sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + rounding * len(sums))
+    return bool(np.abs(z).max() > special.ndtri(1 - _FALSE_DRIFT / (2 * len(z))))

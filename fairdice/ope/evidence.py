@@ -1,0 +1,231 @@
+"""A policy beside the logged practice and the constant rules, for everyone and for each group. See docs/evidence.md."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairdice.actors.policy import Policy
+from fairdice.base.files import plain
+from fairdice.config.counterfactual import CounterfactualSettings
+from fairdice.config.evidence import Terms
+from fairdice.counterfactual.levels import group_name
+from fairdice.data.dataset import Dataset
+from fairdice.evaluation.measures import MEASURES, Measure, Outcomes, nsw_of_mean, weighted_return
+from fairdice.ope.estimator import Estimate, Target, check_scorable, find_estimator, joined
+from fairdice.ope.log import Log, Part
+from fairdice.ope.overlap import propensity_refusal
+from fairdice.ope.rates import decision_rates
+from fairdice.ope.references import constant_rules, logged_practice
+from fairdice.ope.sensitivity import erasing_odds
+from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic
+from fairdice.ope.unfairness import unfairness_scores
+
+CANNOT_TELL = "cannot tell"
+_MOST_GROUPS = 60
+_FEWEST_EPISODES = 30
+_TOLERATED_UNSUPPORTED = 0.02
+
+
+def check_evidence(dataset: Dataset, terms: Terms, estimator: str) -> None:
+    """Refuse, before any long work, what could not be scored."""
+    check_scorable(dataset.task)
+    terms.check(dataset.task.counted_names)
+    find_estimator(estimator, dataset.task.actions)
+
+
+def gather_evidence(
+    log: Log,
+    policies: Sequence[Policy],
+    terms: Terms,
+    estimator: str,
+    fairness: CounterfactualSettings,
+    folds: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """The `offline` scores. With no policy, they are those of the log's rule.
+
+    With several, each scores its own of the (E,) `folds` of the dataset.
+    """
+    task, whole = log.data.task, Part(log, log.scored)
+    parts = (
+        [whole] if folds is None else [Part(log, np.flatnonzero(folds[log.kept] == k)) for k in range(len(policies))]
+    )
+    targets = [Target.of(policy, part) for policy, part in zip(policies, parts, strict=False)]
+    if log.choices is not None:
+        targets = [Target.choosing(log.choices, whole) if task.actions.discrete else Target()]
+    estimator, method = find_estimator(estimator, task.actions)
+    own = joined([method.fit(target, part, terms) for target, part in zip(targets, parts, strict=True)], parts)
+    estimates = {POLICY: own, LOGGED: logged_practice(whole, terms)}
+    score_name, score = _score(log.data)
+    if task.actions.discrete:
+        estimates |= constant_rules(whole, terms, score)
+    if refusal := propensity_refusal(log):
+        estimates = {name: own if name == LOGGED else own.refused(refusal) for name, own in estimates.items()}
+    names, members = zip(*_groups(whole.data), strict=True)
+    contrasts = Contrasts(estimates, whole, np.array(members), terms, _instability(policies, whole))
+    statistics = {name: _statistic(measure, terms, log) for name, measure in (MEASURES | {"score": score}).items()}
+
+    groups = _policy_entries(contrasts, statistics, names)
+    for group, member in zip(groups, members, strict=True):
+        group |= {"episodes": member.sum(), "decisions": member @ whole.data.lengths}
+    if task.actions.discrete:
+        for name, figure in decision_rates(targets, parts, whole, np.array(members)).items():
+            _put(groups, name, figure, scalar=name == "changed")
+    scores = {
+        **{name: value for name, value in groups[0].items() if name != "name"},
+        "intervals": dict(groups[0]["intervals"]),
+        "estimator": estimator,
+        "value_model": own.model,
+        "cross_fit": None if folds is None else len(policies),
+        "clusters": None if whole.data.clusters is None else whole.data.units.max() + 1,
+        "longest": whole.data.lengths.max(),
+        "ended": whole.data.terminated.all(),
+        "gamma": terms.gamma,
+        "terms": terms._asdict(),
+        "score_name": score_name,
+        "unsupported_share": own.unsupported,
+        **own.details,
+        **dict.fromkeys(("cf_metric", "logged_cf_metric", "cf_noise")),
+        "actions": task.actions.labels,
+        "objectives": task.objectives,
+        "minimised": task.minimised,
+        "groups": groups,
+        "references": {name: _reference(contrasts, statistics, names, name) for name in estimates if name != POLICY},
+        "warnings": list(_warnings(groups[0], own, log)),
+    }
+    for name, field in (("value", "endless"), ("value_all_states", "endless_all_states")):
+        _put([scores], name, contrasts.figure(lambda found, field=field: getattr(found, field)[..., None], POLICY))  # type: ignore[misc]
+    _put([scores], "confounding", _confounding(scores, own), scalar=False)
+    if log.data.groups is not None and policies:
+        figures, intervals, warnings = unfairness_scores(policies, parts, fairness)
+        scores |= figures | {"intervals": scores["intervals"] | intervals, "warnings": scores["warnings"] + warnings}
+    return plain(scores)
+
+
+def _score(data: Dataset) -> tuple[str, Measure]:
+    """One rule for every learner on this log, so that their scores can be ranked together."""
+    positive = (data.rewards.mean(axis=0) > data.task.declared_scale()[0])[data.task.counted].all()
+    if positive and len(data.task.counted) > 1:
+        return "NSW of mean returns", nsw_of_mean
+    return "weighted mean return", weighted_return
+
+
+def _statistic(measure: Measure, terms: Terms, log: Log) -> Statistic:
+    return lambda outcomes: measure(outcomes, terms, log.data.task)[..., None]
+
+
+def _returns(outcomes: Outcomes) -> np.ndarray:
+    return outcomes.returns
+
+
+def _groups(data: Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    """Everyone, each value of each sensitive column, and their combinations."""
+    yield "Everyone", np.ones(data.episodes, bool)
+    if data.groups is None:
+        return
+    for column, codes in zip(data.task.sensitive, data.groups.T, strict=True):
+        if len(present := np.unique(codes)) <= _MOST_GROUPS:
+            yield from ((f"{column.name}={column.values[code]}", codes == code) for code in present)
+    if data.groups.shape[1] > 1 and len(present := np.unique(data.groups, axis=0)) <= _MOST_GROUPS:
+        yield from ((group_name(data.task, group), (data.groups == group).all(axis=1)) for group in present)
+
+
+def _instability(policies: Sequence[Policy], whole: Part) -> float:
+    """The share of cross-fitted policies' distance from the log that is the luck of their training data.
+
+    Each fold's luck shapes the policies that score the others. So the folds' errors are correlated, and at worst, for
+    policies that are all luck, the gain's variance doubles. The luck is measured by the jackknife.
+    """
+    if len(policies) < 2 or not whole.data.task.actions.discrete:
+        return 0.0
+    each = np.array([Target.of(policy, whole).probabilities[whole.line.steps] for policy in policies])  # type: ignore[index]
+    luck = (len(policies) - 1) * each.var(axis=0).sum()
+    distance = np.sum((each - whole.log.action_shares[whole.rows]) ** 2) / len(policies)
+    return float(min(1, luck / max(distance, 1e-300)))
+
+
+def _put(entries: Sequence[dict[str, Any]], name: str, figure: Figure, scalar: bool = True) -> None:
+    """Write a figure, and its interval, into each group's entry."""
+    for entry, value, ends in zip(entries, figure.value, np.stack(figure[1:], axis=-1), strict=False):
+        entry[name] = value[0] if scalar else value
+        entry.setdefault("intervals", {})[name] = ends[0] if scalar else ends
+
+
+def _entries(
+    contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str], of: str
+) -> list[dict[str, Any]]:
+    """For each group, what the policy and every reference have."""
+    entries: list[dict[str, Any]] = [
+        {"name": name, "cannot_tell": reason, "effective_episodes": episodes}
+        for name, reason, episodes in zip(names, contrasts.refusals[of], contrasts.overlap[of].episodes, strict=True)
+    ]
+    _put(entries, "mean_return", _where_it_varies(contrasts, contrasts.figure(_returns, of)), scalar=False)
+    _put(entries, "gain", _where_it_varies(contrasts, contrasts.figure(_returns, of, LOGGED)), scalar=False)
+    for name, statistic in statistics.items():
+        _put(entries, name, contrasts.figure(statistic, of))
+        _put(entries, f"{name}_gain", contrasts.figure(statistic, of, LOGGED))
+    for entry in entries:
+        entry["verdict"] = [_verdict(low, high) for low, high in entry["intervals"]["gain"]]
+    return entries
+
+
+def _where_it_varies(contrasts: Contrasts, returns: Figure) -> Figure:
+    """An outcome that never varies may just be rare. The log sets no bound on it."""
+    least, most = Outcomes.of(contrasts.range).returns
+    return Figure(*(np.where(least < most, part, np.nan) for part in returns))
+
+
+def _verdict(low: float, high: float) -> str:
+    if np.isnan(low) or np.isnan(high):
+        return CANNOT_TELL
+    return "better" if low > 0 else "worse" if high < 0 else "unclear"
+
+
+def _policy_entries(
+    contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str]
+) -> list[dict[str, Any]]:
+    entries = _entries(contrasts, statistics, names, POLICY)
+    _put(entries, "logged_mean_return", contrasts.figure(_returns, LOGGED), scalar=False)
+    for name, statistic in statistics.items():
+        _put(entries, f"logged_{name}", contrasts.figure(statistic, LOGGED))
+    return entries
+
+
+def _reference(
+    contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str], of: str
+) -> dict[str, Any]:
+    """`lead` is how far the policy is ahead of it."""
+    entries = _entries(contrasts, statistics, names, of)
+    _put(entries, "lead", _where_it_varies(contrasts, contrasts.figure(_returns, POLICY, of)), scalar=False)
+    for name, statistic in statistics.items():
+        _put(entries, f"{name}_lead", contrasts.figure(statistic, POLICY, of))
+    return entries[0] | {"name": of, "groups": entries}
+
+
+def _confounding(scores: Mapping[str, Any], estimate: Estimate) -> Figure:
+    """The odds ratio that would erase each gain, and those for the nearer and the farther end of its interval."""
+    gain, ends = scores["gain"], scores["intervals"]["gain"] * np.sign(scores["gain"])[:, None]
+    gains = np.column_stack([gain, np.sign(gain)[:, None] * np.sort(np.maximum(ends, 0), axis=1)])
+    odds = (
+        gains * np.nan
+        if estimate.reweighting is None
+        else erasing_odds(estimate.reweighting, gains, scores["episodes"])
+    )
+    return Figure(*odds.T[:, None])
+
+
+def _warnings(everyone: Mapping[str, Any], estimate: Estimate, log: Log) -> Iterator[str]:
+    if everyone["cannot_tell"]:
+        yield f"Cannot tell how good the policy is. {everyone['cannot_tell']}"
+        return
+    if (count := everyone["effective_episodes"]) < _FEWEST_EPISODES - 0.5:
+        yield f"Only {count:.0f} episodes really count toward the estimate, so even the intervals are rough."
+    if estimate.unsupported > _TOLERATED_UNSUPPORTED:
+        yield (
+            f"The policy leaves the data's support: {estimate.unsupported:.0%} of its decisions are actions that the "
+            "log hardly shows in similar states. Their effect is a guess."
+        )
+    for name, verdict in zip(log.data.task.objectives, everyone["verdict"], strict=True):
+        if verdict == CANNOT_TELL:
+            yield f"Cannot tell the effect on {name!r}, which never varies in this log."
+    yield from estimate.warnings

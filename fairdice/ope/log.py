@@ -1,0 +1,138 @@
+"""A log as the estimators see it. What they fit to it is fitted once, whatever policies are scored."""
+
+import functools
+
+import numpy as np
+
+from fairdice.counterfactual.levels import group_inputs
+from fairdice.data.dataset import Dataset, rows_of
+from fairdice.data.store import LONG
+from fairdice.data.timeline import timeline
+from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
+from fairdice.models.fitting import Rows
+from fairdice.models.inputs import step_inputs
+from fairdice.models.stacking import CrossFit, label_chances
+from fairdice.transforms.allowed import split_allowed
+from fairdice.transforms.censoring import complete_outcomes
+from fairdice.transforms.missing import fill_missing
+from fairdice.transforms.standing import standings
+
+PURPOSE = "Scoring from a log"
+_MOST_ROWS = 100_000
+_MOST_SIMULATED_ROWS = 1_000_000
+_MOST_PREDICTIONS = 10**8  # rows times actions times objectives
+_NEW_STATES = 0.05
+
+
+def recur(states: np.ndarray) -> bool:
+    """Whether a further step would seldom be in a state not seen yet (Good, 1953). `states` are (N,) numbers."""
+    return bool(np.sum(np.bincount(states) == 1) <= _NEW_STATES * len(states))
+
+
+class Log:
+    def __init__(self, dataset: Dataset, scored: np.ndarray, seed: int, choices: np.ndarray | None = None) -> None:
+        """(E,) `scored` marks the episodes to score on. The others only inform the models.
+
+        `choices` are those of a rule, at each step. Of a very large log, random episodes are kept.
+        """
+        self.seed = seed
+        self.kept = _affordable(dataset, scored, seed)
+        self.scored = np.flatnonzero(scored[self.kept])
+        self.choices = None if choices is None else choices[rows_of(dataset.episode_starts, self.kept)]
+        self.raw = dataset.select(self.kept)
+        self.raw_line = timeline(self.raw, PURPOSE)
+        filled = fill_missing(split_allowed(self.raw)[0])[0]
+        self.censoring = complete_outcomes(filled, seed) if np.isnan(filled.rewards).any() else None
+        self.data = filled.replace(rewards=self.censoring.rewards) if self.censoring else filled
+        """With nothing missing."""
+        self.line = timeline(self.data, PURPOSE)
+        self.x = self.inputs(self.line.states, None if dataset.groups is None else self.raw.groups[self.line.episode])  # type: ignore[index]
+        """(R, D) each state of the timeline, then the person's group."""
+
+    def inputs(self, states: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        sizes = tuple(len(column.values) for column in self.raw.task.sensitive)
+        return states if groups is None else np.hstack([states, group_inputs(groups, sizes)])
+
+    @functools.cached_property
+    def _step_inputs(self) -> np.ndarray:
+        """A rule may have read a column that is not in the state, so its choice is an input too."""
+        x = step_inputs(self.data)
+        return x if self.choices is None else np.hstack([x, one_hot(self.choices, self.data.task.actions.size)])
+
+    @functools.cached_property
+    def _persons(self) -> np.ndarray:
+        return self.data.units[self.data.episode_of]
+
+    @functools.cached_property
+    def behaviour(self) -> np.ndarray:
+        """(N, A) the behaviour policy's estimated chances, cross-fitted."""
+        data = self.data
+        return label_chances(self._step_inputs, data.actions, data.task.actions.size, self._persons, self.seed)
+
+    @functools.cached_property
+    def propensities(self) -> np.ndarray:
+        """(N,) the logged action's chance: known, or else estimated."""
+        known = self.data.propensities
+        return self.behaviour[np.arange(len(self.data)), self.data.actions] if known is None else known
+
+    @functools.cached_property
+    def expected_rewards(self) -> np.ndarray:
+        """(N, A, K), cross-fitted."""
+        data, count = self.data, self.data.task.actions.size
+        rows = Rows(self._step_inputs, data.actions, count, data.rewards.astype(np.float64), self._persons)
+        model = CrossFit(rows, self.seed)
+        return np.stack([model.at(action) for action in range(count)], axis=1)
+
+    @functools.cached_property
+    def states(self) -> np.ndarray:
+        """(R,) a number for each distinct state."""
+        return distinct_rows(self.x)
+
+    @functools.cached_property
+    def action_shares(self) -> np.ndarray:
+        """(N, A) how often the log takes each action in such a state: counted where states recur, else estimated."""
+        states = self.states[self.line.steps]
+        if not recur(states):
+            return self.behaviour
+        counts = sums_by(states, one_hot(self.data.actions, self.data.task.actions.size), states.max() + 1)[states]
+        return counts / counts.sum(axis=1, keepdims=True)
+
+
+class Part:
+    """Some episodes of a log, on which a policy is scored."""
+
+    def __init__(self, log: Log, episodes: np.ndarray) -> None:
+        """`episodes` rise."""
+        self.log = log
+        self.episodes = episodes
+        self.rows = rows_of(log.data.episode_starts, episodes)
+        self.places = rows_of(log.line.starts, episodes)
+        """Of its states, in the log's timeline."""
+        self.data = log.data.select(episodes)
+        self.line = log.line.select(episodes)
+        self.x = log.x[self.places]
+        self.lost = log.raw.lost[episodes]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """(E, ...) over each episode's steps, from (N, ...)."""
+        return np.add.reduceat(values, self.data.episode_starts[:-1], dtype=np.float64)
+
+    @functools.cached_property
+    def with_history(self) -> np.ndarray:
+        """`x` and, if episodes are long, features of the return so far (Roijers et al., 2018)."""
+        if self.data.lengths.mean() < LONG:
+            return self.x
+        paid = np.zeros((len(self.x), self.data.rewards.shape[1]), np.float32)
+        paid[self.line.steps] = self.data.rewards
+        return np.hstack([self.x, standings(paid, self.line.starts)[1]])
+
+
+def _affordable(dataset: Dataset, scored: np.ndarray, seed: int) -> np.ndarray:
+    """The positions of a random part of the scored episodes, and of the others."""
+    space = dataset.task.actions
+    most = min(_MOST_ROWS, _MOST_PREDICTIONS // (space.size * dataset.rewards.shape[1]))
+    most = most if space.discrete else _MOST_SIMULATED_ROWS
+    order = np.random.default_rng([seed, 5]).permutation(dataset.episodes)
+    sides = order[scored[order]], order[~scored[order]]
+    lengths = dataset.lengths
+    return np.sort(np.concatenate([side[np.cumsum(lengths[side]) - lengths[side] < most] for side in sides]))

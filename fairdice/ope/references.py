@@ -1,0 +1,41 @@
+"""What a policy must beat: the logged practice, and giving everyone the same action."""
+
+import numpy as np
+
+from fairdice.config.evidence import Terms
+from fairdice.evaluation.measures import Measure, Outcomes, objective_weights
+from fairdice.ope.doubly_robust import DoublyRobust
+from fairdice.ope.estimator import Estimate, Target, means_of
+from fairdice.ope.log import Part
+from fairdice.ope.uncertainty import MOST_UNSUPPORTED
+
+_TRIED_RULES = 64
+_KEPT_RULES = 5
+
+
+def logged_practice(part: Part, terms: Terms) -> Estimate:
+    """As observed. Only the steps after a person was lost need estimating."""
+    data = part.data
+    if part.lost.any() and data.task.actions.discrete:
+        target = Target.choosing(data.actions, part)._replace(as_logged=True)
+        return DoublyRobust(endless=False).fit(target, part, terms)
+    discounted = terms.gamma**data.times * (data.rewards @ objective_weights(terms, data.task))
+    refusal = "Episodes that stop at a censored outcome need discrete actions." if part.lost.any() else None
+    return Estimate(means_of(Outcomes(data.returns(), data.lengths, part.sums(discounted))), "none", refusal=refusal)
+
+
+def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estimate]:
+    """The best few by `score`, first those that the log supports. Only actions that are always allowed are tried."""
+    data, raw = part.data, part.log.raw
+    counts = np.bincount(data.actions, minlength=data.task.actions.size)
+    if raw.task.allowed_columns:
+        counts *= (raw.observations[:, -len(counts) :] > 0).all(axis=0)
+    everyone = np.ones((1, data.episodes), bool)
+    ranked = []
+    for action in np.argsort(-counts, kind="stable")[: min(_TRIED_RULES, np.count_nonzero(counts))]:
+        estimate = DoublyRobust(endless=False).fit(Target.choosing(np.full(len(data), action), part), part, terms)
+        found = score(Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]), terms, data.task)
+        doubtful = bool(estimate.refusal) or estimate.unsupported > MOST_UNSUPPORTED
+        ranked.append(((doubtful, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
+        ranked = sorted(ranked, key=lambda entry: entry[0])[:_KEPT_RULES]
+    return {f"always {data.task.actions.labels[action]}": estimate for _, action, estimate in ranked}

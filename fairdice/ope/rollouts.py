@@ -1,0 +1,183 @@
+"""Scoring a policy with continuous actions by rollouts in learned models (as in Zhang et al., 2021).
+
+A log cannot tell whether a model's errors are the world's own noise, nor what follows outside its range. An interval
+spans those readings, and is widened by how far models of different resamples of the log disagree.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.acting import Acting
+from fairdice.config.evidence import Terms
+from fairdice.counterfactual.levels import group_inputs
+from fairdice.data.dataset import Dataset
+from fairdice.data.scaling import action_scaler
+from fairdice.data.store import Store, build_store
+from fairdice.evaluation.measures import Outcomes, objective_weights
+from fairdice.maths.intervals import resample
+from fairdice.models import dynamics
+from fairdice.ope.estimator import Estimate, Target, means_of
+from fairdice.ope.log import Log, Part
+from fairdice.transforms.missing import fill_missing
+
+_MODELS, _WIDTH, _BATCH, _RATE = 3, 128, 256, 3e-3
+_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 500, 5000
+_EPISODES, _NOISE, _OTHER_NOISES = 256, 0.5, (0.0, 1.0)
+_REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
+_TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
+
+
+def _modelled(log: Dataset) -> Dataset:
+    """The log with no gaps, every objective, and each individual's group after their state."""
+    filled, width = fill_missing(log)[0], log.task.observation_shape[0]
+    sizes = tuple(len(column.values) for column in log.task.sensitive)
+    episode = np.repeat(np.arange(log.episodes), log.lengths)
+    groups = np.zeros((log.episodes, 0)) if log.groups is None else group_inputs(log.groups, sizes)
+    owners, extra = np.zeros(len(filled.extra_observations), int), filled.successors >= len(log)
+    owners[filled.successors[extra] - len(log)] = episode[extra]
+    states = [
+        np.hstack([x[:, :width], groups[own]])
+        for x, own in ((filled.observations, episode), (filled.extra_observations, owners))
+    ]
+    task = log.task.replace(scored=None, observation_shape=states[0].shape[1:], least_preference=())
+    return filled.replace(observations=states[0], extra_observations=states[1], task=task)
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _train(
+    model: dynamics.Dynamics, store: Store, weight: jax.Array, key: jax.Array, updates: int
+) -> dynamics.Dynamics:
+    """With (E,) weights on the episodes."""
+    weights = weight[store.episode_of]
+    rows = jax.random.choice(key, store.size, (updates, 1, _BATCH), p=weights / weights.sum())
+    return jax.lax.scan(
+        lambda own, index: dynamics.learn_dynamics(own, jax.vmap(store.rows)(index), _RATE, updates), model, rows
+    )[0]
+
+
+@functools.lru_cache(1)  # the runs of a sweep are scored in the same models
+def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
+    """Each on a resample of the log, so that they differ as they would on another."""
+    data, zero = log.raw.replace(rewards=log.data.rewards), log.data.task.declared_scale()[0]
+    store = build_store(_modelled(data), False)
+    updates = int(round(np.clip(_EPOCHS * len(data) / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
+    keys = jax.random.split(jax.random.key(log.seed), (_MODELS, 2))
+    weights = np.vstack(list(resample(data.units, _MODELS, log.seed))).astype(np.float32)
+    return store, [
+        _train(dynamics.start_dynamics(store, _WIDTH, first[None], zero), store, weight, second, updates)
+        for (first, second), weight in zip(keys, weights, strict=True)
+    ]
+
+
+def _play(
+    target: Target, part: Part, store: Store, model: dynamics.Dynamics, gamma: float, noise: float, seed: int
+) -> tuple[dynamics.Episodes, np.ndarray]:
+    """From each of the part's first states, in rounds. Also returns the states and actions of some decisions."""
+    log, policy = part.log.raw, target.policy
+    episodes = np.tile(part.episodes, -(-_EPISODES // len(part.episodes)))
+    watched = np.random.default_rng(seed).permutation(len(episodes))[:_EPISODES]
+    shift, factor = jax.device_get(store.observation_scaler)
+    spread = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
+    scaler = action_scaler(log.task.actions)
+    if policy:
+        sensitive = None if log.groups is None else log.task.spell_groups(log.groups[episodes])
+        acting = Acting(policy.actor, policy.task, len(episodes), seed, policy.preference, sensitive)
+    decisions = []
+
+    def choose(x: np.ndarray, reward: np.ndarray | None) -> np.ndarray:
+        if policy:
+            observation = (x * spread + shift)[:, : log.task.observation_shape[0]]
+            action = acting.act(observation, None, None if reward is None else reward * log.task.signs)
+        else:
+            action = part.log.choices[episodes]  # type: ignore[index]
+        action = ((action - scaler.shift) * scaler.factor).astype(np.float32)
+        decisions.append(np.hstack([x, action])[watched])
+        return action
+
+    firsts = np.asarray(store.first_observations(jnp.asarray(episodes)))
+    steps = dynamics.horizons(log.lengths, log.terminated, np.random.default_rng(seed))
+    found = dynamics.imagine(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
+    return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, watched]]
+
+
+def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
+    """How often an action is farther from all that the nearest states show than nearly any logged action is.
+
+    `decisions` holds a state and an action in each row.
+    """
+    rng, size = np.random.default_rng(seed), store.observation_shape[0]
+    there = jax.device_get(store.rows(jnp.asarray(rng.permutation(store.size)[:_REFERENCE_ROWS])))
+
+    def gaps(states: np.ndarray, actions: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        distances = np.sum(there.observation**2, axis=1) - 2 * states @ there.observation.T
+        distances[episodes[:, None] == there.episode[None]] = np.inf
+        near = np.argpartition(distances, min(_NEIGHBOURS, len(there.step)) - 1, axis=1)[:, :_NEIGHBOURS]
+        return np.linalg.norm(there.action[near] - actions[:, None], axis=2).min(axis=1)
+
+    logged = gaps(*(part[:_ASKED_ROWS] for part in (there.observation, there.action, there.episode)))
+    own = rng.permutation(decisions)[:_ASKED_ROWS]
+    return float(
+        np.mean(gaps(own[:, :size], own[:, size:], np.full(len(own), -1)) > np.quantile(logged, _USUAL) + _SLACK)
+    )
+
+
+def _had_none_strayed(played: dynamics.Episodes, least: np.ndarray, gamma: float) -> dynamics.Episodes:
+    """The episodes, had each gone on earning at its own rate where it left the log's range."""
+    kept = played.lengths - played.lost
+    more = (played.returns - np.outer(played.lost, least)) / kept[:, None] - least
+    discounts = np.append(0, np.cumsum(gamma ** np.arange(played.lengths.max())))
+    weight = discounts[played.lengths.astype(int)] - discounts[kept.astype(int)]
+    return played._replace(
+        returns=played.returns + played.lost[:, None] * more, discounted=played.discounted + weight[:, None] * more
+    )
+
+
+class ModelRollouts:
+    discrete = False
+
+    def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
+        seed, weights = part.log.seed, objective_weights(terms, part.data.task)
+        store, models = _learn_models(part.log)
+
+        def play(model: int, noise: float) -> tuple[dynamics.Episodes, np.ndarray]:
+            return _play(target, part, store, models[model], terms.gamma, noise, seed + model)
+
+        def scores(played: dynamics.Episodes) -> np.ndarray:
+            """(E, C) means over the rounds."""
+            stacked = Outcomes(played.returns, played.lengths, played.discounted @ weights).stacked()
+            return stacked.reshape(-1, part.data.episodes, stacked.shape[1]).mean(axis=0)
+
+        played, decisions = zip(*(play(model, _NOISE) for model in range(len(models))), strict=True)
+        each = np.array([scores(own) for own in played])
+        means = each.mean(axis=1)
+        readings = [scores(play(i, noise)[0]).mean(axis=0) - means[i] for i, noise in enumerate(_OTHER_NOISES)]
+        hopeful = [scores(_had_none_strayed(own, np.asarray(models[0].least_reward), terms.gamma)) for own in played]
+        readings.append(np.mean(hopeful, axis=(0, 1)) - means.mean(axis=0))
+        strayed = float(np.mean([own.strayed for own in played]))
+        return Estimate(
+            means=means_of(Outcomes.of(each.mean(axis=0))),
+            model="learned simulators",
+            unsupported=_unsupported_share(store, np.vstack(decisions), seed),
+            ensemble=means - means.mean(axis=0),
+            readings=np.array(readings),
+            warnings=tuple(_warnings(strayed, store, models[0], part)),
+            details={"strayed_share": strayed},
+        )
+
+
+def _warnings(strayed: float, store: Store, model: dynamics.Dynamics, part: Part) -> Iterator[str]:
+    if strayed > _TOLERATED_STRAYS:
+        yield (
+            f"The policy leaves the data's support: {strayed:.0%} of its simulated episodes reach states beyond the "
+            "log's range. From there on they count as earning the least."
+        )
+    errors = dynamics.unexplained(model, store.sample(jax.random.key(0), 4096))[: store.observation_shape[0]]
+    if errors.max() > _TOLERATED_ERROR and part.data.lengths.max() > 1:
+        yield (
+            f"Chance decides {errors.max():.0%} of how entry {errors.argmax()} of the state changes. The learned "
+            "simulators take it to be Gaussian, and the intervals do not cover that assumption."
+        )

@@ -1,0 +1,228 @@
+"""Estimates on the same episodes, side by side: their figures, their paired differences, and 95% intervals.
+
+An interval has four parts.
+
+- Chance: the spread over resamples of whole clusters, with Student's t for as many as really count.
+- One more step. Rare outcomes leave no spread until they happen, so each end allows for one further step with a typical
+  weight and the most extreme outcome (after Fay and Feuer, 1997).
+- The disagreement of an ensemble, if the estimator has one.
+- What the log cannot rule out, such as the worth of decisions that it does not show.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.config.evidence import Terms
+from fairdice.evaluation.measures import Outcomes, objective_weights
+from fairdice.maths.intervals import effective_size, resample, t_factor
+from fairdice.ope.estimator import Estimate
+from fairdice.ope.log import Part
+from fairdice.ope.overlap import possible_range
+
+POLICY, LOGGED = "policy", "logged practice"
+MOST_UNSUPPORTED = 0.1
+_FEWEST_UNITS = 3
+_FEWEST_DECISIONS = 10
+_RARELY_SEEN = 0.05
+
+Statistic = Callable[[Outcomes], np.ndarray]
+"""To (..., D). It never falls when a return rises."""
+
+
+class Figure(NamedTuple):
+    """Each (G, D), and not finite where there is none."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Overlap(NamedTuple):
+    """Each (G,)."""
+
+    episodes: np.ndarray
+    """Effective ones."""
+    units: np.ndarray
+    decisions: np.ndarray
+    unsupported: np.ndarray
+    """Decisions in one episode."""
+    unseen: np.ndarray
+    """Of those, the ones whose outcome is nearly always censored."""
+
+
+class Contrasts:
+    def __init__(
+        self, estimates: Mapping[str, Estimate], part: Part, members: np.ndarray, terms: Terms, instability: float = 0
+    ) -> None:
+        """`members` is (G, E), and its first group is everyone.
+
+        Cross-fitted policies were trained on each other's episodes, which adds `instability` times the variance of
+        their gain.
+        """
+        self._estimates = estimates
+        self._part = part
+        self._members = members
+        self._terms = terms
+        self._instability = instability
+        self.range = possible_range(part.log.raw, terms)
+        count = min(estimate.resamples for estimate in estimates.values())
+        draws: dict[str, list[np.ndarray]] = {name: [] for name in estimates}
+        for weights in resample(part.data.units, count, part.log.seed):
+            for name, estimate in estimates.items():
+                draws[name].append(estimate.means(weights, members))
+        everyone = np.ones((1, part.data.episodes))
+        self._raw = {name: estimate.means(everyone, members)[0] for name, estimate in estimates.items()}
+        self._points = {name: np.clip(point, *self.range) for name, point in self._raw.items()}
+        self._draws = {name: np.vstack(own) - self._raw[name] + self._points[name] for name, own in draws.items()}
+        self.overlap = {name: self._overlap(name) for name in estimates}
+        self.refusals = {name: self._refusals(name) for name in estimates}
+        """For each group, why the log cannot answer, or None."""
+
+    def _weights(self, name: str) -> np.ndarray:
+        """(N, K), or (N, 1) if no outcome is censored."""
+        steps, part = self._estimates[name].reweighting, self._part
+        weight = np.ones((len(part.data), 1)) if steps is None else steps.weight[:, None]
+        censoring = part.log.censoring
+        return weight * (censoring.seen / censoring.chances)[part.rows] if censoring else weight
+
+    def _by_group(self, values: np.ndarray) -> np.ndarray:
+        """(G, ...) sums of (N, ...) values."""
+        return self._members @ self._part.sums(values)
+
+    def _overlap(self, name: str) -> Overlap:
+        part, steps, members = self._part, self._estimates[name].reweighting, self._members
+        weights, counts = self._weights(name), members.sum(axis=1)
+        totals = part.sums(weights)
+        scarcest = totals[:, effective_size(totals.T).argmin()]
+        episodes = counts * effective_size(members * scarcest) / effective_size(members * part.data.lengths)
+        units = effective_size(np.array([np.bincount(part.data.units, own * scarcest) for own in members]))
+        decisions = self._by_group(weights) ** 2 / np.maximum(self._by_group(weights**2), 1e-300)
+        unseen = np.zeros(len(members))
+        if censoring := part.log.censoring:
+            missed = (censoring.chances < _RARELY_SEEN) * (1 - censoring.seen / censoring.chances)
+            weighted = missed[part.rows] * (1 if steps is None else steps.weight[:, None])
+            unseen = np.maximum(self._by_group(weighted).max(axis=1), 0) / counts
+        unsupported = unseen + (0 if steps is None else np.maximum(self._by_group(steps.unsupported), 0) / counts)
+        return Overlap(np.minimum(episodes, counts), units, decisions.min(axis=1), unsupported, unseen)
+
+    def _refusals(self, name: str) -> list[str | None]:
+        estimate, overlap = self._estimates[name], self.overlap[name]
+        lengths = self._by_group(np.ones(len(self._part.data))) / self._members.sum(axis=1)
+        if estimate.reweighting:
+            lengths = np.maximum(Outcomes.of(self._points[name]).lengths, 1)
+        kind = "episodes" if self._part.data.clusters is None else "clusters"
+        found = self._ends(lambda outcomes: outcomes.returns, name, None, self._raw[name] - self._points[name])
+        least, most = Outcomes.of(self.range).returns
+        slack = 1e-6 * (np.abs(least) + np.abs(most))
+        possible = ((found.high >= least - slack) & (found.low <= most + slack)).all(axis=1)
+
+        def reason(group: int) -> str | None:
+            if overlap.unseen[group] > MOST_UNSUPPORTED * lengths[group]:
+                return (
+                    f"For {overlap.unseen[group] / lengths[group]:.0%} of the decisions, outcomes are hardly ever seen."
+                )
+            if (share := min(overlap.unsupported[group] / lengths[group], 1)) > MOST_UNSUPPORTED:
+                return (
+                    f"The policy leaves the data's support: {share:.0%} of its decisions are actions that the log "
+                    "hardly shows in similar states."
+                )
+            if estimate.refusal:
+                return estimate.refusal
+            if overlap.decisions[group] < _FEWEST_DECISIONS - 1e-6:
+                return f"The estimate would rest on about {overlap.decisions[group]:.0f} logged decisions."
+            if overlap.units[group] < _FEWEST_UNITS - 1e-6:
+                return f"The estimate would rest on about {overlap.units[group]:.0f} {kind}."
+            return None if possible[group] else "The estimate diverged, or left the range that the rewards allow."
+
+        overall = reason(0)
+        return [overall or reason(group) for group in range(len(self._members))]
+
+    def figure(self, statistic: Statistic, name: str, minus: str | None = None) -> Figure:
+        """A statistic of one estimate, or its paired difference from another's."""
+        found = self._ends(statistic, name, minus)
+        with np.errstate(invalid="ignore"):
+            least, most = statistic(Outcomes.of(self._range_at_own_length(name)))
+            if minus:
+                least, most = least - most, most - least
+            low, high = np.where(found.low < least, least, found.low), np.where(found.high > most, most, found.high)
+        answered = np.array([reason is None for reason in self.refusals[name]])
+        answered &= [minus is None or self.refusals[minus][group] is None for group in range(len(answered))]
+        shown = answered[:, None] & np.isfinite(found.value)
+        return Figure(*(np.where(shown, part, np.nan) for part in (found.value, low, high)))
+
+    def _range_at_own_length(self, name: str) -> np.ndarray:
+        ends = Outcomes.of(np.repeat(self.range[:, None], len(self._members), axis=1))
+        return ends._replace(lengths=np.stack([Outcomes.of(self._points[name]).lengths] * 2)).stacked()
+
+    def _ends(self, statistic: Statistic, name: str, minus: str | None, moved: np.ndarray | float = 0.0) -> Figure:
+        def of(stacked: np.ndarray) -> np.ndarray:
+            return statistic(Outcomes.of(stacked))
+
+        point, estimate = self._points[name] + moved, self._estimates[name]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            own = of(point)
+            value, draws, units = own, of(self._draws[name]), self.overlap[name].units
+            gains = draws - of(self._draws[LOGGED])
+            readings = self._readings(name)
+            if minus:
+                value = value - of(self._points[minus])
+                draws = draws - of(self._draws[minus])
+                units = np.minimum(units, self.overlap[minus].units)
+                readings = np.vstack([readings, *(readings - other for other in self._readings(minus))])
+            variance = draws.var(axis=0, ddof=1)
+            if name == POLICY and self._instability:
+                variance += self._instability * gains.var(axis=0, ddof=1)
+            units = np.maximum(units, 2)[:, None]
+            variance *= (units + 1) / (units - 1)  # the Bayesian bootstrap's is too small by this
+            factor = t_factor(np.minimum(units, len(draws)))
+            disagreement = 0.0
+            if estimate.ensemble is not None:
+                count = len(estimate.ensemble)
+                spread = of(point + estimate.ensemble[:, None]).var(axis=0, ddof=1)
+                disagreement = t_factor(count) ** 2 * spread * (1 + 1 / count)
+            shifts = of(point + readings) - own
+            ends = []
+            for sign, step in zip((-1, 1), self._one_more_step(name, minus), strict=True):
+                more = np.abs(of(point + sign * step) - own)
+                reach = more + np.sqrt(factor**2 * (variance + more**2) + disagreement)
+                ends.append(value + sign * (reach + np.max(sign * shifts, axis=0)))
+        return Figure(value, *ends)
+
+    def _readings(self, name: str) -> np.ndarray:
+        """(S, G, C) shifts of the outcomes. The first is none."""
+        estimate, points = self._estimates[name], self._points[name]
+        stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
+        unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake))
+        own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
+        return np.array([np.zeros(points.shape), unshown, -unshown, *own])
+
+    @property
+    def _rewards(self) -> np.ndarray:
+        return self._part.log.raw.rewards
+
+    def _one_more_step(self, name: str, minus: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """(G, C) how far one more step with the worst outcome would lower the figures, and the best raise them."""
+        steps, own = self._estimates[name].reweighting, self._weights(name)
+        weights = own - self._weights(minus) if minus else own
+        usual = np.sum(own * self._part.data.rewards, axis=0) / np.maximum(own.sum(axis=0), 1e-300)
+        usual = np.clip(usual, np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0))
+        worst, best = usual - np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0) - usual
+        if steps and not self._part.log.censoring:
+            worst, best = np.maximum(worst, -steps.error.min(axis=0)), np.maximum(best, steps.error.max(axis=0))
+        # A step is typical as one drawn in proportion to its weight is.
+        raising, lowering = (
+            self._by_group(side**2) / np.maximum(self._by_group(side), 1e-300) / self._members.sum(axis=1)[:, None]
+            for side in (np.maximum(weights, 0), np.maximum(-weights, 0))
+        )
+        down, up = np.maximum(raising * worst, lowering * best), np.maximum(raising * best, lowering * worst)
+        return self._spread_out(down), self._spread_out(up)
+
+    def _spread_out(self, shift: np.ndarray) -> np.ndarray:
+        """(G, C) from (G, K) shifts of the returns, taken to fall evenly over the steps."""
+        data, gamma = self._part.data, self._terms.gamma
+        weighted = shift @ objective_weights(self._terms, data.task)
+        discounted = weighted * np.mean(gamma**data.times)
+        endless = discounted if data.terminated.all() else weighted / (data.lengths.mean() * (1 - gamma))
+        return Outcomes(shift, 0 * weighted, discounted, endless, endless).stacked()

@@ -1,0 +1,53 @@
+"""Outcomes that are missing because a person was lost to follow-up.
+
+With q a model of the outcome, and p its chance of being seen, both given the state and the action, a row gets
+
+    q + seen (r - q) / p
+
+That has the outcome's own mean if either model is right, and if being lost says nothing more about the outcome
+(Robins et al., 1994; Rubin and van der Laan, 2007). Whatever averages rewards can then use it as it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.data.dataset import Dataset
+from fairdice.maths.arrays import one_hot
+from fairdice.models.fitting import Rows
+from fairdice.models.inputs import step_inputs
+from fairdice.models.stacking import CrossFit, label_chances
+
+
+class Completed(NamedTuple):
+    rewards: np.ndarray  # (N, K)
+    seen: np.ndarray  # (N, K)
+    chances: np.ndarray  # (N, K) of being seen
+    staying: np.ndarray
+    """(N,) the chance that the person is not lost after this step."""
+
+
+def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
+    """`dataset`'s states must have no missing values."""
+    rewards, seen = dataset.rewards.astype(np.float64), ~np.isnan(dataset.rewards)
+    space, person = dataset.task.actions, dataset.units[dataset.episode_of]
+    x = step_inputs(dataset)
+    both = np.hstack([x, one_hot(dataset.actions, space.size) if space.discrete else dataset.actions])
+    chances, staying = np.ones(seen.shape), np.ones(len(dataset))
+    patterns, pattern = np.unique(seen, axis=1, return_inverse=True)
+    for number, shown in enumerate(patterns.T):
+        if shown.all():
+            continue
+        own = pattern.ravel() == number
+        if space.discrete:
+            rows = Rows(x, dataset.actions, space.size, rewards[:, own], person)
+        else:
+            rows = Rows(both, np.zeros(len(x), int), 1, rewards[:, own], person)
+        expected = CrossFit(rows, seed, shown).fitted
+        chances[:, own] = label_chances(both, 1 * shown, 2, person, seed)[:, 1:]
+        rewards[:, own] = expected + np.nan_to_num(rows.y - expected) / chances[:, own]
+    if dataset.lost.any():
+        at_risk = dataset.times + 1 < dataset.lengths.max()
+        lost = np.isin(np.flatnonzero(at_risk), dataset.last_rows[dataset.lost])
+        staying[at_risk] = label_chances(both[at_risk], 1 * lost, 2, person[at_risk], seed)[:, 0]
+    return Completed(rewards, seen, chances, staying)
