@@ -6,6 +6,7 @@ Each row is predicted by models that saw nobody of its fold, so its own luck is 
 
 import numpy as np
 from scipy import optimize
+from sklearn.isotonic import IsotonicRegression
 from threadpoolctl import threadpool_limits
 
 from fairdice.maths.arrays import one_hot
@@ -79,6 +80,17 @@ def _likeliest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def label_chances(x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int) -> np.ndarray:
-    """(N, count) cross-fitted chances of each label given `x`. None is so small that one row could outweigh the log."""
+    """(N, count) cross-fitted chances of each label given `x`.
+
+    None is so small that its one row would move a weighted mean by more than its standard error.
+    """
     rows = Rows(x, np.zeros(len(x), int), 1, one_hot(label, count), person, labelled=True)
     return np.maximum(CrossFit(rows, seed).fitted, 1 / (count * np.sqrt(len(x))))
+
+
+def calibrated(chances: np.ndarray, happened: np.ndarray) -> np.ndarray:
+    """(N,) how often the event happened among rows of like chance. A model ranks rows better than it tells 0 from 5%.
+
+    That is isotonic calibration (Zadrozny and Elkan, 2002).
+    """
+    return IsotonicRegression().fit_transform(np.log(chances), happened)

@@ -72,12 +72,13 @@ class DoublyRobust:
         error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
         reweighting = Reweighting(weight, chain.by_step(lambda period: period.propensity), error, unsupported, stake)
+        refusal = weights_refusal(steps().raw_ratio, part) if states is None else None
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",
             reweighting=reweighting,
             unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
-            refusal=weights_refusal(steps().raw_ratio, part) if states is None else None,
+            refusal=refusal or (chain.refusal if products is None else None),
         )
 
 

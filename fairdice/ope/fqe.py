@@ -22,7 +22,7 @@ from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Estimate, Target
 from fairdice.ope.log import Part
 
-_TIME_BINS = 20
+_TIMED_STEPS = 20
 _RESAMPLES = 60
 
 
@@ -73,14 +73,17 @@ class _LinearQ:
     ) -> None:
         """`x` and the policy's `probabilities` have a row for each state of the timeline."""
         self._line, self._x, self._probabilities, self._gamma = line, x, probabilities, gamma
-        complete, self._follow_up, self._episode = dataset.complete, follow_up(dataset), line.episode
-        self._lengths = dataset.lengths
+        self._follow_up, self._episode, self._lengths = follow_up(dataset), line.episode, dataset.lengths
+        # If even the longest episodes really end, the log may record a time limit that way. Then a short episode's
+        # time is state. Over long ones the limit only ends the follow-up, and the last step shows nothing further.
+        longest, time = dataset.lengths.max(), np.arange(len(x)) - line.starts[self._episode]
+        limited = dataset.terminated[dataset.lengths == longest].all()
+        timed = limited and longest <= _TIMED_STEPS
+        self._time = one_hot(np.minimum(time, longest - 1), longest if timed else 1)[:, 1:]
+        self._cut_short = limited and not timed and (dataset.lengths == longest).sum() > 1
+        complete = dataset.complete & ~(self._cut_short & (dataset.times + 1 == longest))
         self._at, self._goes_on = line.steps[complete], ~dataset.terminals[complete]
         self._actions, self._rewards = dataset.actions[complete], dataset.rewards[complete].astype(np.float64)
-        # If even the longest episodes really end, the log may record a time limit that way. Then time is state.
-        longest, time = dataset.lengths.max(), np.arange(len(x)) - line.starts[self._episode]
-        bins = min(longest, _TIME_BINS) if dataset.terminated[dataset.lengths == longest].all() else 1
-        self._time = one_hot(np.minimum(time, longest - 1) * bins // longest, bins)[:, 1:]
         self._mix = 1 / np.maximum(self._rewards.std(axis=0), 1e-12)[:, None]
         rows = Rows(
             x[self._at], self._actions, probabilities.shape[1], self._rewards @ self._mix, self._episode[self._at]
@@ -107,7 +110,9 @@ class _LinearQ:
         b, step = self._operator(fitted, np.ones(len(self._follow_up)))
         values = expected[self._at + self._goes_on] @ self._for_ever(b, step)
         low, high = value_bounds(self._rewards, 1 / (1 - self._gamma))
-        diverged = self._gamma * np.abs(np.linalg.eigvals(step)).max() >= 1 or not (np.abs(values) <= high).all()
+        growth = np.abs(np.linalg.eigvals(step)).max()
+        unstable = self._gamma * growth >= 1 or growth > 2 ** (1 / self._follow_up.shape[1])  # returns are undiscounted
+        diverged = unstable or not (np.abs(values) <= high).all()
         targets = self._rewards + self._gamma * self._goes_on[:, None] * np.clip(np.nan_to_num(values), low, high)
         return Solution(targets @ self._mix, bool(diverged), fitted)
 
@@ -128,7 +133,8 @@ class _LinearQ:
         by_state = shares[:, self._episode]
         everywhere = by_state @ self._fitted.expected / np.maximum(by_state.sum(axis=1, keepdims=True), 1e-300)
         endless = (self._checked(x @ for_ever, horizon) @ preference for x in (shares @ firsts, everywhere))
-        return Outcomes(within[0], shares @ self._lengths, within[1] @ preference, *endless)
+        found = Outcomes(within[0], shares @ self._lengths, within[1] @ preference, *endless)
+        return found._replace(endless=found.discounted) if self._cut_short else found
 
     def _checked(self, values: np.ndarray, horizon: float) -> np.ndarray:
         sound = (np.abs(values) <= value_bounds(self._rewards, horizon)[1]) & (not self.diverged)

@@ -11,7 +11,8 @@ from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import step_inputs
-from fairdice.models.stacking import CrossFit, label_chances
+from fairdice.models.stacking import CrossFit, calibrated, label_chances
+from fairdice.models.support import LEAST_SUPPORT
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
 from fairdice.transforms.missing import fill_missing
@@ -70,6 +71,12 @@ class Log:
         return label_chances(self._step_inputs, data.actions, data.task.actions.size, self._persons, self.seed)
 
     @functools.cached_property
+    def seldom_taken(self) -> np.ndarray:
+        """(N, A) where the log takes an action far less often than a uniform choice would."""
+        shares = [calibrated(own, self.data.actions == action) for action, own in enumerate(self.behaviour.T)]
+        return np.transpose(shares) * len(shares) < LEAST_SUPPORT
+
+    @functools.cached_property
     def propensities(self) -> np.ndarray:
         """(N,) the logged action's chance: known, or else estimated."""
         known = self.data.propensities
@@ -119,8 +126,8 @@ class Part:
 
     @functools.cached_property
     def with_history(self) -> np.ndarray:
-        """`x` and, if episodes are long, features of the return so far (Roijers et al., 2018)."""
-        if self.data.lengths.mean() < LONG:
+        """`x` and, in long episodes whose states do not recur, features of the return so far (Roijers et al., 2018)."""
+        if self.data.lengths.mean() < LONG or recur(self.log.states[self.places][self.line.steps]):
             return self.x
         paid = np.zeros((len(self.x), self.data.rewards.shape[1]), np.float32)
         paid[self.line.steps] = self.data.rewards

@@ -25,7 +25,6 @@ POLICY, LOGGED = "policy", "logged practice"
 MOST_UNSUPPORTED = 0.1
 _FEWEST_UNITS = 3
 _FEWEST_DECISIONS = 10
-_RARELY_SEEN = 0.05
 
 Statistic = Callable[[Outcomes], np.ndarray]
 """To (..., D). It never falls when a return rises."""
@@ -101,7 +100,7 @@ class Contrasts:
         decisions = self._by_group(weights) ** 2 / np.maximum(self._by_group(weights**2), 1e-300)
         unseen = np.zeros(len(members))
         if censoring := part.log.censoring:
-            missed = (censoring.chances < _RARELY_SEEN) * (1 - censoring.seen / censoring.chances)
+            missed = censoring.hardly_seen * (1 - censoring.seen / censoring.chances)
             weighted = missed[part.rows] * (1 if steps is None else steps.weight[:, None])
             unseen = np.maximum(self._by_group(weighted).max(axis=1), 0) / counts
         unsupported = unseen + (0 if steps is None else np.maximum(self._by_group(steps.unsupported), 0) / counts)

@@ -16,13 +16,16 @@ from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import one_hot
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import step_inputs
-from fairdice.models.stacking import CrossFit, label_chances
+from fairdice.models.stacking import CrossFit, calibrated, label_chances
+
+_HARDLY = 0.05
 
 
 class Completed(NamedTuple):
     rewards: np.ndarray  # (N, K)
     seen: np.ndarray  # (N, K)
     chances: np.ndarray  # (N, K) of being seen
+    hardly_seen: np.ndarray  # (N, K) where outcomes like it nearly always are censored
     staying: np.ndarray
     """(N,) the chance that the person is not lost after this step."""
 
@@ -34,6 +37,7 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
     x = step_inputs(dataset)
     both = np.hstack([x, one_hot(dataset.actions, space.size) if space.discrete else dataset.actions])
     chances, staying = np.ones(seen.shape), np.ones(len(dataset))
+    hardly_seen = np.zeros(seen.shape, bool)
     patterns, pattern = np.unique(seen, axis=1, return_inverse=True)
     for number, shown in enumerate(patterns.T):
         if shown.all():
@@ -44,10 +48,12 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
         else:
             rows = Rows(both, np.zeros(len(x), int), 1, rewards[:, own], person)
         expected = CrossFit(rows, seed, shown).fitted
-        chances[:, own] = label_chances(both, 1 * shown, 2, person, seed)[:, 1:]
+        chance = label_chances(both, 1 * shown, 2, person, seed)[:, 1]
+        chances[:, own] = chance[:, None]
+        hardly_seen[:, own] = calibrated(chance, shown)[:, None] < _HARDLY
         rewards[:, own] = expected + np.nan_to_num(rows.y - expected) / chances[:, own]
     if dataset.lost.any():
         at_risk = dataset.times + 1 < dataset.lengths.max()
         lost = np.isin(np.flatnonzero(at_risk), dataset.last_rows[dataset.lost])
         staying[at_risk] = label_chances(both[at_risk], 1 * lost, 2, person[at_risk], seed)[:, 0]
-    return Completed(rewards, seen, chances, staying)
+    return Completed(rewards, seen, chances, hardly_seen, staying)

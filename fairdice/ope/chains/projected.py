@@ -15,18 +15,18 @@ from scipy.spatial import distance
 
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import main_directions
-from fairdice.models.least_squares import RIDGE, LeastSquares
-from fairdice.models.support import LEAST_SUPPORT
+from fairdice.models.least_squares import LeastSquares
 from fairdice.ope.chains.solving import Chain, Errors, Links
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 
-_ROWS_PER_LINEAR_FEATURE = 10
+_ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
 _REWARD_FEATURES = 4
 _LEAST_VARIANCE = 1e-5
+_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
 
 
 class Steps(NamedTuple):
@@ -48,7 +48,7 @@ def one_step(target: Target, part: Part) -> Steps:
     propensity = np.ones(len(each)) if target.as_logged else log.propensities[part.rows]
     ratio = policy[each, actions] / propensity
     never = np.bincount(actions, minlength=policy.shape[1]) == 0
-    rare = ((log.behaviour[part.rows] * policy.shape[1] < LEAST_SUPPORT) | never) & (not target.as_logged)
+    rare = (log.seldom_taken[part.rows] | never) & (not target.as_logged)
     expected = np.zeros(part.data.rewards.shape)
     for action in np.flatnonzero(policy.any(axis=0)):
         expected += policy[:, action, None] * log.expected_rewards[part.rows, action]
@@ -65,44 +65,57 @@ def one_step(target: Target, part: Part) -> Steps:
 
 
 def projected_chain(steps: Steps, target: Target, part: Part, links: Links, period_of: np.ndarray) -> Chain:
+    """Each period uses as many of the features as its effective rows can pin down."""
     periods = period_of[part.data.times]
     rows = [np.flatnonzero(periods == own) for own in np.unique(period_of)]
-    features = np.ones((len(part.x), 1))
+    support = np.array([effective_size(steps.ratio[own]) for own in rows])
+    features, linear = np.ones((len(part.x), 1)), 1
     if links.followed.any():
-        support = min(float(effective_size(steps.ratio[own])) for own in rows)
-        features = np.hstack([features, _features(steps, target, part, links, support)])
-    return Chain(features, [Projected(own, features, steps, part, links) for own in rows], period_of, links)
+        features, linear = _features(steps, target, part, links, int(support.max() // _ROWS_PER_FEATURE))
+    used = np.maximum(np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear), support // _ROWS_PER_FEATURE)
+    fitted = [Projected(own, features, int(count), steps, part, links) for own, count in zip(rows, used, strict=True)]
+    # A direction of the state that is left out could carry the policy's whole effect, unseen.
+    refusal = (
+        f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
+        if used.max() < linear
+        else None
+    )
+    return Chain(features, fitted, period_of, links, refusal)
 
 
-def _features(steps: Steps, target: Target, part: Part, links: Links, support: float) -> np.ndarray:
-    """(R, F) the state's main directions, then as many Gaussian bumps as `support` effective rows can pin down."""
+def _features(steps: Steps, target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
+    """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps."""
     endless, at = links.followed[-1] > 0, part.line.steps
     x = target.with_memory(part.x if endless else part.with_history)  # an episode's age would grow without bound
-    shift, basis = main_directions(x[at], int(min(_MOST_LINEAR, support // _ROWS_PER_LINEAR_FEATURE)) or 1)
-    parts = [(x - shift) @ basis]
-    if not endless:  # the model of rewards has found what is not linear in them, but it knows no final states
+    shift, basis = main_directions(x[at], _MOST_LINEAR)
+    state = (x - shift) @ basis
+    parts = [np.ones((len(x), 1)), state]
+    if not endless:  # expected rewards hold what is not linear in the state, but are not known in final states
         shift, basis = main_directions(steps.expected, _REWARD_FEATURES)
-        parts.append(np.zeros((len(x), basis.shape[1])))
-        parts[-1][at] = (steps.expected - shift) @ basis
-    bumps = int(min(_MOST_BUMPS, support // _ROWS_PER_FEATURE - sum(own.shape[1] for own in parts)))
-    if bumps > 0 and parts[0].size:
-        squares = distance.cdist(parts[0], parts[0][np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
+        parts.insert(1, np.zeros((len(x), basis.shape[1])))
+        parts[1][at] = (steps.expected - shift) @ basis
+    linear = sum(own.shape[1] for own in parts)
+    if (bumps := min(_MOST_BUMPS, most - linear)) > 0 and state.size:
+        squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
         parts.append(np.exp(-squares / squares.mean()))
     features = np.hstack(parts)
-    if not features.size:
-        return features
-    shift, basis = main_directions(features[at], features.shape[1], _LEAST_VARIANCE)
-    return (features - shift) @ basis
+    # Gram-Schmidt keeps their order. One that the earlier ones all but determine is dropped.
+    gram = features[at].T @ features[at] / len(at)
+    kept = np.diag(np.linalg.cholesky(gram + _LEAST_VARIANCE / 100 * np.eye(len(gram)))) ** 2 > _LEAST_VARIANCE
+    features = features[:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T
+    return features, int(kept[:linear].sum())
 
 
 class Projected:
-    def __init__(self, rows: np.ndarray, features: np.ndarray, steps: Steps, part: Part, links: Links) -> None:
+    def __init__(
+        self, rows: np.ndarray, features: np.ndarray, used: int, steps: Steps, part: Part, links: Links
+    ) -> None:
         self.rows = rows
         self.ratio = steps.ratio[rows]
         self.propensity = steps.propensity[rows]
         self.unsupported = steps.unsupported[rows]
-        self.left_out = np.ones(len(rows))
-        self._now = now = features[part.line.steps[rows]]
+        self.left_out = np.full(len(rows), 1 / np.sqrt(1 - (used - 1) / max(float(effective_size(self.ratio)), 1)))
+        self._now = now = features[part.line.steps[rows], :used]
         following = features[links.following[rows]] * links.carry[rows, None]
         known, actions, policy = links.known[rows], part.data.actions[rows], steps.policy[rows]
 
@@ -119,18 +132,22 @@ class Projected:
         self._explained = np.column_stack([part.data.rewards[rows], np.ones(len(rows))]) - self._reward_error
         self._explained -= self._explained.mean(axis=0)
         self._move_error = known[:, None] * (following - logged)
-        self.reward = self._regress(steps.expected[rows] + self.ratio[:, None] * self._reward_error)
+        reward = self._regress(steps.expected[rows] + self.ratio[:, None] * self._reward_error)
         moved = (known > 0) | links.lost[rows]
-        self.transition = self._regress(expected + self.ratio[:, None] * self._move_error, moved)
-        self._reward_gap = steps.expected[rows] - now @ self.reward
-        self._move_gap = moved[:, None] * (expected - now @ self.transition)
+        transition = self._regress(expected + self.ratio[:, None] * self._move_error, moved)
+        self._reward_gap = steps.expected[rows] - now @ reward
+        self._move_gap = moved[:, None] * (expected - now @ transition)
+        unused = (0, features.shape[1] - len(reward)), (0, 0)
+        self.reward = np.pad(reward, unused)
+        self.transition = np.pad(transition, unused)
 
     def _regress(self, y: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
-        return LeastSquares(self._now, np.zeros(len(y), int), 1, weight)(y)[0]
+        return LeastSquares(self._now, np.zeros(len(y), int), 1, weight, _RIDGE)(y)[0]
 
     def occupancy_ratio(self, mass: np.ndarray) -> np.ndarray:
         """The least weights under which the rows' features sum to the policy's."""
-        penalty = RIDGE * np.diag(np.arange(len(mass)) > 0)
+        mass = mass[: self._now.shape[1]]
+        penalty = _RIDGE * np.diag(np.arange(len(mass)) > 0)
         return self._now @ np.linalg.solve(self._now.T @ self._now + penalty, mass)
 
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:

@@ -99,6 +99,8 @@ class Chain(NamedTuple):
     periods: Sequence[Period]
     period_of: np.ndarray  # (H,)
     links: Links
+    refusal: str | None = None
+    """Why its occupancies cannot be trusted."""
 
     def by_step(self, values: Callable[[Period], np.ndarray]) -> np.ndarray:
         """(N,) from each period's (n,)."""

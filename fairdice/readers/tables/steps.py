@@ -53,6 +53,8 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
             f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
         )
     order = order_rows(values, columns, settings)
+    if not (columns.episode or columns.terminal or columns.timeout):
+        columns = dataclasses.replace(columns, time=None)  # single steps have no order
     columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))
     states = encode_states(values, columns, columns.states, settings.missing == "carry")
     blank = blank_rows(values, columns)
