@@ -38,7 +38,7 @@ def test_the_page_is_self_contained_and_keeps_users_text_as_text(cli, sweep):
 def test_the_table_holds_the_best_mean_with_its_interval_and_rule(cli, sweep):
     cli("report", sweep)
     results, (fair, cloning) = read_rows(sweep / "results.csv"), read_rows(sweep / "table.csv")
-    by_beta = {beta: [float(row["nsw"]) for row in results if row["beta"] == beta] for beta in ("0.1", "10.0")}
+    by_beta = {beta: [float(row["nsw_of_mean"]) for row in results if row["beta"] == beta] for beta in ("0.1", "10.0")}
     best = max(by_beta, key=lambda beta: np.mean(by_beta[beta]))
     expected = [np.mean(by_beta[best]), *stats.ttest_1samp(by_beta[best], 0).confidence_interval()]
     assert [float(fair[name]) for name in ("mean", "low", "high")] == pytest.approx(expected)
@@ -60,7 +60,7 @@ def test_choosing_offline_never_looks_at_the_simulator(cli, sweep):
     assert "have none" in cli("report", sweep, "--select offline", status=2).err
     for path in Path(shutil.copytree(sweep, "copy")).glob("*/summary.json"):
         summary = json.loads(path.read_text())
-        offline = {"score": -summary["evaluation"]["nsw"]}
+        offline = {"score": -summary["evaluation"]["nsw_of_mean"]}
         path.write_text(json.dumps({**summary, "offline": offline}))
     chosen = {}
     for select in ("simulator", "offline"):

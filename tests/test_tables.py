@@ -162,7 +162,7 @@ def test_next_state_columns_and_episodes_from_flags_alone():
         (CLEAN[:-12], "row 7 has 5 cells where the header has 10"),
         (CLEAN.replace("note", "state_x"), "2 columns named 'state_x'"),
         (CLEAN.replace("action", "drug"), "pass --action_columns"),
-        ("state,action,reward\n1,0,1\n2,1,1\n", "no episode boundaries.*--episode_column"),
+        ("step,state,action,reward\n0,1,0,1\n1,2,1,1\n", "no episode boundaries.*--episode_column"),
         (with_times("01/03/2024", "02/02/2024", "03/01/2024"), "either way round: pass --date_format"),
         (with_times("2024-01-01", "soon", "2024-01-03"), "'time' holds 'soon' in row 3"),
         (PYCFRL + "5,3.0,1.0,1.0,1,1,1\n", "row 7. In PyCFRL's layout"),

@@ -14,7 +14,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.evaluation.measures import MEASURES, Measure, Outcomes, nsw_of_mean, weighted_return
 from fairdice.ope.estimator import Estimate, Target, check_scorable, find_estimator, joined
 from fairdice.ope.log import Log, Part
-from fairdice.ope.overlap import propensity_refusal
+from fairdice.ope.overlap import leaves_support, propensity_refusal
 from fairdice.ope.rates import decision_rates
 from fairdice.ope.references import constant_rules, logged_practice
 from fairdice.ope.sensitivity import erasing_odds
@@ -221,10 +221,7 @@ def _warnings(everyone: Mapping[str, Any], estimate: Estimate, log: Log) -> Iter
     if (count := everyone["effective_episodes"]) < _FEWEST_EPISODES - 0.5:
         yield f"Only {count:.0f} episodes really count toward the estimate, so even the intervals are rough."
     if estimate.unsupported > _TOLERATED_UNSUPPORTED:
-        yield (
-            f"The policy leaves the data's support: {estimate.unsupported:.0%} of its decisions are actions that the "
-            "log hardly shows in similar states. Their effect is a guess."
-        )
+        yield f"{leaves_support(estimate.unsupported)} Their effect is a guess."
     for name, verdict in zip(log.data.task.objectives, everyone["verdict"], strict=True):
         if verdict == CANNOT_TELL:
             yield f"Cannot tell the effect on {name!r}, which never varies in this log."

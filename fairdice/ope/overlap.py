@@ -11,6 +11,13 @@ _CLEARLY = 4.0  # standard errors
 _TOLERATED_MEAN = 0.25
 
 
+def leaves_support(share: float) -> str:
+    return (
+        f"The policy leaves the data's support: {share:.0%} of its decisions are actions that the log hardly shows in "
+        "similar states."
+    )
+
+
 def _clearly_positive(values: np.ndarray, units: np.ndarray) -> bool:
     """Whether the mean of (N,) values is, with rows of one unit taken together."""
     deviations = np.bincount(units, values - values.mean())

@@ -1,6 +1,6 @@
 """Scoring a policy with continuous actions by rollouts in learned models (as in Zhang et al., 2021).
 
-A log cannot tell whether a model's errors are the world's own noise, nor what follows outside its range. An interval
+A log cannot tell whether a model's errors are the world's own noise, nor what follows outside its support. An interval
 spans those readings, and is widened by how far models of different resamples of the log disagree.
 """
 
@@ -22,6 +22,7 @@ from fairdice.maths.intervals import resample
 from fairdice.models import dynamics
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
+from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
 _MODELS, _WIDTH, _BATCH, _RATE = 3, 128, 256, 3e-3
@@ -29,6 +30,8 @@ _EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 500, 5000
 _EPISODES, _NOISE, _OTHER_NOISES = 256, 0.5, (0.0, 1.0)
 _REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
 _TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
+_HARMED_STEPS = 10
+_MOST_UNSUPPORTED = 0.75
 
 
 def _modelled(log: Dataset) -> Dataset:
@@ -136,6 +139,18 @@ def _had_none_strayed(played: dynamics.Episodes, least: np.ndarray, gamma: float
     )
 
 
+def _had_it_failed(
+    stacked: np.ndarray, unsupported: float, least: np.ndarray, weights: np.ndarray, gamma: float
+) -> np.ndarray:
+    """How the outcomes would shift if each unsupported decision had some steps earn the `least`.
+
+    All the models can miss such a harm together, since none has seen it.
+    """
+    found = Outcomes.of(stacked)
+    failed = Outcomes(least * found.lengths, found.lengths, least @ weights * (1 - gamma**found.lengths) / (1 - gamma))
+    return -np.expm1(-unsupported * min(_HARMED_STEPS, found.lengths)) * (failed.stacked() - stacked)
+
+
 class ModelRollouts:
     discrete = False
 
@@ -155,13 +170,17 @@ class ModelRollouts:
         each = np.array([scores(own) for own in played])
         means = each.mean(axis=1)
         readings = [scores(play(i, noise)[0]).mean(axis=0) - means[i] for i, noise in enumerate(_OTHER_NOISES)]
-        hopeful = [scores(_had_none_strayed(own, np.asarray(models[0].least_reward), terms.gamma)) for own in played]
+        least = np.asarray(models[0].least_reward)
+        hopeful = [scores(_had_none_strayed(own, least, terms.gamma)) for own in played]
         readings.append(np.mean(hopeful, axis=(0, 1)) - means.mean(axis=0))
         strayed = float(np.mean([own.strayed for own in played]))
+        unsupported = _unsupported_share(store, np.vstack(decisions), seed)
+        readings.append(_had_it_failed(means.mean(axis=0), unsupported, least, weights, terms.gamma))
         return Estimate(
             means=means_of(Outcomes.of(each.mean(axis=0))),
             model="learned simulators",
-            unsupported=_unsupported_share(store, np.vstack(decisions), seed),
+            unsupported=unsupported,
+            refusal=leaves_support(unsupported) if unsupported > _MOST_UNSUPPORTED else None,
             ensemble=means - means.mean(axis=0),
             readings=np.array(readings),
             warnings=tuple(_warnings(strayed, store, models[0], part)),

@@ -19,7 +19,7 @@ from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.intervals import effective_size, resample, t_factor
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
-from fairdice.ope.overlap import possible_range
+from fairdice.ope.overlap import leaves_support, possible_range
 
 POLICY, LOGGED = "policy", "logged practice"
 MOST_UNSUPPORTED = 0.1
@@ -123,10 +123,7 @@ class Contrasts:
                     f"For {overlap.unseen[group] / lengths[group]:.0%} of the decisions, outcomes are hardly ever seen."
                 )
             if (share := min(overlap.unsupported[group] / lengths[group], 1)) > MOST_UNSUPPORTED:
-                return (
-                    f"The policy leaves the data's support: {share:.0%} of its decisions are actions that the log "
-                    "hardly shows in similar states."
-                )
+                return leaves_support(share)
             if estimate.refusal:
                 return estimate.refusal
             if overlap.decisions[group] < _FEWEST_DECISIONS - 1e-6:
@@ -142,7 +139,7 @@ class Contrasts:
         """A statistic of one estimate, or its paired difference from another's."""
         found = self._ends(statistic, name, minus)
         with np.errstate(invalid="ignore"):
-            least, most = statistic(Outcomes.of(self._range_at_own_length(name)))
+            least, most = self._range_of(statistic)
             if minus:
                 least, most = least - most, most - least
             low, high = np.where(found.low < least, least, found.low), np.where(found.high > most, most, found.high)
@@ -151,9 +148,11 @@ class Contrasts:
         shown = answered[:, None] & np.isfinite(found.value)
         return Figure(*(np.where(shown, part, np.nan) for part in (found.value, low, high)))
 
-    def _range_at_own_length(self, name: str) -> np.ndarray:
-        ends = Outcomes.of(np.repeat(self.range[:, None], len(self._members), axis=1))
-        return ends._replace(lengths=np.stack([Outcomes.of(self._points[name]).lengths] * 2)).stacked()
+    def _range_of(self, statistic: Statistic) -> tuple[np.ndarray, np.ndarray]:
+        """A declared scale may count an episode's length for it, or against it."""
+        ends = Outcomes.of(self.range)
+        one, other = (statistic(ends._replace(lengths=lengths)) for lengths in (ends.lengths, ends.lengths[::-1]))
+        return np.minimum(one, other)[0], np.maximum(one, other)[1]
 
     def _ends(self, statistic: Statistic, name: str, minus: str | None, moved: np.ndarray | float = 0.0) -> Figure:
         def of(stacked: np.ndarray) -> np.ndarray:

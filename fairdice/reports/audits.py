@@ -26,7 +26,7 @@ def audited(settings: Sequence[Setting]) -> dict[str, Scores]:
     """By label, the offline scores of each setting's first finished seed. Its intervals are over individuals."""
     found: dict[str, Scores] = {}
     for setting in (setting for setting in settings if setting.finished):
-        if scores := setting.finished[0].run.summary["offline"]:
+        if "intervals" in (scores := setting.finished[0].run.summary["offline"] or {}):
             found[setting.label] = {"terms": Terms.of(setting.values)._asdict(), **scores}
     return found
 

@@ -76,7 +76,9 @@ class Setting:
         own = name.removeprefix("offline_")
         if own == "score":
             named = (
-                entry.run.summary["offline"]["score_name"] for entry in self.finished if entry.row[name] is not None
+                entry.run.summary["offline"].get("score_name", "score")
+                for entry in self.finished
+                if entry.row[name] is not None
             )
             meaning = next(named, "score")
         elif own == "value":

@@ -16,7 +16,6 @@ from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.checkup import NO_NASH_WELFARE
-from fairdice.ope.estimator import check_scorable, find_estimator
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -130,9 +129,11 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     terms = Terms.of(point.config.flat())
     terms.check(prepared.task.counted_names)
     if prepared.log is not None:
+        from fairdice.ope.estimator import check_scorable, find_estimator
+
         find_estimator(point.config.evidence.estimator, prepared.task.actions)
-    if prepared.folds is not None:
-        check_scorable(prepared.task)
+        if prepared.folds is not None:
+            check_scorable(prepared.task)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
         own, filled = vars(point.config.learner), complete(prepared.store, point.config.learner.solved())
         point.config = point.config.replace(**{name: value for name, value in filled.items() if own[name] is None})

@@ -16,7 +16,7 @@ from scipy.spatial import distance
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
-from fairdice.ope.chains.solving import Chain, Errors, Links
+from fairdice.ope.chains.solving import Chain, Errors, Links, occupancy
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 
@@ -24,6 +24,7 @@ _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
+_KEPT_SIZE = 0.5  # the share of the effective rows that bumps must leave
 _REWARD_FEATURES = 4
 _LEAST_VARIANCE = 1e-5
 _RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
@@ -65,22 +66,34 @@ def one_step(target: Target, part: Part) -> Steps:
 
 
 def projected_chain(steps: Steps, target: Target, part: Part, links: Links, period_of: np.ndarray) -> Chain:
-    """Each period uses as many of the features as its effective rows can pin down."""
+    """Each period uses as many of the features as its effective rows can pin down.
+
+    Where the policy goes beyond the logged states, bumps can follow it only with wild weights. They are then left out.
+    """
     periods = period_of[part.data.times]
     rows = [np.flatnonzero(periods == own) for own in np.unique(period_of)]
     support = np.array([effective_size(steps.ratio[own]) for own in rows])
     features, linear = np.ones((len(part.x), 1)), 1
     if links.followed.any():
         features, linear = _features(steps, target, part, links, int(support.max() // _ROWS_PER_FEATURE))
-    used = np.maximum(np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear), support // _ROWS_PER_FEATURE)
-    fitted = [Projected(own, features, int(count), steps, part, links) for own, count in zip(rows, used, strict=True)]
+    affordable = np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear)
     # A direction of the state that is left out could carry the policy's whole effect, unseen.
-    refusal = (
-        f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
-        if used.max() < linear
-        else None
-    )
-    return Chain(features, fitted, period_of, links, refusal)
+    refusal = f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
+
+    def chain(features: np.ndarray) -> Chain:
+        used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
+        fitted = [
+            Projected(own, features[:, :count], features, steps, part, links)
+            for own, count in zip(rows, used, strict=True)
+        ]
+        return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
+
+    plain = chain(features[:, :linear])
+    if features.shape[1] == linear:
+        return plain
+    rich = chain(features)
+    sizes = [effective_size(occupancy(own, part, 1.0, part.line.starts[:-1]) * steps.ratio) for own in (plain, rich)]
+    return rich if sizes[1] >= _KEPT_SIZE * sizes[0] else plain
 
 
 def _features(steps: Steps, target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
@@ -108,14 +121,17 @@ def _features(steps: Steps, target: Target, part: Part, links: Links, most: int)
 
 class Projected:
     def __init__(
-        self, rows: np.ndarray, features: np.ndarray, used: int, steps: Steps, part: Part, links: Links
+        self, rows: np.ndarray, used: np.ndarray, features: np.ndarray, steps: Steps, part: Part, links: Links
     ) -> None:
+        """`used` holds the first of the `features`."""
         self.rows = rows
         self.ratio = steps.ratio[rows]
         self.propensity = steps.propensity[rows]
         self.unsupported = steps.unsupported[rows]
-        self.left_out = np.full(len(rows), 1 / np.sqrt(1 - (used - 1) / max(float(effective_size(self.ratio)), 1)))
-        self._now = now = features[part.line.steps[rows], :used]
+        self.left_out = np.full(
+            len(rows), 1 / np.sqrt(1 - (used.shape[1] - 1) / max(float(effective_size(self.ratio)), 1))
+        )
+        self._now = now = used[part.line.steps[rows]]
         following = features[links.following[rows]] * links.carry[rows, None]
         known, actions, policy = links.known[rows], part.data.actions[rows], steps.policy[rows]
 

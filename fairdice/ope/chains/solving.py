@@ -116,22 +116,35 @@ class Solution(NamedTuple):
     errors: Errors
 
 
-def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.ndarray) -> Solution:
-    """For the rewards that (K + 1, C) `mix` weighs, from the `starts` among the timeline's states."""
-    followed, line, last = gamma * chain.links.followed, part.line, chain.periods[-1]
-    episode, steps = line.episode[starts], len(followed)
-    starting = _grouped(np.minimum(starts - line.starts[episode], steps - 1), steps)
+def _starting(part: Part, starts: np.ndarray, steps: int) -> list[np.ndarray]:
+    """For each step, the positions in `starts` of the states there. A final one counts with the last step."""
+    return _grouped(np.minimum(starts - part.line.starts[part.line.episode[starts]], steps - 1), steps)
+
+
+def occupancy(chain: Chain, part: Part, gamma: float, starts: np.ndarray, endless: bool = False) -> np.ndarray:
+    """(N,) the policy's occupancy over the log's, at each step's state. `starts` are states of the timeline."""
     visited = np.zeros((len(chain.periods), chain.features.shape[1]))
     mass = visited[0].copy()
     forward = [period.transition.T for period in chain.periods]
-    for time, number in enumerate(chain.period_of):
-        if len(starting[time]):
-            mass += chain.features[starts[starting[time]]].sum(axis=0)
+    starting = _starting(part, starts, len(chain.period_of))
+    for number, own, followed in zip(chain.period_of, starting, chain.links.followed, strict=True):
+        if len(own):
+            mass += chain.features[starts[own]].sum(axis=0)
         visited[number] += mass
-        mass = followed[time] * (forward[number] @ mass)
-    value = np.zeros((len(mass), mix.shape[1]))
-    if followed[-1]:
+        mass = gamma * followed * (forward[number] @ mass)
+    if endless:
         visited[-1] += _for_ever(gamma * forward[-1], mass)
+    ratios = [period.occupancy_ratio(own) for period, own in zip(chain.periods, visited, strict=True)]
+    return np.concatenate(ratios)[chain.order()]
+
+
+def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.ndarray) -> Solution:
+    """For the rewards that (K + 1, C) `mix` weighs, from the `starts` among the timeline's states."""
+    followed, last = gamma * chain.links.followed, chain.periods[-1]
+    episode, steps = part.line.episode[starts], len(followed)
+    starting = _starting(part, starts, steps)
+    value = np.zeros((chain.features.shape[1], mix.shape[1]))
+    if followed[-1]:
         value = np.column_stack([_for_ever(gamma * last.transition, own) for own in (last.reward @ mix).T])
     values = np.zeros((part.data.episodes, mix.shape[1]))
     errors = np.zeros((3, len(part.data), mix.shape[1]))
@@ -144,8 +157,7 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
         value = rewards[number] + followed[time] * (period.transition @ value)
         if len(starting[time]):
             np.add.at(values, episode[starting[time]], chain.features[starts[starting[time]]] @ value)
-    occupancy = [period.occupancy_ratio(own) for period, own in zip(chain.periods, visited, strict=True)]
-    return Solution(values, np.concatenate(occupancy)[chain.order()], Errors(*errors))
+    return Solution(values, occupancy(chain, part, gamma, starts, followed[-1] > 0), Errors(*errors))
 
 
 def _grouped(index: np.ndarray, count: int) -> list[np.ndarray]:
