@@ -76,7 +76,7 @@ def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], obser
     from fairdice.evaluation.simulation import simulate
 
     chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
-    judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if value is not None}
+    judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if name in settings}
     policy = copy.copy(policy.preferring(chosen.preference))
     policy.config = policy.config | judging
     Terms.of(policy.config).check(policy.task.counted_names)

@@ -2,7 +2,7 @@
 
 A part is a world of `evidence_worlds.py`, or `placebo`. Results are kept in DIR, so the same command resumes.
 ACTG175 names `ACTG175.txt`, and ICU_SEPSIS the `dynamics.npz` of the package icu-sepsis.
-LOGS (100) is the number of logs for each world, FIRST_SEED chooses others, and ESTIMATOR another --estimator.
+LOGS (60) is the number of logs for each world, FIRST_SEED chooses others, and ESTIMATOR another --estimator.
 """
 
 import json
@@ -23,9 +23,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.model_selection import GroupKFold
 
 import fairdice
+from fairdice.base.files import write_json
 
 FIRST = int(os.environ.get("FIRST_SEED", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("LOGS", 100)))
+LOGS = int(os.environ.get("LOGS", 60))
+PLACEBOS = 100
 Result = dict[str, Any]
 
 
@@ -84,11 +86,11 @@ def placebo(name: str, seed: int) -> Result:
     return verdicts
 
 
-def results(folder: Path, name: str, run: Callable[[str, int], Result]) -> Iterator[Result]:
-    for seed in SEEDS:
+def results(folder: Path, name: str, run: Callable[[str, int], Result], count: int) -> Iterator[Result]:
+    for seed in range(FIRST, FIRST + count):
         path = folder / f"{name}-{seed}.json"
         if not path.exists():
-            path.write_text(json.dumps(run(name, seed)))
+            write_json(path, run(name, seed))
         yield json.loads(path.read_text())
 
 
@@ -121,11 +123,11 @@ def main(folder: Path, parts: list[str]) -> None:
     )
     for name in parts:
         if name == "placebo":
-            verdicts = pd.DataFrame(results(folder, name, placebo))
+            verdicts = pd.DataFrame(results(folder, name, placebo, PLACEBOS))
             for title, own in verdicts.items():
                 print(f"{title}: `better` in {np.sum(np.array(own.tolist()) == 'better', axis=0)} of {len(own)}")
         else:
-            print(f"| {' | '.join(row(name, list(results(folder, name, calibration))))} |", flush=True)
+            print(f"| {' | '.join(row(name, list(results(folder, name, calibration, LOGS))))} |", flush=True)
 
 
 if __name__ == "__main__":

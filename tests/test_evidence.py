@@ -167,6 +167,14 @@ def test_a_world_that_changes_with_time_is_not_averaged_over_it(blur):
     assert truth == 10 and found["mean_return"] == pytest.approx([10], abs=1.2) and found["verdict"] == ["better"]
 
 
+def test_a_real_end_at_the_last_step_is_not_taken_for_the_usual_hazard():
+    """Half of the episodes really end at their tenth step. The others are cut off there."""
+    step, episode = np.arange(2000) % 10, np.arange(2000) // 10
+    action = np.random.default_rng(0).integers(2, size=2000)
+    table = {"id": episode, "step": step, "state": 1, "action": action, "reward": action, "rule": 1}
+    assert score(table | {"terminal": (step == 9) & (episode % 2 == 0)})["mean_return"] == pytest.approx([10])
+
+
 def test_being_cut_off_for_ones_state_is_no_gain_for_a_policy():
     """Actions do nothing. Those in state 1 earn 1 a step and stay, and most of the others leave at once."""
     rng = np.random.default_rng(0)

@@ -96,6 +96,11 @@ class Columns:
     propensity: str | None = None
     cluster: str | None = None
 
+    @property
+    def marks_episodes(self) -> bool:
+        """If not, each row is a whole episode."""
+        return bool(self.episode or self.terminal or self.timeout)
+
     def entries(self) -> list[tuple[str, str]]:
         """The column and the name of each entry of an observation."""
         levels = {column.name: column.values for column in self.categories}

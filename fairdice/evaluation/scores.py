@@ -9,11 +9,13 @@ from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
 from fairdice.evaluation.measures import Outcomes, on_declared_scale, welfare
-from fairdice.maths.intervals import interval, interval_of_means
+from fairdice.maths.intervals import by_unit, interval, interval_of_means
 from fairdice.maths.welfare import jain_index, nash_welfare
 
 
-def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[str, Any]:
+def score_returns(
+    returns: np.ndarray, lengths: np.ndarray, task: Task, units: np.ndarray | None = None
+) -> dict[str, Any]:
     """From (E, K) undiscounted returns. Welfare is over the objectives that count, on the task's declared scale.
 
     An episode with a non-positive return has no Nash welfare. It is counted, and `nsw` is then None: it is never
@@ -34,9 +36,10 @@ def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[
         "mean_length": lengths.mean(),
         "declared_scale": task.reward_scale is not None,
     }
+    scored = by_unit(scored, units)
     intervals = {
-        "mean_return": interval(returns),
-        "nsw": interval(each),
+        "mean_return": interval(by_unit(returns, units)),
+        "nsw": interval(by_unit(each[:, None], units))[0],
         "nsw_of_mean": interval_of_means(scored, nash_welfare),
         "jain": interval_of_means(scored, jain_index),
         "worst_return": interval_of_means(scored, lambda means: means.min(axis=1)),
@@ -45,10 +48,14 @@ def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[
 
 
 def score_dataset(dataset: Dataset) -> dict[str, Any]:
-    return score_returns(dataset.returns(), dataset.lengths, dataset.task)
+    return score_returns(
+        dataset.returns(), dataset.lengths, dataset.task, None if dataset.clusters is None else dataset.units
+    )
 
 
-def score_welfare(returns: np.ndarray, lengths: np.ndarray, task: Task, terms: Terms) -> list[Any]:
+def score_welfare(
+    returns: np.ndarray, lengths: np.ndarray, task: Task, terms: Terms, units: np.ndarray | None = None
+) -> list[Any]:
     """The welfare that `terms` name, of episodes with (E, K) returns, and its interval."""
 
     def of(rows: np.ndarray) -> np.ndarray:
@@ -56,8 +63,8 @@ def score_welfare(returns: np.ndarray, lengths: np.ndarray, task: Task, terms: T
 
     episodes = np.column_stack([lengths, returns])
     if terms.criterion == "episode":
-        return plain([of(episodes).mean(), interval(of(episodes))])
-    return plain([of(episodes.mean(axis=0)), interval_of_means(episodes, of)])
+        return plain([of(episodes).mean(), interval(by_unit(of(episodes)[:, None], units))[0]])
+    return plain([of(episodes.mean(axis=0)), interval_of_means(by_unit(episodes, units), of)])
 
 
 def score_warnings(scores: dict[str, Any]) -> list[str]:

@@ -56,3 +56,13 @@ def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.
         covariance = np.atleast_2d(np.cov(samples, rowvar=False)) / count
         means = rng.multivariate_normal(samples.mean(axis=0), covariance, _RESAMPLES, check_valid="ignore")
     return np.quantile(statistic(means), [0.025, 0.975], method="inverted_cdf")
+
+
+def by_unit(samples: np.ndarray, units: np.ndarray | None) -> np.ndarray:
+    """A sample for each cluster, with the mean of the (E, K) `samples` and the spread that clusters give it."""
+    if units is None:
+        return samples
+    mean, count = samples.mean(axis=0), units.max() + 1
+    with np.errstate(invalid="ignore"):
+        sums = np.column_stack([np.bincount(units, column) for column in (samples - mean).T])
+        return mean + sums * count / len(samples)

@@ -85,13 +85,16 @@ def score_log(policy: Policy, source: Source, flags: Mapping[str, Any], seed: in
     dataset, name = _read(source, flags, policy)
     dataset = conform(dataset, policy.task, name)
     check_dataset(dataset, name, "row {}".format)
+    for warning in dataset.warnings:
+        log.warning(warning)
     scored, warnings = unseen_episodes(dataset, policy.seen)
     if not scored.all():
         log.info(f"Scoring the {scored.sum():,} of {dataset.episodes:,} episodes that the policy was not trained on.")
     default = pick(CounterfactualSettings, policy.config).for_scoring()
     given = {name: value for name, value in flags.items() if value is not None}
     fairness = pick(CounterfactualSettings, vars(default) | given)
-    terms, estimator = Terms.of(policy.config), pick(JudgingSettings, flags).estimator
+    terms = Terms.of(policy.config)
+    estimator = pick(JudgingSettings, policy.config).estimator
     check_evidence(dataset, terms, estimator)
     return _reported(gather_evidence(Log(dataset, scored, seed), [policy], terms, estimator, fairness), warnings)
 

@@ -26,7 +26,7 @@ from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
 _MODELS, _WIDTH, _BATCH, _RATE = 3, 128, 256, 3e-3
-_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 500, 5000
+_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 1500, 5000
 _EPISODES, _NOISE, _OTHER_NOISES = 256, 0.5, (0.0, 1.0)
 _REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
 _TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
@@ -148,7 +148,7 @@ def _had_it_failed(
     """
     found = Outcomes.of(stacked)
     failed = Outcomes(least * found.lengths, found.lengths, least @ weights * (1 - gamma**found.lengths) / (1 - gamma))
-    return -np.expm1(-unsupported * min(_HARMED_STEPS, found.lengths)) * (failed.stacked() - stacked)
+    return -np.expm1(-unsupported * np.minimum(_HARMED_STEPS, found.lengths)) * (failed.stacked() - stacked)
 
 
 class ModelRollouts:

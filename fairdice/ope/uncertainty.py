@@ -97,7 +97,7 @@ class Contrasts:
         scarcest = totals[:, effective_size(totals.T).argmin()]
         episodes = counts * effective_size(members * scarcest) / effective_size(members * part.data.lengths)
         units = effective_size(np.array([np.bincount(part.data.units, own * scarcest) for own in members]))
-        decisions = self._by_group(weights) ** 2 / np.maximum(self._by_group(weights**2), 1e-300)
+        decisions = np.maximum(self._by_group(weights), 0) ** 2 / np.maximum(self._by_group(weights**2), 1e-300)
         unseen = np.zeros(len(members))
         if censoring := part.log.censoring:
             missed = censoring.hardly_seen * (1 - censoring.seen / censoring.chances)
@@ -204,7 +204,7 @@ class Contrasts:
         """(G, C) how far one more step with the worst outcome would lower the figures, and the best raise them."""
         steps, own = self._estimates[name].reweighting, self._weights(name)
         weights = own - self._weights(minus) if minus else own
-        usual = np.sum(own * self._part.data.rewards, axis=0) / np.maximum(own.sum(axis=0), 1e-300)
+        usual = np.sum(np.abs(own) * self._part.data.rewards, axis=0) / np.maximum(np.abs(own).sum(axis=0), 1e-300)
         usual = np.clip(usual, np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0))
         worst, best = usual - np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0) - usual
         if steps and not self._part.log.censoring:

@@ -98,7 +98,7 @@ def _score_offline(
 def _data_scores(prepared: Prepared, terms: Terms) -> dict[str, Any]:
     """The log's own scores, with the welfare that the run is judged by."""
     scores = prepared.behaviour
-    welfare, ends = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms)
+    welfare, ends = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms, prepared.clusters)
     scores = scores | {"welfare": welfare, "intervals": scores["intervals"] | {"welfare": ends}}
     if prepared.task.censored:  # no episode's own return is known for sure
         unknown = ["nsw", *(["welfare"] if terms.criterion == "episode" else [])]

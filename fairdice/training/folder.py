@@ -9,7 +9,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -148,10 +148,11 @@ def reconcile(run: Run, config: Config) -> Config:
     return config
 
 
-def changes(run: Run, data_fingerprint: str) -> list[str]:
+def changes(run: Run, data_fingerprints: Sequence[str]) -> list[str]:
     """Which of "data" and "code" are no longer what the run started with."""
-    now, record = {"data": data_fingerprint, "code": code_fingerprint(run.config["learner"])}, run.record
-    return [name for name, fingerprint in now.items() if record[f"{name}_fingerprint"] != fingerprint]
+    now = {"data": data_fingerprints, "code": [code_fingerprint(run.config["learner"])]}
+    record = run.record
+    return [name for name, fingerprints in now.items() if record[f"{name}_fingerprint"] not in fingerprints]
 
 
 def begin(run: Run, config: Config, data_fingerprint: str, held_out: list[Any]) -> None:

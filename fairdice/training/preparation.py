@@ -70,7 +70,8 @@ class Prepared:
     store: Store
     task: Task
     """Of the raw data, as the policy will meet it."""
-    fingerprint: str
+    fingerprints: tuple[str, ...]
+    """The data's, then any that earlier releases gave the same file."""
     seen: np.ndarray
     """`episode_marks` of what training sees."""
     log: Dataset | None
@@ -84,6 +85,7 @@ class Prepared:
     returns: np.ndarray
     """(E, K) of the whole log. Where outcomes are censored, only their mean is the log's."""
     lengths: np.ndarray
+    clusters: np.ndarray | None
     behaviour: dict[str, Any]
     """The scores of the log itself."""
     warnings: tuple[str, ...]
@@ -114,6 +116,13 @@ class Prepared:
         if self.task.allowed_columns:
             actor = OnlyAllowed(actor, self.task.actions.size)
         return Policy(actor, self.task, config.flat(), self.seen)
+
+
+def _fingerprints(dataset: Dataset) -> tuple[str, ...]:
+    """Runs of config version 3 read a table of single decisions as cut off."""
+    single = dataset.task.columns and len(dataset) == dataset.episodes
+    cut_off = [dataset.replace(terminated=np.zeros(dataset.episodes, bool))] if single else []
+    return tuple(own.fingerprint() for own in (dataset, *cut_off))
 
 
 def _complete(dataset: Dataset, config: Config) -> Dataset:
@@ -167,7 +176,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     return Prepared(
         store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference),
-        fingerprint=dataset.fingerprint(),
+        fingerprints=_fingerprints(dataset),
         seen=episode_marks(training),
         log=dataset if run.holdout or folds is not None else None,
         held=held,
@@ -176,6 +185,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         data_seed=seed,
         returns=whole.returns(),
         lengths=dataset.lengths,
+        clusters=None if dataset.clusters is None else dataset.units,
         behaviour=score_dataset(whole),
         warnings=all_warnings(plain.warn(*learned.warnings)),
         filling=filling,

@@ -87,7 +87,7 @@ def _train_folds(
     """Train each point without each fold, in folders of its own that an interrupted run resumes."""
     assert prepared.log is not None
     for point in (point for point in points if not point.run.started):
-        folder.begin(point.run, point.config, prepared.fingerprint, [])
+        folder.begin(point.run, point.config, prepared.fingerprints[0], [])
     count = points[0].config.evidence.cross_fit or 0
     for number in range(count):
         owners = [point for point in points if point.error is None and not point.run.fold(number).finished]
@@ -115,7 +115,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     run, by_value = point.run, isinstance(point.config.learner, RandomConfig)
     notes = [note for note in prepared.warnings if not (by_value and note.endswith(NO_NASH_WELFARE))]
     if run.started:
-        point.changed = folder.changes(run, prepared.fingerprint)
+        point.changed = folder.changes(run, prepared.fingerprints)
         if run.finished:
             return False
         if "data" in point.changed:
@@ -213,7 +213,7 @@ def _start(learner: type, point: Point, prepared: Prepared, given: Dataset | Non
     state = learner().prepare(prepared.store, config.learner.solved(), engine.run_keys(config.run.seed)[0])
     latest = Checkpoint(state, 0, time.monotonic() - began)
     if not run.started:
-        folder.begin(run, config, prepared.fingerprint, prepared.held_out)
+        folder.begin(run, config, prepared.fingerprints[0], prepared.held_out)
     if given is not None and not (run.path / folder.DATASET).exists():
         given.save(run.path / folder.DATASET)
     if (run.path / folder.CHECKPOINT).is_file():

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.data.dataset import Dataset
-from fairdice.maths.arrays import one_hot
+from fairdice.maths.arrays import distinct_rows, one_hot
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
@@ -38,11 +38,10 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
     both = np.hstack([x, one_hot(dataset.actions, space.size) if space.discrete else dataset.actions])
     chances, staying = np.ones(seen.shape), np.ones(len(dataset))
     hardly_seen = np.zeros(seen.shape, bool)
-    patterns, pattern = np.unique(seen, axis=1, return_inverse=True)
-    for number, shown in enumerate(patterns.T):
-        if shown.all():
+    pattern = distinct_rows(seen.T)  # outcomes that go missing together share their models
+    for own in one_hot(pattern, pattern.max() + 1).T > 0:
+        if (shown := seen[:, own.argmax()]).all():
             continue
-        own = pattern.ravel() == number
         if space.discrete:
             rows = Rows(x, dataset.actions, space.size, rewards[:, own], person)
         else:

@@ -113,8 +113,8 @@ def _features(steps: Steps, target: Target, part: Part, links: Links, most: int)
         parts.append(np.exp(-squares / squares.mean()))
     features = np.hstack(parts)
     # Gram-Schmidt keeps their order. One that the earlier ones all but determine is dropped.
-    gram = features[at].T @ features[at] / len(at)
-    kept = np.diag(np.linalg.cholesky(gram + _LEAST_VARIANCE / 100 * np.eye(len(gram)))) ** 2 > _LEAST_VARIANCE
+    gram = features[at].T @ features[at] / len(at) + _LEAST_VARIANCE / 100 * np.eye(features.shape[1])
+    kept = np.diag(np.linalg.cholesky(gram)) ** 2 > _LEAST_VARIANCE
     features = features[:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T
     return features, int(kept[:linear].sum())
 

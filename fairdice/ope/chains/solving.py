@@ -30,10 +30,10 @@ class Links(NamedTuple):
     """(H,) c_t. If the last is above 0, the chain goes on for ever."""
 
 
-def _ends_at_a_time_limit(part: Part) -> bool:
-    """Logs often record a time limit as a real end."""
-    longest = part.data.lengths == part.data.lengths.max()
-    return bool(longest.sum() > 1 and part.data.terminated[longest].all())
+def _shown_share(times: np.ndarray, goes_on: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """(H,) of the episodes that do not really end at each step, the share whose next state counts."""
+    going = np.bincount(times, goes_on)
+    return going / np.maximum(going + np.bincount(times, cut), 1)
 
 
 def within_log(part: Part) -> Links:
@@ -41,28 +41,25 @@ def within_log(part: Part) -> Links:
 
     Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
     """
-    data, times, longest = part.data, part.data.times, part.data.lengths.max()
+    data, times = part.data, part.data.times
     last, lost = np.zeros((2, len(data)), bool)
     last[data.last_rows] = True
     lost[data.last_rows[part.lost]] = True
-    going = np.bincount(times[~last], minlength=longest)
-    cut = np.bincount(times[data.timeouts & ~lost], minlength=longest)
-    followed = going / np.maximum(going + cut, 1)
-    shown = (times + 1 < longest) | (data.terminals & (not _ends_at_a_time_limit(part)))
+    followed = _shown_share(times, ~last, data.timeouts & ~lost)
     staying = part.log.censoring.staying[part.rows] if part.log.censoring else 1
     carry = ~last / np.maximum(followed[times], 1e-300)
-    return Links(part.line.steps + ~last, carry, (shown & ~lost) / staying, lost, followed)
+    return Links(part.line.steps + ~last, carry, ((followed[times] > 0) & ~lost) / staying, lost, followed)
 
 
 def without_end(part: Part) -> Links:
-    """Episodes stop only at a real end."""
-    data, line, longest = part.data, part.line, part.data.lengths.max()
-    known, followed = data.complete, np.ones(longest)
-    if _ends_at_a_time_limit(part):
-        known = known & (data.times + 1 < longest)
-        followed[-1] = 0
-    carry = 1.0 * (line.continued & ~data.terminals)
-    return Links(line.steps + line.continued, carry, 1.0 * known, np.zeros(len(data), bool), followed)
+    """Episodes stop only at a real end. If all the longest have one, that is a time limit."""
+    data, line, times = part.data, part.line, part.data.times
+    goes_on = line.continued & ~data.terminals
+    shown = _shown_share(times, goes_on, ~data.complete)
+    followed, longest = np.ones(len(shown)), data.lengths == len(shown)
+    followed[-1] = not (longest.sum() > 1 and data.terminated[longest].all())
+    carry = goes_on / np.maximum(shown[times], 1e-300)
+    return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), np.zeros(len(data), bool), followed)
 
 
 class Errors(NamedTuple):

@@ -34,7 +34,7 @@ class Order:
 
 
 def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Order:
-    if not (columns.episode or columns.terminal or columns.timeout):
+    if not columns.marks_episodes:
         return _single_steps(values, columns.time, settings)
     ids, episode = _episodes(values, columns)
     starts = starts_of(np.bincount(episode))

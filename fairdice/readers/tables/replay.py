@@ -80,6 +80,8 @@ def table_moments(
     values = table_values(cells, own, settings)
     states = _states(values, task.columns or own, own.states, task)
     if needs_memory or np.isnan(states).any():
+        if not (own.marks_episodes or (task.columns and not task.columns.marks_episodes)):
+            raise InputError(f"{cells.source} marks no episode boundaries. Pass --episode_column.")
         order = order_rows(values, own, settings)
     else:
         order = Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))

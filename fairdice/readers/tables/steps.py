@@ -53,7 +53,7 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
             f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
         )
     order = order_rows(values, columns, settings)
-    if not (columns.episode or columns.terminal or columns.timeout):
+    if not columns.marks_episodes:
         columns = dataclasses.replace(columns, time=None)  # single steps have no order
     columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))
     states = encode_states(values, columns, columns.states, settings.missing == "carry")
