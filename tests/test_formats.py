@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.make import decisions, table
+from fixtures.make import decisions, table, trial
 from helpers import ROOT, read_rows
 
 import fairdice
@@ -30,6 +30,17 @@ def test_a_stored_dataset_holds_its_table(expected):
     np.testing.assert_array_equal(data.rewards, frame[["reward_gain", "reward_ease"]])
     assert data.task.actions.decode(data.actions).tolist() == frame.action.tolist()
     assert data.task.spell_groups(data.groups)[:, 0].tolist() == frame.z[::4].tolist()
+
+
+def test_a_stored_trial_holds_its_propensities_clusters_and_censoring():
+    data = fairdice.load_dataset(ROOT / "tests" / "fixtures" / "v4" / "trial.npz")
+    np.testing.assert_array_equal(np.column_stack([data.rewards, data.propensities]), trial()[["reward", "chance"]])
+    assert data.clusters.tolist() == [1, 0, 1, 2] and data.task.censored
+
+
+def test_a_stored_policy_knows_its_training_data(expected):
+    scores = fairdice.evaluate("random.safetensors", dataset="table.npz", cf_model="linear")["offline"]
+    assert "40 of the 40 scored episodes are the policy's training data" in scores["warnings"][0]
 
 
 def test_stored_policies_of_every_kind_decide_as_they_did(expected):

@@ -158,9 +158,9 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     learned, defaults = fill_missing(plain)
     learned = _complete(learned, config)
     filling, preprocessing = (defaults, learned.task.flagged), None
-    whole = dataset
-    if dataset.task.censored:
-        whole = learned if training is dataset else _complete(fill_missing(split_allowed(dataset)[0])[0], config)
+    described = learned  # by the summary's `data`
+    if run.holdout:
+        described = _complete(fill_missing(split_allowed(dataset)[0])[0], config) if dataset.task.censored else dataset
     if config.fairness.counterfactual:
         from fairdice.counterfactual.preprocessing import preprocess
 
@@ -183,10 +183,10 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         folds=folds,
         is_fold=without_fold is not None,
         data_seed=seed,
-        returns=whole.returns(),
-        lengths=dataset.lengths,
-        clusters=None if dataset.clusters is None else dataset.units,
-        behaviour=score_dataset(whole),
+        returns=described.returns(),
+        lengths=described.lengths,
+        clusters=None if described.clusters is None else described.units,
+        behaviour=score_dataset(described),
         warnings=all_warnings(plain.warn(*learned.warnings)),
         filling=filling,
         preprocessing=preprocessing,
