@@ -4,7 +4,7 @@ program: fairdice
 method: random
 run_cap: 30
 metric:
-  name: evaluation/nsw
+  name: evaluation/nsw_of_mean
   goal: maximize
 parameters:
   env_name:

@@ -84,6 +84,7 @@ def test_the_fairest_style_is_chosen_and_scored_from_the_log():
     returns, offline = driven(run.policy).mean(axis=0), run.summary["offline"]
     assert run.policy.act([[0.55]])[0, 0] == pytest.approx(0.577, abs=0.06) and speeds.mean() < 0.35
     assert run.summary["auto"]["route"] == "styles" and run.summary["auto"]["improves"]
+    assert run.summary["effective_sample_share"] is None
     np.testing.assert_allclose(offline["mean_return"], returns, rtol=0.02)
     low, high = offline["intervals"]["score"]
     assert offline["logged_score"] < low < high < low + 0.1 and offline["score"] == pytest.approx(
@@ -136,6 +137,12 @@ def test_specialists_are_mixed_for_the_mean_and_never_within_an_episode():
 def test_beta_picks_the_learner_and_the_stored_settings_pick_it_again(flags, learner, beta):
     stored = resolve(flags).flat()
     assert (stored["learner"], stored.get("beta")) == (learner, beta) and resolve(stored).flat() == stored
+
+
+def test_a_flag_that_picks_the_published_objective_is_named(cli):
+    np.savez("log.npz", **bandit())
+    words = "train --dataset log.npz --nu_lr 0.001 --total_train_steps 0"
+    assert "Because of --nu_lr" in cli(words).err and "Because of" not in cli(words, "--beta 0.1").err
 
 
 def test_a_sweep_mixes_auto_with_numbers_and_is_not_trained_twice(cli):

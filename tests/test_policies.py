@@ -152,3 +152,25 @@ def test_an_actor_with_memory_follows_the_logged_actions_and_rewards(cli, text):
         actor.act([[0], [0]])
     with pytest.raises(InputError, match=r"policy\.start"):
         policy.act([[0]])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hidden_dim": 8, "num_layers": 1, "total_train_steps": 300},
+        {"learner": "fairdice-tabular", "beta": 0.1},
+        {"learner": "cf-fqi", "cf_model": "linear", "q_model": "linear", "missing": "carry"},
+    ],
+)
+def test_moving_a_state_column_far_from_zero_changes_nothing(settings):
+    """In float32, 1700000000 and 1700000060 are one number. The action that matches the state pays."""
+    late, action, z = np.random.default_rng(0).integers(2, size=(3, 400))
+    found = []
+    for origin in (0, 1_700_000_000):
+        table = pd.DataFrame({"state": origin + 60 * late, "action": action, "reward": 1 + (action == late), "z": z})
+        run = fairdice.train(fairdice.Dataset.from_frame(table), holdout=0.3, **settings)
+        actor = run.policy.start(2, sensitive=[0, 0])
+        actor.act(pd.DataFrame({"state": [origin, origin + 60]}))
+        offline = run.summary["offline"]
+        found.append([*actor.probabilities[:, 1], *offline["mean_return"], offline["cf_metric"]])
+    assert found[0][0] < 0.1 and found[0][1] > 0.9 and found[1] == pytest.approx(found[0], abs=1e-4)

@@ -107,3 +107,9 @@ sys.exit(main(sys.argv[1:]))
     before = {path: path.read_bytes() for path in Path("run").rglob("*.*")}
     limited("report run", 1000)
     assert {path: path.read_bytes() for path in Path("run").rglob("*.*")} == before
+
+
+def test_help_fits_two_screens_and_help_all_has_every_flag(cli):
+    short, whole = cli("train --help").out, cli("train --help all").out
+    assert len(short.splitlines()) < 100 and "--help all" in short
+    assert "--expectile" not in short and "--expectile" in whole and "--cross_fit" in short

@@ -94,6 +94,13 @@ def test_a_style_loses_if_the_others_who_acted_like_it_failed(monkeypatch, kinsh
     assert verdict.gain == pytest.approx(98 + winner - pays.mean())
 
 
+def test_a_generous_simulator_is_no_improvement(monkeypatch):
+    """Every action pays 100, and the simulator says 101. Style 2 is chosen for a lead that is rounding."""
+    simulated(monkeypatch, lambda action: 101 + 1e-12 * action)
+    verdict = choose(steady([-1, 1], [100, 100]), holding([-1, -1, 1, 0]), [0, 1], [100, 100], kinship=0)
+    assert verdict.choice.styles == [2] and verdict.gain == pytest.approx(1) and not verdict.improves
+
+
 def test_kin_exclude_the_styles_own_episode_and_are_scaled_to_the_mean_time():
     levels, followed = np.linspace(-1, 1, 21), np.repeat([10, 40], [14, 7])
     logged = np.arange(21.0)[:, None]

@@ -33,7 +33,12 @@ def read_observations(observations: Any, task: Task) -> np.ndarray:
         raise InputError(f"The policy takes observations of shape {wanted}, not {array.shape}.{features}")
     remedy = None if task.carry_missing else "Fill them in, or train with --missing carry"
     check_values(array, "observations", "row {}".format, remedy)
-    return array if array.dtype == np.uint8 else array.astype(np.float32, copy=False)
+    return array
+
+
+def _for_device(observations: np.ndarray, task: Task) -> np.ndarray:
+    moved = observations - np.array(task.origin) if task.origin else observations
+    return moved if moved.dtype == np.uint8 else moved.astype(np.float32, copy=False)
 
 
 class Acting:
@@ -56,7 +61,7 @@ class Acting:
 
     def act(self, observations: Any, last_actions: Any = None, last_rewards: Any = None) -> np.ndarray:
         """Actions in the task's units. Call once a step. `last_actions`, if given, overrules the actor's own."""
-        told = {"observation": read_observations(observations, self._task), **self._context}
+        told = {"observation": _for_device(read_observations(observations, self._task), self._task), **self._context}
         self._check_shape("observations", told["observation"], (self._n, *self._task.observation_shape))
         flags = self._task.allowed_columns
         if flags and not (some := (told["observation"][:, -len(flags) :] > 0).any(axis=1)).all():

@@ -20,6 +20,15 @@ from fairdice.config.learners import (
 )
 from fairdice.config.run import RunSettings
 
+_SHORT_HELP = 20  # flags
+_COMMON = {
+    *("config", "learner", "dataset", "out", "seed", "objectives", "holdout", "eval_episodes", "wandb"),
+    *("alpha", "beta", "gamma", "preference", "criterion", "total_train_steps", "cross_fit", "counterfactual"),
+    *("env_name", "episode_column", "time_column", "state_columns", "action_columns", "reward_columns"),
+    *("terminal_column", "sensitive_columns", "propensity_column", "cluster_column", "missing", "missing_reward"),
+    *("minimise", "hidden_dim", "num_layers", "dry_run", "executor"),
+}
+
 
 @dataclass(frozen=True)
 class _Preset:
@@ -34,6 +43,17 @@ class Command:
     arguments: tuple[int, int]
     """The least and the most arguments without a flag."""
     groups: dict[str, tuple[type, ...]]
+
+    def common_fields(self) -> dict[str, dict[str, Field]]:
+        """What plain `--help` shows: a short list whole, and of a long one the usual flags."""
+        groups = self.grouped_fields()
+        if sum(map(len, groups.values())) <= _SHORT_HELP:
+            return groups
+        kept = (
+            {name: field for name, field in fields.items() if title == "options" or name in _COMMON}
+            for title, fields in groups.items()
+        )
+        return {title: fields for title, fields in zip(groups, kept, strict=True) if fields}
 
     def grouped_fields(self) -> dict[str, dict[str, Field]]:
         seen: dict[str, Field] = {}

@@ -35,9 +35,12 @@ def _dispatch(name: str, words: Sequence[str]) -> int:
         raise InputError(f"Unknown command {name!r}. {nearest(name, COMMANDS)}")
     command = COMMANDS[name]
     groups = command.grouped_fields()
-    if {"-h", "--help"} & {*words}:
+    if {"-h", "--help", "--help=all"} & {*words}:
         auto = fields_of(AutoConfig) if name in ("train", "sweep") else {}
-        print(format_help(name, command.usage, command.description, groups, auto))
+        shown = groups if {"all", "--help=all"} & {*words} else command.common_fields()
+        print(format_help(name, command.usage, command.description, shown, auto))
+        if shown != groups:
+            print(f"These are the common flags. `fairdice {name} --help all` lists every one.")
         return 0
     fields = {flag: field for group in groups.values() for flag, field in group.items()}
     arguments, flags = split(words, fields, several=name == "sweep")

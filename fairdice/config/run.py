@@ -67,6 +67,8 @@ class Config:
     """The names that the user set, by flag or file."""
     ignored: tuple[str, ...] = ()
     """Flags that the user gave and that belong to other learners, or to FairDICE's scripts."""
+    switched_by: tuple[str, ...] = ()
+    """Flags that picked the published objective, where the default learner would have run."""
 
     def flat(self) -> dict[str, Any]:
         """All settings under their flag names. `out` is left out, so that a repeat gets a folder of its own."""
@@ -126,21 +128,26 @@ def resolve(flags: Mapping[str, Any]) -> Config:
         raise InputError("--cross_fit scores every episode, and --holdout only some. Give one of them.")
     used = {*vars(run), *vars(data), *vars(fairness), *vars(evidence), *vars(learner_config)}
     refuse_evaluation({name: value for name, value in values.items() if name not in used})
+    switched = (asked, learner) == ("fairdice", "fairdice") and values.get("beta") is None
+    switched_by = tuple(name for name in values if name in _published_flags()) if switched else ()
     ignored = tuple(name for name in flags if name not in used)
-    return Config(run, data, fairness, evidence, learner_config, given & used, ignored)
+    return Config(run, data, fairness, evidence, learner_config, given & used, ignored, switched_by)
+
+
+def _published_flags() -> set[str]:
+    return fields_of(FairDiceConfig).keys() - fields_of(AutoConfig).keys()
 
 
 def _settle_beta(learner: str, values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """`values` with the learner that `--beta` picks. Without it, a flag of the published objective picks that one."""
     beta = str(values.get("beta")).strip().lower()
-    published = fields_of(FairDiceConfig).keys() - fields_of(AutoConfig).keys()
     if beta == "auto":
         values = {**values, "beta": beta, **({"alpha": 0.0} if learner == "optidice" else {})}
         learner = AUTO if learner in ("fairdice", "optidice") else learner
     elif learner == AUTO and "beta" in flags and flags["beta"] is not None:
         learner = "fairdice"
     elif beta in ("none", "null", "") and (
-        learner == AUTO or (learner == "fairdice" and not values.keys() & published)
+        learner == AUTO or (learner == "fairdice" and not values.keys() & _published_flags())
     ):
         values, learner = {**values, "beta": "auto"}, AUTO
     return {**values, "learner": learner}

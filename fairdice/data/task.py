@@ -136,6 +136,8 @@ class Task:
     """Objectives whose sign was flipped on reading."""
     carry_missing: bool = False
     """Observations may hold NaN, to be filled from earlier steps."""
+    origin: tuple[float, ...] = ()
+    """For a policy: what is taken off each entry of an observation before it is rounded to float32."""
     censored: bool = False
     """Rewards may hold NaN, where a person was lost to follow-up."""
     flagged: tuple[int, ...] = ()

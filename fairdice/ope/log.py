@@ -15,6 +15,7 @@ from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
+from fairdice.transforms.centring import centred
 from fairdice.transforms.missing import fill_missing
 from fairdice.transforms.standing import standings
 
@@ -42,10 +43,12 @@ class Log:
         self.choices = None if choices is None else choices[rows_of(dataset.episode_starts, self.kept)]
         self.raw = dataset.select(self.kept)
         self.raw_line = timeline(self.raw, PURPOSE)
-        filled = fill_missing(split_allowed(self.raw)[0])[0]
+        self.centred = centred(self.raw)
+        self.origin = np.broadcast_to(self.centred.task.origin or 0.0, dataset.task.observation_shape)
+        filled = fill_missing(split_allowed(self.centred)[0])[0]
         self.censoring = complete_outcomes(filled, seed) if np.isnan(filled.rewards).any() else None
         self.data = filled.replace(rewards=self.censoring.rewards) if self.censoring else filled
-        """With nothing missing."""
+        """With nothing missing, and less the `origin`."""
         self.line = timeline(self.data, PURPOSE)
         self.x = self.inputs(self.line.states, None if dataset.groups is None else self.raw.groups[self.line.episode])  # type: ignore[index]
         """(R, D) each state of the timeline, then the person's group."""

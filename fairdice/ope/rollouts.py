@@ -65,7 +65,7 @@ def _train(
 @functools.lru_cache(1)  # the runs of a sweep are scored in the same models
 def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     """Each on a resample of the log, so that they differ as they would on another."""
-    data, zero = log.raw.replace(rewards=log.data.rewards), log.data.task.declared_scale()[0]
+    data, zero = log.centred.replace(rewards=log.data.rewards), log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
     updates = int(round(np.clip(_EPOCHS * len(data) / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
     keys = jax.random.split(jax.random.key(log.seed), (_MODELS, 2))
@@ -93,7 +93,7 @@ def _play(
 
     def choose(x: np.ndarray, reward: np.ndarray | None) -> np.ndarray:
         if policy:
-            observation = (x * spread + shift)[:, : log.task.observation_shape[0]]
+            observation = (x * spread + shift)[:, : log.task.observation_shape[0]] + part.log.origin
             action = acting.act(observation, None, None if reward is None else reward * log.task.signs)
         else:
             action = part.log.choices[episodes]  # type: ignore[index]

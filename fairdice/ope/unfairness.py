@@ -80,7 +80,8 @@ def _at_every_level(
         # What is missing or allowed stays as it was logged.
         states, observations = line.states.copy(), raw_line.states.copy()
         states[:, :width] = arms[:, arm, :width]
-        observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, states[:, :width])
+        unmoved = states[:, :width] + log.origin[:width]
+        observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, unmoved)
         told = raw.task.spell_groups(np.tile(member, (raw.episodes, 1)))
         moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, arm]), raw_line)
         moments = dataclasses.replace(moments, observations=observations, sensitive=told)

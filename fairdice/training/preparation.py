@@ -22,6 +22,7 @@ from fairdice.evaluation.scores import score_dataset
 from fairdice.learners.shared.objectives import require_paid, welfare_of
 from fairdice.ope.unseen import episode_marks
 from fairdice.transforms.allowed import split_allowed
+from fairdice.transforms.centring import centred
 from fairdice.transforms.missing import fill_missing
 from fairdice.transforms.preferences import with_preferences
 from fairdice.transforms.within import judging_episodes
@@ -154,13 +155,16 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         held = np.asarray(folds == without_fold)
         folds = None
     training = dataset.select(~held)
-    plain, allowed = split_allowed(training)
+    moved = centred(training)
+    plain, allowed = split_allowed(moved)
     learned, defaults = fill_missing(plain)
     learned = _complete(learned, config)
     filling, preprocessing = (defaults, learned.task.flagged), None
     described = learned  # by the summary's `data`
     if run.holdout:
-        described = _complete(fill_missing(split_allowed(dataset)[0])[0], config) if dataset.task.censored else dataset
+        described = (
+            _complete(fill_missing(split_allowed(centred(dataset))[0])[0], config) if dataset.task.censored else dataset
+        )
     if config.fairness.counterfactual:
         from fairdice.counterfactual.preprocessing import preprocess
 
@@ -175,7 +179,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         store = judging_episodes(store, welfare_of(config.learner, np.ones(len(store.task.counted))))
     return Prepared(
         store=store,
-        task=dataset.task.replace(least_preference=learned.task.least_preference),
+        task=dataset.task.replace(least_preference=learned.task.least_preference, origin=moved.task.origin),
         fingerprints=_fingerprints(dataset),
         seen=episode_marks(training),
         log=dataset if run.holdout or folds is not None else None,

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
 from fairdice.config.evidence import Terms
 from fairdice.config.learners import RandomConfig
 from fairdice.config.registry import learner_class
@@ -125,6 +125,11 @@ def _admit(point: Point, prepared: Prepared) -> bool:
                 "The code has changed since this run started, so its result may differ from an unbroken run's."
             )
     notes += point.config.unused_warnings()
+    if switched_by := listing(f"--{name}" for name in point.config.switched_by):
+        log.warning(
+            f"Because of {switched_by}, this run uses FairDICE's published objective, and not the default learner. "
+            "Pass --beta auto for that, or a number to confirm this."
+        )
     point.config.learner.check_objectives(prepared.task.counted_names)
     terms = Terms.of(point.config.flat())
     terms.check(prepared.task.counted_names)

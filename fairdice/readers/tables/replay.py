@@ -45,7 +45,7 @@ def frame_states(frame: Any, task: Task) -> np.ndarray:
         cells = frame_cells(frame.assign(**{" ": 0}))  # a row of missing values is still a row to decide on
     assert task.columns is not None
     names = tuple(find_column(cells, name, "the policy") for name in task.columns.states)
-    return _states(Values(cells, names, None), task.columns, names, task).astype(np.float32)
+    return _states(Values(cells, names, None), task.columns, names, task)
 
 
 def _own_columns(cells: Cells, known: Columns, settings: ReadSettings, reads: frozenset[str]) -> Columns:

@@ -140,8 +140,7 @@ def finish(state: Styles, store: Store, config: AutoConfig) -> Result:
     about = {"route": "styles", "improves": improves, "gain": gain, "standard_error": error}
     about |= {"styles": [names[style] for style in choice.styles], "chances": choice.chances}
     about |= {"strayed": choice.strayed, "stress": choice.stress}
-    share = len(state.episodes) / len(returns)
-    summary = {"mu": welfare.unit * welfare.slope(reached), "effective_sample_share": share, "auto": about}
+    summary = {"mu": welfare.unit * welfare.slope(reached), "auto": about}
     copied = "the whole log" if choice.styles[0] == styles.CLONE else "the behaviour that did best there"
     doubt = f"{NO_GAIN} in the simulator learned from it. The policy copies {copied}."
     return Result(actor, summary, () if improves else (doubt,))

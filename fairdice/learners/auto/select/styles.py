@@ -123,7 +123,8 @@ def choose_style(
 ) -> Verdict:
     """The best style in the learned simulator. The candidate `episodes` have one each.
 
-    A choice that clearly beats neither the `logged` returns nor the clone yields to the clone.
+    A choice that clearly beats neither the `logged` returns nor the clone yields to the clone. Only one that beats both
+    improves on the log.
     """
     each_episode = config.criterion == "episode"
     trials = Trials(model, act, store, 1.0 if config.stress is None else config.stress, rng)
@@ -136,10 +137,12 @@ def choose_style(
         # The simulator may have learned the luck of the few episodes that act in this style.
         variance = np.mean(np.square(lucky @ welfare.slope(choice.returns.mean(axis=0))))
         error = float(np.sqrt(error**2 + variance / kin_count(len(logged))))
-    if choice.styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
-        return Verdict(choice, gain, error, True)
+    # The simulator's own bias is in the gain over the log. It cancels out of the lead over the clone.
     clone = _report(trials, np.array([CLONE]), np.ones(1))
     lead, lead_error = _difference(choice.returns, clone.returns, welfare, each_episode)
-    if config.trials and lead <= config.evidence * max(lead_error, error) + _NEGLIGIBLE:
+    leads = lead > config.evidence * max(lead_error, error) + _NEGLIGIBLE
+    if choice.styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
+        return Verdict(choice, gain, error, bool(leads))
+    if config.trials and not leads:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, each_episode), False)
     return Verdict(choice, gain, error, False)
