@@ -75,7 +75,8 @@ def evaluate(
 def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], observer: "Observer") -> dict[str, Any]:
     from fairdice.evaluation.simulation import simulate
 
-    chosen, where = pick(EvaluateSettings, settings), pick(TaskSettings, settings)
+    chosen = pick(EvaluateSettings, settings)
+    where = pick(TaskSettings, settings)
     judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if name in settings}
     policy = copy.copy(policy.preferring(chosen.preference))
     policy.config = policy.config | judging

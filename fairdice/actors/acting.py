@@ -47,7 +47,10 @@ class Acting:
     def __init__(
         self, actor: Actor, task: Task, n: int, seed: int, preference: Any, sensitive: Any, first_row: int = 0
     ) -> None:
-        self._actor, self._task, self._n, self._seed = actor, task, n, np.uint32(seed % 2**32)
+        self._actor = actor
+        self._task = task
+        self._n = n
+        self._seed = np.uint32(seed % 2**32)
         self._rows = jax.device_put(np.arange(first_row, first_row + n, dtype=np.int32))
         self._time = 0
         self.memory: Any = None
@@ -90,7 +93,8 @@ class Acting:
     def _preference(self, preference: Any) -> np.ndarray | None:
         if preference is None:
             return None
-        array, count = np.asarray(preference, np.float32), len(self._task.counted)
+        array = np.asarray(preference, np.float32)
+        count = len(self._task.counted)
         if array.shape not in ((count,), (self._n, count)):
             raise InputError(
                 f"The preference has shape {array.shape}, but {self._n} episodes of {count} objectives need "

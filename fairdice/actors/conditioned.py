@@ -62,12 +62,16 @@ class ConditionedActor(Actor):
         return frozenset({"preference", "last_reward"} if network.sees_goal else {"preference"})
 
     def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
-        count, size = len(inputs.observation), self.network.outputs
+        count = len(inputs.observation)
+        size = self.network.outputs
         if memory is None:
-            to_go, time, past = self.conditioning.target(inputs.preference), jnp.zeros(count, int), None
+            to_go = self.conditioning.target(inputs.preference)
+            time = jnp.zeros(count, int)
+            past = None
         else:
             to_go, past = memory
-            to_go, time = to_go - (0 if inputs.last_reward is None else inputs.last_reward), past[3][:, -1] + 1
+            to_go = to_go - (0 if inputs.last_reward is None else inputs.last_reward)
+            time = past[3][:, -1] + 1
             if inputs.last_action is not None:
                 past = (past[0], past[1].at[:, -1].set(action_vectors(inputs.last_action, size)), *past[2:])
         now = (inputs.observation, jnp.zeros((count, size)), self.conditioning.goal(to_go, time), time, time >= 0)

@@ -34,9 +34,12 @@ class FairInputs(Wrapper):
 
     def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
         assert inputs.groups is not None
-        level, state, reward = self.table[tuple(inputs.groups.T)], inputs.observation.astype(jnp.float32), None
+        level = self.table[tuple(inputs.groups.T)]
+        state = inputs.observation.astype(jnp.float32)
+        reward = None
         if memory is None:
-            arms, inner = self.model.start(state, level), None
+            arms = self.model.start(state, level)
+            inner = None
         else:
             earlier, arms, inner = memory
             if inputs.last_reward is not None:

@@ -25,7 +25,8 @@ class Policy:
     def __init__(self, actor: Actor, task: Task, config: Mapping[str, Any], seen: np.ndarray | None = None) -> None:
         # Through the host, so that the policy is tied to no training device.
         self.actor: Actor = jax.device_put(jax.device_get(actor))
-        self.task, self.config = task, dict(config)
+        self.task = task
+        self.config = dict(config)
         self.seen = seen
         """`episode_marks` of its training data, so that scoring it on that data is noticed."""
 

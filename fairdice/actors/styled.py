@@ -41,7 +41,8 @@ class StyledActor(Actor):
     def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
         if memory is None:
             memory = jax.vmap(jax.random.categorical, (0, None))(inputs.keys, jnp.log(self.chances))
-        network, observation = Smooth(**dict(self.architecture)), inputs.observation[:, : self.observed]
+        network = Smooth(**dict(self.architecture))
+        observation = inputs.observation[:, : self.observed]
         return memory, Decision(jnp.clip(self.output(network, observation, memory), -1, 1))
 
 

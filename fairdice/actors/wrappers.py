@@ -95,7 +95,8 @@ class ReturnSoFar(Wrapper):
         count = len(inputs.observation)
         so_far, time, inner = memory or (jnp.zeros((count, len(self.outlook.shift))), jnp.zeros(count), None)
         if inputs.last_reward is not None:
-            so_far, time = so_far + inputs.last_reward, time + 1
+            so_far = so_far + inputs.last_reward
+            time = time + 1
         observation = joined(inputs.observation, self.outlook(so_far, time))
         inner, decision = self.inner.step(inner, inputs._replace(observation=observation))
         return (so_far, time, inner), decision
@@ -137,7 +138,8 @@ class OnlyAllowed(Wrapper):
     choices: int = static()
 
     def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
-        observation, allowed = inputs.observation[:, : -self.choices], inputs.observation[:, -self.choices :] > 0
+        observation = inputs.observation[:, : -self.choices]
+        allowed = inputs.observation[:, -self.choices :] > 0
         memory, decision = self.inner.step(memory, inputs._replace(observation=observation, allowed=allowed))
         own = (
             jax.nn.one_hot(decision.action, self.choices) if decision.probabilities is None else decision.probabilities

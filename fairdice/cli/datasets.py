@@ -62,11 +62,13 @@ def _made_fair(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
 
 
 def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
-    output, minari = pick(Output, flags), pick(ConvertSettings, flags).format == "minari"
+    output = pick(Output, flags)
+    minari = pick(ConvertSettings, flags).format == "minari"
     if minari and output.out and Path(output.out).exists():
         raise InputError(f"{output.out} already exists, and a Minari dataset needs a new folder. Choose another --out.")
     path = output_path(output, _is_native, arguments[0])
-    reading, fairness = pick(ReadSettings, flags), pick(CounterfactualSettings, flags)
+    reading = pick(ReadSettings, flags)
+    fairness = pick(CounterfactualSettings, flags)
     dataset = load(arguments[0], reading)
     if fairness.counterfactual:
         dataset = _made_fair(dataset, fairness, reading.data_seed)
@@ -80,7 +82,8 @@ def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
 
 
 def collect(arguments: list[str], flags: Mapping[str, Any]) -> None:
-    settings, path = pick(CollectSettings, flags), output_path(pick(Output, flags), _is_native)
+    settings = pick(CollectSettings, flags)
+    path = output_path(pick(Output, flags), _is_native)
     if learner := pick(OwnLearner, flags).learner:
         learner_class(learner_name(learner))
     dataset = api.collect(**vars(settings), progress=True)
@@ -92,7 +95,8 @@ def fetch(arguments: list[str], flags: Mapping[str, Any]) -> None:
     from fairdice.readers.fetching.sources import fetch_dataset, fetch_policies
 
     settings = pick(FetchSettings, flags)
-    robot, folder = robot_name(settings.env_name), Path(settings.data_dir).expanduser()
+    robot = robot_name(settings.env_name)
+    folder = Path(settings.data_dir).expanduser()
     if robot is None:
         raise InputError(
             f"--env_name must be one of {listing(ROBOTS)}, not {settings.env_name}. `fairdice collect` makes other "

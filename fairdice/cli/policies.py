@@ -62,7 +62,8 @@ def act(arguments: list[str], flags: Mapping[str, Any]) -> None:
     settings = pick(ActSettings, flags)
     if settings.dataset is None:
         raise InputError("Pass --dataset, the log whose rows need decisions.")
-    path, policy = output_path(pick(Output, flags), _holds_decisions, settings.dataset), _open(arguments[0], flags)
+    path = output_path(pick(Output, flags), _holds_decisions, settings.dataset)
+    policy = _open(arguments[0], flags)
     reading = pick(ReadSettings, {**inherited_reading(policy, "table", columns=False), **flags})
     if reading.missing == "carry" and not policy.task.carry_missing:
         raise InputError("This policy was trained without --missing carry, so it cannot act on missing values.")

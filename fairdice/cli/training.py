@@ -53,7 +53,8 @@ def compare(arguments: list[str], flags: Mapping[str, Any]) -> None:
     stored = read_yaml(flags["config"]) if "config" in flags else {}
     values = {**stored, **flags, **({"dataset": arguments[0]} if arguments else {})}
     values = values if pick(EvidenceSettings, values).cross_fit else {"holdout": _HELD_OUT, **values}
-    out, fairness = values.pop("out", None), values.pop("counterfactual", None)
+    out = values.pop("out", None)
+    fairness = values.pop("counterfactual", None)
     learners = dict.fromkeys([*_COMPARED, learner_name(values.pop("learner", _COMPARED[0]))])
     configs = [resolve({**values, "learner": _COMPARED[0], "counterfactual": fairness or "auto"})]
     terms = Terms.of(configs[0].flat())

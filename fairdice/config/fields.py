@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 from fairdice.base.errors import InputError, listing, nearest
 
 ALIASES = {"lambda": "gradient_penalty_coeff", "lambda_": "gradient_penalty_coeff", "minimize": "minimise"}
-_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+_TRUE = ("true", "t", "yes", "y", "on", "1")
+_FALSE = ("false", "f", "no", "n", "off", "0")
 
 Settings = TypeVar("Settings")
 
@@ -140,7 +141,8 @@ def fields_of(cls: type) -> dict[str, Field]:
 
 @functools.cache
 def _fields_of(cls: type) -> dict[str, Field]:
-    hints, found = typing.get_type_hints(cls), {}
+    hints = typing.get_type_hints(cls)
+    found = {}
     for field in dataclasses.fields(cls):
         hint = hints[field.name]
         options = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)

@@ -78,7 +78,8 @@ def read_yaml(name: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold settings, one `name: value` on each line.")
-    version, values = values.pop("format_version", CONFIG_VERSION), canonical_keys(values)
+    version = values.pop("format_version", CONFIG_VERSION)
+    values = canonical_keys(values)
     check_version(path, version, CONFIG_VERSION)
     for later in range(version + 1, CONFIG_VERSION + 1) if "learner" in values else ():
         values = _ADDED[later].get(_EVERY_LEARNER, {}) | _ADDED[later].get(str(values["learner"]), {}) | values

@@ -107,7 +107,8 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     stored = read_yaml(source) if source is not None else {}
     values = {**stored, **flags}
     asked = learner_name(str(values.get("learner", RunSettings.learner)))
-    given, values = frozenset({*values, "learner"}), _settle_beta(asked, values, flags)
+    given = frozenset({*values, "learner"})
+    values = _settle_beta(asked, values, flags)
     if (learner := values["learner"]) == AUTO:
         given |= {AUTO: {"beta"}, "optidice": {"alpha"}}.get(asked, set())  # what its name said
     known = known_fields(learner)
@@ -149,7 +150,8 @@ def _settle_beta(learner: str, values: dict[str, Any], flags: Mapping[str, Any])
     elif beta in ("none", "null", "") and (
         learner == AUTO or (learner == "fairdice" and not values.keys() & _published_flags())
     ):
-        values, learner = {**values, "beta": "auto"}, AUTO
+        values = {**values, "beta": "auto"}
+        learner = AUTO
     return {**values, "learner": learner}
 
 

@@ -37,7 +37,9 @@ class _Design:
     ) -> None:
         heads = 1 if codes.shape[1] else len(codes)
         self._rows = rows = Rows(np.hstack([codes[level], x]), level % heads, heads, y, person)
-        self._codes, self._seed, self._scale_inputs = codes, seed, np.hstack([one_hot(level, len(codes)), x])
+        self._codes = codes
+        self._seed = seed
+        self._scale_inputs = np.hstack([one_hot(level, len(codes)), x])
         self._sparse = model in ("auto", "neural")
         ranked = rank_models(rows, seed, sparse=True) if model == "auto" else {model: make_features(model, rows, seed)}
         self.model, self._features = next(iter(ranked.items()))
@@ -51,7 +53,8 @@ class _Design:
         return self._sizes > 1
 
     def allow_scales(self, outputs: np.ndarray, forced: np.ndarray) -> None:
-        rows, self._scales = self._rows, Scales(self._scale_inputs, len(self._codes))
+        rows = self._rows
+        self._scales = Scales(self._scale_inputs, len(self._codes))
         squares = self._solve(self._values, np.ones(len(rows.y)))[1]
         outputs = outputs & (squares.mean(axis=0) > _NOISELESS * rows.y.var(axis=0))
         for force in (False, True):
@@ -62,13 +65,16 @@ class _Design:
         self, values: np.ndarray, weight: np.ndarray, outputs: Any = slice(None)
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weights and squared errors. A polynomial that the user named is plain least squares."""
-        rows, y = self._rows, self._rows.y[:, outputs]
+        rows = self._rows
+        y = self._rows.y[:, outputs]
         fit = LeastSquares(values, rows.head, rows.heads, weight, ridge=0)
         weights = fit.sparse(y) if self._sparse else fit(y)
         return weights, (y - predictions(values, weights, rows.head)) ** 2
 
     def fit(self, person_weight: np.ndarray) -> Conditional:
-        weight, features, values = person_weight[self._rows.person], self._features, self._values
+        weight = person_weight[self._rows.person]
+        features = self._features
+        values = self._values
         if self.model == "neural" and not weight.all():  # hidden units must not have seen those left out
             features = make_features("neural", self._rows.select(weight > 0), self._seed)
             values = features(self._rows.x)
@@ -92,8 +98,10 @@ class Dynamics:
         self.dataset = dataset
         self.level = partition.of(dataset.groups)
         self.timeline = timeline(dataset, "Counterfactual fairness")
-        self._choices, self._given = len(dataset.task.actions.labels), settings.counterfactual
-        line, count = self.timeline, len(partition.names)
+        self._choices = len(dataset.task.actions.labels)
+        self._given = settings.counterfactual
+        line = self.timeline
+        count = len(partition.names)
         if not line.continued.any() and not dataset.terminated.all():
             raise InputError(
                 "No step of this log has a next state. If each ends its episode, pass --episode_end terminal."
@@ -103,7 +111,8 @@ class Dynamics:
             codes = separate
         else:
             codes = np.eye(count)[:, 1:] if partition.pooled else group_inputs(partition.members, partition.table.shape)
-        person, states = line.episode[line.steps], line.states
+        person = line.episode[line.steps]
+        states = line.states
         x = np.hstack([action_inputs(dataset.actions, self._choices), states[line.steps]])
 
         def design(x: np.ndarray, y: np.ndarray, person: np.ndarray, codes: np.ndarray, model: str) -> _Design:
@@ -170,7 +179,8 @@ class Dynamics:
         }
 
     def warnings(self) -> list[str]:
-        task, found = self.dataset.task, []
+        task = self.dataset.task
+        found = []
         if self._discrete.any():
             names = dict.fromkeys(task.feature_sources()[entry] for entry in np.flatnonzero(self._discrete))
             found.append(
@@ -188,9 +198,12 @@ class Dynamics:
 
 def _imputed(x: np.ndarray, y: np.ndarray, flagged: tuple[int, ...], seed: int) -> np.ndarray:
     """Targets to fit, where a carried value would teach that nothing moves: a linear guess plus another row's error."""
-    y, unseen, rng = y.copy(), missing_entries(y, flagged), np.random.default_rng([seed, 6])
+    y = y.copy()
+    unseen = missing_entries(y, flagged)
+    rng = np.random.default_rng([seed, 6])
     for entry in np.flatnonzero(unseen.any(axis=0) & ~unseen.all(axis=0)):
-        gaps, terms = unseen[:, entry], linear(x)(x)
+        gaps = unseen[:, entry]
+        terms = linear(x)(x)
         guess = terms @ LeastSquares(terms, np.zeros(len(x)), 1, ~gaps)(y[:, [entry]])[0, :, 0]
         y[gaps, entry] = guess[gaps] + rng.choice((y[:, entry] - guess)[~gaps], gaps.sum())
     return y

@@ -11,7 +11,9 @@ from fairdice.data.task import Task
 from fairdice.maths.arrays import Array, namespace, one_hot
 
 FEWEST_PEOPLE = 10
-_MOST_LEVELS, _MOST_NUMBERS, _MOST_COMBINATIONS = 32, 12, 100_000
+_MOST_LEVELS = 32
+_MOST_NUMBERS = 12
+_MOST_COMBINATIONS = 100_000
 
 
 class Partition(NamedTuple):
@@ -50,7 +52,8 @@ def sensitive_sizes(task: Task, needed_by: str) -> tuple[int, ...]:
 
 
 def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
-    task, sizes = dataset.task, sensitive_sizes(dataset.task, "Counterfactual fairness")
+    task = dataset.task
+    sizes = sensitive_sizes(dataset.task, "Counterfactual fairness")
     assert dataset.groups is not None
     members, counts = np.unique(dataset.groups, axis=0, return_counts=True)
     small = counts < (pool_below or 0)
@@ -71,7 +74,8 @@ def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
         )
     table = np.full(sizes, count - 1 if small.any() else -1, np.int32)
     table[tuple(members[~small].T)] = np.arange((~small).sum())
-    names, kept = [group_name(task, member) for member in members[~small]], members[~small]
+    names = [group_name(task, member) for member in members[~small]]
+    kept = members[~small]
     if small.any():
         names.append(f"pooled ({' | '.join(group_name(task, member) for member in members[small])})")
         kept = np.vstack([kept, members[small][counts[small].argmax()]])

@@ -89,7 +89,8 @@ class Counterfactuals(Saved):
     def _carry(
         self, models: list[Conditional], state: Array, arms: Array, action: Array, outcome: Array, level: Array
     ) -> Array:
-        xp, action = namespace(state), action_inputs(action, self.choices)
+        xp = namespace(state)
+        action = action_inputs(action, self.choices)
         x = xp.concatenate([action, state], axis=1)
         others = xp.concatenate([xp.repeat(action[:, None], arms.shape[1], axis=1), arms], axis=2)
         return sum(model.carry(x, level, outcome, others) for model in models) / len(models)

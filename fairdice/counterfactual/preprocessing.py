@@ -29,7 +29,9 @@ class Preprocessing(NamedTuple):
 def counterfactual_states(model: Counterfactuals, line: Timeline, actions: np.ndarray, level: np.ndarray) -> np.ndarray:
     """(R, L, d) for each state of the timeline. `actions` are its steps', and `level` its episodes'."""
     arms = np.empty((len(line.states), len(model.shares), line.states.shape[1]))
-    firsts, lengths, step_at = line.starts[:-1], np.diff(line.starts), np.zeros(len(line.states), int)
+    firsts = line.starts[:-1]
+    lengths = np.diff(line.starts)
+    step_at = np.zeros(len(line.states), int)
     step_at[line.steps] = np.arange(len(line.steps))
     arms[firsts] = model.start(line.states[firsts], level)
     live = np.arange(len(lengths))
@@ -66,7 +68,9 @@ def preprocess(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
     With several folds, each block of consecutive individuals gets the models that were fitted without it.
     """
     dynamics = Dynamics(dataset, settings, seed)
-    line, level, people = dynamics.timeline, dynamics.level, np.arange(dataset.episodes)
+    line = dynamics.timeline
+    level = dynamics.level
+    people = np.arange(dataset.episodes)
     if settings.cf_folds > len(people):
         raise InputError(f"--cf_folds is {settings.cf_folds}, but the log has only {len(people)} individuals.")
     folds = np.array_split(people, settings.cf_folds)
@@ -77,7 +81,8 @@ def preprocess(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
                 f"Everyone with {dynamics.partition.names[absent[0]]} lies in one of the --cf_folds blocks, so the "
                 "others cannot model them. Blocks follow the log's order: number the individuals at random, or use 1."
             )
-    model, parts = dynamics.fit(*weightings), []
+    model = dynamics.fit(*weightings)
+    parts = []
     for fold, own in zip(folds, model.folds, strict=True):
         block = dataset.select(fold)
         parts.append(fair_steps(model.replace(folds=(own,)), line.select(fold), block, level[fold]))
@@ -99,7 +104,8 @@ def preprocess(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
 
 def _fair_task(task: Task, dynamics: Dynamics) -> Task:
     """The fair states are no environment's observations, so the task names none."""
-    partition, names = dynamics.partition, task.feature_names()
+    partition = dynamics.partition
+    names = task.feature_names()
     labels = ["_".join(str(c.values[v]) for c, v in zip(task.sensitive, m, strict=True)) for m in partition.members]
     labels[-1] = "pooled" if partition.pooled else labels[-1]
     states = tuple(f"{name}_cf_{label}" for label in labels for name in names)

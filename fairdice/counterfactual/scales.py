@@ -6,7 +6,9 @@ from fairdice.models.features import Features, Regressor, linear
 from fairdice.models.fitting import lots, simplest_good
 from fairdice.models.least_squares import LeastSquares
 
-_FOLDS, _ITERATIONS, _MOST_TERMS = 5, 12, 300
+_FOLDS = 5
+_ITERATIONS = 12
+_MOST_TERMS = 300
 _LARGEST_STEP = 30.0  # so that one outlier cannot throw the iteration
 
 
@@ -30,16 +32,19 @@ class Scales:
 
     def __init__(self, x: np.ndarray, levels: int) -> None:
         """`x` is the one-hot level, then the inputs."""
-        own, others = range(1, levels + 1), range(levels + 1, x.shape[1] + 1)
+        own = range(1, levels + 1)
+        others = range(levels + 1, x.shape[1] + 1)
         blocks = [[(0, i) for i in part] for part in ([0], own, np.add(others, x.shape[1]), others)]
         blocks += [[(i, j) for i in own for j in others]] if levels * len(others) <= _MOST_TERMS else []
         blocks = [block for block in blocks if block]
         self._features: Features = linear(x).replace(terms=np.concatenate(blocks).astype(np.int32))
-        self._terms, self._sizes = self._features(x), np.cumsum([len(block) for block in blocks])
+        self._terms = self._features(x)
+        self._sizes = np.cumsum([len(block) for block in blocks])
 
     def choose(self, squares: np.ndarray, person: np.ndarray, seed: int, forced: bool) -> np.ndarray:
         """(outputs,) how many terms each gets, by cross-validated likelihood. `forced` rules out a constant."""
-        fold, sizes = (lots(person, seed) * _FOLDS).astype(int), self._sizes[int(forced) :]
+        fold = (lots(person, seed) * _FOLDS).astype(int)
+        sizes = self._sizes[int(forced) :]
         losses = np.zeros((len(sizes), *squares.shape))
         for position, size in enumerate(sizes):
             for held in (fold == number for number in np.unique(fold)):

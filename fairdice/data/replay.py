@@ -25,7 +25,8 @@ class Moments:
 
 def dataset_moments(dataset: Dataset, line: Timeline | None = None) -> Moments:
     """The state of each step or, given the dataset's timeline, every state of that."""
-    task, before = dataset.task, np.arange(len(dataset)) - 1
+    task = dataset.task
+    before = np.arange(len(dataset)) - 1
     if line is not None:
         before = np.searchsorted(line.steps, np.arange(len(line.states))) - 1
     return Moments(

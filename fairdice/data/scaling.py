@@ -40,7 +40,8 @@ def observation_scaler(observations: np.ndarray) -> Scaler:
 
 def action_scaler(space: ActionSpace) -> Scaler:
     """Map continuous bounds to [-1, 1]."""
-    low, high = np.array(space.low), np.array(space.high)
+    low = np.array(space.low)
+    high = np.array(space.high)
     return _scaler((low + high) / 2, (high - low) / 2)
 
 
@@ -53,5 +54,6 @@ def reward_scaler(dataset: Dataset, normalize: bool | None) -> Scaler:
         offset = dataset.rewards.min(axis=0).astype(np.float64)
         scale = dataset.rewards.max(axis=0) - offset
     else:
-        offset, scale = np.zeros(dataset.rewards.shape[1]), np.ones(dataset.rewards.shape[1])
+        offset = np.zeros(dataset.rewards.shape[1])
+        scale = np.ones(dataset.rewards.shape[1])
     return _scaler(offset[counted], scale[counted])

@@ -58,7 +58,8 @@ class Within:
 
 def joined(observation: Array, context: Array) -> Array:
     """A batch of observations with (B, C) numbers appended on the last axis: for images, as constant planes."""
-    xp, middle = namespace(observation), tuple(range(1, observation.ndim - 1))
+    xp = namespace(observation)
+    middle = tuple(range(1, observation.ndim - 1))
     spread = xp.broadcast_to(xp.expand_dims(context, middle), (*observation.shape[:-1], context.shape[1]))
     return xp.concatenate([observation, spread], axis=-1)
 
@@ -191,7 +192,8 @@ def build_store(
     dataset: Dataset, normalize_reward: bool | None = None, frame_stack: int = 1, allowed: np.ndarray | None = None
 ) -> Store:
     """Put `dataset` on the default device. It must hold no missing values."""
-    counted, complete = dataset.task.counted, np.flatnonzero(dataset.complete)
+    counted = dataset.task.counted
+    complete = np.flatnonzero(dataset.complete)
     rewards = _packed([dataset.rewards if dataset.task.scored is None else dataset.rewards[:, counted]])
     scaler = reward_scaler(dataset, normalize_reward)
     observations = _packed([dataset.observations, dataset.extra_observations])
@@ -235,7 +237,8 @@ def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, ends: np.
     """`ends` are the terminal rows."""
 
     def sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moments, highest = np.zeros((2, rewards.shape[1])), np.full(rewards.shape[1], -np.inf)
+        moments = np.zeros((2, rewards.shape[1]))
+        highest = np.full(rewards.shape[1], -np.inf)
         for block in blocks(rewards[: len(rows)]):
             scaled = (rewards[rows[block]].astype(np.float64) - scaler.shift) * scaler.factor
             moments += scaled.sum(axis=0), np.square(scaled).sum(axis=0)
@@ -246,7 +249,8 @@ def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, ends: np.
         mean, square = moments / max(count, 1)
         return np.sqrt(np.maximum(square - mean**2, 0)) * (count > 0)
 
-    (moments, highest), count = sums(rows), max(len(rows), 1)
+    moments, highest = sums(rows)
+    count = max(len(rows), 1)
     ongoing = deviation(moments - sums(ends)[0], len(rows) - len(ends))
     values = (moments[0] / count, deviation(moments, len(rows)), highest, len(ends) / count, ongoing)
     return RewardStatistics(*(np.asarray(value, np.float32) for value in values))

@@ -25,7 +25,8 @@ class Timeline(NamedTuple):
 
     def select(self, episodes: np.ndarray) -> "Timeline":
         """For episodes in rising order."""
-        rows, own = rows_of(self.starts, episodes), np.isin(self.episode[self.steps], episodes)
+        rows = rows_of(self.starts, episodes)
+        own = np.isin(self.episode[self.steps], episodes)
         starts = starts_of(np.diff(self.starts)[episodes])
         return Timeline(self.states[rows], starts, np.searchsorted(rows, self.steps[own]), self.continued[own])
 

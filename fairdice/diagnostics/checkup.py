@@ -16,7 +16,8 @@ NO_NASH_WELFARE = (
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """What `fairdice inspect` prints."""
-    task, lengths = dataset.task, dataset.lengths
+    task = dataset.task
+    lengths = dataset.lengths
     returns = np.ma.masked_invalid(dataset.returns())  # of the episodes with no censored outcome
     groups = {
         column.name: dict(zip(map(str, column.values), np.bincount(codes, minlength=len(column.values)), strict=True))
@@ -49,7 +50,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
 
 
 def _action_coverage(dataset: Dataset) -> dict[str, Any]:
-    space, actions = dataset.task.actions, dataset.actions
+    space = dataset.task.actions
+    actions = dataset.actions
     if space.discrete:
         return {"type": "discrete", "labels": space.labels, "counts": np.bincount(actions, minlength=space.size)}
     low, high = np.array([space.low, space.high], actions.dtype)
@@ -63,8 +65,10 @@ def all_warnings(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _reward_warnings(dataset: Dataset) -> list[str]:
-    task, (offset, _) = dataset.task, dataset.task.declared_scale()
-    unpaid, negative = [], []
+    task = dataset.task
+    offset, _ = dataset.task.declared_scale()
+    unpaid = []
+    negative = []
     for position in task.counted:
         column = dataset.rewards[:, position]
         column = column[~np.isnan(column)] if task.censored else column

@@ -17,7 +17,8 @@ _RARE_SHARE = 0.01
 
 
 def coverage_warnings(dataset: Dataset) -> list[str]:
-    space, warnings = dataset.task.actions, []
+    space = dataset.task.actions
+    warnings = []
     if space.discrete:
         counts = np.bincount(dataset.actions, minlength=space.size)
         rare = [f"{space.labels[a]} ({counts[a]} times)" for a in np.flatnonzero(counts < _RARE_SHARE * counts.mean())]
@@ -62,7 +63,8 @@ def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
     """The same for discrete actions, by logistic regression."""
     from scipy import optimize, special
 
-    features, choices = _features(states), int(actions.max()) + 1
+    features = _features(states)
+    choices = int(actions.max()) + 1
     targets = actions[::2, None] == np.arange(choices)[None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:

@@ -69,7 +69,8 @@ def _make(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
 
 
 def make_world(name: str, keywords: Mapping[str, Any] | None = None) -> World:
-    name, keywords = resolve_name(name), dict(keywords or {})
+    name = resolve_name(name)
+    keywords = dict(keywords or {})
     env = _make(name, keywords)
     world: World
     if (

@@ -46,15 +46,20 @@ class D4morl(World):
     width = 100
 
     def __init__(self, name: str, horizon: int = HORIZON, legacy_physics: bool = True) -> None:
-        self._rules, self._robot, self.task = _RULES[name], ROBOTS[name], d4morl_task(name, None)
-        self.horizon, self._legacy = whole("horizon", horizon), legacy_physics
+        self._rules = _RULES[name]
+        self._robot = ROBOTS[name]
+        self.task = d4morl_task(name, None)
+        self.horizon = whole("horizon", horizon)
+        self._legacy = legacy_physics
         self.model = build_model(self._rules.file, legacy_physics)
         self._bound = np.array(self._robot.action_bound)
         self.action_space = spaces.Box(np.float32(-self._bound), np.float32(self._bound))
         # One simulator serves all episodes in turn, from a row of state each. A hundred would not fit the CPU's cache.
         self.data = mujoco.MjData(self.model)
         ends = np.cumsum([self.model.nq, self.model.nv, self.model.nv]).tolist()
-        self._qpos, self._qvel, self._control = slice(ends[0]), slice(ends[0], ends[1]), slice(ends[2], None)
+        self._qpos = slice(ends[0])
+        self._qvel = slice(ends[0], ends[1])
+        self._control = slice(ends[2], None)
         # Ant's speed is its torso's, which after a step lags qpos slightly.
         self._place = self.data.xpos[_TORSO, :2] if self._rules.file == "ant.xml" else self.data.qpos[:2]
         self.reset([0])
@@ -77,13 +82,17 @@ class D4morl(World):
 
     def set_state(self, index: int, qpos: np.ndarray, qvel: np.ndarray) -> None:
         mujoco.mj_resetData(self.model, self.data)
-        self.data.qpos[:], self.data.qvel[:] = qpos, qvel
+        self.data.qpos[:] = qpos
+        self.data.qvel[:] = qvel
         mujoco.mj_forward(self.model, self.data)
         mujoco.mj_getState(self.model, self.data, self._states[index], _STATE)
         self._places[index] = self._place
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
-        model, data, skip, before = self.model, self.data, self._rules.frame_skip, self._places.copy()
+        model = self.model
+        data = self.data
+        skip = self._rules.frame_skip
+        before = self._places.copy()
         self._states[:, self._control] = actions = np.clip(actions, -self._bound, self._bound)
         for index in np.flatnonzero(active).tolist():
             state = self._states[index]
@@ -91,7 +100,8 @@ class D4morl(World):
             mujoco.mj_step(model, data, skip)
             mujoco.mj_getState(model, data, state, _STATE)
             self._places[index] = self._place
-        velocity, height = (self._places - before) / (model.opt.timestep * skip), self._states[:, 1]
+        velocity = (self._places - before) / (model.opt.timestep * skip)
+        height = self._states[:, 1]
         reward = np.stack(self._rules.rewards(velocity, height, np.sum(actions**2, axis=1)), axis=1)
         observation = self._observe()
         self._time += 1
@@ -99,7 +109,8 @@ class D4morl(World):
         return Outcome(observation, reward, ~self._robot.healthy(observation), truncated)
 
     def _observe(self) -> np.ndarray:
-        limit, position = self._rules.speed_limit, self._states[:, self._qpos][:, self._rules.hidden :]
+        limit = self._rules.speed_limit
+        position = self._states[:, self._qpos][:, self._rules.hidden :]
         return np.concatenate([position, np.clip(self._states[:, self._qvel], -limit, limit)], axis=1)
 
 
@@ -110,7 +121,8 @@ class D4morlEnv(WorldEnv):
         world = D4morl(name, horizon, legacy_physics)
         shapes = world.task.observation_shape, (len(world.task.objectives),)
         super().__init__(world, *(spaces.Box(-np.inf, np.inf, shape, np.float64) for shape in shapes))
-        self.model, self.data = world.model, world.data
+        self.model = world.model
+        self.data = world.data
 
     def set_state(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
         self.world.set_state(0, qpos, qvel)

@@ -27,8 +27,10 @@ class D4rlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self._padding = np.zeros(_ANT_CONTACTS if name == "Ant" else 0)
         size = self._stock.observation_space.shape[0] + len(self._padding)
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float64)
-        self.action_space, self.reward_space = self._stock.action_space, spaces.Box(-np.inf, np.inf, (2,), np.float64)
-        self.reward_dim, self.set_state = 2, self._stock.unwrapped.set_state
+        self.action_space = self._stock.action_space
+        self.reward_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        self.reward_dim = 2
+        self.set_state = self._stock.unwrapped.set_state
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
@@ -36,7 +38,8 @@ class D4rlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return np.concatenate([observation, self._padding]), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        action, stock = np.clip(action, -1, 1), self._stock.unwrapped
+        action = np.clip(action, -1, 1)
+        stock = self._stock.unwrapped
         before = stock.data.qpos[0]
         observation, _, terminated, truncated, info = self._stock.step(action)
         reward = speed_and_energy(np.array([(stock.data.qpos[0] - before) / stock.dt]), action[None])[0]

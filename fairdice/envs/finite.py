@@ -12,13 +12,16 @@ from fairdice.envs.parameters import numbers, whole
 from fairdice.envs.world import Act, Agent, Outcome, World, WorldEnv, draw
 from fairdice.maths.shares import largest_remainder
 
-_ROOMS_SIDE, _MOST_WALKS, _WALKS_AT_ONCE = 13, 200_000_000, 50_000
+_ROOMS_SIDE = 13
+_MOST_WALKS = 200_000_000
+_WALKS_AT_ONCE = 50_000
 
 
 class FiniteWorld(World):
     """Entering goal i pays the i-th unit vector, and ends the episode. An observation is the state, one-hot."""
 
-    width, evaluation_episodes = 10_000, 2000
+    width = 10_000
+    evaluation_episodes = 2000
 
     def __init__(
         self,
@@ -30,9 +33,13 @@ class FiniteWorld(World):
         layout: np.ndarray,
     ) -> None:
         """`transitions` is (S, A, S). `layout` is a grid of states to draw them in, with -1 for none."""
-        self.transitions, self.start, self.discount, self._layout = transitions, start, discount, layout
+        self.transitions = transitions
+        self.start = start
+        self.discount = discount
+        self._layout = layout
         states, choices, _ = transitions.shape
-        self.horizon, self.action_space = whole("horizon", horizon), spaces.Discrete(choices)
+        self.horizon = whole("horizon", horizon)
+        self.action_space = spaces.Discrete(choices)
         self.observations = np.eye(states, dtype=np.float32)
         self.pays = self.observations[:, list(goals)]
         """(S, K) on entering each state."""
@@ -46,7 +53,9 @@ class FiniteWorld(World):
         self.marks = {name: np.argwhere(layout == state)[0].tolist() for name, state in named.items()}
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._rng, self.time, self.state = np.random.default_rng(list(seeds)), 0, np.full(len(seeds), self.start)
+        self._rng = np.random.default_rng(list(seeds))
+        self.time = 0
+        self.state = np.full(len(seeds), self.start)
         return self.observations[self.state]
 
     def move(self, rng: np.random.Generator, state: np.ndarray, action: np.ndarray) -> np.ndarray:
@@ -77,7 +86,8 @@ class FiniteWorld(World):
 
 class FourRooms(FiniteWorld):
     def __init__(self, slip: float = 0.1, horizon: int = 50) -> None:
-        side, slip = _ROOMS_SIDE, numbers("slip", slip, most=1)
+        side = _ROOMS_SIDE
+        slip = numbers("slip", slip, most=1)
         wall = np.ones((side, side), bool)
         wall[1:-1, 1:-1] = False
         wall[:, 6] = wall[6, :6] = wall[7, 7:] = True
@@ -86,7 +96,8 @@ class FourRooms(FiniteWorld):
         aims = (cells[:, None] + [-side, side, -1, 1]) % len(cells)  # up, down, left, right
         sure = np.eye(len(cells))[np.where(wall.ravel()[aims], cells[:, None], aims)]
         grid = cells.reshape(side, side)
-        transitions, goals = (1 - slip) * sure + slip * sure.mean(axis=1, keepdims=True), grid[[10, 2, 10], [2, 10, 10]]
+        transitions = (1 - slip) * sure + slip * sure.mean(axis=1, keepdims=True)
+        goals = grid[[10, 2, 10], [2, 10, 10]]
         super().__init__(transitions, grid[2, 2], goals, 0.99, horizon, np.where(wall, -1, grid))
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
@@ -110,7 +121,8 @@ class FourRooms(FiniteWorld):
         return walks, state
 
     def _successful(self, rng: np.random.Generator, shares: Sequence[float]) -> Act:
-        wanted, chosen = largest_remainder(np.array([shares], float), len(self.state))[0], []
+        wanted = largest_remainder(np.array([shares], float), len(self.state))[0]
+        chosen = []
         chances = self.evaluate(np.full(self.transitions.shape[:2], 0.25))[0]
         if (wanted > chances * _MOST_WALKS).any():
             raise InputError("Random walks hardly ever reach some goal within this horizon. Raise it.")
@@ -139,7 +151,8 @@ class RandomMomdp(FiniteWorld):
     """50 states, with 4 actions of 4 successors each. `seed` fixes the instance."""
 
     def __init__(self, seed: int = 0, horizon: int = 50) -> None:
-        rng, transitions = np.random.default_rng(whole("seed", seed, 0)), np.zeros((50, 4, 50))
+        rng = np.random.default_rng(whole("seed", seed, 0))
+        transitions = np.zeros((50, 4, 50))
         successors = rng.random(transitions.shape).argsort(axis=2)[:, :, :4]
         np.put_along_axis(transitions, successors, rng.dirichlet(np.ones(4), (50, 4)), axis=2)
         super().__init__(

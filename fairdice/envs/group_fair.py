@@ -11,7 +11,9 @@ from fairdice.envs.parameters import numbers, whole
 from fairdice.envs.world import UNIFORM, Agent, Outcome, World, WorldEnv
 
 ENV_NAME = "fairdice/MO-GroupFair-v0"
-PEOPLE, GROUPS, OPTIONS = 100, 5, 7
+PEOPLE = 100
+GROUPS = 5
+OPTIONS = 7
 _DRAWS = np.random.RandomState(42).choice(GROUPS, size=(PEOPLE, 3))
 MEMBERSHIP = (_DRAWS[None] == np.arange(GROUPS)[:, None, None]).sum(axis=2).astype(np.float64)
 """(groups, people): how many of a person's three memberships are in each group."""
@@ -24,14 +26,16 @@ class GroupFair(World):
     def __init__(self, horizon: int = 500, reward_shift: float = 0.0) -> None:
         """`reward_shift` is added to every reward, and declared, so that scores are of the unshifted ones."""
         self._shift = float(numbers("reward_shift", reward_shift, (), -np.inf))
-        self.horizon, self.action_space = whole("horizon", horizon), spaces.Discrete(OPTIONS)
+        self.horizon = whole("horizon", horizon)
+        self.action_space = spaces.Discrete(OPTIONS)
         people = tuple(f"person_{person}" for person in range(PEOPLE))
         self.task = Task((OPTIONS * GROUPS,), ActionSpace(labels=tuple(range(OPTIONS))), people, env_name=ENV_NAME)
         if self._shift:
             self.task = self.task.replace(reward_offset=(self._shift,) * PEOPLE, reward_scale=(1.0,) * PEOPLE)
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._rng, self._time = np.random.default_rng(list(seeds)), 0
+        self._rng = np.random.default_rng(list(seeds))
+        self._time = 0
         self._lead = np.zeros((len(seeds), GROUPS))
         return self._make_offers()
 
@@ -58,7 +62,8 @@ class GroupFair(World):
 
 class GroupFairEnv(WorldEnv):
     def __init__(self, horizon: int = 500, reward_shift: float = 0.0) -> None:
-        world, rewards = GroupFair(horizon, reward_shift), (reward_shift, reward_shift + 3)
+        world = GroupFair(horizon, reward_shift)
+        rewards = (reward_shift, reward_shift + 3)
         super().__init__(world, spaces.Box(0, 1, (OPTIONS * GROUPS,)), spaces.Box(*rewards, (PEOPLE,)))
 
 

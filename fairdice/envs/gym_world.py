@@ -21,7 +21,9 @@ class GymWorld(World):
     width = 32
 
     def __init__(self, name: str, first: gymnasium.Env[Any, Any], make: Callable[[], gymnasium.Env[Any, Any]]) -> None:
-        self._envs, self._make, self.action_space = [first], make, first.action_space
+        self._envs = [first]
+        self._make = make
+        self.action_space = first.action_space
         self._limit = first.spec.max_episode_steps if first.spec and first.spec.max_episode_steps else STEP_LIMIT
         actions = describe_actions(first.action_space, name)
         shape = self.reset([0]).shape[1:]

@@ -14,16 +14,20 @@ from fairdice.envs.global_random import GlobalRandom
 from fairdice.envs.parameters import numbers, whole
 from fairdice.envs.world import Act, Agent, Outcome, World, WorldEnv
 
-SIDE, _BLOCK = 48, 10
+SIDE = 48
+_BLOCK = 10
 _MINE, _LEFT, _RIGHT, _ACCELERATE, _BRAKE, _COAST = range(6)
-_REACH, _CRUISE, _OFF_COURSE = 0.14, 0.06, 25
+_REACH = 0.14
+_CRUISE = 0.06
+_OFF_COURSE = 25
 
 
 class _Backdrop:
     """Stands in for the mines' sprites. Blending them is most of a frame's cost, so it is done once."""
 
     def __init__(self, sprites: Any) -> None:
-        self._sprites, self._image = sprites, None
+        self._sprites = sprites
+        self._image = None
 
     def update(self) -> None:
         """The mines never move."""
@@ -38,7 +42,8 @@ class _Backdrop:
 class Minecart(World):
     """One simulator moves and draws every episode's cart in turn, so all share one background."""
 
-    width, evaluation_episodes = 100, 200
+    width = 100
+    evaluation_episodes = 200
 
     def __init__(self, horizon: int = 1000, fuel_shift: float = 0.0) -> None:
         self.horizon = whole("horizon", horizon)
@@ -49,7 +54,8 @@ class Minecart(World):
             self._game.reset()
             self._game.render()
         self._game.mine_sprites = _Backdrop(self._game.mine_sprites)
-        self._new_cart, self.action_space = copy.deepcopy(self._game.cart), spaces.Discrete(6)
+        self._new_cart = copy.deepcopy(self._game.cart)
+        self.action_space = spaces.Discrete(6)
         objectives = ("ore_1", "ore_2", "fuel")
         self.task = Task((SIDE, SIDE, 3), ActionSpace(labels=tuple(range(6))), objectives, scored=(0, 1), frame_stack=2)
 
@@ -62,16 +68,21 @@ class Minecart(World):
         return (rows.reshape(SIDE, SIDE, _BLOCK, 3).sum(axis=2, dtype=np.uint16) // _BLOCK**2).astype(np.uint8)
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._carts, self._random, self._time = [copy.deepcopy(self._new_cart) for _ in seeds], GlobalRandom(seeds), 0
+        self._carts = [copy.deepcopy(self._new_cart) for _ in seeds]
+        self._random = GlobalRandom(seeds)
+        self._time = 0
         self._frames = np.tile(self._draw(self._new_cart), (len(seeds), 1, 1, 1))
         return self._frames
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
-        game, reward, ended = self._game, np.zeros((len(actions), 3), np.float32), np.zeros(len(actions), bool)
+        game = self._game
+        reward = np.zeros((len(actions), 3), np.float32)
+        ended = np.zeros(len(actions), bool)
         self._frames = self._frames.copy()
         with self._random.lent():
             for i in np.flatnonzero(active):
-                game.cart, game.end = self._carts[i], False
+                game.cart = self._carts[i]
+                game.end = False
                 _, reward[i], ended[i], _, _ = game.step(int(actions[i]))
                 self._frames[i] = self._draw(game.cart)
         self._time += 1

@@ -30,7 +30,8 @@ def return_ratios(policies: dict[str, np.ndarray]) -> np.ndarray:
 
 def draw_preference(rng: np.random.Generator, ratios: np.ndarray, spread: str) -> np.ndarray:
     """A target return ratio within the range that the policies reach."""
-    low, high = ratios.min(axis=0), ratios.max(axis=0)
+    low = ratios.min(axis=0)
+    high = ratios.max(axis=0)
     if spread == "uniform":
         for _ in range(100_000):
             preference = rng.dirichlet(np.ones(len(low)))

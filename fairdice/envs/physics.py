@@ -58,9 +58,12 @@ def _use_cylinder_inertia(model: Any, twin: Any) -> None:
     for geom in twin.geoms:
         if geom.type == mujoco.mjtGeom.mjGEOM_CAPSULE:
             radius, half_length, _ = model.geom_size[geom.id]
-            geom.type, geom.fromto = mujoco.mjtGeom.mjGEOM_CYLINDER, np.full(6, np.nan)
-            geom.size, geom.pos = [radius, half_length + radius / 2, 0], model.geom_pos[geom.id]
-            geom.quat, geom.alt.type = model.geom_quat[geom.id], mujoco.mjtOrientation.mjORIENTATION_QUAT
+            geom.type = mujoco.mjtGeom.mjGEOM_CYLINDER
+            geom.fromto = np.full(6, np.nan)
+            geom.size = [radius, half_length + radius / 2, 0]
+            geom.pos = model.geom_pos[geom.id]
+            geom.quat = model.geom_quat[geom.id]
+            geom.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     cylinders = twin.compile()
     for name in ("body_mass", "body_inertia", "body_ipos", "body_iquat"):
         getattr(model, name)[:] = getattr(cylinders, name)

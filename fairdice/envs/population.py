@@ -29,7 +29,9 @@ class Population(World):
     """(n, L, K) of the latest step."""
 
     def __init__(self, objectives: tuple[str, ...], lengths: tuple[int, int], true_noise: bool) -> None:
-        self._lengths, self.true_noise, self.action_space = lengths, true_noise, spaces.Discrete(self.choices)
+        self._lengths = lengths
+        self.true_noise = true_noise
+        self.action_space = spaces.Discrete(self.choices)
         self._level = np.arange(len(self.shares))
         shape = (self.size * (len(self.shares) if true_noise else 1),)
         self.task = Task(shape, ActionSpace(labels=tuple(range(self.choices))), objectives, sensitive=(self.attribute,))
@@ -48,7 +50,9 @@ class Population(World):
         raise NotImplementedError
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self._rng, self._time, self.arm_rewards = np.random.default_rng(list(seeds)), 0, None
+        self._rng = np.random.default_rng(list(seeds))
+        self._time = 0
+        self.arm_rewards = None
         self._own = self._rng.choice(self._level, len(seeds), p=self.shares)
         self.sensitive = self._own[:, None]
         self._length = self._rng.integers(*self._lengths, len(seeds), endpoint=True)
@@ -85,7 +89,10 @@ class Population(World):
 class Univariate(Population):
     """The simulation of Wang et al., as PyCFRL has it. With `noise="scaled"`, z sets the size of the noise."""
 
-    attribute, shares, size, choices = Levels("z1", (0, 1)), (0.5, 0.5), 1, 2
+    attribute = Levels("z1", (0, 1))
+    shares = (0.5, 0.5)
+    size = 1
+    choices = 2
 
     def __init__(
         self, delta: float = 1.0, horizon: int = 10, noise: str = "additive", true_noise: bool = False
@@ -99,13 +106,16 @@ class Univariate(Population):
         return z - 0.5 + (0.5 + z) * u if self._scaled else -0.3 + self._delta * z + u
 
     def move(self, level: np.ndarray, s: np.ndarray, a: np.ndarray, u: np.ndarray) -> np.ndarray:
-        y, b, delta = level[:, None] - 0.5, a[:, None] - 0.5, self._delta
+        y = level[:, None] - 0.5
+        b = a[:, None] - 0.5
+        delta = self._delta
         if self._scaled:
             return 0.5 * y + 0.5 * s - 0.4 * b + (1 + y) * np.exp(0.25 * np.tanh(s)) * u
         return -0.3 + delta * y + 0.5 * s + 0.4 * b + 0.3 * s * b + 0.3 * delta * s * y + 0.4 * delta * y * b + u
 
     def reward(self, level: np.ndarray, s: np.ndarray, a: np.ndarray) -> np.ndarray:
-        z, a = self._delta * level[:, None], a[:, None]
+        z = self._delta * level[:, None]
+        a = a[:, None]
         if self._scaled:
             return (a + 0.1) * s
         return -0.3 + 0.3 * s + 0.5 * z + 0.5 * a + 0.2 * s * z + 0.7 * s * a - z * a
@@ -126,7 +136,9 @@ class Clinic(Population):
     builds strength. Region shifts all three, and how well the drug works.
     """
 
-    attribute, size, choices = Levels("region", ("city", "coast", "hills")), 3, 3
+    attribute = Levels("region", ("city", "coast", "hills"))
+    size = 3
+    choices = 3
     _SHIFT = np.array([[-0.4, -0.2, 0.3], [0.2, 0.4, -0.5], [0.7, -0.1, 0.0]])
     _RESPONSE = np.array([1.0, 0.7, 1.3])
 
@@ -138,7 +150,8 @@ class Clinic(Population):
         true_noise: bool = False,
     ) -> None:
         self.shares = tuple(distribution("shares", shares, (3,)))
-        self._two, self._discrete = two_objectives, discrete_marker
+        self._two = two_objectives
+        self._discrete = discrete_marker
         super().__init__(("relief", "comfort") if two_objectives else ("health",), (3, 15), true_noise)
 
     def _measured(self, s: np.ndarray) -> np.ndarray:

@@ -75,8 +75,10 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
     """One episode of a world, with a `reward_space` as in MO-Gymnasium."""
 
     def __init__(self, world: World, observation_space: spaces.Box, reward_space: spaces.Box) -> None:
-        self.world, self.action_space = world, world.action_space
-        self.observation_space, self.reward_space = observation_space, reward_space
+        self.world = world
+        self.action_space = world.action_space
+        self.observation_space = observation_space
+        self.reward_space = reward_space
         self.reward_dim = reward_space.shape[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:

@@ -15,13 +15,17 @@ class Arms:
     """Each arm has its own memory and all share their random draws. Only the real arm's choice is applied."""
 
     def __init__(self, policy: Policy, world: Population, seed: int) -> None:
-        self._policy, self._world, self._seed = policy, world, seed
+        self._policy = policy
+        self._world = world
+        self._seed = seed
         self._counts: list[np.ndarray] = []
         self.known = world.true_noise
         """The observation is all the arms already, so they cannot disagree."""
 
     def start(self, group: range) -> Act:
-        policy, world, size = self._policy, self._world, len(group)
+        policy = self._policy
+        world = self._world
+        size = len(group)
         levels = len(world.attribute.values)
         actors = [
             Acting(policy.actor, policy.task, size, self._seed, policy.preference, [value] * size, group.start)

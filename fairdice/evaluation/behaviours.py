@@ -33,8 +33,10 @@ class Behaviour:
 
 def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: int, policies: str | None) -> Behaviour:
     """The behaviour that `--quality` names in this world."""
-    name, rng = str(world.task.env_name), np.random.default_rng([seed, 1])
-    robot, agents = robot_name(name), {**world.agents(), "random": world.agents().get("random", UNIFORM)}
+    name = str(world.task.env_name)
+    rng = np.random.default_rng([seed, 1])
+    robot = robot_name(name)
+    agents = {**world.agents(), "random": world.agents().get("random", UNIFORM)}
     choices = [*(("expert", "amateur") if robot else ()), *agents]
     spelled, *options = (settings.quality or choices[0]).lower().split(":")
     quality = spelled.replace("_", "-")
@@ -58,7 +60,8 @@ def named_behaviour(world: World, settings: TaskSettings, episodes: int, seed: i
 
 def _read_options(quality: str, start: Callable[..., Act] | None, options: Sequence[str]) -> dict[str, float]:
     """`name=number` for the keywords that an agent takes."""
-    known, chosen = list(inspect.signature(start).parameters)[1:] if start else [], {}
+    known = list(inspect.signature(start).parameters)[1:] if start else []
+    chosen = {}
     for name, _, value in (option.partition("=") for option in options):
         if name not in known:
             raise InputError(
@@ -73,7 +76,8 @@ def with_noise(behaviour: Behaviour, world: World, share: float, seed: int) -> B
     rng = np.random.default_rng([seed, 2])
 
     def start(group: range) -> Act:
-        own, uniform = behaviour.start(group), _uniform(world, rng)
+        own = behaviour.start(group)
+        uniform = _uniform(world, rng)
 
         def act(*told: Any) -> np.ndarray:
             return np.where(rng.random(len(group)) < share, uniform(*told).T, own(*told).T).T
@@ -85,7 +89,8 @@ def with_noise(behaviour: Behaviour, world: World, share: float, seed: int) -> B
 
 
 def _uniform(world: World, rng: np.random.Generator) -> Act:
-    actions, space = world.task.actions, copy.deepcopy(world.action_space)
+    actions = world.task.actions
+    space = copy.deepcopy(world.action_space)
     space.seed(int(rng.integers(2**32)))
     if actions.discrete:
         return lambda x, *_: rng.choice(actions.labels, len(x))
@@ -97,7 +102,8 @@ def _uniform(world: World, rng: np.random.Generator) -> Act:
 def _regenerated(
     robot: str, quality: str, spread: str, episodes: int, rng: np.random.Generator, folder: str
 ) -> Behaviour:
-    policies, bounds = pgmorl.load_policies(folder, robot), d4morl_task(robot, quality).actions
+    policies = pgmorl.load_policies(folder, robot)
+    bounds = d4morl_task(robot, quality).actions
     preferences = np.stack(
         [pgmorl.draw_preference(rng, pgmorl.return_ratios(policies), spread) for _ in range(episodes)]
     )
@@ -118,7 +124,8 @@ def _regenerated(
 
 
 def check_policy_fits(policy: Policy, world: World) -> None:
-    ours, theirs = policy.task.actions, world.task.actions
+    ours = policy.task.actions
+    theirs = world.task.actions
     check_same_task(policy.task, world.task, "The policy", "the environment")
     if theirs.discrete and not (ours.discrete and set(ours.labels) <= set(theirs.labels)):
         raise InputError(f"The policy's actions are {ours}, but those of {world.task.env_name} are {theirs}.")

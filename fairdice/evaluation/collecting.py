@@ -18,12 +18,14 @@ from fairdice.readers.assembly import assemble
 def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progress: Progress | None = None) -> Dataset:
     # Evaluation uses the seeds 0, 1, 2 and so on. These are scattered, so its start states are unseen.
     seeds = np.random.default_rng([seed, 0]).integers(2**32, 2**62, episodes)
-    parts, groups = [], []
+    parts = []
+    groups = []
     for group in groups_of(episodes, world, progress):
         parts.append(_record(world, functools.partial(behaviour.start, group), seeds[group].tolist()))
         groups += [] if world.sensitive is None else [world.sensitive.astype(np.int32)]
     observations, actions, rewards, lengths, finals, terminated = map(np.concatenate, zip(*parts, strict=True))
-    starts, task = starts_of(lengths), world.task
+    starts = starts_of(lengths)
+    task = world.task
     if robot := robot_name(task.env_name):
         task = d4morl_task(robot, behaviour.quality).replace(env_kwargs=task.env_kwargs)
     dataset = assemble(
@@ -53,14 +55,16 @@ def collect(world: World, behaviour: Behaviour, episodes: int, seed: int, progre
 
 def _record(world: World, start: Callable[[], Act], seeds: list[int]) -> tuple[np.ndarray, ...]:
     """Observations, actions and rewards by episode; then each episode's length, final observation and kind of end."""
-    rows, episodes = [], []
+    rows = []
+    episodes = []
     finals: list[np.ndarray] = [np.empty(0)] * len(seeds)
     terminated = np.zeros(len(seeds), bool)
     for active, observation, action, outcome in roll_out(world, start, seeds):
         rows.append((_compact(observation[active]), _compact(action[active]), _compact(outcome.reward[active])))
         episodes.append(np.flatnonzero(active))
         for ended in np.flatnonzero(active & (outcome.terminated | outcome.truncated)):
-            finals[ended], terminated[ended] = _compact(outcome.observation[ended]), outcome.terminated[ended]
+            finals[ended] = _compact(outcome.observation[ended])
+            terminated[ended] = outcome.terminated[ended]
     episode = np.concatenate(episodes)
     order = np.argsort(episode, kind="stable")
     return (

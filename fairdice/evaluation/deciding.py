@@ -35,7 +35,9 @@ def write_decisions(
         columns = [(name, column.to_pylist()) for name, column in zip(cells.names, cells.columns, strict=True)]
     else:
         dataset = conform_states(read_dataset(source, settings), policy.task, str(source))
-        moments, rows, columns = dataset_moments(dataset), np.arange(len(dataset)), list(_dataset_columns(dataset))
+        moments = dataset_moments(dataset)
+        rows = np.arange(len(dataset))
+        columns = list(_dataset_columns(dataset))
         if dataset.preferences is not None and "preference" in policy.actor.reads and not options.preference:
             moments.preferences = dataset.preferences[:, policy.task.counted]
     order = np.argsort(rows)
@@ -49,7 +51,8 @@ def write_decisions(
         added += [
             (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)
         ]
-    closed, warnings = nothing_allowed(policy, moments.observations[order]), []
+    closed = nothing_allowed(policy, moments.observations[order])
+    warnings = []
     if unsupported is not None:
         added.append(("policy_unsupported", unsupported.astype(int).tolist()))
         if count := (unsupported & ~closed).sum():
@@ -83,7 +86,8 @@ def _spread(name: str, array: np.ndarray, names: Any = None) -> Iterator[Column]
 
 def _dataset_columns(dataset: Dataset) -> Iterator[Column]:
     """A log that came as arrays, under the column names that the table reader knows. Images are left out."""
-    task, lengths = dataset.task, dataset.lengths
+    task = dataset.task
+    lengths = dataset.lengths
     yield "episode", np.repeat(dataset.episode_ids, lengths).tolist()
     yield "step", (np.arange(len(dataset)) - np.repeat(dataset.episode_starts[:-1], lengths)).tolist()
     if dataset.observations.ndim == 2:

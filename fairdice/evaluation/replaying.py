@@ -40,8 +40,11 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
     if told is not None and np.isnan(np.delete(told, starts[:-1], axis=0)).any():
         raise InputError("This policy decides by earlier outcomes, and some of those are censored.")
     if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
-        moments, starts = Moments(moments.observations, starts), np.arange(starts[-1] + 1)
-    lengths, visited, answers = np.diff(starts), [], []
+        moments = Moments(moments.observations, starts)
+        starts = np.arange(starts[-1] + 1)
+    lengths = np.diff(starts)
+    visited = []
+    answers = []
     by_length = np.argsort(-lengths, kind="stable")
     for first in range(0, len(lengths), _WIDTH):
         group = by_length[first : first + _WIDTH]
@@ -50,7 +53,8 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
             policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first
         )
         for step in range(lengths[group[0]]):
-            live, rows = step < lengths[group], starts[group] + np.minimum(step, lengths[group] - 1)
+            live = step < lengths[group]
+            rows = starts[group] + np.minimum(step, lengths[group] - 1)
             chosen = acting.act(
                 moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows)
             )

@@ -20,13 +20,17 @@ class Step(NamedTuple):
 
 def roll_out(world: World, start: Callable[[], Act], seeds: Sequence[int]) -> Iterator[Step]:
     """One episode for each seed, a step of all of them at a time. `start` is called once they have begun."""
-    observation, action, reward, act = world.reset(seeds), None, None, start()
+    observation = world.reset(seeds)
+    action = None
+    reward = None
+    act = start()
     active = np.ones(len(seeds), bool)
     while active.any():
         action = act(observation, action, reward)
         outcome = world.step(action, active)
         yield Step(active, observation, action, outcome)
-        observation, reward = outcome.observation, outcome.reward
+        observation = outcome.observation
+        reward = outcome.reward
         active = active & ~outcome.terminated & ~outcome.truncated
 
 

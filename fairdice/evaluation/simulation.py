@@ -31,7 +31,8 @@ def simulate(
     policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None
 ) -> dict[str, Any]:
     """The scores of `episodes` episodes. Episode k starts from `seed + k`."""
-    behaviour, task = policy_behaviour(world, policy, seed), policy.task
+    behaviour = policy_behaviour(world, policy, seed)
+    task = policy.task
     if task.env_name is None and not task.minimised:
         task = task.replace(reward_offset=world.task.reward_offset, reward_scale=world.task.reward_scale)
     arms = Arms(policy, world, seed) if isinstance(world, Population) else None
@@ -63,7 +64,8 @@ def _play(
     shape = episodes, len(world.task.objectives)
     totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(episodes), Course(world))
     for group in groups_of(episodes, world, progress):
-        rows, start = slice(group.start, group.stop), functools.partial(behaviour.start, group)
+        rows = slice(group.start, group.stop)
+        start = functools.partial(behaviour.start, group)
         for time, step in enumerate(roll_out(world, start, [seed + episode for episode in group])):
             reward = np.where(step.active[:, None], step.outcome.reward, 0)
             totals.returns[rows] += reward

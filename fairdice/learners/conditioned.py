@@ -67,7 +67,8 @@ class Conditioned:
         return state._replace(policy=policy), {"policy/loss": loss}
 
     def finish(self, state: State, store: Store, config: Any) -> Result:
-        actions, context = store.task.actions, getattr(config, "eval_context", None) or _context(config)
+        actions = store.task.actions
+        context = getattr(config, "eval_context", None) or _context(config)
         network = architecture(self.network(config, actions.size, state.conditioning.horizon))
         return Result(ConditionedActor(state.policy.params, state.conditioning, network, context, actions.discrete))
 
@@ -118,7 +119,8 @@ def _conditioning(store: Store, degree: int, per_step: bool) -> Conditioning:
     def within(features: Features | None, x: np.ndarray) -> Features:
         return (features or linear(x)).replace(low=x.min(axis=0), high=x.max(axis=0))
 
-    starts, goals = np.asarray(store.episode_starts), np.asarray(store.returns_to_go)
+    starts = np.asarray(store.episode_starts)
+    goals = np.asarray(store.returns_to_go)
     preferences = np.asarray(store.preferences, float)
     returns = np.asarray(goals[starts[:-1]], float)
     horizon = int(np.diff(starts).max())

@@ -62,7 +62,8 @@ class Cql:
             rivals = jnp.concatenate([batch.action[:, None], rivals, uniform], axis=1)
 
         def q_loss(params: Any) -> tuple[jax.Array, jax.Array]:
-            every, loss, penalty = critics.q_values(params, store, config, 2, batch.observation, rivals), *jnp.zeros(2)
+            every = critics.q_values(params, store, config, 2, batch.observation, rivals)
+            loss, penalty = jnp.zeros(2)
             for own, logged in zip(every, critics.at_logged(every, batch), strict=True):
                 loss += losses.weighted_squares(logged.reshape(backup.shape) - backup, jnp.ones(config.batch_size))
                 penalty += losses.conservative_gap(

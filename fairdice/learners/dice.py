@@ -200,7 +200,8 @@ def _annealed_beta(state: State, config: FairDiceConfig) -> jax.Array:
 
 def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, jax.Array]:
     """log m, and the factor on the critic's output. With `precondition`, m is u' at the log's own mean reward."""
-    mean, deviation = np.asarray(store.statistics.mean, np.float64), np.asarray(store.statistics.deviation, np.float64)
+    mean = np.asarray(store.statistics.mean, np.float64)
+    deviation = np.asarray(store.statistics.deviation, np.float64)
     if not config.precondition:
         return jnp.zeros(len(mean)), jnp.ones(())
     log_m = marginal_utility(store, config)
@@ -229,7 +230,8 @@ def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
 @functools.partial(jax.jit, static_argnums=2)
 def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[str, Any]) -> tuple[jax.Array, ...]:
     """On rows from all over the log: the policy weights' effective share, the flow ratio (1 at the optimum), and k."""
-    config, total = static.joined(traced), len(store.complete_rows)
+    config = static.joined(traced)
+    total = len(store.complete_rows)
     batches = -(-min(total, _DIAGNOSED_ROWS) // config.batch_size)
     count = batches * config.batch_size
     # A small log is covered whole, and a large one by a random sample.
@@ -237,7 +239,8 @@ def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[s
     picks = (
         jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
     )
-    nu, mu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config), _mu(state.log_m.params, config)
+    nu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config)
+    mu = _mu(state.log_m.params, config)
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         batch = store.rows(rows)

@@ -54,7 +54,9 @@ class Fqi(WithoutUpdates):
         return key
 
     def finish(self, key: jax.Array, store: Store, config: FqiConfig) -> Result:
-        seed, sizes, choices = int(jax.random.key_data(key)[-1]), self.sensitive(store), store.task.actions.size
+        seed = int(jax.random.key_data(key)[-1])
+        sizes = self.sensitive(store)
+        choices = store.task.actions.size
         batch = jax.device_get(_complete_rows(store))
         groups = np.asarray(store.groups)[batch.episode] if sizes else None
         basis = _fair_basis(np.asarray(batch.observation, float), store)
@@ -104,15 +106,23 @@ def _fair_basis(x: np.ndarray, store: Store) -> np.ndarray | None:
 
 
 def _iterate(rows: Rows, following: _Successors, config: FqiConfig, features: Features, ridge: float) -> Solution:
-    fit, next_values = LeastSquares(features(rows.x), rows.head, rows.heads, ridge=ridge), features(following.x)
-    reward, (low, high) = rows.y[:, 0], value_bounds(rows.y, 1 / (1 - config.gamma))
-    targets, tolerance, barred = reward, _TOLERANCE * np.abs(reward).mean(), np.where(following.usable, 0, -np.inf)
-    rounds, settled, escaped = 0, False, False
+    fit = LeastSquares(features(rows.x), rows.head, rows.heads, ridge=ridge)
+    next_values = features(following.x)
+    reward = rows.y[:, 0]
+    low, high = value_bounds(rows.y, 1 / (1 - config.gamma))
+    targets = reward
+    tolerance = _TOLERANCE * np.abs(reward).mean()
+    barred = np.where(following.usable, 0, -np.inf)
+    rounds = 0
+    settled = False
+    escaped = False
     while rounds < config.fqi_rounds and not (settled or escaped):
         weights = fit(targets[:, None])
         best = (next_values @ weights[:, :, 0].T + barred).max(axis=1)
         chex.assert_equal_shape([reward, following.discount, best])
         escaped = bool((((best < low) | (best > high)) & (following.discount > 0)).any())
-        earlier, targets = targets, reward + following.discount * np.clip(best, low, high)
-        rounds, settled = rounds + 1, bool(np.abs(targets - earlier).max() <= tolerance)
+        earlier = targets
+        targets = reward + following.discount * np.clip(best, low, high)
+        rounds = rounds + 1
+        settled = bool(np.abs(targets - earlier).max() <= tolerance)
     return Solution(targets[:, None], escaped or not settled, (Regressor(features, weights), rounds))

@@ -22,7 +22,8 @@ from fairdice.learners.shared import critics
 from fairdice.maths import losses
 from fairdice.networks.fitting import Fit, initialise
 
-_MOST_WEIGHT, _MEMORY = 30.0, 0.99
+_MOST_WEIGHT = 30.0
+_MEMORY = 0.99
 
 
 class State(NamedTuple):
@@ -46,7 +47,8 @@ class Iql:
         return State(q, v, policy, log_m, units, jnp.asarray(0.01), jnp.asarray(1.0))
 
     def update(self, state: State, store: Store, config: IqlConfig, key: jax.Array) -> tuple[State, Metrics]:
-        (batch_key, first_key), network = jax.random.split(key), critics.values(config, 2, len(state.log_m))
+        batch_key, first_key = jax.random.split(key)
+        network = critics.values(config, 2, len(state.log_m))
         batch = store.sample(batch_key, config.batch_size)
         direction = critics.direction_of(state.log_m, state.units, config)
         later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])

@@ -34,14 +34,18 @@ class Tabular(WithoutUpdates):
         return key
 
     def finish(self, key: jax.Array, store: Store, config: TabularConfig) -> Result:
-        (examples, state_of), choices, log = _states(store), store.task.actions.size, jax.device_get(store)
-        rows, ends = log.complete_rows, log.episode_starts[1:][log.terminated] - 1
+        examples, state_of = _states(store)
+        choices = store.task.actions.size
+        log = jax.device_get(store)
+        rows = log.complete_rows
+        ends = log.episode_starts[1:][log.terminated] - 1
         known, state = np.unique(state_of[rows], return_inverse=True)
         position = np.full(len(examples), -1)
         position[known] = np.arange(len(known))
         pairs, pair, counts = np.unique(state * choices + log.actions[rows], return_inverse=True, return_counts=True)
         following = np.where(np.isin(rows, ends), -1, position[state_of[log.successors[rows]]])
-        goes_on, shape = following >= 0, (len(pairs), len(known))
+        goes_on = following >= 0
+        shape = (len(pairs), len(known))
         moves = scipy.sparse.csr_array((1 / counts[pair[goes_on]], (pair[goes_on], following[goes_on])), shape)
         stays = scipy.sparse.csr_array((np.ones(len(pairs)), (np.arange(len(pairs)), pairs // choices)), shape)
         rewards = store.scaled_rewards()[rows]
@@ -50,7 +54,8 @@ class Tabular(WithoutUpdates):
         start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()
         start *= 1 - config.gamma + config.terminal_correction * config.gamma * (1 - goes_on.mean())
         preference = np.broadcast_to(np.array(config.preference or 1.0), reward.shape[1])
-        counted, share = preference > 0, counts / len(rows)
+        counted = preference > 0
+        share = counts / len(rows)
         program = occupancy.Program(
             share,
             reward[:, counted],
@@ -62,13 +67,15 @@ class Tabular(WithoutUpdates):
             config.divergence,
         )
         optimum = occupancy.solve(program, config.beta, np.exp(marginal_utility(store, config))[counted])
-        used, mu = share * optimum.weight, np.zeros(len(counted))
+        used = share * optimum.weight
+        mu = np.zeros(len(counted))
         if not optimum.converged:
             require_reached(store, config, np.zeros(len(counted)))
             raise TrainingError(
                 "The exact solver did not converge. Raise --beta, lower --alpha, or rescale the rewards."
             )
-        mu[counted], table = optimum.mu, np.zeros((len(known), choices))
+        mu[counted] = optimum.mu
+        table = np.zeros((len(known), choices))
         table.flat[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
         states = np.asarray(store.observation_scaler(log.observations[examples[known]])).reshape(len(known), -1)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": used.sum() ** 2 / (used @ optimum.weight)}

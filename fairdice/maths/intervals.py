@@ -32,7 +32,8 @@ def t_factor(count: float | np.ndarray, level: float = 0.95) -> np.ndarray:
 
 def resample(units: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     """`count` Bayesian bootstrap weights (Rubin, 1981), in blocks of (R, E). Episodes of one unit share theirs."""
-    rng, block = np.random.default_rng([seed, 4]), max(1, _WEIGHTS_AT_ONCE // len(units))
+    rng = np.random.default_rng([seed, 4])
+    block = max(1, _WEIGHTS_AT_ONCE // len(units))
     for done in range(0, count, block):
         yield rng.exponential(size=(min(block, count - done), units.max() + 1))[:, units]
 
@@ -47,7 +48,8 @@ def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.
 
     Above 2,000 samples the resampled means are drawn from their normal limit, which costs the same at any n.
     """
-    count, rng = len(samples), np.random.default_rng(0)
+    count = len(samples)
+    rng = np.random.default_rng(0)
     if count < 2:
         return np.full(2, np.nan)
     if count <= _RESAMPLED_ROWS:
@@ -62,7 +64,8 @@ def by_unit(samples: np.ndarray, units: np.ndarray | None) -> np.ndarray:
     """A sample for each cluster, with the mean of the (E, K) `samples` and the spread that clusters give it."""
     if units is None:
         return samples
-    mean, count = samples.mean(axis=0), units.max() + 1
+    mean = samples.mean(axis=0)
+    count = units.max() + 1
     with np.errstate(invalid="ignore"):
         sums = np.column_stack([np.bincount(units, column) for column in (samples - mean).T])
         return mean + sums * count / len(samples)

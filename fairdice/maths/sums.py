@@ -10,9 +10,11 @@ _BLOCK = 50_000
 
 def sums_to_go(rewards: np.ndarray, starts: np.ndarray, gamma: float = 1.0) -> np.ndarray:
     """(N, K) discounted sums from each row to its episode's end."""
-    sums, lengths = rewards.copy(), np.diff(starts)
+    sums = rewards.copy()
+    lengths = np.diff(starts)
     order = np.argsort(-lengths)
-    ends, lengths = starts[1:][order], lengths[order]
+    ends = starts[1:][order]
+    lengths = lengths[order]
     for back in range(2, lengths[0] + 1):
         rows = ends[: np.searchsorted(-lengths, -back, "right")] - back
         sums[rows] += gamma * sums[rows + 1]
@@ -23,6 +25,8 @@ def returns_so_far(rewards: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np
     """For groups of whole episodes: their rows, the returns before each row, and its step."""
     edges = np.unique(np.append(starts[np.searchsorted(starts, np.arange(0, starts[-1], _BLOCK))], starts[-1]))
     for first, last in itertools.pairwise(edges):
-        rows, own = np.arange(first, last), rewards[first:last].astype(np.float64)
-        begins, before = starts[np.searchsorted(starts, rows, "right") - 1] - first, np.cumsum(own, axis=0) - own
+        rows = np.arange(first, last)
+        own = rewards[first:last].astype(np.float64)
+        begins = starts[np.searchsorted(starts, rows, "right") - 1] - first
+        before = np.cumsum(own, axis=0) - own
         yield rows, before - before[begins], rows - first - begins * 1.0

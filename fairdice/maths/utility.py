@@ -37,6 +37,7 @@ def conjugate(log_mu: Array, alpha: Array, kind: str) -> Array:
 
 def best_return(mu: Array, alpha: float, kind: str) -> tuple[Array, Array]:
     """The k that attains u*(mu), which is minus its derivative, and the derivative of that k. For alpha above 0."""
-    xp, k = namespace(mu), mu ** (-1 / alpha)
+    xp = namespace(mu)
+    k = mu ** (-1 / alpha)
     quadratic = (mu > 1) & (kind != "log")
     return xp.where(quadratic, 2 - mu, k), xp.where(quadratic, -1, -k / (alpha * mu))

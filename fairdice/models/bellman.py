@@ -56,7 +56,8 @@ def settle(
     first, features = list(polynomials(rows, most).items())[:2][-1]
     start = steadied(features)
     if start.diverged and first != "linear":
-        first, start = "linear", steadied(make_features("linear", rows, seed))
+        first = "linear"
+        start = steadied(make_features("linear", rows, seed))
     rows = rows._replace(y=start.targets)
     ranked = rank_models(rows, seed, most) if model == "auto" else {model: make_features(model, rows, seed)}
     ranked.pop(without, None)

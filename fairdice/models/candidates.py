@@ -85,7 +85,8 @@ class Linear:
             weights[head] += _ridge(z[own], rows.y[own] - weights[head, 0] - z[own] @ weights[head, 1:])
 
         def predict(x: np.ndarray, heads: np.ndarray) -> np.ndarray:
-            z, found = scale(x), np.empty((len(x), rows.y.shape[1]))
+            z = scale(x)
+            found = np.empty((len(x), rows.y.shape[1]))
             for head in np.unique(heads):
                 found[heads == head] = weights[head, 0] + z[heads == head] @ weights[head, 1:]
             return np.clip(found, rows.y.min(axis=0), rows.y.max(axis=0))
@@ -152,7 +153,8 @@ def _basis(rows: Rows) -> Predictor:
         room -= rows.heads * (z.shape[1] + bends)
 
     def terms(x: np.ndarray, head: np.ndarray) -> np.ndarray:
-        z, heads = np.clip(scale(x), -_FARTHEST, _FARTHEST), one_hot(head, rows.heads)
+        z = np.clip(scale(x), -_FARTHEST, _FARTHEST)
+        heads = one_hot(head, rows.heads)
         single = (
             np.hstack([z, z[:, graded] ** 2, *(np.tanh(2 * (z[:, graded] - knot)) for knot in knots)]) if bent else z
         )

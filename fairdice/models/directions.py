@@ -2,7 +2,9 @@
 
 import numpy as np
 
-_SKETCH_ROUNDS, _MOST_EXACT, _MEASURED_ROWS = 3, 1500, 50_000
+_SKETCH_ROUNDS = 3
+_MOST_EXACT = 1500
+_MEASURED_ROWS = 50_000
 
 
 def main_directions(
@@ -12,7 +14,8 @@ def main_directions(
 
     Directions with less than `least_share` of the first one's variance are left out.
     """
-    shift, spread = x.mean(axis=0), x.std(axis=0)
+    shift = x.mean(axis=0)
+    spread = x.std(axis=0)
     varies = spread > 1e-7 * np.abs(x).max(axis=0)
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=varies) if standardise else varies
     z = (x - shift) * factor

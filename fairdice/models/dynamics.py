@@ -22,8 +22,10 @@ from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
 LAYERS = 3
-_MEASURED_ROWS, _CHECKED_ROWS = 50_000, 4096
-_LEAST_DEVIATION, _ENDING_WEIGHT = 0.003, 0.1
+_MEASURED_ROWS = 50_000
+_CHECKED_ROWS = 4096
+_LEAST_DEVIATION = 0.003
+_ENDING_WEIGHT = 0.1
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
@@ -66,7 +68,8 @@ def start_dynamics(store: Store, width: int, keys: jax.Array, zero: Any = 0) -> 
     `zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's.
     """
     sample = _targets(jax.jit(Store.sample, static_argnums=2)(store, jax.random.key(0), _MEASURED_ROWS))
-    observations, starts = np.asarray(store.observations), np.asarray(store.episode_starts)
+    observations = np.asarray(store.observations)
+    starts = np.asarray(store.episode_starts)
     low, high = store.observation_scaler(jnp.asarray(np.stack([observations.min(axis=0), observations.max(axis=0)])))
     per_step = np.add.reduceat(store.scaled_rewards(), starts[:-1]) / np.diff(starts)[:, None]
     inputs = jnp.zeros((1, len(low) + store.task.actions.size))
@@ -106,7 +109,8 @@ def learn_dynamics(model: Dynamics, batches: Batch, rate: ArrayLike, total_steps
 
     def loss(params: Any, batch: Batch) -> tuple[jax.Array, jax.Array]:
         mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
-        (error, known), ends = _errors(model, mean, batch), batch.terminal & (batch.step + 1 < model.longest)
+        error, known = _errors(model, mean, batch)
+        ends = batch.terminal & (batch.step + 1 < model.longest)
         chex.assert_equal_shape([logit, ends])
         ending = jnp.mean(optax.sigmoid_binary_cross_entropy(logit, 1.0 * ends))
         return scaled_gaussian_nll(error, deviation, known) + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
@@ -138,14 +142,16 @@ def hold_out(batches: Batch, episodes: int) -> Batch:
 
 @jax.jit
 def _reward_errors(model: Dynamics, store: Store, member: Any, rows: Any) -> jax.Array:
-    batch, params = store.rows(rows), jax.tree.map(lambda leaf: leaf[member], model.fit.params)
+    batch = store.rows(rows)
+    params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
     error, known = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)
     return (error * known * model.spread[None])[:, len(model.low) :]
 
 
 def luck(model: Dynamics, store: Store) -> np.ndarray:
     """(n, K) how far episodes' returns lie from what the member that they were held out of expects of their steps."""
-    members, episode = len(model.fit.steps), np.asarray(store.episode_of)
+    members = len(model.fit.steps)
+    episode = np.asarray(store.episode_of)
     found = [np.zeros((0, len(model.least_reward)))]
     for member in range(min(members, _FOLDS, len(store.terminated)) if members > 1 else 0):
         rows = np.flatnonzero(episode % _FOLDS == member)[:_MEASURED_ROWS]
@@ -168,7 +174,8 @@ def _step(
 ) -> tuple[jax.Array, ...]:
     mean, deviation, logit = _predict(params, observation, jnp.clip(action, -1, 1))
     noise_key, end_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), time))
-    count, size = len(mean) // copies, observation.shape[1]
+    count = len(mean) // copies
+    size = observation.shape[1]
     noise = jnp.tile(jax.random.normal(noise_key, (count, mean.shape[1])), (copies, 1))
     noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, stress[:, None], 0)
     drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
@@ -199,13 +206,17 @@ def imagine(
 
     With `copies`, the n episodes are repeated end to end with the same luck. Rewards are expected ones.
     """
-    observation, steps = np.tile(firsts, (copies, 1)), np.tile(steps, copies)
+    observation = np.tile(firsts, (copies, 1))
+    steps = np.tile(steps, copies)
     stress = np.tile(np.broadcast_to(np.float32(stress), len(firsts)), copies)
-    least, reward, alive = np.asarray(model.least_reward), None, np.ones(len(steps), bool)
+    least = np.asarray(model.least_reward)
+    reward = None
+    alive = np.ones(len(steps), bool)
     shape = len(steps), len(least)
     found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), np.zeros(len(steps)))
     params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
-    watched, strayed = np.asarray(_watched(model, store)), ~alive
+    watched = np.asarray(_watched(model, store))
+    strayed = ~alive
     for time in range(steps.max()):
         action = choose(observation, reward)
         stepped = _step(params, bounds, observation, action, stress, np.uint32(seed), time, copies)

@@ -11,7 +11,8 @@ import numpy as np
 from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import Saved
 
-_LEAST_VARIANCE, _MOST_DIRECTIONS = 0.05, 6
+_LEAST_VARIANCE = 0.05
+_MOST_DIRECTIONS = 6
 
 
 def hidden_units(layers: Any, x: Array) -> Array:
@@ -43,7 +44,8 @@ class Features(Saved):
         return (((x < self.low[None]) | (x > self.high[None])) & (self.factor[None] > 0)).any(axis=1)
 
     def __call__(self, x: Array) -> Array:
-        xp, z = namespace(x), self.standardise(x)
+        xp = namespace(x)
+        z = self.standardise(x)
         padded = xp.concatenate([xp.ones((len(z), 1)), z, xp.tanh(z)], axis=1)
         products = functools.reduce(operator.mul, (padded[:, self.terms[:, i]] for i in range(self.terms.shape[1])))
         return xp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
@@ -54,7 +56,8 @@ def polynomial(x: np.ndarray, degree: int, most: float = math.inf, bends: bool =
 
     `bends` adds effects that level off: the tanh of each column, alone and times each two-valued one, where they fit.
     """
-    low, high = x.min(axis=0), x.max(axis=0)
+    low = x.min(axis=0)
+    high = x.max(axis=0)
     varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
     if math.comb(int(varies.sum()) + degree, degree) > most:
         return None

@@ -12,9 +12,11 @@ from fairdice.models.neural import train_network
 
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 HELD_SHARE = 0.25
-_MOST_FEATURES, _MOST_NAMED_FEATURES = 400, 3000
+_MOST_FEATURES = 400
+_MOST_NAMED_FEATURES = 3000
 _MOST_CELLS = 10**8  # of a matrix of features
-_ROWS_PER_FEATURE, _FEWEST_NEURAL_ROWS = 5, 200
+_ROWS_PER_FEATURE = 5
+_FEWEST_NEURAL_ROWS = 200
 _NEURAL_MARGIN = 3.0
 _EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
 
@@ -55,7 +57,8 @@ def make_features(model: str, rows: Rows, seed: int) -> Features:
         return features
     # The linear terms stay among the features, so the network learns what they leave.
     base = linear(rows.x)
-    terms, held = base(rows.x), lots(rows.person, seed) < HELD_SHARE
+    terms = base(rows.x)
+    held = lots(rows.person, seed) < HELD_SHARE
     left = rows.y - predictions(terms, LeastSquares(terms, rows.head, rows.heads, ~held)(rows.y), rows.head)
     left /= np.maximum(left.std(axis=0), 1e-3 * rows.y.std(axis=0) + 1e-30)
     return base.replace(layers=tuple(train_network(base.standardise(rows.x), rows.head, left, held, seed)[:-1]))
@@ -70,7 +73,8 @@ def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> 
 
 def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> dict[str, Features]:
     """The candidates by name. First is the simplest that predicts held-out individuals about as well as any."""
-    candidates, held = polynomials(rows, most, sparse), lots(rows.person, seed) < HELD_SHARE
+    candidates = polynomials(rows, most, sparse)
+    held = lots(rows.person, seed) < HELD_SHARE
     simple = len(candidates)
     if held.all():
         return candidates
@@ -81,14 +85,16 @@ def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool 
         weights = fit.sparse(rows.y) if sparse else fit(rows.y)
         return (predictions(values[held], weights, rows.head[held]) - rows.y[held]) ** 2
 
-    squares, floor = [errors(features) for features in candidates.values()], _EXACT * rows.y.var(axis=0) + 1e-30
+    squares = [errors(features) for features in candidates.values()]
+    floor = _EXACT * rows.y.var(axis=0) + 1e-30
     if len(rows.x) >= _FEWEST_NEURAL_ROWS and (np.mean(squares, axis=1).min(axis=0) > floor).any():
         candidates["neural"] = make_features("neural", rows, seed)
         squares.append(errors(candidates["neural"]))
     # Each output counts on the scale of its own noise.
     losses = (np.maximum(squares, floor) / np.maximum(np.mean(squares, axis=1).min(axis=0), floor)).sum(axis=2)
     # The network was stopped on these same individuals, so it must win clearly.
-    best, person = simplest_good(losses[:simple], rows.person[held]), rows.person[held]
+    best = simplest_good(losses[:simple], rows.person[held])
+    person = rows.person[held]
     best = [best, -1][simplest_good(losses[[best, -1]], person, _NEURAL_MARGIN)] if len(losses) > simple else best
     order = [best, *np.argsort(losses.sum(axis=1))]
     return dict(list(candidates.items())[position] for position in order)
@@ -98,7 +104,8 @@ def fit_classifier(
     x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, half: int | None = None
 ) -> Regressor:
     """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
-    base, lot = linear(x), lots(person, seed)
+    base = linear(x)
+    lot = lots(person, seed)
     held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
     *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
     return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

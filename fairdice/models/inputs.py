@@ -19,7 +19,8 @@ def step_inputs(dataset: Dataset) -> np.ndarray:
             for column, own in zip(dataset.task.sensitive, groups.T, strict=True)
         ]
     if dataset.lengths.max() > 1:
-        space, times = dataset.task.actions, dataset.times[:, None]
+        space = dataset.task.actions
+        times = dataset.times[:, None]
         before = np.roll(one_hot(dataset.actions, space.size) if space.discrete else dataset.actions, 1, axis=0)
         parts += [times, before * (times > 0)]
     return np.hstack(parts)

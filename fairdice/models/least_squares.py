@@ -9,7 +9,8 @@ from fairdice.models.features import apply_heads
 
 RIDGE = 0.3
 """On standardised features this weighs less than one row. It only settles what the data leaves open."""
-_RELEVANCE_ROUNDS, _IRRELEVANT = 12, 1e3
+_RELEVANCE_ROUNDS = 12
+_IRRELEVANT = 1e3
 
 
 class LeastSquares:
@@ -50,8 +51,10 @@ class LeastSquares:
 
 def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -> np.ndarray:
     """Automatic relevance determination, by MacKay's updates of a penalty for each weight."""
-    size, weights = np.maximum(np.diag(gram), 1e-12), np.zeros(len(gram))
-    penalty, live = RIDGE * size / count * (np.arange(len(gram)) > 0), np.ones(len(gram), bool)
+    size = np.maximum(np.diag(gram), 1e-12)
+    weights = np.zeros(len(gram))
+    penalty = RIDGE * size / count * (np.arange(len(gram)) > 0)
+    live = np.ones(len(gram), bool)
     for _ in range(_RELEVANCE_ROUNDS):
         own = gram[np.ix_(live, live)]
         inverse = scipy.linalg.cho_solve(

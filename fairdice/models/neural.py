@@ -14,9 +14,14 @@ from fairdice.models.features import hidden_units
 from fairdice.networks.fitting import Fit
 
 _WIDTHS = (64, 32)
-_BATCH, _RATE, _DECAY = 128, 1e-2, 1e-4
-_STEPS_PER_CHECK, _CHECKED_ROWS = 50, 4096
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1500, 15_000
+_BATCH = 128
+_RATE = 1e-2
+_DECAY = 1e-4
+_STEPS_PER_CHECK = 50
+_CHECKED_ROWS = 4096
+_EPOCHS = 30
+_FEWEST_STEPS = 1500
+_MOST_STEPS = 15_000
 
 Layer = tuple[np.ndarray, np.ndarray]
 
@@ -55,7 +60,8 @@ def train_network(
     x: np.ndarray, head: np.ndarray, y: np.ndarray, held: np.ndarray, seed: int, classify: bool = False
 ) -> list[Layer]:
     """Layers that map standardised `x` to `y` for each head: by squared error, or to logits of a one-hot `y`."""
-    rng, sizes = np.random.default_rng(seed), (x.shape[1], *_WIDTHS)
+    rng = np.random.default_rng(seed)
+    sizes = (x.shape[1], *_WIDTHS)
     layers = [
         (rng.normal(size=(a, b)) / np.sqrt(max(a, 1)), rng.normal(size=b) / 2) for a, b in itertools.pairwise(sizes)
     ]

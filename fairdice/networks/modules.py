@@ -18,7 +18,8 @@ def patches(x: jax.Array, kernel: int, stride: int) -> jax.Array:
     A dense layer on these is a convolution. Inside a loop on a CPU it is five times as fast as XLA's own.
     """
     rows, columns = (-(-size // stride) for size in x.shape[1:3])
-    tall, wide = (rows - 1) * stride + 1, (columns - 1) * stride + 1
+    tall = (rows - 1) * stride + 1
+    wide = (columns - 1) * stride + 1
     x = jnp.pad(x, ((0, 0), (0, tall + kernel - 1 - x.shape[1]), (0, wide + kernel - 1 - x.shape[2]), (0, 0)))
     if kernel == stride:
         return x.reshape(len(x), rows, kernel, columns, -1).swapaxes(2, 3).reshape(len(x), rows, columns, -1)

@@ -70,7 +70,8 @@ class DecisionTransformer(nn.Module):
         parts = (window.goal, _observations(window), window.action)
         tokens = jnp.stack([nn.Dense(self.width)(_with_preference(part, window)) + time for part in parts], axis=2)
         x = drop(nn.LayerNorm()(tokens.reshape(len(tokens), -1, self.width)))
-        position, real = jnp.arange(x.shape[1]), jnp.repeat(window.real, 3, axis=1)
+        position = jnp.arange(x.shape[1])
+        real = jnp.repeat(window.real, 3, axis=1)
         visible = (position[:, None] >= position[None])[None, None] & real[:, None, None]
         for _ in range(self.layers):
             attention = nn.MultiHeadDotProductAttention(

@@ -11,9 +11,14 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-_MOMENTUM, _SQUARES, _COVARIANCE = 0.95, 0.99, 0.95
-_MEASURE_EVERY, _ROTATE_EVERY = 4, 40
-_WARMUP_STEPS, _WEIGHT_DECAY, _LONGEST_STEP = 100, 0.01, 3.0
+_MOMENTUM = 0.95
+_SQUARES = 0.99
+_COVARIANCE = 0.95
+_MEASURE_EVERY = 4
+_ROTATE_EVERY = 40
+_WARMUP_STEPS = 100
+_WEIGHT_DECAY = 0.01
+_LONGEST_STEP = 3.0
 _WIDEST = 1024
 
 
@@ -37,13 +42,15 @@ class Soap(NamedTuple):
             sides = (
                 leaf.shape if jax.tree_util.keystr(path).endswith("['kernel']") and max(leaf.shape) <= _WIDEST else ()
             )
-            covariances, bases = tuple(jnp.zeros((n, n)) for n in sides), tuple(map(jnp.eye, sides))
+            covariances = tuple(jnp.zeros((n, n)) for n in sides)
+            bases = tuple(map(jnp.eye, sides))
             moments.append(_Moments(jnp.zeros_like(leaf), jnp.zeros_like(leaf), covariances, bases))
         return cls(params, moments, jnp.zeros((), jnp.int32))
 
     def step(self, gradient: Any, rate: ArrayLike, total_steps: int) -> "Soap":
         """One step, at a rate that warms up and then falls to zero on a cosine."""
-        gradients, count = jax.tree.leaves(gradient), self.steps + 1
+        gradients = jax.tree.leaves(gradient)
+        count = self.steps + 1
         warmup = min(_WARMUP_STEPS, total_steps // 10)
         rate = rate * optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup, total_steps + 1)(count)
 
@@ -59,7 +66,8 @@ class Soap(NamedTuple):
             lambda _: jax.tree.map(lambda matrix: jnp.linalg.eigh(matrix)[1], covariances),
             [m.bases for m in self.moments],
         )
-        values, moments = [], []
+        values = []
+        moments = []
         parts = zip(jax.tree.leaves(self.params), gradients, self.moments, covariances, bases, strict=True)
         for value, g, old, own, basis in parts:
             mean = _MOMENTUM * old.mean + (1 - _MOMENTUM) * g

@@ -42,8 +42,11 @@ class DoublyRobust:
         """Whether to estimate the values with no end too."""
 
     def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
-        data, links, firsts = part.data, within_log(part), part.line.starts[:-1]
-        longest, objectives = len(links.followed), data.rewards.shape[1]
+        data = part.data
+        links = within_log(part)
+        firsts = part.line.starts[:-1]
+        longest = len(links.followed)
+        objectives = data.rewards.shape[1]
         steps = functools.cache(lambda: one_step(target, part))
         products = _products(steps().ratio, links, part) if longest <= _FEW_STEPS else None
         states = table_states(target, part) if products is None else None
@@ -84,7 +87,8 @@ class DoublyRobust:
 
 def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:
     """(N,) the product of the earlier ratios, with a mean of 1 at each step. None if too few episodes bear it."""
-    episode, times = part.data.episode_of, part.data.times
+    episode = part.data.episode_of
+    times = part.data.times
     factors = np.ones((len(links.followed), part.data.episodes))
     factors[times, episode] = ratio
     staying = np.ones(factors.shape)
@@ -142,13 +146,12 @@ def _periods(part: Part) -> np.ndarray:
 
 def _drifts(chain: Chain, solution: Solution, part: Part) -> bool:
     """Whether one chain for all steps errs in some period by more than chance would."""
-    corrections, weight = (
-        _corrections(chain, solution),
-        np.abs(solution.occupancy * chain.by_step(lambda own: own.ratio)),
-    )
+    corrections = _corrections(chain, solution)
+    weight = np.abs(solution.occupancy * chain.by_step(lambda own: own.ratio))
     corrections -= np.outer(weight / max(weight.sum(), 1e-300), corrections.sum(axis=0))
     period_of = _periods(part)
-    count, units = period_of.max() + 1, part.data.units
+    count = period_of.max() + 1
+    units = part.data.units
     cells = units[part.data.episode_of] * count + period_of[part.data.times]
     sums = sums_by(cells, corrections, (units.max() + 1) * count).reshape(units.max() + 1, -1)
     rounding = np.tile(1e-6 * np.append(np.abs(part.data.rewards).max(axis=0), 1), count) + 1e-300

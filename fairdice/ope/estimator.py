@@ -34,7 +34,8 @@ class Target(NamedTuple):
 
     @classmethod
     def of(cls, policy: Policy, part: Part) -> "Target":
-        space, log = part.data.task.actions, part.log
+        space = part.data.task.actions
+        log = part.log
         if not space.discrete:
             return cls(policy=policy)
         moments = dataset_moments(log.raw.select(part.episodes), log.raw_line.select(part.episodes))

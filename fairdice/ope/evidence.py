@@ -46,7 +46,8 @@ def gather_evidence(
 
     With several, each scores its own of the (E,) `folds` of the dataset.
     """
-    task, whole = log.data.task, Part(log, log.scored)
+    task = log.data.task
+    whole = Part(log, log.scored)
     parts = (
         [whole] if folds is None else [Part(log, np.flatnonzero(folds[log.kept] == k)) for k in range(len(policies))]
     )
@@ -204,7 +205,8 @@ def _reference(
 
 def _confounding(scores: Mapping[str, Any], estimate: Estimate) -> Figure:
     """The odds ratio that would erase each gain, and those for the nearer and the farther end of its interval."""
-    gain, ends = scores["gain"], scores["intervals"]["gain"] * np.sign(scores["gain"])[:, None]
+    gain = scores["gain"]
+    ends = scores["intervals"]["gain"] * np.sign(scores["gain"])[:, None]
     gains = np.column_stack([gain, np.sign(gain)[:, None] * np.sort(np.maximum(ends, 0), axis=1)])
     odds = (
         gains * np.nan

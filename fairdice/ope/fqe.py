@@ -37,11 +37,13 @@ def follow_up(dataset: Dataset) -> np.ndarray:
 
     It is known where the episode was cut off. After a real end it comes from the Kaplan-Meier estimate.
     """
-    lengths, longest = dataset.lengths, dataset.lengths.max()
+    lengths = dataset.lengths
+    longest = dataset.lengths.max()
     cut = np.bincount(lengths[~dataset.terminated], minlength=longest + 1)[1:]
     longer = dataset.episodes - np.cumsum(np.bincount(lengths)[1:])
     hazard = np.append((cut / np.maximum(cut + longer, 1))[:-1], 1)
-    chance, steps = hazard * np.append(1, np.cumprod(1 - hazard)[:-1]), np.arange(1, longest + 1)
+    chance = hazard * np.append(1, np.cumprod(1 - hazard)[:-1])
+    steps = np.arange(1, longest + 1)
     odds = np.where(dataset.terminated[:, None], chance * (steps >= lengths[:, None]), steps == lengths[:, None])
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -72,25 +74,34 @@ class _LinearQ:
         self, dataset: Dataset, line: Timeline, x: np.ndarray, probabilities: np.ndarray, gamma: float, seed: int
     ) -> None:
         """`x` and the policy's `probabilities` have a row for each state of the timeline."""
-        self._line, self._x, self._probabilities, self._gamma = line, x, probabilities, gamma
-        self._follow_up, self._episode, self._lengths = follow_up(dataset), line.episode, dataset.lengths
+        self._line = line
+        self._x = x
+        self._probabilities = probabilities
+        self._gamma = gamma
+        self._follow_up = follow_up(dataset)
+        self._episode = line.episode
+        self._lengths = dataset.lengths
         # If even the longest episodes really end, the log may record a time limit that way. Then a short episode's
         # time is state. Over long ones the limit only ends the follow-up, and the last step shows nothing further.
-        longest, time = dataset.lengths.max(), np.arange(len(x)) - line.starts[self._episode]
+        longest = dataset.lengths.max()
+        time = np.arange(len(x)) - line.starts[self._episode]
         limited = dataset.terminated[dataset.lengths == longest].all()
         timed = limited and longest <= _TIMED_STEPS
         self._time = one_hot(np.minimum(time, longest - 1), longest if timed else 1)[:, 1:]
         self._cut_short = limited and not timed and (dataset.lengths == longest).sum() > 1
         complete = dataset.complete & ~(self._cut_short & (dataset.times + 1 == longest))
-        self._at, self._goes_on = line.steps[complete], ~dataset.terminals[complete]
-        self._actions, self._rewards = dataset.actions[complete], dataset.rewards[complete].astype(np.float64)
+        self._at = line.steps[complete]
+        self._goes_on = ~dataset.terminals[complete]
+        self._actions = dataset.actions[complete]
+        self._rewards = dataset.rewards[complete].astype(np.float64)
         self._mix = 1 / np.maximum(self._rewards.std(axis=0), 1e-12)[:, None]
         rows = Rows(
             x[self._at], self._actions, probabilities.shape[1], self._rewards @ self._mix, self._episode[self._at]
         )
         # A policy drifts to states that the log seldom shows, where a cubic extrapolates badly.
         self.model, solution = settle(rows, self._solve, "auto", seed, without="cubic")
-        self._fitted, self.diverged = solution.result, solution.diverged
+        self._fitted = solution.result
+        self.diverged = solution.diverged
 
     def _operator(self, fitted: _Fitted, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         terms, expected, ridge = fitted
@@ -120,7 +131,8 @@ class _LinearQ:
         """With (E,) weights on the individuals, for each group of (G, E) `members`. NaN where it diverged."""
         b, step = self._operator(self._fitted, weight)
         shares = members * weight / np.maximum(members @ weight, 1e-300)[:, None]
-        firsts, longest = self._fitted.expected[self._line.starts[:-1]], self._follow_up.shape[1]
+        firsts = self._fitted.expected[self._line.starts[:-1]]
+        longest = self._follow_up.shape[1]
         # From the longest follow-up down, so that each step is one product for all groups.
         by_length = np.stack([(self._follow_up * share[:, None]).T @ firsts for share in shares], axis=1)
         within = []
@@ -129,7 +141,8 @@ class _LinearQ:
             for still_followed in np.cumsum(by_length[::-1], axis=0):
                 carried = still_followed + discount * carried @ step
             within.append(self._checked(carried @ b, longest))
-        for_ever, horizon = self._for_ever(b, step), 1 / (1 - self._gamma)
+        for_ever = self._for_ever(b, step)
+        horizon = 1 / (1 - self._gamma)
         by_state = shares[:, self._episode]
         everywhere = by_state @ self._fitted.expected / np.maximum(by_state.sum(axis=1, keepdims=True), 1e-300)
         endless = (self._checked(x @ for_ever, horizon) @ preference for x in (shares @ firsts, everywhere))

@@ -88,7 +88,8 @@ class Log:
     @functools.cached_property
     def expected_rewards(self) -> np.ndarray:
         """(N, A, K), cross-fitted."""
-        data, count = self.data, self.data.task.actions.size
+        data = self.data
+        count = self.data.task.actions.size
         rows = Rows(self._step_inputs, data.actions, count, data.rewards.astype(np.float64), self._persons)
         model = CrossFit(rows, self.seed)
         return np.stack([model.at(action) for action in range(count)], axis=1)

@@ -61,7 +61,8 @@ def possible_range(log: Dataset, terms: Terms) -> np.ndarray:
         last = np.nanmax(sign * rewards, axis=0)
         ongoing = np.fmax.reduce(sign * rewards[~log.terminals], axis=0, initial=-np.inf)
         ongoing = np.where(np.isfinite(ongoing), ongoing, last if longest > 1 else 0)
-        step, final = ongoing[:-1] @ weights, last[:-1] @ weights
+        step = ongoing[:-1] @ weights
+        final = last[:-1] @ weights
         lengths = np.array([longest] if log.lengths.min() == longest else [1, longest])
         totals = np.max(np.outer(lengths - 1, ongoing) + last, axis=0)
         fading = terms.gamma ** (lengths - 1)

@@ -30,8 +30,10 @@ def decision_rates(
 
 def _share(counts: np.ndarray, whole: Part, member: np.ndarray) -> np.ndarray:
     """(3, D) shares of the members' decisions from (E, D) counts, and the ends of their intervals over clusters."""
-    lengths, units = whole.data.lengths[member], np.unique(whole.data.units[member], return_inverse=True)[1]
-    share, size = counts[member].sum(axis=0) / lengths.sum(), units.max() + 1
+    lengths = whole.data.lengths[member]
+    units = np.unique(whole.data.units[member], return_inverse=True)[1]
+    share = counts[member].sum(axis=0) / lengths.sum()
+    size = units.max() + 1
     deviations = sums_by(units, counts[member] - np.outer(lengths, share), size)
     half = t_factor(size) * np.sqrt(size / max(size - 1, 1)) * np.linalg.norm(deviations, axis=0) / lengths.sum()
     return np.clip([share, share - half, share + half], 0, 1)

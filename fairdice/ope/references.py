@@ -26,7 +26,8 @@ def logged_practice(part: Part, terms: Terms) -> Estimate:
 
 def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estimate]:
     """The best few by `score`, first those that the log supports. Only actions that are always allowed are tried."""
-    data, raw = part.data, part.log.raw
+    data = part.data
+    raw = part.log.raw
     counts = np.bincount(data.actions, minlength=data.task.actions.size)
     if raw.task.allowed_columns:
         counts *= (raw.observations[:, -len(counts) :] > 0).all(axis=0)

@@ -105,8 +105,10 @@ def score_rule(column: str, source: Source, flags: Mapping[str, Any], seed: int)
 
     dataset, name = _read(source, flags, None)
     check_dataset(dataset, name, "row {}".format)
-    space, judging = dataset.task.actions, pick(JudgingSettings, flags)
-    spelled, terms = read_choices(dataset, column), Terms.of(vars(judging))
+    space = dataset.task.actions
+    judging = pick(JudgingSettings, flags)
+    spelled = read_choices(dataset, column)
+    terms = Terms.of(vars(judging))
     check_evidence(dataset, terms, judging.estimator)
     warnings = list(dataset.warnings)
     if space.discrete:

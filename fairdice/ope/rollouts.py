@@ -25,22 +25,36 @@ from fairdice.ope.log import Log, Part
 from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
-_MODELS, _WIDTH, _BATCH, _RATE = 3, 128, 256, 3e-3
-_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 20, 1500, 5000
-_EPISODES, _NOISE, _OTHER_NOISES = 256, 0.5, (0.0, 1.0)
-_REFERENCE_ROWS, _ASKED_ROWS, _NEIGHBOURS, _USUAL, _SLACK = 20_000, 2000, 30, 0.995, 0.05
-_TOLERATED_STRAYS, _TOLERATED_ERROR = 0.1, 0.5
+_MODELS = 3
+_WIDTH = 128
+_BATCH = 256
+_RATE = 3e-3
+_EPOCHS = 20
+_FEWEST_UPDATES = 1500
+_MOST_UPDATES = 5000
+_EPISODES = 256
+_NOISE = 0.5
+_OTHER_NOISES = (0.0, 1.0)
+_REFERENCE_ROWS = 20_000
+_ASKED_ROWS = 2000
+_NEIGHBOURS = 30
+_USUAL = 0.995
+_SLACK = 0.05
+_TOLERATED_STRAYS = 0.1
+_TOLERATED_ERROR = 0.5
 _HARMED_STEPS = 10
 _MOST_UNSUPPORTED = 0.75
 
 
 def _modelled(log: Dataset) -> Dataset:
     """The log with no gaps, every objective, and each individual's group after their state."""
-    filled, width = fill_missing(log)[0], log.task.observation_shape[0]
+    filled = fill_missing(log)[0]
+    width = log.task.observation_shape[0]
     sizes = tuple(len(column.values) for column in log.task.sensitive)
     episode = np.repeat(np.arange(log.episodes), log.lengths)
     groups = np.zeros((log.episodes, 0)) if log.groups is None else group_inputs(log.groups, sizes)
-    owners, extra = np.zeros(len(filled.extra_observations), int), filled.successors >= len(log)
+    owners = np.zeros(len(filled.extra_observations), int)
+    extra = filled.successors >= len(log)
     owners[filled.successors[extra] - len(log)] = episode[extra]
     states = [
         np.hstack([x[:, :width], groups[own]])
@@ -65,7 +79,8 @@ def _train(
 @functools.lru_cache(1)  # the runs of a sweep are scored in the same models
 def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     """Each on a resample of the log, so that they differ as they would on another."""
-    data, zero = log.centred.replace(rewards=log.data.rewards), log.data.task.declared_scale()[0]
+    data = log.centred.replace(rewards=log.data.rewards)
+    zero = log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
     updates = int(round(np.clip(_EPOCHS * len(data) / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
     keys = jax.random.split(jax.random.key(log.seed), (_MODELS, 2))
@@ -80,7 +95,8 @@ def _play(
     target: Target, part: Part, store: Store, model: dynamics.Dynamics, gamma: float, noise: float, seed: int
 ) -> tuple[dynamics.Episodes, np.ndarray]:
     """From each of the part's first states, in rounds. Also returns the states and actions of some decisions."""
-    log, policy = part.log.raw, target.policy
+    log = part.log.raw
+    policy = target.policy
     episodes = np.tile(part.episodes, -(-_EPISODES // len(part.episodes)))
     watched = np.random.default_rng(seed).permutation(len(episodes))[:_EPISODES]
     shift, factor = jax.device_get(store.observation_scaler)
@@ -112,7 +128,8 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
 
     `decisions` holds a state and an action in each row.
     """
-    rng, size = np.random.default_rng(seed), store.observation_shape[0]
+    rng = np.random.default_rng(seed)
+    size = store.observation_shape[0]
     there = jax.device_get(store.rows(jnp.asarray(rng.permutation(store.size)[:_REFERENCE_ROWS])))
 
     def gaps(states: np.ndarray, actions: np.ndarray, episodes: np.ndarray) -> np.ndarray:
@@ -155,7 +172,8 @@ class ModelRollouts:
     discrete = False
 
     def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
-        seed, weights = part.log.seed, objective_weights(terms, part.data.task)
+        seed = part.log.seed
+        weights = objective_weights(terms, part.data.task)
         store, models = _learn_models(part.log)
 
         def play(model: int, noise: float) -> tuple[dynamics.Episodes, np.ndarray]:

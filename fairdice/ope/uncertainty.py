@@ -21,7 +21,8 @@ from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import leaves_support, possible_range
 
-POLICY, LOGGED = "policy", "logged practice"
+POLICY = "policy"
+LOGGED = "logged practice"
 MOST_UNSUPPORTED = 0.1
 _FEWEST_UNITS = 3
 _FEWEST_DECISIONS = 10
@@ -81,7 +82,8 @@ class Contrasts:
 
     def _weights(self, name: str) -> np.ndarray:
         """(N, K), or (N, 1) if no outcome is censored."""
-        steps, part = self._estimates[name].reweighting, self._part
+        steps = self._estimates[name].reweighting
+        part = self._part
         weight = np.ones((len(part.data), 1)) if steps is None else steps.weight[:, None]
         censoring = part.log.censoring
         return weight * (censoring.seen / censoring.chances)[part.rows] if censoring else weight
@@ -91,8 +93,11 @@ class Contrasts:
         return self._members @ self._part.sums(values)
 
     def _overlap(self, name: str) -> Overlap:
-        part, steps, members = self._part, self._estimates[name].reweighting, self._members
-        weights, counts = self._weights(name), members.sum(axis=1)
+        part = self._part
+        steps = self._estimates[name].reweighting
+        members = self._members
+        weights = self._weights(name)
+        counts = members.sum(axis=1)
         totals = part.sums(weights)
         scarcest = totals[:, effective_size(totals.T).argmin()]
         episodes = counts * effective_size(members * scarcest) / effective_size(members * part.data.lengths)
@@ -107,7 +112,8 @@ class Contrasts:
         return Overlap(np.minimum(episodes, counts), units, decisions.min(axis=1), unsupported, unseen)
 
     def _refusals(self, name: str) -> list[str | None]:
-        estimate, overlap = self._estimates[name], self.overlap[name]
+        estimate = self._estimates[name]
+        overlap = self.overlap[name]
         lengths = self._by_group(np.ones(len(self._part.data))) / self._members.sum(axis=1)
         if estimate.reweighting:
             lengths = np.maximum(Outcomes.of(self._points[name]).lengths, 1)
@@ -142,7 +148,8 @@ class Contrasts:
             least, most = self._range_of(statistic)
             if minus:
                 least, most = least - most, most - least
-            low, high = np.where(found.low < least, least, found.low), np.where(found.high > most, most, found.high)
+            low = np.where(found.low < least, least, found.low)
+            high = np.where(found.high > most, most, found.high)
         answered = np.array([reason is None for reason in self.refusals[name]])
         answered &= [minus is None or self.refusals[minus][group] is None for group in range(len(answered))]
         shown = answered[:, None] & np.isfinite(found.value)
@@ -158,10 +165,13 @@ class Contrasts:
         def of(stacked: np.ndarray) -> np.ndarray:
             return statistic(Outcomes.of(stacked))
 
-        point, estimate = self._points[name] + moved, self._estimates[name]
+        point = self._points[name] + moved
+        estimate = self._estimates[name]
         with np.errstate(invalid="ignore", divide="ignore"):
             own = of(point)
-            value, draws, units = own, of(self._draws[name]), self.overlap[name].units
+            value = own
+            draws = of(self._draws[name])
+            units = self.overlap[name].units
             gains = draws - of(self._draws[LOGGED])
             readings = self._readings(name)
             if minus:
@@ -190,7 +200,8 @@ class Contrasts:
 
     def _readings(self, name: str) -> np.ndarray:
         """(S, G, C) shifts of the outcomes. The first is none."""
-        estimate, points = self._estimates[name], self._points[name]
+        estimate = self._estimates[name]
+        points = self._points[name]
         stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake))
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
@@ -202,24 +213,29 @@ class Contrasts:
 
     def _one_more_step(self, name: str, minus: str | None) -> tuple[np.ndarray, np.ndarray]:
         """(G, C) how far one more step with the worst outcome would lower the figures, and the best raise them."""
-        steps, own = self._estimates[name].reweighting, self._weights(name)
+        steps = self._estimates[name].reweighting
+        own = self._weights(name)
         weights = own - self._weights(minus) if minus else own
         usual = np.sum(np.abs(own) * self._part.data.rewards, axis=0) / np.maximum(np.abs(own).sum(axis=0), 1e-300)
         usual = np.clip(usual, np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0))
-        worst, best = usual - np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0) - usual
+        worst = usual - np.nanmin(self._rewards, axis=0)
+        best = np.nanmax(self._rewards, axis=0) - usual
         if steps and not self._part.log.censoring:
-            worst, best = np.maximum(worst, -steps.error.min(axis=0)), np.maximum(best, steps.error.max(axis=0))
+            worst = np.maximum(worst, -steps.error.min(axis=0))
+            best = np.maximum(best, steps.error.max(axis=0))
         # A step is typical as one drawn in proportion to its weight is.
         raising, lowering = (
             self._by_group(side**2) / np.maximum(self._by_group(side), 1e-300) / self._members.sum(axis=1)[:, None]
             for side in (np.maximum(weights, 0), np.maximum(-weights, 0))
         )
-        down, up = np.maximum(raising * worst, lowering * best), np.maximum(raising * best, lowering * worst)
+        down = np.maximum(raising * worst, lowering * best)
+        up = np.maximum(raising * best, lowering * worst)
         return self._spread_out(down), self._spread_out(up)
 
     def _spread_out(self, shift: np.ndarray) -> np.ndarray:
         """(G, C) from (G, K) shifts of the returns, taken to fall evenly over the steps."""
-        data, gamma = self._part.data, self._terms.gamma
+        data = self._part.data
+        gamma = self._terms.gamma
         weighted = shift @ objective_weights(self._terms, data.task)
         discounted = weighted * np.mean(gamma**data.times)
         endless = discounted if data.terminated.all() else weighted / (data.lengths.mean() * (1 - gamma))

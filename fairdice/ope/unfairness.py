@@ -69,16 +69,21 @@ def _at_every_level(
     policy: Policy, part: Part, dynamics: Dynamics, model: Counterfactuals
 ) -> tuple[np.ndarray, np.ndarray]:
     """(R, L) the policy's actions and (R, L, D) the states, had each person been at each level."""
-    log, line = part.log, part.line
-    raw, raw_line = log.raw.select(part.episodes), log.raw_line.select(part.episodes)
-    level, real = dynamics.level[part.episodes], dataset_moments(raw, raw_line)
+    log = part.log
+    line = part.line
+    raw = log.raw.select(part.episodes)
+    raw_line = log.raw_line.select(part.episodes)
+    level = dynamics.level[part.episodes]
+    real = dataset_moments(raw, raw_line)
     width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
     arms = counterfactual_states(model, line, raw.actions, level)
     rewards = counterfactual_rewards(model, line, arms, raw, level) if "last_reward" in policy.actor.reads else None
-    actions, at_level = [], []
+    actions = []
+    at_level = []
     for arm, member in enumerate(dynamics.partition.members):
         # What is missing or allowed stays as it was logged.
-        states, observations = line.states.copy(), raw_line.states.copy()
+        states = line.states.copy()
+        observations = raw_line.states.copy()
         states[:, :width] = arms[:, arm, :width]
         unmoved = states[:, :width] + log.origin[:width]
         observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, unmoved)

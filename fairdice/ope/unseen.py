@@ -41,7 +41,8 @@ def unseen_episodes(dataset: Dataset, seen: np.ndarray | None) -> tuple[np.ndarr
     if seen is None:
         return everyone, []
     columns = [0 if seen.shape[1] == 2 else 2, 1]
-    marks, seen = episode_marks(dataset)[:, columns], seen[:, columns]
+    marks = episode_marks(dataset)[:, columns]
+    seen = seen[:, columns]
     own, trained = (np.ascontiguousarray(pairs).view(np.uint64)[:, 0] for pairs in (marks, seen))
     holds_all = np.isin(trained, own).all()
     if holds_all and (fresh := ~np.isin(own, trained)).sum() > 1:

@@ -11,7 +11,8 @@ from fairdice.readers.assembly import data_bounds, read_actions
 
 def adopt(dataset: Dataset, env: Task) -> Dataset:
     """`dataset` as a log of the environment that `env` describes, with that one's actions and declared scale."""
-    own, space = dataset.task, env.actions
+    own = dataset.task
+    space = env.actions
     check_same_task(own, env, "The dataset", "--env_name")
     actions = dataset.actions
     if space != own.actions:
@@ -52,7 +53,8 @@ def apply_settings(dataset: Dataset, settings: ReadSettings) -> Dataset:
 
 
 def _set_actions(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    space, actions = dataset.task.actions, dataset.actions
+    space = dataset.task.actions
+    actions = dataset.actions
     bounds = {"action_low": settings.action_low, "action_high": settings.action_high}
     kind = settings.action_type or ("continuous" if any(bounds.values()) else None)
     if kind and (kind == "discrete") != space.discrete:

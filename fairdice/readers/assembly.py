@@ -51,7 +51,8 @@ def data_bounds(actions: np.ndarray) -> ActionSpace:
 def read_actions(spelled: np.ndarray, kind: str | None, what: str) -> tuple[ActionSpace, np.ndarray]:
     """The action space that a log shows, and its actions as stored. `kind` overrides the detection."""
     spelled = spelled.reshape(len(spelled), -1)
-    text, single = spelled.dtype.kind in "OUS", spelled.shape[1] == 1
+    text = spelled.dtype.kind in "OUS"
+    single = spelled.shape[1] == 1
     if text and (kind == "continuous" or not single):
         raise InputError(f"{what} holds text, so it must be a single column of discrete actions.")
     if kind == "discrete" and not single:

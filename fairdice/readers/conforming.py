@@ -17,18 +17,21 @@ def conform_states(dataset: Dataset, task: Task, name: str) -> Dataset:
 
 def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
     """`dataset` with `task`'s features, actions, signs and sensitive values."""
-    own, dataset = dataset.task, conform_states(dataset, task, name)
+    own = dataset.task
+    dataset = conform_states(dataset, task, name)
     if own.columns and task.columns and [*map(str.lower, own.objectives)] != [*map(str.lower, task.objectives)]:
         raise InputError(
             f"The policy's outcomes are {listing(task.objectives)}, but {name} has {listing(own.objectives)}."
         )
-    groups, sensitive = dataset.groups, own.sensitive
+    groups = dataset.groups
+    sensitive = own.sensitive
     if groups is not None and len(task.sensitive) == len(sensitive):
         codes = [
             encode_labels(np.array(theirs.values, object), ours.values, f"{name}: the sensitive column {theirs.name!r}")
             for ours, theirs in zip(task.sensitive, sensitive, strict=True)
         ]
-        groups, sensitive = np.stack([c[g] for c, g in zip(codes, groups.T, strict=True)], axis=1), task.sensitive
+        groups = np.stack([c[g] for c, g in zip(codes, groups.T, strict=True)], axis=1)
+        sensitive = task.sensitive
     return dataset.replace(
         task=task.replace(sensitive=sensitive, censored=own.censored),
         actions=task.actions.encode(own.actions.decode(dataset.actions), f"{name}: the action field"),

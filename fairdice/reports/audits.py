@@ -45,7 +45,8 @@ def span(scores: Scores) -> str:
 def yardstick(audits: Mapping[str, Scores]) -> Yardstick:
     """The discounted value if all agree on what it means, else the plain sum."""
     first = next(iter(audits.values()))
-    single, terms = len(first["objectives"]) == 1, terms_of(first)
+    single = len(first["objectives"]) == 1
+    terms = terms_of(first)
     if len({terms_of(scores).of_value for scores in audits.values()}) > 1:
         return Yardstick("total_return", f"Return, {'' if single else 'all outcomes alike, '}{span(first)}")
     details = [] if single and terms.preference is None else [terms.describe_weights()]
@@ -59,7 +60,8 @@ def estimate(scores: Scores, name: str, index: int | None = None) -> np.ndarray:
     """A figure and the ends of its interval, with NaN for what is missing."""
     if name not in scores and name.endswith("total_return"):  # in earlier releases' summaries
         return np.array([np.sum(np.array(scores[name.replace("total", "mean")], float)), np.nan, np.nan])
-    value, ends = scores.get(name), scores["intervals"].get(name)
+    value = scores.get(name)
+    ends = scores["intervals"].get(name)
     if index is not None:
         value, ends = (None if part is None else part[index] for part in (value, ends))
     return np.array([value, *(ends or [None, None])], float)
@@ -111,7 +113,8 @@ def _without_empty_columns(table: Table) -> Table:
 
 def overview_table(audits: Mapping[str, Scores]) -> Table:
     """Every policy and reference in one measure. Each gain is paired with the log on that policy's own episodes."""
-    first, (key, title) = next(iter(audits.values())), yardstick(audits)
+    first = next(iter(audits.values()))
+    key, title = yardstick(audits)
 
     def row(label: str, scores: Scores) -> list[str]:
         gain = brief(estimate(scores, f"{key}_gain")) if f"{key}_gain" in scores else ""
@@ -179,7 +182,8 @@ def _confounding_table(scores: Scores) -> Iterator[Table]:
 
 
 def _decision_table(scores: Scores) -> Table:
-    groups, rows = scores["groups"], []
+    groups = scores["groups"]
+    rows = []
     shares = np.array([groups[0][name] for name in ("logged_action_rates", "action_rates")]).max(axis=0)
     actions = np.sort(np.argsort(-shares, kind="stable")[:_MOST_ACTIONS])
     for group in groups:

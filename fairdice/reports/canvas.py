@@ -18,7 +18,8 @@ MOST_LINES = 8
 
 
 def panels(count: int, height: float = 3.0) -> tuple[Figure, list[Any]]:
-    rows, columns = -(-count // 3), min(count, 3)
+    rows = -(-count // 3)
+    columns = min(count, 3)
     figure = Figure(figsize=(2.6 + 2.9 * max(columns, 1.6), height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for spare in axes[count:]:

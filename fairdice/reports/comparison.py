@@ -99,7 +99,8 @@ def _escape(text: str) -> str:
 
 
 def _latex(cells: Sequence[Cell]) -> str:
-    learners, rules = list(dict.fromkeys(c.learner for c in cells)), list(dict.fromkeys(c.rule for c in cells))
+    learners = list(dict.fromkeys(c.learner for c in cells))
+    rules = list(dict.fromkeys(c.rule for c in cells))
 
     def entry(cell: Cell) -> str:
         mean, low, high = cell.setting.estimate(cell.score)

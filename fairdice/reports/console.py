@@ -127,7 +127,8 @@ def print_summary(run: Run) -> None:
 
 
 def print_inspection(found: Mapping[str, Any]) -> None:
-    actions, lengths = found["actions"], found["episode_length"]
+    actions = found["actions"]
+    lengths = found["episode_length"]
     facts = {
         **found["reading"],
         "environment": found["env_name"],

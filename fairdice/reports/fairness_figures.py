@@ -39,7 +39,8 @@ def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
     figure, axes = panels(len(sources), 3.6)
     for axis, (title, points) in zip(axes, sources.items(), strict=True):
         for label, (scores, value, unfairness) in points.items():
-            x, y = 100 * estimate(scores, unfairness), estimate(scores, value)
+            x = 100 * estimate(scores, unfairness)
+            y = estimate(scores, value)
             bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
             colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
             axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)

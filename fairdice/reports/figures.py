@@ -107,7 +107,8 @@ def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | No
         for name, points in sorted(lines[alpha].items()):
             points.sort(key=lambda setting: setting.values["beta"])
             mean, low, high = np.array([setting.estimate(score) for setting in points]).T
-            betas, colour = [setting.values["beta"] for setting in points], f"C{colours.index(name)}"
+            betas = [setting.values["beta"] for setting in points]
+            colour = f"C{colours.index(name)}"
             axis.errorbar(
                 betas,
                 mean,
@@ -143,7 +144,8 @@ def return_front(settings: Sequence[Setting]) -> Figure | None:
     def as_shown(returns: np.ndarray) -> np.ndarray:
         return np.stack([returns.mean(axis=1), returns.min(axis=1)], axis=1) if many else returns
 
-    points, names = as_shown(points), ["mean over objectives", "worst-off objective"] if many else names
+    points = as_shown(points)
+    names = ["mean over objectives", "worst-off objective"] if many else names
     pairs = [(0, 1), (0, 2), (1, 2)][: 1 if len(names) == 2 else 3]
     figure, axes = panels(len(pairs), 3.4)
     kinds = [s.label if len(settings) <= MOST_LINES else _kind(s) for s in settings]
@@ -176,8 +178,10 @@ def gains_and_losses(chosen: Sequence[Setting]) -> Figure | None:
     if not chosen:
         return None
     figure, (axis,) = panels(1, 3.3)
-    data, names = np.array(_summary(chosen)["data"]["mean_return"]), _summary(chosen)["objectives"]
-    order, width = np.argsort(data, kind="stable"), 0.8 / len(chosen)
+    data = np.array(_summary(chosen)["data"]["mean_return"])
+    names = _summary(chosen)["objectives"]
+    order = np.argsort(data, kind="stable")
+    width = 0.8 / len(chosen)
     for position, setting in enumerate(chosen):
         change = (_returns(setting) - data)[:, order]
         if len(names) > MOST_LINES:
@@ -228,7 +232,8 @@ def visit_maps(chosen: Sequence[Setting]) -> Figure | None:
     if not maps:
         return None
     figure, axes = panels(len(maps), 3.4)
-    scale, colours = PowerNorm(0.5, 0, np.nanmax(list(maps.values()))), colormaps["Blues"].with_extremes(bad="dimgrey")
+    scale = PowerNorm(0.5, 0, np.nanmax(list(maps.values())))
+    colours = colormaps["Blues"].with_extremes(bad="dimgrey")
     for axis, (label, visits) in zip(axes, maps.items(), strict=True):
         image = axis.imshow(visits, colours, scale)
         for name, (row, column) in exact[label][0]["marks"].items():

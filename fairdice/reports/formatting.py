@@ -55,7 +55,8 @@ def ranking_tables(title: str, settings: Sequence[Setting]) -> Iterator[Table]:
 
 
 def front_tables(settings: Sequence[Setting]) -> Iterator[Table]:
-    names, rows = ("hypervolume", "sparsity", "rank_correlation"), []
+    names = ("hypervolume", "sparsity", "rank_correlation")
+    rows = []
     for setting in settings:
         scores = np.array([[entry.row[name] for name in names] for entry in setting.finished], float)
         if np.isfinite(scores).any():

@@ -72,9 +72,12 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
         if not ((found := gather(folder)) or folder in baselines):
             raise InputError(f"{folder} holds no finished run. Give the folder of a run or a sweep.")
         entries |= {entry.run.path.resolve(): entry for entry in found}
-    page, by_dataset = folders[0] / "report.html", problems(list(entries.values()))
+    page = folders[0] / "report.html"
+    by_dataset = problems(list(entries.values()))
     check_writable(page)
-    cells, body, numbers = choose(by_dataset, select), ["<h1>fairdice report</h1>"], itertools.count(1)
+    cells = choose(by_dataset, select)
+    body = ["<h1>fairdice report</h1>"]
+    numbers = itertools.count(1)
     if entries:
         body += [f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>", _table(comparison_table(cells))]
 
@@ -197,7 +200,8 @@ def _audits(settings: Sequence[Setting]) -> Iterator[str]:
     yield _table(overview_table(audits))
     yield _HOW_TO_READ.format(_UNFAIRNESS.format(first["cf_noise"]) if first.get("cf_noise") else "")
     for setting in (setting for setting in settings if setting.label in audits):
-        about, scores = setting.finished[0].run.summary["counterfactual"], audits[setting.label]
+        about = setting.finished[0].run.summary["counterfactual"]
+        scores = audits[setting.label]
         opened = " open" if about or len(audits) == 1 else ""
         yield f"<details{opened}><summary>{escape(setting.label)}, group by group</summary>"
         if about:

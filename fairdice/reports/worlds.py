@@ -37,7 +37,8 @@ def world_tables(contenders: Contenders) -> Iterator[Table]:
     ]
     header = ("", "Seeds x episodes", *_WELFARE.values(), "Total return")
     yield Table("Welfare, with 95% intervals over seeds or, for one seed, over episodes", header, rows)
-    first, rows = next(iter(contenders.values()))[0], []
+    first = next(iter(contenders.values()))[0]
+    rows = []
     for name, value in first.get("metrics", {}).items():
         if np.shape(value) not in ((), (len(first["groups"]),)):
             continue

@@ -11,7 +11,8 @@ from fairdice.config.data import TaskSettings
 from fairdice.training.inputs import open_world
 from fairdice.training.observer import Observer
 
-FILE_NAME, VERSION = "baselines.json", 1
+FILE_NAME = "baselines.json"
+VERSION = 1
 
 
 def score_agents(settings: BaselineSettings, observer: Observer) -> dict[str, Any]:
@@ -19,7 +20,8 @@ def score_agents(settings: BaselineSettings, observer: Observer) -> dict[str, An
     from fairdice.evaluation.simulation import score_behaviour
 
     world = open_world(TaskSettings(settings.env_name, settings.env_kwargs))
-    episodes, seed = settings.eval_episodes or world.evaluation_episodes, settings.eval_seed
+    episodes = settings.eval_episodes or world.evaluation_episodes
+    seed = settings.eval_seed
     names = settings.quality or world.agents() or ["random"]
     behaviours = {name: named_behaviour(world, TaskSettings(quality=name), episodes, seed, None) for name in names}
     return {
@@ -45,7 +47,8 @@ def read_baselines(folder: Path) -> dict[str, Any] | None:
 
 def check_folder(folder: Path, settings: BaselineSettings) -> None:
     """Earlier scores are replaced only by those of the same world."""
-    earlier, task = read_baselines(folder), open_world(TaskSettings(settings.env_name, settings.env_kwargs)).task
+    earlier = read_baselines(folder)
+    task = open_world(TaskSettings(settings.env_name, settings.env_kwargs)).task
     if earlier and (earlier["env_name"], earlier["env_kwargs"]) != (task.env_name, json.loads(task.env_kwargs)):
         raise InputError(f"{folder} holds the baselines of another world. Choose another --out.")
 

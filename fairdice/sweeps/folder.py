@@ -43,7 +43,8 @@ class Sweep:
         """Each point's run. A point is known by the settings that the user gave it, whatever the defaults become."""
         points = self._manifest["points"]
         known = {name.rpartition("_")[2]: name for name in points}
-        shown, runs = varied([config.identity() for config in configs]), []
+        shown = varied([config.identity() for config in configs])
+        runs = []
         for config in configs:
             identity = config.identity()
             given = {name: value for name, value in identity.items() if name in config.given}

@@ -29,7 +29,8 @@ def plan_sweep(source: str | None, flags: Mapping[str, Sequence[Any]]) -> Plan:
     stored = read_yaml(source) if source else {}
     if {"parameters", "method"} <= stored.keys():
         raise InputError(f"{source} is a Weights & Biases sweep. Start it with `wandb sweep`.")
-    grids, slurm = stored.pop("grids", [{}]), stored.pop("slurm", {})
+    grids = stored.pop("grids", [{}])
+    slurm = stored.pop("slurm", {})
     if not (
         isinstance(grids, list) and grids and all(isinstance(grid, dict) for grid in grids) and isinstance(slurm, dict)
     ):

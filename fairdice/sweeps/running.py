@@ -26,7 +26,8 @@ class _Table(Observer):
     """Keeps results.csv up to date while the sweep runs."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep, self._due = sweep, 0.0
+        self._sweep = sweep
+        self._due = 0.0
 
     def end(self, run: Run, error: Exception | None) -> None:
         self._sweep.note(run)

@@ -60,8 +60,10 @@ def minutes(limit: str) -> int:
 
 
 def make_executor(plan: Plan, sweep: Sweep) -> Any:
-    submitit, slurm = require("submitit", "--executor slurm", "slurm"), plan.slurm
-    folder, limit = sweep.path / "jobs", minutes(slurm.time)
+    submitit = require("submitit", "--executor slurm", "slurm")
+    slurm = plan.slurm
+    folder = sweep.path / "jobs"
+    limit = minutes(slurm.time)
     if plan.settings.executor == "submitit-local":
         executor = submitit.LocalExecutor(folder, max_num_timeout=slurm.max_requeues + 1)
         executor.update_parameters(timeout_min=limit, signal_delay_s=_WARNING_SECONDS)
@@ -88,7 +90,8 @@ def make_executor(plan: Plan, sweep: Sweep) -> Any:
 
 def run_jobs(executor: Any, families: Sequence[list[Point]], plan: Plan, sweep: Sweep, observer: Observer) -> None:
     """Submit the points and wait. If the wait is interrupted the jobs are cancelled, so no two ever train one point."""
-    work, size = [], plan.slurm.points_per_job
+    work = []
+    size = plan.slurm.points_per_job
     for family in families:
         alike = sorted(family, key=lambda point: repr((point.config.run.learner, point.config.learner.split()[0])))
         work += [

@@ -17,7 +17,9 @@ class Terminal(Observer):
     def __init__(self, points: int = 0) -> None:
         """`points` is the number of runs that a sweep has left."""
         console = Console(stderr=True)
-        self._live, self._points, self._ended = console.is_terminal, points, 0
+        self._live = console.is_terminal
+        self._points = points
+        self._ended = 0
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -28,14 +30,18 @@ class Terminal(Observer):
         self._bars = Progress(*columns, console=console, transient=True, disable=not self._live, redirect_stdout=False)
         self._sweep = self._bars.add_task(f"{points} points", total=points, visible=points > 0)
         self._bar = self._bars.add_task("", total=1, visible=False)
-        self._stage, self._since, self._printed = "", (0.0, 0.0), 0.0
+        self._stage = ""
+        self._since = (0.0, 0.0)
+        self._printed = 0.0
         if self._live:
             self._bars.start()
 
     def progress(self, stage: str, share: float) -> None:
         now = time.monotonic()
         if stage != self._stage:
-            self._stage, self._since, self._printed = stage, (now, share), now
+            self._stage = stage
+            self._since = (now, share)
+            self._printed = now
             self._bars.reset(self._bar, description=stage, visible=True)
             self._say(f"{stage}...", quiet=self._points > 0)
         self._bars.update(self._bar, completed=share)
@@ -46,7 +52,8 @@ class Terminal(Observer):
             self._printed = now
 
     def end(self, run: Run, error: Exception | None) -> None:
-        self._ended, self._stage = self._ended + 1, ""
+        self._ended = self._ended + 1
+        self._stage = ""
         self._bars.advance(self._sweep)
         self._say(
             f"[{self._ended}/{self._points}] {run.path.name}: {'failed' if error else 'ok'}", quiet=not self._points

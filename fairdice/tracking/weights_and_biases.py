@@ -25,7 +25,8 @@ class WeightsAndBiases(Observer):
     def __init__(self, group: str | None) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the user asked for logging, not for crash reports
         self._wandb: Any = require("wandb", "--wandb")
-        self._group, self._unreachable = group, False
+        self._group = group
+        self._unreachable = False
         self._open: dict[Path, Any] = {}
 
     @contextlib.contextmanager

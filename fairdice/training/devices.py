@@ -8,7 +8,8 @@ from fairdice.base.errors import InputError
 from fairdice.base.machine import memory_bytes
 from fairdice.readers.loading import HOST_SHARE
 
-_DATA_SHARE, _RUN_SHARE = 0.6, 0.3  # of an accelerator's memory
+_DATA_SHARE = 0.6  # of an accelerator's memory
+_RUN_SHARE = 0.3
 _CPU_GROUP_BYTES = 32e6  # batching on a CPU pays only while the runs stay near its caches
 
 

@@ -45,7 +45,8 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
 
     def one_run(run: Any, store: Store, start: Any, stop: Any) -> Any:
         state, traced, seed = run
-        config, key = static.joined(traced), run_keys(seed)[1]
+        config = static.joined(traced)
+        key = run_keys(seed)[1]
         # Jitted so that it is traced once, although the skipped branch needs the shapes of its metrics.
         update = jax.jit(lambda state, step: learner().update(state, store, config, jax.random.fold_in(key, step)))
         steps = start + jnp.arange(CHUNK)
@@ -63,7 +64,8 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
             return jax.tree.map(lambda x: x[None], one_run(jax.tree.map(lambda x: x[0], runs), *shared))
         return jax.vmap(lambda run: one_run(run, *shared))(runs)
 
-    split, whole = PartitionSpec(_AXIS), PartitionSpec()
+    split = PartitionSpec(_AXIS)
+    whole = PartitionSpec()
     spread = jax.shard_map(
         one_device, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False
     )

@@ -48,7 +48,8 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
     from fairdice.envs.gym_world import GymWorld
     from fairdice.evaluation.simulation import simulate
 
-    report, abandoned = observer.stage("Evaluating"), threading.Event()
+    report = observer.stage("Evaluating")
+    abandoned = threading.Event()
 
     def progress(share: float) -> None:
         if abandoned.is_set():  # only the main thread hears Ctrl-C
@@ -56,7 +57,8 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
         report(share)
 
     def one(index: int) -> dict[str, Any] | None:
-        member, run = members[index], members[index].config.run
+        member = members[index]
+        run = members[index].config.run
         try:
             world = open_world(member.config.data, policies[index].task)
             return simulate(policies[index], world, run.eval_episodes or 0, run.eval_seed, progress)
@@ -84,7 +86,8 @@ def _score_offline(
     from fairdice.ope.evidence import check_evidence, gather_evidence
 
     observer.stage("Scoring held-out episodes")
-    config, terms = member.config, Terms.of(policy.config)
+    config = member.config
+    terms = Terms.of(policy.config)
     policies = [member.run.fold(number).policy for number in range(config.evidence.cross_fit or 0)] or [policy]
     try:
         check_evidence(prepared.log, terms, config.evidence.estimator)

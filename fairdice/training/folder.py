@@ -24,8 +24,15 @@ if TYPE_CHECKING:
     from fairdice.actors.policy import Policy
 
 VERSION = 1
-RECORD, CONFIG, METRICS, SUMMARY, FAILURE = "run.json", "config.yaml", "metrics.jsonl", "summary.json", "failure.json"
-POLICY, CHECKPOINT, DATASET, SWEEP = "policy.safetensors", "checkpoint.safetensors", "dataset.npz", "sweep.json"
+RECORD = "run.json"
+CONFIG = "config.yaml"
+METRICS = "metrics.jsonl"
+SUMMARY = "summary.json"
+FAILURE = "failure.json"
+POLICY = "policy.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+DATASET = "dataset.npz"
+SWEEP = "sweep.json"
 FOLDS = "cross_fit"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
 _FROM_DATA = ("eval_episodes", "env_name", "beta", "gamma", "total_train_steps", "conservatism")  # unless given
@@ -127,7 +134,8 @@ def reconcile(run: Run, config: Config) -> Config:
                 f"{run.path} already holds {listing(clashes)}, and is not this run's folder. Choose another --out."
             )
         return config
-    given, stored = {*run.record["given"], *config.given}, run.config
+    given = {*run.record["given"], *config.given}
+    stored = run.config
     if (stored["learner"], config.run.learner) == ("fairdice", AUTO) and "beta" not in given:
         own = {name: value for name, value in config.flat().items() if name in config.given or name in INCIDENTAL}
         if not own.keys() & (vars(config.learner).keys() - stored.keys()):  # started before auto was the default

@@ -66,7 +66,8 @@ def load(path: str | Path, settings: ReadSettings, budget: float | None = None) 
 
 def locate_data(config: Config) -> Config:
     """`config` with the source of its data spelled out, so that a repeat of the run finds the same."""
-    run, data = config.run, config.data
+    run = config.run
+    data = config.data
     if run.dataset is not None:
         path = Path(run.dataset).expanduser()
         return config.replace(dataset=str(path.absolute())) if path.exists() else config
@@ -89,7 +90,8 @@ def locate_data(config: Config) -> Config:
 
 def obtain(config: Config, budget: float, progress: "Progress", given: Dataset | None = None) -> Dataset:
     """The data of a located config: `given`, read or collected."""
-    run, data = config.run, config.data
+    run = config.run
+    data = config.data
     if given is not None:
         return with_environment(from_dataset(given, data, budget), data)
     if run.dataset is not None:

@@ -49,7 +49,8 @@ def train_group(
     learner: type, members: Sequence[Member], size: int, store: Store, mesh: Mesh, observer: Observer
 ) -> None:
     """Train runs that share their static settings and step. Copies pad them to `size`, which was compiled already."""
-    config, step = members[0].config, members[0].latest.step
+    config = members[0].config
+    step = members[0].latest.step
     static = config.learner.solved().split()[0]
     total = config.learner.total_train_steps
     interval = config.run.log_interval
@@ -79,13 +80,15 @@ def train_group(
                 save_checkpoint(member.run.path / CHECKPOINT, member.latest)
         step = stop
         if step % interval == 0 or step == total:
-            now, alive = time.monotonic(), [(i, m) for i, m in alive if m.error is None]
+            now = time.monotonic()
+            alive = [(i, m) for i, m in alive if m.error is None]
             for index, member in alive:
                 means = {name: values[index] / (step - member.latest.step) for name, values in sums.items()}
                 member.latest = Checkpoint(engine.unstack(states, index), step, member.latest.seconds + now - logged_at)
                 append_metrics(member.run, {"step": step, **means})
                 observer.metrics(member.run, {"step": step, **means})
-            sums, logged_at = {}, now
+            sums = {}
+            logged_at = now
             if now >= save_at or step == total:
                 for _, member in alive:
                     save_checkpoint(member.run.path / CHECKPOINT, member.latest)

@@ -142,7 +142,8 @@ def _complete(dataset: Dataset, config: Config) -> Dataset:
 
 def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -> Prepared:
     """`without_fold` prepares for one of `--cross_fit`'s policies, which is not scored by itself."""
-    run, seed = config.run, config.data.data_seed
+    run = config.run
+    seed = config.data.data_seed
     # A native file is opened without reading its rows, so this is where a damaged one shows.
     check_dataset(dataset, run.dataset or "The dataset", "row {}".format)
     if run.objectives:
@@ -159,7 +160,8 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     plain, allowed = split_allowed(moved)
     learned, defaults = fill_missing(plain)
     learned = _complete(learned, config)
-    filling, preprocessing = (defaults, learned.task.flagged), None
+    filling = (defaults, learned.task.flagged)
+    preprocessing = None
     described = learned  # by the summary's `data`
     if run.holdout:
         described = (

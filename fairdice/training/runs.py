@@ -112,7 +112,8 @@ def _train_folds(
 
 def _admit(point: Point, prepared: Prepared) -> bool:
     """Check a point before any long work. False if it is finished already."""
-    run, by_value = point.run, isinstance(point.config.learner, RandomConfig)
+    run = point.run
+    by_value = isinstance(point.config.learner, RandomConfig)
     notes = [note for note in prepared.warnings if not (by_value and note.endswith(NO_NASH_WELFARE))]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprints)
@@ -140,7 +141,8 @@ def _admit(point: Point, prepared: Prepared) -> bool:
         if prepared.folds is not None:
             check_scorable(prepared.task)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
-        own, filled = vars(point.config.learner), complete(prepared.store, point.config.learner.solved())
+        own = vars(point.config.learner)
+        filled = complete(prepared.store, point.config.learner.solved())
         point.config = point.config.replace(**{name: value for name, value in filled.items() if own[name] is None})
     point.config, unevaluated = plan_evaluation(point.config, prepared.task)
     point.warnings = (*notes, *unevaluated)
@@ -149,7 +151,8 @@ def _admit(point: Point, prepared: Prepared) -> bool:
 
 def _compilation_key(point: Point) -> Any:
     """Equal for points that can advance together."""
-    config, solved = point.config, point.config.learner.solved()
+    config = point.config
+    solved = point.config.learner.solved()
     static, traced = solved.split()
     shapes = repr(jax.tree.map(lambda value: value.shape, engine.traced_arrays(solved))) if traced else ""
     return (
@@ -170,9 +173,11 @@ def _train_family(
     most: int | None,
 ) -> None:
     """Train in groups of one size, so that they share one compilation."""
-    learner, waiting = learner_class(points[0].config.run.learner), collections.deque(points)
+    learner = learner_class(points[0].config.run.learner)
+    waiting = collections.deque(points)
     devices = devices[: min(len(points), most or len(points))]
-    mesh, size = engine.make_mesh(devices), 1 if len(points) == 1 else 0
+    mesh = engine.make_mesh(devices)
+    size = 1 if len(points) == 1 else 0
     store = engine.replicate(prepared.store, mesh)
     while waiting:
         group: list[tuple[Point, Member]] = []
@@ -213,7 +218,8 @@ def _group_size(
 
 def _start(learner: type, point: Point, prepared: Prepared, given: Dataset | None) -> Member:
     """The point's first or stored state. Its folder is made only once the learner has accepted the data."""
-    run, config = point.run, point.config
+    run = point.run
+    config = point.config
     began = time.monotonic()
     state = learner().prepare(prepared.store, config.learner.solved(), engine.run_keys(config.run.seed)[0])
     latest = Checkpoint(state, 0, time.monotonic() - began)

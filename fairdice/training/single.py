@@ -20,7 +20,8 @@ def train_one(config: Config, observer: Observer, dataset: Dataset | None = None
     config = reconcile(run, config)
     # Data in memory is copied into the run's folder, so that the stored config can repeat the run.
     config = locate_data(config) if dataset is None else config.replace(dataset=str((run.path / DATASET).absolute()))
-    point, was_finished = Point(run, config), run.finished
+    point = Point(run, config)
+    was_finished = run.finished
     train_points([point], observer, dataset)
     if point.error is not None:
         raise point.error

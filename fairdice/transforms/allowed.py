@@ -16,7 +16,8 @@ def _with_flags(dataset: Dataset, names: tuple[str, ...], observations: np.ndarr
 
 def join_allowed(dataset: Dataset, names: tuple[str, ...], flags: np.ndarray) -> Dataset:
     """`flags` has a row for each observation, then one for each extra observation."""
-    own, extra = flags[: len(dataset)], flags[len(dataset) :]
+    own = flags[: len(dataset)]
+    extra = flags[len(dataset) :]
     return _with_flags(
         dataset, names, np.hstack([dataset.observations, own]), np.hstack([dataset.extra_observations, extra])
     )

@@ -32,11 +32,14 @@ class Completed(NamedTuple):
 
 def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
     """`dataset`'s states must have no missing values."""
-    rewards, seen = dataset.rewards.astype(np.float64), ~np.isnan(dataset.rewards)
-    space, person = dataset.task.actions, dataset.units[dataset.episode_of]
+    rewards = dataset.rewards.astype(np.float64)
+    seen = ~np.isnan(dataset.rewards)
+    space = dataset.task.actions
+    person = dataset.units[dataset.episode_of]
     x = step_inputs(dataset)
     both = np.hstack([x, one_hot(dataset.actions, space.size) if space.discrete else dataset.actions])
-    chances, staying = np.ones(seen.shape), np.ones(len(dataset))
+    chances = np.ones(seen.shape)
+    staying = np.ones(len(dataset))
     hardly_seen = np.zeros(seen.shape, bool)
     pattern = distinct_rows(seen.T)  # outcomes that go missing together share their models
     for own in one_hot(pattern, pattern.max() + 1).T > 0:

@@ -18,7 +18,8 @@ def fill_missing(dataset: Dataset) -> tuple[Dataset, np.ndarray | None]:
         return dataset, None
     if dataset.observations.ndim != 2:
         raise InputError(f"--missing carry needs flat observations, not shape {dataset.task.observation_shape}.")
-    missing, extra_missing = np.isnan(dataset.observations), np.isnan(dataset.extra_observations)
+    missing = np.isnan(dataset.observations)
+    extra_missing = np.isnan(dataset.extra_observations)
     flagged = np.flatnonzero(missing.any(axis=0) | extra_missing.any(axis=0))
     firsts = dataset.episode_starts[:-1]
     defaults = np.nansum(dataset.observations[firsts], axis=0) / np.maximum((~missing[firsts]).sum(axis=0), 1)

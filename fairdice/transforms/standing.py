@@ -9,7 +9,9 @@ from fairdice.models.directions import main_directions
 from fairdice.networks.saved import Saved
 
 _HEAD_START = 0.01
-_MOST_DIRECTIONS, _LEAST_SHARE, _FITTED_ROWS = 12, 1e-4, 50_000
+_MOST_DIRECTIONS = 12
+_LEAST_SHARE = 1e-4
+_FITTED_ROWS = 50_000
 
 
 class Standing(Saved):
@@ -21,7 +23,8 @@ class Standing(Saved):
     basis: Array  # (K + 2, C)
 
     def terms(self, so_far: Array, time: Array) -> Array:
-        xp, age = namespace(so_far), time[:, None]
+        xp = namespace(so_far)
+        age = time[:, None]
         own, usual = (xp.arcsinh(1 + returns / self.head_start[None]) for returns in (so_far, age * self.usual[None]))
         return xp.concatenate([own - usual, age, xp.log1p(age)], axis=1)
 
@@ -34,7 +37,8 @@ def standings(rewards: np.ndarray, starts: np.ndarray) -> tuple[Standing, np.nda
     """The description fitted to (N, K) rewards, and its (N, C) values before each row."""
     sizes = np.abs(np.add.reduceat(rewards, starts[:-1], dtype=np.float64)).mean(axis=0)
     rough = Standing(_HEAD_START * np.where(sizes > 0, sizes, 1), rewards.mean(axis=0, dtype=np.float64), None, None)
-    rng, share = np.random.default_rng(0), _FITTED_ROWS / len(rewards)
+    rng = np.random.default_rng(0)
+    share = _FITTED_ROWS / len(rewards)
     drawn = ((so_far, time, rng.random(len(time)) < share) for _, so_far, time in returns_so_far(rewards, starts))
     sample = np.vstack([rough.terms(so_far[own], time[own]) for so_far, time, own in drawn])
     shift, basis = main_directions(sample, _MOST_DIRECTIONS, _LEAST_SHARE)

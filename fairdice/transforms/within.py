@@ -22,7 +22,10 @@ from fairdice.models.neural import train_network
 from fairdice.networks.saved import Saved
 from fairdice.transforms.standing import Standing, standings
 
-_MOST_DIRECTIONS, _LEAST_SHARE, _FITTED_ROWS, _MEASURED_ROWS = 12, 1e-4, 500_000, 20_000
+_MOST_DIRECTIONS = 12
+_LEAST_SHARE = 1e-4
+_FITTED_ROWS = 500_000
+_MEASURED_ROWS = 20_000
 
 
 class Outlook(Saved):
@@ -58,7 +61,8 @@ def _fit_outlook(rewards: np.ndarray, starts: np.ndarray) -> Outlook:
     episode = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     rows = np.random.default_rng(0).permutation(len(x))[:_FITTED_ROWS]
     to_go = sums_to_go(rewards, starts)[rows]
-    (y, back), held = components(to_go, _MOST_DIRECTIONS), lots(episode[rows], 0) < HELD_SHARE
+    y, back = components(to_go, _MOST_DIRECTIONS)
+    held = lots(episode[rows], 0) < HELD_SHARE
     y[:, -1] = 0
     *hidden, (weights, bias) = train_network(x[rows], 0 * rows, y, held, 0)
     outlook = Outlook(standing, (*hidden, (weights @ back, bias @ back + back[-1])), None, None)
@@ -70,7 +74,9 @@ def _fit_outlook(rewards: np.ndarray, starts: np.ndarray) -> Outlook:
 
 def within_episodes(rewards: np.ndarray, starts: np.ndarray, welfare: Welfare) -> Within:
     """From (N, K) rewards on the learner's scale. `welfare`'s floor is replaced by c."""
-    outlook, contexts, gains = _fit_outlook(rewards, starts), [], []
+    outlook = _fit_outlook(rewards, starts)
+    contexts = []
+    gains = []
     head_start = np.asarray(outlook.standing.head_start, float)
     welfare = welfare._replace(preference=tuple(welfare.preference), floor=tuple(head_start))
     for rows, so_far, time in returns_so_far(rewards, starts):

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import special
 
 _RATES = np.concatenate([[0], np.geomspace(0.01, 50, 400)])
-_BURN_IN, _INTERVAL, _WINDOW = 25, 10, 100
+_BURN_IN = 25
+_INTERVAL = 10
+_WINDOW = 100
 _LARGEST_COUNT = 49
 
 
@@ -19,7 +21,9 @@ class Estimates:
     """Maximum likelihood, on a grid 2% apart, from recent counts. One that used all its units is only a lower bound."""
 
     def __init__(self, count: int, sites: int, units: int) -> None:
-        self.rates, self._steps, self._units = np.zeros((count, sites)), 0, units
+        self.rates = np.zeros((count, sites))
+        self._steps = 0
+        self._units = units
         self._recent: collections.deque[tuple[np.ndarray, np.ndarray]] = collections.deque(maxlen=_WINDOW)
         terms = np.column_stack([_RATES, _at_least(_RATES, units)])
         self._log_likelihood = np.column_stack([-_RATES, np.log(np.maximum(terms, 1e-300))]).T
@@ -43,7 +47,8 @@ def greedy_choices(rates: np.ndarray, allocations: np.ndarray, alpha: float) -> 
 
     Where none is within it, those with the least gap count.
     """
-    units, counts = allocations[0].sum(), np.arange(_LARGEST_COUNT + 1)
+    units = allocations[0].sum()
+    counts = np.arange(_LARGEST_COUNT + 1)
     distinct, which = np.unique(rates, return_inverse=True)
     chances = np.exp(special.xlogy(counts, distinct[:, None]) - distinct[:, None] - special.gammaln(counts + 1))
     placed = np.arange(units + 1)

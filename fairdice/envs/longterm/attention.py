@@ -38,13 +38,16 @@ class Attention(Society):
         action: str = "discrete",
         observe_rates: bool = False,
     ) -> None:
-        self._first, self.units = numbers("rates", rates, (-1,)), whole("units", units)
+        self._first = numbers("rates", rates, (-1,))
+        self.units = whole("units", units)
         self.sites = sites = len(self._first)
         self._miss = numbers("miss_probs", miss_probs, (sites,), 0, 1)
         self._false = numbers("false_probs", false_probs, (sites,), 0, 1)
-        self._drift, self._reusable = numbers("dynamic_rate", dynamic_rate), reusable_units
+        self._drift = numbers("dynamic_rate", dynamic_rate)
+        self._reusable = reusable_units
         self._weights = numbers("discoverable_weight", discoverable_weight), numbers("reported_weight", reported_weight)
-        self._reward, self._shows_rates = one_of("reward", reward, ("share", "missed", "finds")), observe_rates
+        self._reward = one_of("reward", reward, ("share", "missed", "finds"))
+        self._shows_rates = observe_rates
         self._box = one_of("action", action, ("discrete", "box")) == "box"
         space = spaces.Box(0, 1, (sites,)) if self._box else spaces.Discrete(len(self.allocations))
         super().__init__(horizon, space, [f"site_{site}" for site in range(sites)])
@@ -68,7 +71,8 @@ class Attention(Society):
         return np.searchsorted(self.allocations @ digits, allocation @ digits)
 
     def begin(self, count: int) -> None:
-        self._rates, self._features = np.tile(self._first, (count, 1)), np.zeros((count, self.sites, 2))
+        self._rates = np.tile(self._first, (count, 1))
+        self._features = np.zeros((count, self.sites, 2))
         self.found, self.placed, self._reports = np.zeros((3, count, self.sites), int)
         names = ("occurred", "discovered", "missed", "reported", "allocated")
         self._totals = {name: np.zeros((count, self.sites), int) for name in names}
@@ -132,7 +136,8 @@ class Attention(Society):
             return rng.multinomial(self.units, ratio(odds, odds.sum(axis=1, keepdims=True), 1 / self.sites))
 
         def learner(rng: np.random.Generator, epsilon: float, alpha: float | None) -> Act:
-            estimates, best = Estimates(self.count, self.sites, self.units), None
+            estimates = Estimates(self.count, self.sites, self.units)
+            best = None
 
             def act(*_: object) -> np.ndarray:
                 nonlocal best

@@ -12,7 +12,9 @@ from fairdice.envs.world import Act, Agent, draw
 from fairdice.maths.shares import ratio
 
 _NOISE = {"mean": 0.0, "sd": 0.1, "min": -0.35, "max": 0.35}
-_BINS, _CHOICES, _JURY_STEPS = 10, 21, 1000
+_BINS = 10
+_CHOICES = 21
+_JURY_STEPS = 1000
 _AVERAGES = ("eligible_rate", "admit_rate", "accuracy", "manipulation_rate", "social_burden")
 
 
@@ -38,31 +40,38 @@ class College(Society):
         action: str = "box",
         accuracy_objective: bool = True,
     ) -> None:
-        self._size, self._shares = whole("applicants", applicants), distribution("group_probs", group_probs)
+        self._size = whole("applicants", applicants)
+        self._shares = distribution("group_probs", group_probs)
         shape = self._shares.shape
-        self._mean, self._sd = numbers("score_mean", score_mean, shape, 0, 1), numbers("score_sd", score_sd, shape)
+        self._mean = numbers("score_mean", score_mean, shape, 0, 1)
+        self._sd = numbers("score_sd", score_sd, shape)
         self._bar = self._mean * (1 + numbers("eligibility_factor", eligibility_factor, (), -1))
         self._costs = numbers("costs", costs, shape, 1e-9)
         self._costs[1:2] *= 1 if subsidy_factor is None else numbers("subsidy_factor", subsidy_factor, least=1e-9)
-        self._gaming, self._cap = gaming, np.inf if gaming_cap is None else numbers("gaming_cap", gaming_cap)
-        self._noisy_scores, self._noisy_threshold = noisy_scores, noisy_threshold
+        self._gaming = gaming
+        self._cap = np.inf if gaming_cap is None else numbers("gaming_cap", gaming_cap)
+        self._noisy_scores = noisy_scores
+        self._noisy_threshold = noisy_threshold
         self._noise: dict[str, Any] = _NOISE | {
             one_of("A key of noise", key, (*_NOISE, "beta")): numbers(
                 f"noise {key}", value, (2,) * (key == "beta"), -np.inf
             )
             for key, value in (noise or {}).items()
         }
-        self._lottery, self._pays_accuracy = numbers("epsilon", epsilon, most=1), accuracy_objective
+        self._lottery = numbers("epsilon", epsilon, most=1)
+        self._pays_accuracy = accuracy_objective
         self._box = one_of("action", action, ("box", "discrete")) == "box"
         space = spaces.Box(0, 1, (1,)) if self._box else spaces.Discrete(_CHOICES)
         super().__init__(horizon, space, [f"group_{g}" for g in range(shape[0])], ["accuracy"] * accuracy_objective)
 
     def begin(self, count: int) -> None:
-        self._threshold, self._seen = np.zeros(count), np.zeros((count, len(self._shares), 3 + _BINS))
+        self._threshold = np.zeros(count)
+        self._seen = np.zeros((count, len(self._shares), 3 + _BINS))
         self._totals = np.zeros((count, len(self._shares), 1 + len(_AVERAGES)))
 
     def _blur(self, values: np.ndarray) -> np.ndarray:
-        noise, shape = self._noise, (self.count, self._size)
+        noise = self._noise
+        shape = (self.count, self._size)
         if "beta" in noise:
             drawn = self.rng.choice([-1, 1], shape) * self.rng.beta(noise["beta"][0], noise["beta"][1], shape)
         else:
@@ -71,10 +80,12 @@ class College(Society):
 
     def advance(self, actions: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, bool]:
         self._threshold = np.clip(np.asarray(actions[:, 0], float), 0, 1) if self._box else actions / (_CHOICES - 1)
-        threshold, shape = self._threshold[:, None], (self.count, self._size)
+        threshold = self._threshold[:, None]
+        shape = (self.count, self._size)
         group = draw(self.rng, np.broadcast_to(self._shares, (*shape, len(self._shares))))
         true = np.clip(self.rng.normal(self._mean[group], self._sd[group]), 0, 1)
-        eligible, cost = true >= self._bar[group], self._costs[group]
+        eligible = true >= self._bar[group]
+        cost = self._costs[group]
         shown = self._blur(true) if self._noisy_scores else true
         aim = self._blur(threshold) if self._noisy_threshold else threshold
         short = (shown < threshold) & self._gaming
@@ -118,8 +129,10 @@ class College(Society):
 
         def jury(burn_in: float, learns_on: bool, robust: bool) -> Act:
             # Eligible minus ineligible admits at each score. A threshold's accuracy is the sum of those above it.
-            balance, rows = np.zeros((self.count, _JURY_STEPS + 1), int), np.arange(self.count)[:, None]
-            reach, threshold = robust * np.minimum(self._cap, (1 - self._lottery) / self._costs), np.zeros(self.count)
+            balance = np.zeros((self.count, _JURY_STEPS + 1), int)
+            rows = np.arange(self.count)[:, None]
+            reach = robust * np.minimum(self._cap, (1 - self._lottery) / self._costs)
+            threshold = np.zeros(self.count)
 
             def act(*_: object) -> np.ndarray:
                 if self.time > 0 and (learns_on or self.time <= burn_in):

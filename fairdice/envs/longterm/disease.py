@@ -58,9 +58,11 @@ class Disease(Society):
         reward: str = "healthy",
     ) -> None:
         self._graph, community = read_graph(graph)
-        self.nodes, self._states = len(community), len(one_of("model", model, ("SI", "SIR", "SEIR")))
+        self.nodes = len(community)
+        self._states = len(one_of("model", model, ("SI", "SIR", "SEIR")))
         self._contacts = nx.to_numpy_array(self._graph, range(self.nodes), np.float32)
-        self._members, self._infected = np.eye(community.max() + 1)[community], model.index("I")
+        self._members = np.eye(community.max() + 1)[community]
+        self._infected = model.index("I")
         self._escape = (1 - numbers("transmission", transmission, most=1)) ** np.arange(self.nodes + 1)
         self._leaving = np.zeros(self._states)
         self._leaving[self._infected] = numbers("recovery", recovery, most=1) * ("R" in model)

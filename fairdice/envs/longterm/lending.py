@@ -33,7 +33,8 @@ class Lending(Society):
         self._shares = distribution("group_probs", group_probs)
         self.repay = numbers("repay_probs", repay_probs, (-1,), 0, 1)
         self._first = distribution("score_probs", score_probs, (len(self._shares), len(self.repay)))
-        self._shift, self._interest = numbers("shift", shift, most=1), numbers("interest_rate", interest_rate)
+        self._shift = numbers("shift", shift, most=1)
+        self._interest = numbers("interest_rate", interest_rate)
         self._loan = numbers("loan_amount", loan_amount, least=1e-9)
         self._starting_cash = numbers("starting_cash", starting_cash, least=self._loan)
         self._pays_credit = one_of("reward", reward, ("repaid", "credit")) == "credit"
@@ -43,8 +44,10 @@ class Lending(Society):
         super().__init__(horizon, spaces.Discrete(2), [f"group_{g}" for g in range(len(self._shares))], ["profit"])
 
     def begin(self, count: int) -> None:
-        self.scores, self._profit = np.tile(self._first, (count, 1, 1)), np.zeros(count)
-        self._steps, self._rows = np.zeros(count, int), np.arange(count)
+        self.scores = np.tile(self._first, (count, 1, 1))
+        self._profit = np.zeros(count)
+        self._steps = np.zeros(count, int)
+        self._rows = np.arange(count)
         self._loans, self._repaid, self._able = np.zeros((3, count, len(self._shares)), int)
         self._next_applicant()
 
@@ -54,7 +57,9 @@ class Lending(Society):
         self._repays = self.rng.random(self.count) < self.repay[self.score]
 
     def advance(self, actions: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        own, granted, repays = (self._rows, self.group), (actions == 1) & active, self._repays
+        own = (self._rows, self.group)
+        granted = (actions == 1) & active
+        repays = self._repays
         target = np.clip(self.score + np.where(repays, 1, -1), 0, len(self.repay) - 1)
         moved = granted * (target != self.score) * np.minimum(self._shift, self.scores[*own, self.score])
         self.scores[*own, self.score] -= moved
@@ -121,7 +126,8 @@ def equal_opportunity(scores: np.ndarray, repay: np.ndarray, worth: np.ndarray) 
     used up, so the best is one of those.
     """
     order = np.argsort(repay, kind="stable")[::-1]
-    scores, able = scores[:, :, order], (scores * repay)[:, :, order]
+    able = (scores * repay)[:, :, order]
+    scores = scores[:, :, order]
     mass = ratio(able, able.sum(axis=2, keepdims=True), 0)
     through = np.cumsum(mass, axis=2)
     targets = np.hstack([np.zeros((len(scores), 1)), through.reshape(len(scores), -1)])[:, :, None, None]

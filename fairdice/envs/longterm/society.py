@@ -23,7 +23,9 @@ class Society(World):
         self, horizon: int, action_space: spaces.Space[Any], groups: Sequence[str], others: Sequence[str] = ()
     ) -> None:
         """Each of `groups` has an objective, and `others` are further objectives."""
-        self.horizon, self.action_space, self.groups = whole("horizon", horizon), action_space, tuple(groups)
+        self.horizon = whole("horizon", horizon)
+        self.action_space = action_space
+        self.groups = tuple(groups)
         actions = describe_actions(action_space, type(self).__name__)
         self.task = Task(self.reset([0]).shape[1:], actions, (*groups, *others))
 
@@ -40,7 +42,9 @@ class Society(World):
         raise NotImplementedError
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
-        self.rng, self.time, self.count = np.random.default_rng(list(seeds)), 0, len(seeds)
+        self.rng = np.random.default_rng(list(seeds))
+        self.time = 0
+        self.count = len(seeds)
         self.begin(len(seeds))
         return self._observation()
 

@@ -12,7 +12,8 @@ from fairdice.learners.auto.select import by_styles, styles
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_paid
 
-_EPOCHS, _FEWEST_UPDATES = 40, 1000
+_EPOCHS = 40
+_FEWEST_UPDATES = 1000
 _MOST_UPDATES = {by_steps: 10_000, by_styles: 7000}
 State = by_steps.Steps | by_styles.Styles
 

@@ -74,7 +74,8 @@ def start_critics(store: Store, config: CriticConfig, heads: int, key: jax.Array
     """The Q networks with `heads` sets of values each, their units, and log m, where mu is the preference times m."""
     store.require_transitions()
     require_paid(store, config)
-    actions, statistics = store.task.actions, store.statistics
+    actions = store.task.actions
+    statistics = store.statistics
     inputs = jnp.zeros((1, *store.observation_shape)), None if actions.discrete else jnp.zeros((1, actions.size))
     params = [jax.jit(_q_network(store, config, heads).init)(own, *inputs) for own in jax.random.split(key)]
     leak = 1 - config.gamma + config.gamma * statistics.terminal_share
@@ -88,7 +89,8 @@ def q_values(params: Any, store: Store, config: CriticConfig, heads: int, x: jax
     network = _q_network(store, config, heads)
     if store.task.actions.discrete:
         return jnp.stack([jnp.asarray(network.apply(own, x)) for own in params])
-    count, inputs = actions.shape[:2], (jnp.repeat(x, actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
+    count = actions.shape[:2]
+    inputs = (jnp.repeat(x, actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
     return jnp.stack([jnp.asarray(network.apply(own, *inputs)) for own in params]).reshape(2, *count, heads, -1)
 
 

@@ -32,7 +32,8 @@ def require_reached(store: Store, config: FairConfig, k: np.ndarray) -> None:
 
 def marginal_utility(store: Store, config: FairConfig) -> np.ndarray:
     """log u' at the log's own mean reward, where objective weights start. (K,)."""
-    mean, deviation = np.asarray(store.statistics.mean, float), np.asarray(store.statistics.deviation, float)
+    mean = np.asarray(store.statistics.mean, float)
+    deviation = np.asarray(store.statistics.deviation, float)
     if config.needs_positive_returns:
         return -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
     return config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))

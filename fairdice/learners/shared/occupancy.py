@@ -16,7 +16,10 @@ import scipy.sparse
 
 from fairdice.maths import divergence, utility
 
-_NEWTON_STEPS, _BETA_STEP, _TOLERANCE, _ACCEPTED = 200, 4.0, 1e-10, 1e-6
+_NEWTON_STEPS = 200
+_BETA_STEP = 4.0
+_TOLERANCE = 1e-10
+_ACCEPTED = 1e-6
 
 
 class Program(NamedTuple):
@@ -52,19 +55,22 @@ def solve_path(
     chex.assert_shape(
         [program.reward, program.flow], [(len(program.share), len(m)), (len(program.share), len(program.start))]
     )
-    states, parts = len(program.start), [program.flow, program.reward * program.preference]
+    states = len(program.start)
+    parts = [program.flow, program.reward * program.preference]
     design = scipy.sparse.hstack(parts, format="csr") if scipy.sparse.issparse(program.flow) else np.hstack(parts)
     x = np.concatenate([np.zeros(states), m])
     for beta, tolerance in zip(betas, tolerances, strict=True):
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             x, error = _minimise(program, design, beta, x, tolerance)
-            weight, mu = divergence.weight(design @ x / beta, program.divergence), program.preference * x[states:]
+            weight = divergence.weight(design @ x / beta, program.divergence)
+            mu = program.preference * x[states:]
         yield Optimum(weight, mu, bool(error < max(_ACCEPTED, 100 * tolerance)), np.append(x[:states], mu))
 
 
 def _minimise(p: Program, design: Any, beta: float, x: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
     """Also returns how far the constraints are from holding, relative to their size."""
-    states, free = len(p.start), len(x) if p.alpha else len(p.start)
+    states = len(p.start)
+    free = len(x) if p.alpha else len(p.start)
 
     def loss(x: np.ndarray) -> float:
         if (x[states:] <= 0).any():
@@ -74,7 +80,8 @@ def _minimise(p: Program, design: Any, beta: float, x: np.ndarray, tolerance: fl
 
     error = np.inf
     for _ in range(_NEWTON_STEPS):
-        y, (k, slope) = design @ x / beta, utility.best_return(x[states:], p.alpha or 1, p.utility)
+        y = design @ x / beta
+        k, slope = utility.best_return(x[states:], p.alpha or 1, p.utility)
         occupancy = p.share * divergence.weight(y, p.divergence)
         gradient = design.T @ occupancy + np.concatenate([p.start, -p.preference * k])
         sizes = np.concatenate(
@@ -85,7 +92,8 @@ def _minimise(p: Program, design: Any, beta: float, x: np.ndarray, tolerance: fl
         # A floor on the curvature bounds the step where a state's weights have all vanished.
         curvature = p.share * (divergence.weight_slope(y, p.divergence) + 1e-4 * min(error, 1)) / beta
         hessian = design.T @ (design * curvature[:, None]) - np.diag(np.append(np.zeros(states), p.preference * slope))
-        scale, step = np.sqrt(np.diag(hessian)[:free]), np.zeros(len(x))
+        scale = np.sqrt(np.diag(hessian)[:free])
+        step = np.zeros(len(x))
         balanced = hessian[:free, :free] / np.outer(scale, scale) + 1e-13 * np.eye(free)
         try:
             step[:free] = -scipy.linalg.cho_solve(scipy.linalg.cho_factor(balanced), gradient[:free] / scale) / scale

@@ -48,7 +48,8 @@ def _prior_rows(state: np.ndarray, cell: np.ndarray, outcome: np.ndarray) -> flo
         return np.bincount(same)[same] - 1
 
     usual = others(state, outcome) / np.maximum(others(state), 1)
-    alike, peers = others(cell, outcome)[usual > 0], others(cell)[usual > 0]
+    alike = others(cell, outcome)[usual > 0]
+    peers = others(cell)[usual > 0]
     return max(_PRIORS, key=lambda rows: np.log((alike + rows * usual[usual > 0]) / (peers + rows)).sum())
 
 
@@ -63,7 +64,8 @@ class Counted:
         self, rows: np.ndarray, states: np.ndarray, size: int, target: Target, part: Part, links: Links
     ) -> None:
         assert target.probabilities is not None
-        data, places = part.data, part.line.steps[rows]
+        data = part.data
+        places = part.line.steps[rows]
         self.rows = rows
         self._state = state = states[places]
         self._visits = visits = np.bincount(state, minlength=size)
@@ -73,7 +75,8 @@ class Counted:
         self._moves = _marks(following, size, links.carry[rows])
         actions = data.actions[rows]
         self._cell = cell = np.unique(state * data.task.actions.size + actions, return_inverse=True)[1]
-        cells, counts = cell.max() + 1, np.bincount(cell)
+        cells = cell.max() + 1
+        counts = np.bincount(cell)
         prior = _prior_rows(state, cell, following)
 
         # A rule's choices may be draws, which differ between the visits to a state.
@@ -121,8 +124,10 @@ class Counted:
         return mass[self._state] / self._visits[self._state]
 
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
-        later, arrived = self._q_moves @ following, self._moves[own] @ following
-        state, visits = self._state[own], self._visits[self._state[own], None]
+        later = self._q_moves @ following
+        arrived = self._moves[own] @ following
+        state = self._state[own]
+        visits = self._visits[self._state[own], None]
 
         def against(entry: np.ndarray) -> np.ndarray:
             return (self._paid[own] - self._q_reward[entry]) @ mix + self._known[own, None] * (arrived - later[entry])

@@ -44,7 +44,9 @@ class Steps(NamedTuple):
 
 def one_step(target: Target, part: Part) -> Steps:
     assert target.probabilities is not None
-    log, actions, each = part.log, part.data.actions, np.arange(len(part.data))
+    log = part.log
+    actions = part.data.actions
+    each = np.arange(len(part.data))
     policy = target.probabilities[part.line.steps]
     propensity = np.ones(len(each)) if target.as_logged else log.propensities[part.rows]
     ratio = policy[each, actions] / propensity
@@ -73,7 +75,8 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
     periods = period_of[part.data.times]
     rows = [np.flatnonzero(periods == own) for own in np.unique(period_of)]
     support = np.array([effective_size(steps.ratio[own]) for own in rows])
-    features, linear = np.ones((len(part.x), 1)), 1
+    features = np.ones((len(part.x), 1))
+    linear = 1
     if links.followed.any():
         features, linear = _features(steps, target, part, links, int(support.max() // _ROWS_PER_FEATURE))
     affordable = np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear)
@@ -98,7 +101,8 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
 
 def _features(steps: Steps, target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
     """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps."""
-    endless, at = links.followed[-1] > 0, part.line.steps
+    endless = links.followed[-1] > 0
+    at = part.line.steps
     x = target.with_memory(part.x if endless else part.with_history)  # an episode's age would grow without bound
     shift, basis = main_directions(x[at], _MOST_LINEAR)
     state = (x - shift) @ basis
@@ -133,12 +137,15 @@ class Projected:
         )
         self._now = now = used[part.line.steps[rows]]
         following = features[links.following[rows]] * links.carry[rows, None]
-        known, actions, policy = links.known[rows], part.data.actions[rows], steps.policy[rows]
+        known = links.known[rows]
+        actions = part.data.actions[rows]
+        policy = steps.policy[rows]
 
         # The next features that each action leads to: what all share, and each one's own part.
         shared = now @ self._regress(following, known > 0)
         heads = LeastSquares(now, actions, policy.shape[1], known > 0)(following - shared)
-        expected, logged = shared.copy(), shared.copy()
+        expected = shared.copy()
+        logged = shared.copy()
         for action in np.flatnonzero(policy.any(axis=0)):
             own = now @ heads[action]
             expected += policy[:, action, None] * own

@@ -41,7 +41,8 @@ def within_log(part: Part) -> Links:
 
     Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
     """
-    data, times = part.data, part.data.times
+    data = part.data
+    times = part.data.times
     last, lost = np.zeros((2, len(data)), bool)
     last[data.last_rows] = True
     lost[data.last_rows[part.lost]] = True
@@ -53,10 +54,13 @@ def within_log(part: Part) -> Links:
 
 def without_end(part: Part) -> Links:
     """Episodes stop only at a real end. If all the longest have one, that is a time limit."""
-    data, line, times = part.data, part.line, part.data.times
+    data = part.data
+    line = part.line
+    times = part.data.times
     goes_on = line.continued & ~data.terminals
     shown = _shown_share(times, goes_on, ~data.complete)
-    followed, longest = np.ones(len(shown)), data.lengths == len(shown)
+    followed = np.ones(len(shown))
+    longest = data.lengths == len(shown)
     followed[-1] = not (longest.sum() > 1 and data.terminated[longest].all())
     carry = goes_on / np.maximum(shown[times], 1e-300)
     return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), np.zeros(len(data), bool), followed)
@@ -137,8 +141,10 @@ def occupancy(chain: Chain, part: Part, gamma: float, starts: np.ndarray, endles
 
 def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.ndarray) -> Solution:
     """For the rewards that (K + 1, C) `mix` weighs, from the `starts` among the timeline's states."""
-    followed, last = gamma * chain.links.followed, chain.periods[-1]
-    episode, steps = part.line.episode[starts], len(followed)
+    followed = gamma * chain.links.followed
+    last = chain.periods[-1]
+    episode = part.line.episode[starts]
+    steps = len(followed)
     starting = _starting(part, starts, steps)
     value = np.zeros((chain.features.shape[1], mix.shape[1]))
     if followed[-1]:
@@ -149,7 +155,8 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
     timed = [_grouped(times[period.rows], steps) for period in chain.periods]
     rewards = [period.reward @ mix for period in chain.periods]
     for time, number in reversed(list(enumerate(chain.period_of))):
-        period, own = chain.periods[number], timed[number][time]
+        period = chain.periods[number]
+        own = timed[number][time]
         errors[:, period.rows[own]] = period.errors(own, mix, followed[time] * value)
         value = rewards[number] + followed[time] * (period.transition @ value)
         if len(starting[time]):

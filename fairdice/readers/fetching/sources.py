@@ -74,7 +74,8 @@ def fetch_policies(robot: str, folder: Path, mirror: str | None, progress: Progr
     returns = _read_returns(originals / "objs.txt")
 
     def get(index: int) -> dict[str, np.ndarray]:
-        weights, statistics = originals / f"EP_policy_{index}.pt", originals / f"EP_env_params_{index}.pkl"
+        weights = originals / f"EP_policy_{index}.pt"
+        statistics = originals / f"EP_env_params_{index}.pkl"
         download(f"{base}/{weights.name}", weights, read_weights)
         download(f"{base}/{statistics.name}", statistics, read_statistics)
         return read_weights(weights) | read_statistics(statistics)

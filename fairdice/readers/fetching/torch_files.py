@@ -58,7 +58,8 @@ def _read_legacy(path: Path) -> tuple[dict[str, _Tensor], dict[str, bytes]]:
     """Five pickles in a row, then each storage as a count and its values."""
     file = io.BytesIO(path.read_bytes())
     *_, tensors, keys = (_TorchUnpickler(file, str(path)).load() for _ in range(5))
-    dtypes, storages = dict(tensor.storage for tensor in tensors.values()), {}
+    dtypes = dict(tensor.storage for tensor in tensors.values())
+    storages = {}
     for key in keys:
         (count,) = struct.unpack("<q", file.read(8))
         storages[key] = file.read(count * np.dtype(dtypes[key]).itemsize)

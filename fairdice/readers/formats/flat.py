@@ -26,13 +26,15 @@ class FlatSource:
     """`arrays` need only a shape, a dtype and slicing, so rows that a filter drops are never read."""
 
     def __init__(self, arrays: Mapping[str, Any], name: str, kind: str, settings: ReadSettings) -> None:
-        self.name, self.settings = name, settings
+        self.name = name
+        self.settings = settings
         self.arrays = {key: arrays[key] for key in KEYS if key in arrays}
         self._check_shapes(list(arrays))
         self.reading = {"format": kind, "keys": listing(self.arrays)}
         if unused := [key for key in arrays if key not in KEYS]:
             self.reading["unused"] = listing(unused, 30)
-        self.terminals, timeouts = self._flags("terminals"), self._flags("timeouts")
+        self.terminals = self._flags("terminals")
+        timeouts = self._flags("timeouts")
         self.warnings: tuple[str, ...] = ()
         self.starts = self._find_starts(self.terminals | timeouts)
         self.lengths = np.diff(self.starts)
@@ -91,7 +93,8 @@ class FlatSource:
         return np.concatenate(parts)
 
     def select(self, episodes: np.ndarray) -> Dataset:
-        starts, observations = starts_of(self.lengths[episodes]), self._take("observations", episodes)
+        starts = starts_of(self.lengths[episodes])
+        observations = self._take("observations", episodes)
         extras = None
         if "next_observations" in self.arrays:
             extras = separate_extras(observations, self._take("next_observations", episodes), starts)

@@ -59,7 +59,8 @@ class _D4rlSource(FlatSource):
         self.arrays["rewards"] = speed_and_energy(speed, self.arrays["actions"][:])
         if not (self.terminals[-1] or self._flags("timeouts")[-1] or self.lengths[-1] == D4RL_HORIZON):
             self.warnings += (f"The last {self.lengths[-1]} rows are an unfinished episode, and were dropped.",)
-            self.starts, self.lengths = self.starts[:-1], self.lengths[:-1]
+            self.starts = self.starts[:-1]
+            self.lengths = self.lengths[:-1]
         if not len(self.lengths):
             raise InputError(f"{name} holds no finished episode.")
         returns = np.add.reduceat(self.arrays["rewards"][: self.starts[-1]], self.starts[:-1], dtype=np.float64)

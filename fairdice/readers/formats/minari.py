@@ -34,7 +34,9 @@ class MinariSource:
         require("minari", "Reading a Minari dataset", "minari")
         from minari.dataset.minari_storage import MinariStorage
 
-        self.folder, self.settings, metadata = folder, settings, read_json(folder / "metadata.json")
+        self.folder = folder
+        self.settings = settings
+        metadata = read_json(folder / "metadata.json")
         # Without stored spaces, Minari would import and run the environment that the file names.
         if not {"observation_space", "action_space"} <= metadata.keys():
             raise InputError(f"{folder} does not store its spaces. Write it again with a current Minari.")
@@ -65,7 +67,8 @@ class MinariSource:
 
     def select(self, episodes: np.ndarray) -> Dataset:
         space = describe_actions(self.storage.action_space, str(self.folder))
-        found, starts = self._read(episodes), starts_of(self.lengths[episodes])
+        found = self._read(episodes)
+        starts = starts_of(self.lengths[episodes])
 
         def locate(row: int) -> str:
             position = np.searchsorted(starts, row, side="right") - 1
@@ -104,7 +107,8 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     if np.isnan(dataset.rewards).any():
         raise InputError("Minari has no place for censored outcomes. Convert to the native format.")
     dataset, _ = fill_missing(split_allowed(dataset)[0])
-    task, inner = dataset.task, np.setdiff1d(np.arange(len(dataset)), dataset.last_rows)
+    task = dataset.task
+    inner = np.setdiff1d(np.arange(len(dataset)), dataset.last_rows)
     if (dataset.successors[inner] != inner + 1).any():
         raise InputError("Minari needs each next observation to be the following row's, and in this log some are not.")
     kept = np.flatnonzero(np.add.reduceat(dataset.complete, dataset.episode_starts[:-1], dtype=np.int64))
@@ -147,12 +151,14 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
 
 def _buffer(minari: Any, dataset: Dataset, episode: int, number: int, dtype: np.dtype) -> Any:
     start, stop = dataset.episode_starts[episode : episode + 2]
-    terminated, final = bool(dataset.terminated[episode]), dataset.observations[stop - 1 : stop]
+    terminated = bool(dataset.terminated[episode])
+    final = dataset.observations[stop - 1 : stop]
     if dataset.successors[stop - 1] != NO_SUCCESSOR:
         final = dataset.next_observations(np.array([stop - 1]))
     elif not terminated:  # after a real end no learner reads the final observation, so a repeat stands in for it
         stop -= 1
-    last, rewards = np.arange(start, stop) == stop - 1, dataset.rewards[start:stop]
+    last = np.arange(start, stop) == stop - 1
+    rewards = dataset.rewards[start:stop]
     return minari.data_collector.EpisodeBuffer(
         id=number,
         observations=np.concatenate([dataset.observations[start:stop], final]).astype(dtype),

@@ -54,7 +54,8 @@ class Npz(Mapping[str, np.ndarray]):
         with zipfile.ZipFile(self.path) as archive, archive.open(info) as member:
             read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
             shape, fortran, dtype = read_header(member)
-            header, size = member.tell(), math.prod(shape) * dtype.itemsize
+            header = member.tell()
+            size = math.prod(shape) * dtype.itemsize
             if dtype.hasobject:
                 raise InputError(f"{name} holds Python objects, which could run code. Save it as numbers or text.")
             if size > min(info.file_size - header, self.path.stat().st_size * MOST_COMPRESSION):

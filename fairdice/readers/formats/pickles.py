@@ -20,7 +20,9 @@ _OPTIONAL = ("next_observations", "preference", "timeouts")
 
 class PickleSource:
     def __init__(self, file: BinaryIO, path: Path, settings: ReadSettings) -> None:
-        self.file, self.path, self.settings = file, path, settings
+        self.file = file
+        self.path = path
+        self.settings = settings
         self.episodes: list[dict[str, StoredArray]] = SafeUnpickler(file, str(path)).load()
         if not isinstance(self.episodes, list) or not all(isinstance(episode, dict) for episode in self.episodes):
             raise InputError(f"{path} must hold a list of episodes, each a dictionary of arrays, as D4MORL's files do.")
@@ -31,7 +33,8 @@ class PickleSource:
         self.row_bytes = device_row_bytes(*(self.episodes[0][key] for key in _REQUIRED[:3]))
 
     def _checked_length(self, index: int) -> int:
-        episode, first = self.episodes[index], self.episodes[0]
+        episode = self.episodes[index]
+        first = self.episodes[0]
         if "raw_rewards" not in episode and "rewards" in episode:
             episode["raw_rewards"] = episode["rewards"]
         for key in self.keys:
@@ -39,7 +42,8 @@ class PickleSource:
             if not isinstance(episode.get(key), StoredArray) or not episode[key].shape:
                 raise InputError(f"{what} is missing or is not an array. The episode holds: {listing(episode)}.")
             check_numeric(episode[key], what)
-            shape, rows = episode[key].shape, episode["observations"].shape[0]
+            shape = episode[key].shape
+            rows = episode["observations"].shape[0]
             expected = (rows, *first[key.removeprefix("next_")].shape[1:])
             if not rows:
                 raise InputError(f"{what} is empty.")
@@ -55,7 +59,8 @@ class PickleSource:
             return None
         found = []
         for index in episodes:
-            values, what = self._read(index, "preference"), f"{self.path}: preference"
+            values = self._read(index, "preference")
+            what = f"{self.path}: preference"
             check_values(values, what, _within(index))
             found.append(per_episode(values.reshape(len(values), -1), np.array([0, len(values)]), what, _within(index)))
         return np.concatenate(found)
@@ -74,7 +79,8 @@ class PickleSource:
     def _extras(
         self, episodes: np.ndarray, starts: np.ndarray, observations: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        rows, extras = [], []
+        rows = []
+        extras = []
         for index, start, stop in zip(episodes, starts, starts[1:], strict=False):
             following = self._read(index, "next_observations")
             own_rows, extra = separate_extras(observations[start:stop], following, np.array([0, stop - start]))
@@ -127,7 +133,8 @@ class PickleSource:
 
     def _tell_timeouts(self, dataset: Dataset) -> Dataset:
         """D4MORL flags every episode's last row. One at the time limit is a real end only if the robot fell there."""
-        horizon, longest = self.settings.horizon or d4morl.HORIZON, int(self.lengths.max())
+        horizon = self.settings.horizon or d4morl.HORIZON
+        longest = int(self.lengths.max())
         if longest > horizon:
             raise InputError(
                 f"{self.path} has an episode of {longest} steps, past the time limit of {horizon}. The file does not "

@@ -46,7 +46,10 @@ class StoredArray:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, dtype, fortran, data = state
-        self.shape, self.dtype, self._order, self._data = tuple(map(int, shape)), dtype.dtype, "CF"[fortran], data
+        self.shape = tuple(map(int, shape))
+        self.dtype = dtype.dtype
+        self._order = "CF"[fortran]
+        self._data = data
         if min(self.shape, default=0) < 0 or math.prod(self.shape) * self.dtype.itemsize != len(data):
             raise pickle.UnpicklingError(f"an array claims shape {self.shape} but holds {len(data):,} bytes")
 
@@ -102,7 +105,9 @@ class SafeUnpickler(pickle._Unpickler):
     def __init__(self, file: BinaryIO, name: str, stand_ins: Mapping[tuple[str, str], Any] | None = None) -> None:
         """`stand_ins` maps further (module, name) pairs to harmless replacements."""
         start = file.tell()
-        self._file, self._name, self._size = file, name, file.seek(0, io.SEEK_END)
+        self._file = file
+        self._name = name
+        self._size = file.seek(0, io.SEEK_END)
         file.seek(start)
         super().__init__(self)  # type: ignore[arg-type]
         self._allowed = {**_PLAIN, **(stand_ins or {})}

@@ -45,7 +45,8 @@ def add_allowed(
     dataset: Dataset, values: Values, names: Sequence[str], rows: np.ndarray, final_rows: np.ndarray | None
 ) -> Dataset:
     """`rows` are the table's for each step, and `final_rows` for each extra observation, if those have rows."""
-    labels, (names, by_name) = dataset.task.actions.labels, in_action_order(names, dataset.task.actions)
+    labels = dataset.task.actions.labels
+    names, by_name = in_action_order(names, dataset.task.actions)
     flags = read_flags(values, names)
     own = flags[rows]
     if (nothing := ~own.any(axis=1)).any():

@@ -127,7 +127,8 @@ def _is_table(rows: list[list[str]]) -> bool:
 
 def _spaces_separate(text: str, rows: list[list[str]]) -> bool:
     """Whether spaces do better than the delimiter that gave `rows`, which may be a decimal comma."""
-    by_spaces, by_other = _usual_width(_sample(text, " "))[0], _usual_width(rows)[0]
+    by_spaces = _usual_width(_sample(text, " "))[0]
+    by_other = _usual_width(rows)[0]
     if not _is_table(rows) or by_spaces > 2 * by_other:
         return True
     return by_spaces > by_other and any(_TWO_NUMBERS.search(cell) for cell in rows[_find_header(rows)])
@@ -218,5 +219,6 @@ def _without_blank_rows(cells: Cells) -> Cells:
     if blank.all():
         raise InputError(f"{cells.source} is empty: it has no rows.")
     if blank.any():
-        cells.columns, cells.numbers = [column.filter(~blank) for column in cells.columns], cells.numbers[~blank]
+        cells.columns = [column.filter(~blank) for column in cells.columns]
+        cells.numbers = cells.numbers[~blank]
     return cells

@@ -40,13 +40,15 @@ def blank_rows(values: Values, columns: Columns) -> np.ndarray:
 def find_layout(blank: np.ndarray, order: Order, given: str | None) -> str:
     """PyCFRL's layout has the blank row first in each episode; the other has it last, or not at all."""
     long = np.diff(order.starts) > 1
-    first, last = blank[order.rows[order.starts[:-1][long]]], blank[order.rows[order.starts[1:][long] - 1]]
+    first = blank[order.rows[order.starts[:-1][long]]]
+    last = blank[order.rows[order.starts[1:][long] - 1]]
     return given or ("pycfrl" if first.sum() > max(last.sum(), long.sum() / 2) else "row")
 
 
 def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     columns = choose_columns(cells, settings)
-    values, following = table_values(cells, columns, settings), following_columns(cells, columns)
+    values = table_values(cells, columns, settings)
+    following = following_columns(cells, columns)
     forced = [find_column(cells, name, "--category_columns") for name in settings.category_columns or ()]
     if stray := [name for name in forced if name not in columns.states]:
         raise InputError(
@@ -59,7 +61,8 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     states = encode_states(values, columns, columns.states, settings.missing == "carry")
     blank = blank_rows(values, columns)
     layout = find_layout(blank, order, settings.layout)
-    firsts, lasts = order.starts[:-1], order.starts[1:] - 1
+    firsts = order.starts[:-1]
+    lasts = order.starts[1:] - 1
     if layout == "pycfrl" and not blank[order.rows[firsts]].all():
         row = order.rows[firsts[~blank[order.rows[firsts]]][0]]
         raise values.refuse(
@@ -164,7 +167,8 @@ def read_choices(dataset: Dataset, name: str) -> np.ndarray:
     """A further column of the dataset's table, as the action that it names at each step."""
     if dataset.origin is None:
         raise InputError("--policy_column needs a table: a CSV or Parquet file, a DataFrame, or a log read from one.")
-    values, (state_rows, action_rows) = dataset.origin.values, dataset.origin.rows.T
+    values = dataset.origin.values
+    state_rows, action_rows = dataset.origin.rows.T
     name = find_column(values.cells, name, "--policy_column")
     # In PyCFRL's layout a choice may stand beside its state, as `act` writes it, or beside the logged action.
     beside_action = values.absent(name)[state_rows[dataset.episode_starts[:-1]]].all()
@@ -182,7 +186,8 @@ def _check_cells(values: Values, name: str, numbers: np.ndarray, rows: np.ndarra
 
 def read_groups(values: Values, names: Sequence[str], order: Order) -> tuple[tuple[Levels, ...], np.ndarray | None]:
     """Each episode's value in the sensitive columns. It may be written on some of its rows only."""
-    found, groups = [], []
+    found = []
+    groups = []
     for name in names:
         levels, codes = values.levels(name, order.rows)
         groups.append(_one_per_episode(values, name, codes, order))

@@ -59,8 +59,10 @@ class Values:
     """The cells of one table as typed columns. `numeric` names the columns whose cells reveal the decimal mark."""
 
     def __init__(self, cells: Cells, numeric: Sequence[str], decimal: str | None) -> None:
-        self.cells, self.warnings = cells, list[str]()
-        self._numeric, self._decimal = [name for name in numeric if is_text(cells[name])], decimal
+        self.cells = cells
+        self.warnings = list[str]()
+        self._numeric = [name for name in numeric if is_text(cells[name])]
+        self._decimal = decimal
         self._parsed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def refuse(self, name: str, row: int, complaint: str) -> InputError:
@@ -83,7 +85,8 @@ class Values:
         proof: dict[str, tuple[str, int]] = {}
         for name in self._numeric:
             text = _tidy(self.cells[name][:rows])
-            point, comma = _matches(text, _PATTERNS["point"]), _matches(text, _PATTERNS["comma"])
+            point = _matches(text, _PATTERNS["point"])
+            comma = _matches(text, _PATTERNS["comma"])
             found = {"point": point & ~comma, "comma": comma & ~point, "either": point & comma & _matches(text, "[.,]")}
             proof = {kind: (name, int(rows.argmax())) for kind, rows in found.items() if rows.any()} | proof
         if "point" in proof and "comma" in proof:
@@ -113,7 +116,8 @@ class Values:
                 name, int((~is_blank(column)).argmax()), f"A column of {column.type} cannot be used here."
             )
         encoded = column.dictionary_encode(null_encoding="encode")
-        text, rows = _tidy(encoded.dictionary), np.asarray(encoded.indices)
+        text = _tidy(encoded.dictionary)
+        rows = np.asarray(encoded.indices)
         for word, number in _TRUTH.items():
             text = pc.if_else(pc.equal(text, word), pa.scalar(str(number), text.type), text)
         numeric = _matches(text, _PATTERNS[self.decimal])
@@ -180,7 +184,8 @@ class Values:
             return Levels(name, tuple(map(tidy_label, distinct.tolist()))), codes.astype(np.int32)
         texts, codes = self.texts(name)
         shown = sorted((code for code in np.unique(codes[rows]) if code >= 0), key=texts.__getitem__)
-        labels, positions = [texts[code] for code in shown], np.full(len(texts) + 1, -1, np.int32)
+        labels = [texts[code] for code in shown]
+        positions = np.full(len(texts) + 1, -1, np.int32)
         positions[shown] = np.arange(len(shown))
         self._question(name, [texts[code] for code in shown])
         return Levels(name, tuple(labels)), positions[codes[rows]]

@@ -39,7 +39,8 @@ class Steps(NamedTuple):
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> Steps:
     rows, found = weighted_rows(store, config, _WEIGHED_ROWS // (2 if store.within else 1), seed)
-    space, actions = store.task.actions, np.asarray(store.actions)[np.asarray(rows)]
+    space = store.task.actions
+    actions = np.asarray(store.actions)[np.asarray(rows)]
     policy = initialise(policy_network(config, space), store.observation_shape, key)
     # It starts at the average choice. Where states are all alike, only this bias could learn it, and slowly.
     if space.discrete:

@@ -10,14 +10,18 @@ from fairdice.models.fitting import Rows, fit_classifier, rank_models
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.support import action_probabilities
 
-_MOST_WEIGHTS, _MOST_FEATURES = 800, 200
-_DRAWS, _VISITS = 4, 5
+_MOST_WEIGHTS = 800
+_MOST_FEATURES = 200
+_DRAWS = 4
+_VISITS = 5
 
 
 class Expectations:
     def __init__(self, table: Table, telling: np.ndarray, gamma: float, choices: int, seed: int) -> None:
         """The features are those that best predict (N, ...) `telling`. `choices` is 0 for continuous actions."""
-        self._table, self._choices, self._seed = table, choices, seed
+        self._table = table
+        self._choices = choices
+        self._seed = seed
         self._head, self._heads = (table.action, choices) if choices else (np.zeros(len(table.x), int), 1)
         x = table.x if choices else np.hstack([table.x, table.action])
         planned = None if table.planned is None else table.planned[np.arange(len(x)), table.action, None]
@@ -55,7 +59,8 @@ class Expectations:
 
     def predict(self, coefficients: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(n, outputs) at the logged actions."""
-        terms, head = self._terms[rows], self._head[rows]
+        terms = self._terms[rows]
+        head = self._head[rows]
         found = np.empty((len(terms), coefficients.shape[2]))
         for own, weights in enumerate(coefficients):
             found[head == own] = terms[head == own] @ weights
@@ -64,7 +69,8 @@ class Expectations:
     @functools.cached_property
     def alternatives(self) -> tuple[np.ndarray, np.ndarray | None]:
         """What else the logged practice might have done at each row: (N, M) chances, and any (N, M, A) actions."""
-        table, seed = self._table, self._seed
+        table = self._table
+        seed = self._seed
         if self._choices:
             practice = fit_classifier(table.x, table.action, self._choices, table.episode, seed)
             return action_probabilities(practice, table.x), None
@@ -77,7 +83,8 @@ class Expectations:
     def predict_each(self, coefficients: np.ndarray, rows: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
         """(n, M, outputs) at every alternative."""
         if actions is None:
-            terms, found = self._terms[rows], []
+            terms = self._terms[rows]
+            found = []
             for action, weights in enumerate(coefficients):
                 if self._table.planned is not None:
                     terms[:, -1] = self._table.planned[rows, action] / self._unit

@@ -10,7 +10,8 @@ from fairdice.models.directions import components
 from fairdice.models.fitting import HELD_SHARE, Rows, lots, make_features, rank_models, simplest_good
 from fairdice.models.least_squares import LeastSquares
 
-_MOST_FEATURES, _LEAST_SHARE = 100, 0.005
+_MOST_FEATURES = 100
+_LEAST_SHARE = 0.005
 
 
 def planned_gains(store: Store, table: Table, seed: int) -> np.ndarray:
@@ -19,13 +20,16 @@ def planned_gains(store: Store, table: Table, seed: int) -> np.ndarray:
     The gain multiplies what an action pays by what the episode lacks. A regression finds that product only roughly.
     """
     assert store.within is not None
-    outlook, welfare, choices = jax.device_get(store.within.outlook), store.within.welfare, store.task.actions.size
+    outlook = jax.device_get(store.within.outlook)
+    welfare = store.within.welfare
+    choices = store.task.actions.size
     rewards = store.scaled_rewards()[table.rows]
     parts, back = components(rewards)
     x = table.x[:, : table.x.shape[1] - store.within.context.shape[1] * (len(store.observation_shape) == 1)]
     rows = Rows(x, table.action, choices, parts[:, :-1] if parts.shape[1] > 1 else parts, table.episode)
     terms = next(iter(rank_models(rows, seed, _MOST_FEATURES).values()))(x)
-    heads, gains = LeastSquares(terms, table.action, choices)(parts), np.empty((len(x), choices))
+    heads = LeastSquares(terms, table.action, choices)(parts)
+    gains = np.empty((len(x), choices))
     for block, so_far, time in returns_so_far(rewards, table.starts):
         before = welfare(outlook.final(np.float32(so_far), np.float32(time)))
         for action, weights in enumerate(heads):
@@ -42,7 +46,8 @@ def state_matters(store: Store, table: Table, seed: int) -> bool:
     """
     assert store.within is not None
     later = sums_to_go(table.reward.astype(np.float64), table.starts)[:, 0]
-    held, heads = lots(table.episode, seed) < HELD_SHARE, np.zeros(len(later), int)
+    held = lots(table.episode, seed) < HELD_SHARE
+    heads = np.zeros(len(later), int)
     if held.all() or not later.std() > 0:
         return False
     errors = [later / later.std()]

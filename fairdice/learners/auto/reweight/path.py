@@ -16,8 +16,11 @@ from fairdice.maths.social import Welfare
 from fairdice.models.directions import components
 
 _BETAS = 2.0 ** np.arange(3, -13, -1)  # times the spread of the expected advantages
-_DIVERGENCE, _TOLERANCE, _STALLED = "soft_chi", 1e-4, 0.002
-_SOLVED_ROWS, _CELLS_AT_ONCE = 20_000, 500_000
+_DIVERGENCE = "soft_chi"
+_TOLERANCE = 1e-4
+_STALLED = 0.002
+_SOLVED_ROWS = 20_000
+_CELLS_AT_ONCE = 500_000
 
 
 class Solution(NamedTuple):
@@ -33,7 +36,9 @@ class Problem:
     """The dual program of a table. Rewards are kept as their few principal components, since objectives may be many."""
 
     def __init__(self, table: Table, welfare: Welfare, config: AutoConfig, choices: int, seed: int) -> None:
-        self.welfare, self.mean, self._seed = welfare, table.reward.mean(axis=0, dtype=np.float64), seed
+        self.welfare = welfare
+        self.mean = table.reward.mean(axis=0, dtype=np.float64)
+        self._seed = seed
         self.scale = float(np.abs(table.reward).mean(axis=0) @ welfare.slope(self.mean)) + 1e-30
         """The welfare of one usual step."""
         parts, self.back = components(table.reward)
@@ -50,17 +55,21 @@ class Problem:
 
     def path(self, used: np.ndarray, betas: np.ndarray | None = None) -> Iterator[Solution]:
         """From the `used` rows, the optimum at falling betas, for as long as it can be found."""
-        welfare, states, counted = self.welfare, self.expectations.flow.shape[1], self.welfare.preference > 0
+        welfare = self.welfare
+        states = self.expectations.flow.shape[1]
+        counted = self.welfare.preference > 0
         fitted = self.expectations.fit(self.delta, used)
         rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(used))[:_SOLVED_ROWS]
         expected = self.expectations.predict(fitted, rows)
         # Where states recur, equal rows are solved for once.
         marks = expected @ np.random.default_rng(0).normal(size=expected.shape[1])
         _, distinct, counts = np.unique(marks.astype(np.float32), return_index=True, return_counts=True)
-        (flow, delta), share = np.split(expected[distinct], [states], axis=1), counts / len(rows)
+        flow, delta = np.split(expected[distinct], [states], axis=1)
+        share = counts / len(rows)
         # Feature 0's flow has the same mean under all feasible weights. With it, weights of 1 earn the log's own mean.
         level = (self.mean - share @ delta @ self.back) / (share @ flow[:, 0])
-        reward, slope = delta @ self.back + np.outer(flow[:, 0], level), welfare.slope(self.mean)
+        reward = delta @ self.back + np.outer(flow[:, 0], level)
+        slope = welfare.slope(self.mean)
         variances, directions = np.linalg.eigh(flow.T * share @ flow)
         kept = variances > 1e-9 * variances.max()
         basis = directions[:, kept] / np.sqrt(variances[kept])
@@ -75,7 +84,8 @@ class Problem:
         for beta, optimum in zip(betas, optima, strict=True):
             if not optimum.converged:
                 return
-            nu, mu = basis @ optimum.dual[: basis.shape[1]], np.zeros(len(counted))
+            nu = basis @ optimum.dual[: basis.shape[1]]
+            mu = np.zeros(len(counted))
             mu[counted] = optimum.mu
             nu[0] += level @ mu
             advantage = fitted @ np.append(nu, self.back @ mu)
@@ -84,7 +94,8 @@ class Problem:
 
     def useful_path(self) -> list[Solution]:
         """From every row, until a smaller beta promises no more."""
-        found, before = [], 0.0
+        found = []
+        before = 0.0
         for solution in self.path(np.ones(len(self.delta), bool)):
             found.append(solution)
             gain = float(self.welfare(solution.reached) - self.welfare(self.mean))

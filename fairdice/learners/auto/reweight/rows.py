@@ -15,7 +15,8 @@ from fairdice.learners.auto.reweight.weighting import weigh_rows
 from fairdice.learners.shared.objectives import welfare_of
 from fairdice.maths.social import Welfare
 
-_DRAWN_ROWS, _LEAST_WEIGHT = 2**20, 0.002
+_DRAWN_ROWS = 2**20
+_LEAST_WEIGHT = 0.002
 NO_GAIN = "The log cannot show an improvement on its own practice"
 
 
@@ -26,8 +27,10 @@ def step_welfare(config: AutoConfig, rewards: np.ndarray) -> Welfare:
 
 
 def weighted_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[jax.Array, dict[str, Any]]:
-    table, actions = read_table(store, most), store.task.actions
-    welfare, choices = step_welfare(config, table.reward), actions.size * actions.discrete
+    table = read_table(store, most)
+    actions = store.task.actions
+    welfare = step_welfare(config, table.reward)
+    choices = actions.size * actions.discrete
     if store.within:  # its states hold the episode so far, which is meant to move
         config = dataclasses.replace(config, history=False, guard_slow=False)
     if store.within and choices:
@@ -39,7 +42,8 @@ def weighted_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tup
         del found["held_back"]  # checkpoints of runs from before that setting lack it
     found["effective_sample_share"] = weights.mean() ** 2 / np.mean(weights**2)
     # The least weight keeps the log's own choices in states that have no other.
-    ends, count = np.cumsum(weights + _LEAST_WEIGHT * weights.mean()), min(_DRAWN_ROWS, 64 * len(weights))
+    ends = np.cumsum(weights + _LEAST_WEIGHT * weights.mean())
+    count = min(_DRAWN_ROWS, 64 * len(weights))
     rows = table.rows[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
     return jnp.asarray(rows), jax.tree.map(np.float32, found)
 

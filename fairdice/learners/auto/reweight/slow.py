@@ -6,12 +6,14 @@ from fairdice.learners.auto.reweight.table import Table
 from fairdice.learners.auto.reweight.values import LinearValue
 
 _SLOWEST = 100  # steps in which an entry forgets its value
-_SELDOM, _HARMLESS = 0.02, 0.5  # a share of the rows; standard deviations
+_SELDOM = 0.02  # a share of the rows
+_HARMLESS = 0.5  # standard deviations
 
 
 def slow_entries(table: Table) -> np.ndarray:
     """(D,) true for those. A two-valued entry is not one, since a linear value describes it exactly."""
-    x, goes_on = table.x, ~table.terminal
+    x = table.x
+    goes_on = ~table.terminal
     change = goes_on @ np.square(table.next_x - x) / max(goes_on.sum(), 1)
     between = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
     return between & (change > 0) & (change * _SLOWEST < 2 * x.var(axis=0))
@@ -25,5 +27,6 @@ def strays(table: Table, slow: np.ndarray, odds: np.ndarray, gamma: float) -> np
     """
     x = table.x[:, slow]
     drift = (odds - 1).T @ LinearValue(table, gamma).surprises(x) / len(x)
-    (low, high), least = np.quantile(x, [_SELDOM, 1 - _SELDOM], axis=0) - x.mean(axis=0), _HARMLESS * x.std(axis=0)
+    low, high = np.quantile(x, [_SELDOM, 1 - _SELDOM], axis=0) - x.mean(axis=0)
+    least = _HARMLESS * x.std(axis=0)
     return ((drift < np.minimum(low, -least)) | (drift > np.maximum(high, least))).any(axis=1)

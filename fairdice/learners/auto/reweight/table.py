@@ -9,9 +9,13 @@ from fairdice.data.dataset import starts_of
 from fairdice.data.store import Store
 from fairdice.models.directions import main_directions
 
-_MOST_COLUMNS, _COMPONENTS, _FEWEST_EPISODES = 400, 96, 20
+_MOST_COLUMNS = 400
+_COMPONENTS = 96
+_FEWEST_EPISODES = 20
 _SHORTEST_PIECE = 20
-_MOST_CELLS, _CELLS_AT_ONCE, _FITTED_CELLS = 3 * 10**7, 2**22, 6 * 10**7
+_MOST_CELLS = 3 * 10**7
+_CELLS_AT_ONCE = 2**22
+_FITTED_CELLS = 6 * 10**7
 
 
 class Table(NamedTuple):
@@ -36,22 +40,26 @@ def read_table(store: Store, most_rows: int) -> Table:
 
     A few long episodes are cut into pieces, so that some can be held out.
     """
-    rng, size = np.random.default_rng(0), int(np.prod(store.observation_shape))
-    complete, read = np.asarray(store.complete_rows), jax.jit(Store.rows)
+    rng = np.random.default_rng(0)
+    size = int(np.prod(store.observation_shape))
+    complete = np.asarray(store.complete_rows)
+    read = jax.jit(Store.rows)
     most_rows = min(
         most_rows, _MOST_CELLS // max(size if size <= _MOST_COLUMNS else _COMPONENTS, store.task.actions.size)
     )
     starts = np.unique(np.searchsorted(complete, np.asarray(store.episode_starts)))
     if len(starts) <= _FEWEST_EPISODES and len(complete) >= _FEWEST_EPISODES * _SHORTEST_PIECE and not store.within:
         starts = np.union1d(starts, np.linspace(0, len(complete), 2 * _FEWEST_EPISODES + 1).astype(int))
-    lengths, order = np.diff(starts), rng.permutation(len(starts) - 1)
+    lengths = np.diff(starts)
+    order = rng.permutation(len(starts) - 1)
     lengths = (
         lengths if len(complete) <= most_rows else np.minimum(lengths, most_rows // min(_FEWEST_EPISODES, len(order)))
     )
     chosen = np.sort(order[np.cumsum(lengths[order]) <= most_rows])
     own = starts_of(lengths[chosen])
     rows = complete[np.repeat(starts[chosen] - own[:-1], lengths[chosen]) + np.arange(own[-1])]
-    shift, basis = np.zeros(size), None
+    shift = np.zeros(size)
+    basis = None
     if size > _MOST_COLUMNS:
         sample = np.asarray(read(store, rng.permutation(rows)[: _FITTED_CELLS // size]).observation).reshape(-1, size)
         shift, basis = main_directions(sample, _COMPONENTS, 1e-6, standardise=False)
@@ -61,7 +69,8 @@ def read_table(store: Store, most_rows: int) -> Table:
         x = observation.reshape(len(observation), -1)
         return (x if basis is None else (x - shift) @ basis).astype(np.float64)
 
-    parts, width = [], min(len(rows), max(1, _CELLS_AT_ONCE // size))
+    parts = []
+    width = min(len(rows), max(1, _CELLS_AT_ONCE // size))
     for first in range(0, len(rows), width):
         batch = jax.device_get(read(store, np.resize(rows[first : first + width], width)))
         parts.append(

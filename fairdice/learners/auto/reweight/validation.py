@@ -22,8 +22,10 @@ class Changes(NamedTuple):
 
     def gains(self, over: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Each beta's gain in welfare and its standard error: over the log, or over another beta's (E, K) moves."""
-        base, count = np.broadcast_to(over, self.moves.shape[1:]), self.moves.shape[1]
-        before, reached = self.mean + base.mean(axis=0), self.mean + self.moves.mean(axis=1)
+        base = np.broadcast_to(over, self.moves.shape[1:])
+        count = self.moves.shape[1]
+        before = self.mean + base.mean(axis=0)
+        reached = self.mean + self.moves.mean(axis=1)
         # Near the optimum welfare is flat, so the doubt is whether the policy moves the right way at all.
         along = np.einsum("bek,bk->be", self.moves - base, self.welfare.slope((before + reached) / 2))
         widening = special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
@@ -36,11 +38,14 @@ def held_out_changes(problem: Problem, table: Table, betas: np.ndarray, seed: in
     The mean reward changes by E[(w(s, a) - E[w(s, .) | s]) delta]. So a weight earns nothing for picking out good
     states, only for picking among the actions that the practice might have taken there.
     """
-    model, fold = problem.expectations, (lots(table.episode, seed) / HELD_SHARE).astype(int)
-    changes, lengths = [], []
+    model = problem.expectations
+    fold = (lots(table.episode, seed) / HELD_SHARE).astype(int)
+    changes = []
+    lengths = []
     # Learned features have seen every fold but the first.
     for number in np.unique(fold) if model.model != "neural" else [0]:
-        path, rows = [s.advantage for s in problem.path(fold != number, betas)], np.flatnonzero(fold == number)
+        path = [s.advantage for s in problem.path(fold != number, betas)]
+        rows = np.flatnonzero(fold == number)
         if not path:
             continue
         own, usual = weights_at(model, np.stack(path + path[-1:] * (len(betas) - len(path)), axis=2), rows)

@@ -10,7 +10,8 @@ from fairdice.models.fitting import HELD_SHARE, lots, simplest_good
 from fairdice.models.neural import train_network
 from fairdice.transforms.standing import standings
 
-_FEWEST_ROWS, _NEURAL_MARGIN = 200, 2.0
+_FEWEST_ROWS = 200
+_NEURAL_MARGIN = 2.0
 _ROUNDING = 1e-7
 
 
@@ -18,7 +19,8 @@ class LinearValue:
     """A V that is linear in the state, by least-squares temporal differences."""
 
     def __init__(self, table: Table, gamma: float) -> None:
-        self._features, self._starts = linear(table.x), table.starts[:-1]
+        self._features = linear(table.x)
+        self._starts = table.starts[:-1]
         self._now = self._features(table.x)
         self._flow = gamma * ~table.terminal[:, None] * self._features(table.next_x) - self._now
         self._inverse = np.linalg.pinv(self._now.T @ self._flow, 1e-9)
@@ -50,10 +52,12 @@ def surprises(table: Table, rewards: np.ndarray, config: AutoConfig, doubted: np
     """
     gamma = config.gamma
     delta = LinearValue(table, gamma).surprises(rewards, doubted)
-    held, lasts = lots(table.episode, seed) < HELD_SHARE, table.starts[1:] - 1
+    held = lots(table.episode, seed) < HELD_SHARE
+    lasts = table.starts[1:] - 1
     if not gamma or len(delta) < _FEWEST_ROWS or held.all() or len(lasts) == len(delta):
         return delta
-    left, x = sums_to_go(delta, table.starts, gamma), linear(table.x).standardise(table.x)
+    left = sums_to_go(delta, table.starts, gamma)
+    x = linear(table.x).standardise(table.x)
     x = np.hstack([x, standings(table.reward, table.starts)[1]]) if config.history else x
     # Where the linear value is exact, as for a constant reward, only rounding is left. Standardised, it would pass
     # for a signal, and the CPU would decide whether the network is kept.

@@ -15,8 +15,11 @@ from fairdice.models.support import LEAST_SUPPORT
 
 FAR = 0.3
 """The effective share of the weights below which a policy is far from the log."""
-_FEWEST_EPISODES, _MOST_ODDS, _STATE_WEIGHTS = 8, 100.0, (0.1, 10.0)
-_ENOUGH, _NEGLIGIBLE = 0.98, 1e-4
+_FEWEST_EPISODES = 8
+_MOST_ODDS = 100.0
+_STATE_WEIGHTS = (0.1, 10.0)
+_ENOUGH = 0.98
+_NEGLIGIBLE = 1e-4
 
 
 class Weighting(NamedTuple):
@@ -59,7 +62,8 @@ def cloning_weights(model: Expectations, table: Table, advantage: np.ndarray, gr
 
     `greedy` keeps only the best of the actions that the log shows in a state.
     """
-    (chances, others), rows = model.alternatives, np.arange(len(table.x))
+    chances, others = model.alternatives
+    rows = np.arange(len(table.x))
     each = model.predict_each(advantage, rows, others)[:, :, 0]
     if greedy:
         best = np.where(chances * chances.shape[1] >= LEAST_SUPPORT, each, -np.inf).argmax(axis=1)

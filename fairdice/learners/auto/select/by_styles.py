@@ -27,8 +27,12 @@ from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
 _WEIGHED_BESIDE_STYLES = 30_000
-_CODE_SIZE, _CODE_SCALE, _CODE_NOISE, _KNEE = 8, 5.0, 0.1, 0.03
-_OPENING_SHARE, _OPENING_STEPS = 0.15, 30
+_CODE_SIZE = 8
+_CODE_SCALE = 5.0
+_CODE_NOISE = 0.1
+_KNEE = 0.03
+_OPENING_SHARE = 0.15
+_OPENING_STEPS = 30
 _SHARED_PART = 16  # one row in so many teaches the clone, and another the weighted clone
 
 
@@ -48,7 +52,8 @@ def _network(store: Store, config: AutoConfig) -> Smooth:
 
 def _judged(store: Store, config: AutoConfig) -> tuple[np.ndarray, Welfare]:
     """The episodes' (E, K) returns and their welfare, in the units in which the criterion takes them."""
-    rewards, starts = store.scaled_rewards(), np.asarray(store.episode_starts)
+    rewards = store.scaled_rewards()
+    starts = np.asarray(store.episode_starts)
     returns = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)
     if store.within:
         return returns, store.within.welfare
@@ -56,7 +61,8 @@ def _judged(store: Store, config: AutoConfig) -> tuple[np.ndarray, Welfare]:
 
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> Styles:
-    (returns, welfare), (policy_key, model_key) = _judged(store, config), jax.random.split(key)
+    returns, welfare = _judged(store, config)
+    policy_key, model_key = jax.random.split(key)
     episodes = styles.candidates(returns, welfare, config.styles, np.random.default_rng(seed))
     inputs = jnp.zeros((1, store.plain.observation_shape[0] + _CODE_SIZE))
     codes = jnp.zeros((styles.FIRST_EPISODE + len(episodes), _CODE_SIZE))
@@ -77,7 +83,8 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> Styles
 def _draw_rows(store: Store, episodes: jax.Array, key: jax.Array) -> jax.Array:
     """A row of each episode. Every episode passes through its opening, so that is drawn more often."""
     first = store.episode_starts[episodes]
-    lengths, (place, kind) = store.episode_starts[episodes + 1] - first, jax.random.uniform(key, (2, len(episodes)))
+    lengths = store.episode_starts[episodes + 1] - first
+    place, kind = jax.random.uniform(key, (2, len(episodes)))
     step = jnp.where(kind < _OPENING_SHARE, -_OPENING_STEPS * jnp.log1p(-place), place * lengths)
     return first + step.astype(jnp.int32) % lengths
 
@@ -86,8 +93,10 @@ def _learn(
     state: Styles, store: Store, config: AutoConfig, policy: Soap, key: jax.Array
 ) -> tuple[Soap, jax.Array, Batch]:
     """One member's update. Also returns its loss, and the rows for a member of the simulator."""
-    size, (style_key, row_key, any_key, weighted_key, noise_key) = config.batch_size, jax.random.split(key, 5)
-    part, style = -(-size // _SHARED_PART), jax.random.randint(style_key, (size,), 0, len(state.episodes))
+    size = config.batch_size
+    style_key, row_key, any_key, weighted_key, noise_key = jax.random.split(key, 5)
+    part = -(-size // _SHARED_PART)
+    style = jax.random.randint(style_key, (size,), 0, len(state.episodes))
     own = _draw_rows(store, state.episodes[style], row_key)
     anywhere = jax.random.randint(any_key, (size,), 0, store.size)
     batch = store.rows(jnp.concatenate([anywhere[:part], draw(state.rows, part, weighted_key), own])[:size])
@@ -125,8 +134,10 @@ def _act(network: Smooth, params: Any, codes: jax.Array, observation: Any, style
 
 def finish(state: Styles, store: Store, config: AutoConfig) -> Result:
     returns, welfare = _judged(store, config)
-    network, params = _network(store, config), jax.device_put(state.policy.params)
-    codes, rng = _CODE_SCALE * params["codes"], np.random.default_rng(int(state.seed))
+    network = _network(store, config)
+    params = jax.device_put(state.policy.params)
+    codes = _CODE_SCALE * params["codes"]
+    rng = np.random.default_rng(int(state.seed))
     act = functools.partial(_act, network, params["network"], codes)
     choice, gain, error, improves = styles.choose_style(
         state.model, act, np.asarray(state.episodes), store.plain, returns, welfare, config, rng
@@ -134,7 +145,8 @@ def finish(state: Styles, store: Store, config: AutoConfig) -> Result:
     reached = choice.returns.mean(axis=0)
     if len(reached) > 1:
         require_reached(store, config, reached)
-    chances, observed = jnp.asarray(choice.chances), store.plain.observation_shape[0]
+    chances = jnp.asarray(choice.chances)
+    observed = store.plain.observation_shape[0]
     actor = StyledEnsemble(params["network"], codes[:, choice.styles], chances, architecture(network), observed)
     names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in state.episodes)]
     about = {"route": "styles", "improves": improves, "gain": gain, "standard_error": error}

@@ -6,7 +6,9 @@ import numpy as np
 from fairdice.data.store import Store
 from fairdice.learners.auto.select.trials import Act
 
-_KIN, _COMPARED_EPISODES, _COMPARED_STEPS = 10, 1000, 16
+_KIN = 10
+_COMPARED_EPISODES = 1000
+_COMPARED_STEPS = 16
 _LEAST_SPREAD = 0.003  # of actions in [-1, 1]; members this close agree
 
 
@@ -28,11 +30,13 @@ def kin_returns(
     A style's `own` episode is left out, because it may have been picked for its luck. Episodes may be `followed` for
     unequal times, so each style's are scaled to the log's mean time.
     """
-    starts, count = np.asarray(store.episode_starts), min(len(logged), _COMPARED_EPISODES)
+    starts = np.asarray(store.episode_starts)
+    count = min(len(logged), _COMPARED_EPISODES)
     episodes = np.linspace(0, len(logged) - 1, count).round().astype(int)
     offsets = np.outer(np.diff(starts)[episodes], (np.arange(_COMPARED_STEPS) + 0.5) / _COMPARED_STEPS).astype(int)
     batch = store.rows(jax.device_put((starts[episodes, None] + offsets).ravel()))
-    kin, actions = [], np.asarray(batch.action)
+    kin = []
+    actions = np.asarray(batch.action)
     for style, episode in zip(styles, own, strict=True):
         gaps = np.linalg.norm(np.clip(act(batch.observation, np.full(offsets.size, style))[0], -1, 1) - actions, axis=1)
         distances = np.where(episodes == episode, np.inf, np.median(gaps.reshape(offsets.shape), axis=1))

@@ -11,14 +11,18 @@ from fairdice.learners.auto.select.trials import LEAST_NOISE, MOST_NOISE, Act, T
 from fairdice.maths.social import Welfare, best_lottery
 from fairdice.models.dynamics import Dynamics, luck
 
-_SHORTEST, _MOST_INPUTS = 20, 500
+_SHORTEST = 20
+_MOST_INPUTS = 500
 CLONE, WEIGHTED, FIRST_EPISODE = range(3)
 """The styles: the whole log's, its rows' under FairDICE's weights, and then one for each candidate episode."""
 _RANDOM_SHARE = 0.2
-_FINALISTS, _REPORTED = (32, 8), 128
+_FINALISTS = (32, 8)
+_REPORTED = 128
 # Trials run at many levels of noise. The high ones count for little: they only part styles that are otherwise equal.
 _NOISE_DECAY = 3.0
-_LOTTERY_GAIN, _LEAST_CHANCE, _NEGLIGIBLE = 0.05, 0.02, 1e-9
+_LOTTERY_GAIN = 0.05
+_LEAST_CHANCE = 0.02
+_NEGLIGIBLE = 1e-9
 
 
 class Choice(NamedTuple):
@@ -40,7 +44,8 @@ class Verdict(NamedTuple):
 
 def can_simulate(store: Store) -> bool:
     """Whether this is continuous control. It depends on the log alone, so that all runs of a sweep agree."""
-    shape, episodes = store.observation_shape, len(store.terminated)
+    shape = store.observation_shape
+    episodes = len(store.terminated)
     if store.task.actions.discrete or store.frame_stack > 1 or len(shape) > 1 or shape[0] > _MOST_INPUTS:
         return False
     return len(store.complete_rows) >= _SHORTEST * episodes
@@ -51,13 +56,15 @@ def candidates(returns: np.ndarray, welfare: Welfare, most: int, rng: np.random.
     count = min(most, len(returns))
     mu = welfare.slope(best_lottery(returns, welfare) @ returns)
     both = np.stack([np.argsort(-score, kind="stable") for score in (welfare(returns), returns @ mu)], axis=1).ravel()
-    ranked, best = both[np.sort(np.unique(both, return_index=True)[1])], count - int(_RANDOM_SHARE * count)
+    ranked = both[np.sort(np.unique(both, return_index=True)[1])]
+    best = count - int(_RANDOM_SHARE * count)
     return np.concatenate([ranked[:best], rng.permutation(ranked[best:])[: count - best]])
 
 
 def _difference(ours: np.ndarray, theirs: np.ndarray, welfare: Welfare, each_episode: bool) -> tuple[float, float]:
     """Between the welfares of two sets of (n, K) returns, with its standard error."""
-    means, variances = [], []
+    means = []
+    variances = []
     for returns in (ours, theirs):
         mean = returns.mean(axis=0)
         scores = welfare(returns) if each_episode else welfare(mean) + (returns - mean) @ welfare.slope(mean)
@@ -73,14 +80,15 @@ def _compete(
 
     A lottery between styles must be worth a twentieth of every return more than the best single one.
     """
-    sources, each_episode = np.append(np.full(FIRST_EPISODE, -1), episodes), config.criterion == "episode"
-    styles, usual = np.arange(len(sources)), 0.0
+    sources = np.append(np.full(FIRST_EPISODE, -1), episodes)
+    each_episode = config.criterion == "episode"
+    styles = np.arange(len(sources))
+    usual = 0.0
     for kept in (*_FINALISTS, 1):
-        first, noise = (
-            kept == _FINALISTS[0],
-            np.geomspace(LEAST_NOISE, MOST_NOISE, max(2, config.trials // len(styles))),
-        )
-        (returns, _, spreads), weights = trials.play(styles, noise), noise**-_NOISE_DECAY / np.sum(noise**-_NOISE_DECAY)
+        first = kept == _FINALISTS[0]
+        noise = np.geomspace(LEAST_NOISE, MOST_NOISE, max(2, config.trials // len(styles)))
+        returns, _, spreads = trials.play(styles, noise)
+        weights = noise**-_NOISE_DECAY / np.sum(noise**-_NOISE_DECAY)
         if first:
             usual = float(np.median(spreads))
         elif config.kinship:  # finding the kin of every candidate would take too long
@@ -99,7 +107,8 @@ def _compete(
             scores = means @ welfare.slope(mixed)
         needed = lottery >= min(_LEAST_CHANCE, lottery.max())
         order = np.lexsort([-scores, ~needed])[: max(kept, needed.sum())]
-        styles, chances = styles[order], lottery[order] / lottery[order].sum()
+        styles = styles[order]
+        chances = lottery[order] / lottery[order].sum()
         if first and config.stress is None:
             trials.ease(styles)
     return styles, chances

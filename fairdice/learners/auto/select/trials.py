@@ -9,9 +9,12 @@ import numpy as np
 from fairdice.data.store import Store
 from fairdice.models.dynamics import Dynamics, horizons, imagine
 
-LEAST_NOISE, MOST_NOISE = 0.5, 2.5
+LEAST_NOISE = 0.5
+MOST_NOISE = 2.5
 """As multiples of the simulator's own error, at a stress of 1."""
-_PLAUSIBLE_STRAYS, _LEAST_STRESS, _PROBES = 0.1, 0.25, 16
+_PLAUSIBLE_STRAYS = 0.1
+_LEAST_STRESS = 0.25
+_PROBES = 16
 
 Act = Callable[[Any, Any], tuple[Any, Any]]
 """From (n, D) observations and (n,) styles, the ensemble's (n, A) actions and (n,) spreads among its members."""
@@ -25,21 +28,28 @@ class Played(NamedTuple):
 
 class Trials:
     def __init__(self, model: Dynamics, act: Act, store: Store, stress: float, rng: np.random.Generator) -> None:
-        self.model, self.act, self.store, self.stress, self.rng = model, act, store, stress, rng
+        self.model = model
+        self.act = act
+        self.store = store
+        self.stress = stress
+        self.rng = rng
         self.followed = horizons(np.diff(np.asarray(store.episode_starts)), np.asarray(store.terminated), rng)
 
     def play(self, styles: np.ndarray, noise: np.ndarray) -> Played:
         """An episode of each style at each level of `noise`. All styles meet the same first states and luck."""
         drawn: Any = self.rng.integers(len(self.followed), size=len(noise))
-        firsts, seed = np.asarray(self.store.first_observations(drawn)), int(self.rng.integers(2**32))
-        own, spreads = jax.device_put(np.repeat(styles, len(noise))), []
+        firsts = np.asarray(self.store.first_observations(drawn))
+        seed = int(self.rng.integers(2**32))
+        own = jax.device_put(np.repeat(styles, len(noise)))
+        spreads = []
 
         def choose(observation: np.ndarray, _: Any) -> Any:
             action, spread = self.act(observation, own)
             spreads.append(spread)
             return action
 
-        steps, shape = self.followed[drawn], (len(styles), len(noise))
+        steps = self.followed[drawn]
+        shape = (len(styles), len(noise))
         found = imagine(self.model, self.store, choose, firsts, steps, self.stress * noise, seed, len(styles))
         played = found.lengths - found.lost
         spread = np.sum(np.array(spreads) * (np.arange(len(spreads))[:, None] < played), axis=0) / played
