@@ -246,6 +246,14 @@ def test_what_the_log_cannot_answer_gets_a_reason_and_no_figure(cli, change, cau
     assert "cannot tell" in row and cause in printed and "no end" not in printed
 
 
+def test_a_gap_in_a_continuous_states_support_is_found():
+    rng = np.random.default_rng(0)
+    state = rng.normal(size=(500, 3))
+    action = 1 * ((rng.random(500) < 0.5) & (state[:, 0] < np.quantile(state[:, 0], 0.8)))
+    found = score(pd.DataFrame(state).add_prefix("state").assign(action=action, reward=rng.normal(size=500), rule=1))
+    assert found["unsupported_share"] == pytest.approx(0.2, abs=0.04) and found["verdict"] == ["cannot tell"]
+
+
 def test_an_outcome_that_never_varies_gets_no_verdict():
     found = score(simpson().assign(reward_harm=0))
     assert found["verdict"] == ["better", "cannot tell"] and found["intervals"]["mean_return"][1] == [None, None]

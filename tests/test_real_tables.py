@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import fairdice
 from fairdice import Dataset
@@ -86,7 +87,26 @@ def test_the_native_format_and_a_later_table_keep_what_the_flags_said(cli):
     later = fairdice.evaluate(run, dataset="log.csv")["offline"]
     assert (later["episodes"], later["clusters"]) == (150, 12) and later["mean_return"] == pytest.approx([2], abs=0.01)
     assert "censored" in cli("train --dataset log.npz --criterion episode", status=2).err
+    assert "censored" in cli("convert log.npz --counterfactual auto --out fair.npz", status=2).err
     assert "censored" in cli("convert log.npz --format minari --out minari", status=2).err
+
+
+def test_a_policy_with_memory_never_takes_a_table_without_ids_for_single_steps(cli):
+    table = trial().assign(id=np.arange(300) // 3, z=np.arange(300) // 150)
+    for columns, status in ((table, 2), (table.drop(columns="id"), 0)):
+        columns.to_csv("log.csv", index=False)
+        table.drop(columns="id").to_csv("new.csv", index=False)
+        cli(f"train --dataset log.csv --learner cf-fqi --cf_model linear --q_model linear --out run{status}")
+        assert (
+            "--episode_column" in cli(f"act run{status} --dataset new.csv --out out.csv", status=status).err
+        ) == bool(status)
+
+
+def test_the_logs_own_interval_counts_clusters():
+    table = trial().assign(ward=np.arange(300) % 10, reward=np.arange(300) % 10)
+    run = fairdice.train(Dataset.from_frame(table, cluster_column="ward"), learner="random")
+    expected = stats.t.interval(0.95, 9, 4.5, stats.sem(range(10)))
+    assert run.summary["data"]["intervals"]["mean_return"][0] == pytest.approx(expected)
 
 
 def test_a_rule_follows_its_rows_through_sorting_filters_and_either_layout():

@@ -70,6 +70,8 @@ def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
     reading = pick(ReadSettings, flags)
     fairness = pick(CounterfactualSettings, flags)
     dataset = load(arguments[0], reading)
+    if fairness.counterfactual and dataset.task.censored:
+        raise InputError("A censored outcome has no counterfactual to write. Pass --counterfactual to `train` instead.")
     if fairness.counterfactual:
         dataset = _made_fair(dataset, fairness, reading.data_seed)
     if minari:

@@ -57,6 +57,8 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Terms":
         """From a run's flat settings: its `eval_` ones, else what it was trained for, else Nash welfare."""
+        if ":" in settings.get("learner", ""):  # a user's own learner may mean anything by these
+            settings = {**settings, "alpha": None, "criterion": None}
 
         def chosen(name: str, default: Any) -> Any:
             return next((v for v in (settings.get(f"eval_{name}"), settings.get(name)) if v is not None), default)

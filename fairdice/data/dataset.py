@@ -32,7 +32,7 @@ def rows_of(starts: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     return np.repeat(starts[episodes] - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
 
-class Origin(NamedTuple):
+class TableRows(NamedTuple):
     """Where a log's steps stand in its table, so that a further column can be read."""
 
     values: Any  # the reader's own
@@ -75,7 +75,7 @@ class Dataset:
     """(N,) the known chance of each logged action."""
     clusters: np.ndarray | None = None
     """(E,) equal for episodes that are not independent, such as the patients of one ward."""
-    origin: Origin | None = None
+    table: TableRows | None = None
     """For a log that was read from a table. It is not saved."""
 
     @classmethod
@@ -208,7 +208,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[episodes],
             propensities=None if self.propensities is None else self.propensities[rows],
             clusters=None if self.clusters is None else self.clusters[episodes],
-            origin=self.origin and self.origin._replace(rows=self.origin.rows[rows]),
+            table=self.table and self.table._replace(rows=self.table.rows[rows]),
         )
 
     def _shuffled_units(self, seed: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def train_points(
     devices = find_devices(points[0].config.run.device)
     with jax.default_device(devices[0]):
         config = points[0].config
-        dataset = obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given).replace(origin=None)
+        dataset = obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given).replace(table=None)
         prepared = prepare(dataset, config)
         del dataset  # a large log need not stay on the host
         families = collections.defaultdict(list)

@@ -20,7 +20,7 @@ def centred(dataset: Dataset) -> Dataset:
     if not origin.any():
         return dataset.replace(task=dataset.task.replace(origin=()))
     return dataset.replace(
-        task=dataset.task.replace(origin=tuple(origin.tolist())),
+        task=dataset.task.replace(origin=tuple(map(float, origin))),
         observations=observations - origin,
         extra_observations=dataset.extra_observations - origin,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
-from fairdice.data.dataset import Dataset, Origin, starts_of
+from fairdice.data.dataset import Dataset, TableRows, starts_of
 from fairdice.data.task import Columns, Levels
 from fairdice.readers.assembly import assemble, separate_extras
 from fairdice.readers.tables.allowed import add_allowed
@@ -110,7 +110,7 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         objectives=columns.rewards,
         terminated=terminated,
         clusters=_read_clusters(values, columns.cluster, order)[kept] if columns.cluster else None,
-        origin=Origin(values, np.stack([state_rows, outcome_rows], axis=1)),
+        table=TableRows(values, np.stack([state_rows, outcome_rows], axis=1)),
         episode_ids=order.ids[kept],
         groups=None if groups is None else groups[kept],
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
@@ -165,10 +165,10 @@ def _read_clusters(values: Values, name: str, order: Order) -> np.ndarray:
 
 def read_choices(dataset: Dataset, name: str) -> np.ndarray:
     """A further column of the dataset's table, as the action that it names at each step."""
-    if dataset.origin is None:
+    if dataset.table is None:
         raise InputError("--policy_column needs a table: a CSV or Parquet file, a DataFrame, or a log read from one.")
-    values = dataset.origin.values
-    state_rows, action_rows = dataset.origin.rows.T
+    values = dataset.table.values
+    state_rows, action_rows = dataset.table.rows.T
     name = find_column(values.cells, name, "--policy_column")
     # In PyCFRL's layout a choice may stand beside its state, as `act` writes it, or beside the logged action.
     beside_action = values.absent(name)[state_rows[dataset.episode_starts[:-1]]].all()
