@@ -254,6 +254,17 @@ def test_a_gap_in_a_continuous_states_support_is_found():
     assert found["unsupported_share"] == pytest.approx(0.2, abs=0.04) and found["verdict"] == ["cannot tell"]
 
 
+def test_one_unsupported_decision_in_a_long_episode_is_warned_of():
+    step = np.arange(3000) % 100
+    action = np.random.default_rng(0).integers(2, size=3000) * (step > 0)
+    found = score(
+        {"id": np.arange(3000) // 100, "step": step, "state": step > 0, "action": action, "reward": action, "rule": 1}
+    )
+    assert found["unsupported_share"] == pytest.approx(0.01, abs=0.002) and "about 1.0 times" in " ".join(
+        found["warnings"]
+    )
+
+
 def test_an_outcome_that_never_varies_gets_no_verdict():
     found = score(simpson().assign(reward_harm=0))
     assert found["verdict"] == ["better", "cannot tell"] and found["intervals"]["mean_return"][1] == [None, None]

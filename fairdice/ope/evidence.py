@@ -25,6 +25,7 @@ CANNOT_TELL = "cannot tell"
 _MOST_GROUPS = 60
 _FEWEST_EPISODES = 30
 _TOLERATED_UNSUPPORTED = 0.02
+_TOLERATED_UNSHOWN = 0.5
 
 
 def check_evidence(dataset: Dataset, terms: Terms, estimator: str) -> None:
@@ -92,7 +93,7 @@ def gather_evidence(
         "minimised": task.minimised,
         "groups": groups,
         "references": {name: _reference(contrasts, statistics, names, name) for name in estimates if name != POLICY},
-        "warnings": list(_warnings(groups[0], own, log)),
+        "warnings": list(_warnings(groups[0], own, contrasts.overlap[POLICY].unsupported[0], log)),
     }
     for name, field in (("value", "endless"), ("value_all_states", "endless_all_states")):
         _put([scores], name, contrasts.figure(lambda found, field=field: getattr(found, field)[..., None], POLICY))  # type: ignore[misc]
@@ -216,7 +217,8 @@ def _confounding(scores: Mapping[str, Any], estimate: Estimate) -> Figure:
     return Figure(*odds.T[:, None])
 
 
-def _warnings(everyone: Mapping[str, Any], estimate: Estimate, log: Log) -> Iterator[str]:
+def _warnings(everyone: Mapping[str, Any], estimate: Estimate, unshown: float, log: Log) -> Iterator[str]:
+    """`unshown` counts an episode's unsupported decisions."""
     if everyone["cannot_tell"]:
         yield f"Cannot tell how good the policy is. {everyone['cannot_tell']}"
         return
@@ -224,6 +226,11 @@ def _warnings(everyone: Mapping[str, Any], estimate: Estimate, log: Log) -> Iter
         yield f"Only {count:.0f} episodes really count toward the estimate, so even the intervals are rough."
     if estimate.unsupported > _TOLERATED_UNSUPPORTED:
         yield f"{leaves_support(estimate.unsupported)} Their effect is a guess."
+    elif unshown > _TOLERATED_UNSHOWN:
+        yield (
+            f"The policy leaves the data's support about {unshown:.1f} times in an episode. The intervals take such a "
+            "decision to matter no more than a typical one."
+        )
     for name, verdict in zip(log.data.task.objectives, everyone["verdict"], strict=True):
         if verdict == CANNOT_TELL:
             yield f"Cannot tell the effect on {name!r}, which never varies in this log."
