@@ -49,6 +49,7 @@ def read(folder: Path) -> pd.DataFrame:
             low, high = np.array(offline.get("intervals", {}).get("score", [None, None]), float)
             row |= {
                 "estimate": offline.get("score"),
+                "refused": bool(offline.get("cannot_tell")),
                 "low": low,
                 "high": high,
                 "doubts": len(offline.get("warnings", ())),
@@ -99,11 +100,12 @@ def beside_published(runs: pd.DataFrame, path: str) -> Iterator[list[object]]:
 
 
 def offline_coverage(runs: pd.DataFrame) -> Iterator[list[object]]:
-    for name, own in runs[runs.estimate.notna()].groupby("dataset"):
+    for name, scored in runs[runs.estimate.notna() | runs.refused].groupby("dataset"):
+        own = scored[~scored.refused]
         missed = own[~((own.low <= own.nsw_of_mean) & (own.nsw_of_mean <= own.high))]
         quiet = missed[missed.doubts == 0]
         farthest = np.max([0, *(quiet.low - quiet.nsw_of_mean), *(quiet.nsw_of_mean - quiet.high)])
-        yield [name, len(own), len(own) - len(missed), len(quiet), f"{farthest:.2f}"]
+        yield [name, len(scored), scored.refused.sum(), len(own) - len(missed), len(quiet), f"{farthest:.2f}"]
 
 
 def offline_choice(runs: pd.DataFrame) -> Iterator[list[object]]:
@@ -133,7 +135,14 @@ def tables(runs: pd.DataFrame, published: str | None) -> Iterator[str]:
         "By per-episode NSW",
     ]
     yield table("Choosing beta offline", header, offline_choice(runs))
-    header = ["Dataset", "Runs", "Held the simulator's figure", "Missed it with no warning", "By at most"]
+    header = [
+        "Dataset",
+        "Runs",
+        "Cannot tell",
+        "Held the simulator's figure",
+        "Missed it with no warning",
+        "By at most",
+    ]
     yield table("Offline intervals", header, offline_coverage(runs))
     if published:
         yield table(

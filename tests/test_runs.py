@@ -188,7 +188,7 @@ def test_collect_train_evaluate_and_collect_again_in_an_mo_gymnasium_task(cli):
     refusal = cli("evaluate a --env_name MO-GroupFair", status=2).err
     assert "fruit-tree-v0" in refusal and "MO-GroupFair" in refusal
     cli("collect --env_name fruit-tree-v0 --policy a --episodes 200 --out again.npz")
-    assert "a saved fairdice policy" in cli("inspect again.npz").out
+    assert "a saved fairdice-tabular policy" in cli("inspect again.npz").out
     assert fairdice.load_dataset("again.npz").returns().sum(axis=1).mean() == pytest.approx(best_leaf, abs=0.3)
 
 

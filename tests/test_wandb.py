@@ -80,7 +80,7 @@ def test_the_agents_command_logs_evaluation_and_a_histogram_of_100_weights():
     assert done.returncode == 0, done.stderr
     found = read_back("a")
     assert (found["run"][0].run_id, found["run"][0].sweep_id) == ("agent1", "sweep1")
-    assert found["history"][-1][sweep["metric"]["name"]] == fairdice.Run("a").summary["evaluation"]["nsw"]
+    assert found["history"][-1][sweep["metric"]["name"]] == fairdice.Run("a").summary["evaluation"]["nsw_of_mean"]
     assert sum(found["history"][0]["mu.values"]) == 100
 
 

@@ -72,4 +72,4 @@ def possible_range(log: Dataset, terms: Terms) -> np.ndarray:
             discounted if log.terminated.all() and longest == 1 else max(for_ever, discounted * log.terminated.all())
         )
         ends.append(sign * Outcomes(totals[:-1], totals[-1], discounted, endless, endless).stacked())
-    return np.array(ends)
+    return np.array(ends) + 0.0  # never -0

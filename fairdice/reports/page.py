@@ -38,7 +38,7 @@ th, td { text-align: left; padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px
 .warnings { background: #fff6e0; border-left: 4px solid #d98e04; padding: 0.5rem 1rem 0.5rem 2rem }
 li { overflow-wrap: anywhere } summary { font-size: 1.17em; font-weight: 600; margin-top: 1.4rem; cursor: pointer }
 details .scroll { max-height: none } details h3 { font-size: 1em; margin-top: 1rem }
-@media print { .scroll { max-height: none } }
+td { white-space: nowrap } @media print { .scroll { max-height: none } td { white-space: normal } }
 """
 _HOW_TO_READ = """<h3>How to read this</h3><ul>
 <li>The figures are for individuals whom the policies were not trained on. Logged outcomes are observed. A policy's are
