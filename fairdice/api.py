@@ -80,7 +80,7 @@ def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], obser
     judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if name in settings}
     policy = copy.copy(policy.preferring(chosen.preference))
     policy.config = policy.config | judging
-    Terms.of(policy.config).check(policy.task.counted_names)
+    Terms.of(judging).check(policy.task.counted_names)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
     unread = {name for name in settings if not name.startswith("eval_")} - {*vars(chosen), *vars(where)}
     if log is None and unread:

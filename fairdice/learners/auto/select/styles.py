@@ -142,16 +142,17 @@ def choose_style(
     else:
         choice = _report(trials, np.array([FIRST_EPISODE]), np.ones(1))
     gain, error = _difference(choice.returns, logged, welfare, each_episode)
+    variance = 0.0
     if (choice.styles >= FIRST_EPISODE).any() and len(lucky := luck(model, store)):
         # The simulator may have learned the luck of the few episodes that act in this style.
-        variance = np.mean(np.square(lucky @ welfare.slope(choice.returns.mean(axis=0))))
-        error = float(np.sqrt(error**2 + variance / kin_count(len(logged))))
+        variance = np.mean(np.square(lucky @ welfare.slope(choice.returns.mean(axis=0)))) / kin_count(len(logged))
+    error = float(np.sqrt(error**2 + variance))
     # The simulator's own bias is in the gain over the log. It cancels out of the lead over the clone.
     clone = _report(trials, np.array([CLONE]), np.ones(1))
     lead, lead_error = _difference(choice.returns, clone.returns, welfare, each_episode)
-    leads = lead > config.evidence * max(lead_error, error) + _NEGLIGIBLE
     if choice.styles.any() and gain > config.evidence * error + _NEGLIGIBLE:
+        leads = lead > config.evidence * np.sqrt(lead_error**2 + variance) + _NEGLIGIBLE
         return Verdict(choice, gain, error, bool(leads))
-    if config.trials and not leads:
+    if config.trials and lead <= config.evidence * max(lead_error, error) + _NEGLIGIBLE:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, each_episode), False)
     return Verdict(choice, gain, error, False)
