@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
-from fairdice.counterfactual.levels import group_inputs
 from fairdice.maths.arrays import Array, namespace
 from fairdice.models.features import Regressor
+from fairdice.models.inputs import group_inputs
 from fairdice.models.support import supported, usable
 from fairdice.networks.saved import static
 

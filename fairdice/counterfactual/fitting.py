@@ -6,7 +6,7 @@ import numpy as np
 
 from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import CounterfactualSettings
-from fairdice.counterfactual.levels import find_levels, group_inputs
+from fairdice.counterfactual.levels import find_levels
 from fairdice.counterfactual.model import Conditional, Counterfactuals, Fold, action_inputs, missing_entries
 from fairdice.counterfactual.scales import Scales
 from fairdice.data.dataset import Dataset
@@ -14,6 +14,7 @@ from fairdice.data.timeline import Timeline, timeline
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
+from fairdice.models.inputs import group_inputs
 from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_DISCRETE_VALUES = 12

@@ -8,7 +8,6 @@ import numpy as np
 from fairdice.base.errors import InputError, listing
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
-from fairdice.maths.arrays import Array, namespace, one_hot
 
 FEWEST_PEOPLE = 10
 _MOST_LEVELS = 32
@@ -30,12 +29,6 @@ class Partition(NamedTuple):
 
 def group_name(task: Task, group: np.ndarray) -> str:
     return ", ".join(f"{column.name}={column.values[code]}" for column, code in zip(task.sensitive, group, strict=True))
-
-
-def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
-    """(n, C) sensitive values as a model's inputs: each column one-hot, without its first value."""
-    parts = [one_hot(groups[:, column], size)[:, 1:] for column, size in enumerate(sizes)]
-    return namespace(groups).concatenate(parts, axis=1)
 
 
 def sensitive_sizes(task: Task, needed_by: str) -> tuple[int, ...]:

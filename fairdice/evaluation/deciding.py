@@ -89,7 +89,7 @@ def _dataset_columns(dataset: Dataset) -> Iterator[Column]:
     task = dataset.task
     lengths = dataset.lengths
     yield "episode", np.repeat(dataset.episode_ids, lengths).tolist()
-    yield "step", (np.arange(len(dataset)) - np.repeat(dataset.episode_starts[:-1], lengths)).tolist()
+    yield "step", dataset.times.tolist()
     if dataset.observations.ndim == 2:
         yield from _spread("state", dataset.observations, task.columns and task.columns.features())
     yield from _spread("action", task.actions.decode(dataset.actions))

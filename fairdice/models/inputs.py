@@ -4,7 +4,13 @@ import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
-from fairdice.maths.arrays import one_hot
+from fairdice.maths.arrays import Array, namespace, one_hot
+
+
+def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
+    """(n, C) sensitive values as a model's inputs: each column one-hot, without its first value."""
+    parts = [one_hot(groups[:, column], size)[:, 1:] for column, size in enumerate(sizes)]
+    return namespace(groups).concatenate(parts, axis=1)
 
 
 def step_inputs(dataset: Dataset) -> np.ndarray:
@@ -13,11 +19,8 @@ def step_inputs(dataset: Dataset) -> np.ndarray:
         raise InputError(f"A model of outcomes needs flat states, and this task has {dataset.task}.")
     parts = [dataset.observations.astype(np.float64)]
     if dataset.groups is not None:
-        groups = dataset.groups[dataset.episode_of]
-        parts += [
-            one_hot(own, len(column.values))[:, 1:]
-            for column, own in zip(dataset.task.sensitive, groups.T, strict=True)
-        ]
+        sizes = tuple(len(column.values) for column in dataset.task.sensitive)
+        parts.append(group_inputs(dataset.groups[dataset.episode_of], sizes))
     if dataset.lengths.max() > 1:
         space = dataset.task.actions
         times = dataset.times[:, None]

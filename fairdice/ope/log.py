@@ -4,13 +4,12 @@ import functools
 
 import numpy as np
 
-from fairdice.counterfactual.levels import group_inputs
 from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import step_inputs
+from fairdice.models.inputs import group_inputs, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.transforms.allowed import split_allowed

@@ -13,13 +13,13 @@ import numpy as np
 
 from fairdice.actors.acting import Acting
 from fairdice.config.evidence import Terms
-from fairdice.counterfactual.levels import group_inputs
 from fairdice.data.dataset import Dataset
 from fairdice.data.scaling import action_scaler
 from fairdice.data.store import Store, build_store
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.intervals import resample
 from fairdice.models import dynamics
+from fairdice.models.inputs import group_inputs
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
 from fairdice.ope.overlap import leaves_support
@@ -51,7 +51,7 @@ def _modelled(log: Dataset) -> Dataset:
     filled = fill_missing(log)[0]
     width = log.task.observation_shape[0]
     sizes = tuple(len(column.values) for column in log.task.sensitive)
-    episode = np.repeat(np.arange(log.episodes), log.lengths)
+    episode = log.episode_of
     groups = np.zeros((log.episodes, 0)) if log.groups is None else group_inputs(log.groups, sizes)
     owners = np.zeros(len(filled.extra_observations), int)
     extra = filled.successors >= len(log)

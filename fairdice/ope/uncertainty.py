@@ -147,7 +147,8 @@ class Contrasts:
         with np.errstate(invalid="ignore"):
             least, most = self._range_of(statistic)
             if minus:
-                least, most = least - most, most - least
+                most = most - least
+                least = -most
             low = np.where(found.low < least, least, found.low)
             high = np.where(found.high > most, most, found.high)
         answered = np.array([reason is None for reason in self.refusals[name]])
