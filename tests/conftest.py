@@ -33,6 +33,14 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent / "outside")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_to_compile():
+    """Tests also compile outside training, which sees to this itself."""
+    from fairdice.training.engine import make_room_to_compile
+
+    make_room_to_compile()
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process, check its status, and return what it printed."""

@@ -231,3 +231,22 @@ def test_a_failed_write_keeps_the_old_file():
         partial.write_text("half")
         raise OSError(28, "No space left on device")
     assert contents(".") == {"file": b"old"}
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="the limit on mappings is Linux's")
+def test_training_frees_compiled_programs_before_they_use_up_the_processs_mappings():
+    code = """
+import jax, fairdice
+from fairdice.base.machine import mapping_share
+from fairdice.training import engine
+def train():
+    fairdice.train("log.npz", learner="random")
+    return mapping_share()
+before, programs = train(), [jax.jit(lambda x, n=n: (x * n).sum()) for n in range(60)]
+assert [program(1) for program in programs] == list(range(60))
+kept, engine._MOST_MAPPINGS = train(), 0
+assert train() < before + (kept - before) / 4 < kept
+"""
+    np.savez("log.npz", **bandit())
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

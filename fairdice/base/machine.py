@@ -20,3 +20,10 @@ def memory_bytes() -> int:
     with contextlib.suppress(ValueError, OSError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits, default=_ASSUMED_MEMORY)
+
+
+def mapping_share() -> float:
+    """How much of Linux's limit on a process's memory mappings this one uses. 0 where there is no such limit."""
+    with contextlib.suppress(ValueError, OSError):
+        return Path("/proc/self/maps").read_bytes().count(b"\n") / int(Path("/proc/sys/vm/max_map_count").read_text())
+    return 0.0

@@ -11,13 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from fairdice.base.machine import core_count
+from fairdice.base.machine import core_count, mapping_share
 from fairdice.config.learners import LearnerConfig
 from fairdice.data.store import Store
 
 CHUNK = 50
 """Updates in one call. Fewer are masked out, so the step count and log interval never cause a compilation."""
 _AXIS = "runs"
+_MOST_MAPPINGS = 0.5  # of the limit
+
+
+def make_room_to_compile() -> None:
+    """Each compiled program holds memory mappings for good, and XLA crashes the process once it can have no more."""
+    if mapping_share() > _MOST_MAPPINGS:
+        jax.clear_caches()
 
 
 def make_mesh(devices: Sequence[Any]) -> Mesh:

@@ -173,6 +173,7 @@ def _train_family(
     most: int | None,
 ) -> None:
     """Train in groups of one size, so that they share one compilation."""
+    engine.make_room_to_compile()
     learner = learner_class(points[0].config.run.learner)
     waiting = collections.deque(points)
     devices = devices[: min(len(points), most or len(points))]
