@@ -4,7 +4,7 @@ Names load on first use, so importing the package, and starting the command line
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError, TrainingError
 from fairdice.base.version import __version__
@@ -37,7 +37,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'fairdice' has no attribute {name!r}")
     return getattr(importlib.import_module(f"fairdice.{_HOMES.get(name, 'api')}"), name)

@@ -9,28 +9,32 @@ from fairdice.base.errors import InputError
 from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, EvaluateSettings
 from fairdice.config.data import ReadSettings, TaskSettings
 from fairdice.config.evidence import JudgingSettings, Terms
-from fairdice.config.fields import build, canonical_keys, fields_of, pick, refuse_unknown
+from fairdice.config.fields import Flags, build, canonical_keys, fields_of, pick, refuse_unknown
 from fairdice.config.run import resolve
 from fairdice.data.dataset import Dataset
+from fairdice.evaluation.results import Evaluation
 from fairdice.training import inputs
 from fairdice.training.folder import Run
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fairdice.actors.policy import Policy
+    from fairdice.ope.rescoring import Source
     from fairdice.training.observer import Observer
 
 PathLike = str | os.PathLike[str]
 _EVALUATE_ALIASES = {name: f"eval_{name}" for name in ("episodes", "seed", "gamma", "alpha", "criterion")}
 
 
-def load_dataset(path: Any, **settings: Any) -> Dataset:
+def load_dataset(path: "PathLike | pd.DataFrame", **settings: object) -> Dataset:
     """Read a log from a file in any supported format, or from a DataFrame."""
     if hasattr(path, "columns"):
         return Dataset.from_frame(path, **settings)
-    return inputs.load(path, build(ReadSettings, settings))
+    return inputs.load(os.fspath(path), build(ReadSettings, settings))
 
 
-def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, **settings: Any) -> Run:
+def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, **settings: object) -> Run:
     """Train, save and, given an environment, evaluate. The same call resumes an unfinished run in `out`.
 
     A `Dataset` is copied into the run's folder, so that the run can be repeated. A path is only recorded.
@@ -47,32 +51,34 @@ def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, 
 
 
 def evaluate(
-    policy: "Policy | Run | PathLike | None" = None, *, progress: bool = False, **settings: Any
-) -> dict[str, Any]:
+    policy: "Policy | Run | PathLike | None" = None, *, progress: bool = False, **settings: object
+) -> Evaluation:
     """Score a policy from the log `dataset`, in `env_name`, or else in its data's own environment.
 
     With no policy, score the rule whose choices stand in the table's `policy_column`.
-    Returns {"evaluation": ..., "offline": ...}, with None for what was not asked for.
     """
     from fairdice.tracking.observers import watching
 
-    settings = {_EVALUATE_ALIASES.get(name, name): value for name, value in canonical_keys(settings).items()}
-    refuse_unknown(settings, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)] + list(_EVALUATE_ALIASES))
-    log = settings.pop("dataset", None)
-    chosen = pick(EvaluateSettings, settings)
+    flags: dict[str, Any] = {
+        _EVALUATE_ALIASES.get(name, name): value for name, value in canonical_keys(settings).items()
+    }
+    refuse_unknown(flags, [name for cls in EVALUATE_SETTINGS for name in fields_of(cls)] + list(_EVALUATE_ALIASES))
+    log = flags.pop("dataset", None)
+    chosen = pick(EvaluateSettings, flags)
     if (policy is None) == (chosen.policy_column is None) or (policy is None and log is None):
         raise InputError("Name a run to score, or else a rule, with --dataset and --policy_column. Not both.")
     with watching(progress) as observer:
         if policy is not None:
-            return _evaluate_policy(_policy(policy), log, settings, observer)
+            return _evaluate_policy(_policy(policy), log, flags, observer)
         from fairdice.ope.rescoring import score_rule
 
         observer.stage("Scoring the log")
-        flags = {"eval_preference": chosen.preference, **settings}
-        return {"evaluation": None, "offline": score_rule(str(chosen.policy_column), log, flags, chosen.eval_seed or 0)}
+        flags = {"eval_preference": chosen.preference, **flags}
+        evidence = score_rule(str(chosen.policy_column), log, flags, chosen.eval_seed or 0)
+        return {"evaluation": None, "offline": evidence.to_json()}
 
 
-def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], observer: "Observer") -> dict[str, Any]:
+def _evaluate_policy(policy: "Policy", log: "Source | None", settings: Flags, observer: "Observer") -> Evaluation:
     from fairdice.evaluation.simulation import simulate
 
     chosen = pick(EvaluateSettings, settings)
@@ -85,7 +91,7 @@ def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], obser
     unread = {name for name in settings if not name.startswith("eval_")} - {*vars(chosen), *vars(where)}
     if log is None and unread:
         logging.getLogger("fairdice").warning(f"--{min(unread)} is for scoring a log, and no --dataset is given.")
-    scores: dict[str, Any] = {"evaluation": None, "offline": None}
+    scores: Evaluation = {"evaluation": None, "offline": None}
     if log is None or where.env_name:
         world = inputs.open_world(where, policy.task)
         episodes = chosen.eval_episodes or policy.config.get("eval_episodes") or world.evaluation_episodes
@@ -94,7 +100,7 @@ def _evaluate_policy(policy: "Policy", log: Any, settings: dict[str, Any], obser
         from fairdice.ope.rescoring import score_log
 
         observer.stage("Scoring the log")
-        scores["offline"] = score_log(policy, log, settings, seed)
+        scores["offline"] = score_log(policy, log, settings, seed).to_json()
     return scores
 
 
@@ -103,7 +109,7 @@ def collect(
     *,
     policy: "Policy | Run | PathLike | None" = None,
     progress: bool = False,
-    **settings: Any,
+    **settings: object,
 ) -> Dataset:
     """Make a dataset with the behaviour that `quality` names, or with a policy."""
     from fairdice.evaluation import behaviours, collecting

@@ -13,7 +13,7 @@ import numpy as np
 import fairdice
 from fairdice.envs.finite import RandomMomdp
 from fairdice.maths.intervals import interval
-from fairdice.maths.welfare import nash_welfare
+from fairdice.welfare.indices import nash_welfare
 
 
 def study(instances: int, learners: list[str]) -> dict[str, list[float]]:

@@ -16,7 +16,7 @@ from fairdice.config.learners import TabularConfig
 from fairdice.data.store import build_store
 from fairdice.envs.catalogue import make_world
 from fairdice.learners.tabular import Tabular
-from fairdice.maths.welfare import jain_index, nash_welfare
+from fairdice.welfare.indices import jain_index, nash_welfare
 
 SETTINGS = [(0, 0.01, False), (0.5, 0.01, False), *((1, beta, False) for beta in (0.01, 1, 10, 1000)), (1, 1000, True)]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, bandit
 
-LAYERS = """base config maths networks data models transforms diagnostics readers counterfactual actors envs learners
-extend evaluation ope training tracking sweeps reports api cli __main__"""
+LAYERS = """base config maths welfare networks data models transforms diagnostics readers counterfactual actors envs
+learners extend evaluation ope training tracking sweeps reports api cli __main__"""
 # `Dataset.from_arrays`, `from_frame` and `save` are public, and import their readers when called.
 UPWARD = {
     "data/dataset.py": [
@@ -18,6 +18,8 @@ UPWARD = {
 }
 ORDER = {name: position for position, name in enumerate(LAYERS.split())}
 SOURCES = [path for path in sorted((ROOT / "fairdice").rglob("*.py")) if path != ROOT / "fairdice" / "__init__.py"]
+CONFIGS = ("fairdice.config.learners", "fairdice.config.auto", "fairdice.config.registry.AUTO")
+NEUTRAL = ("fairdice.learners.protocol", "fairdice.learners.shared", "fairdice.config.learners.LearnerConfig")
 LEARNERS = ROOT / "fairdice" / "learners"
 
 
@@ -65,6 +67,12 @@ def test_learners_stand_alone_and_have_no_side_effects(path):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
     }
     assert not calls & {"print", "open"}
+
+
+def test_training_names_no_learner():
+    for path in (ROOT / "fairdice" / "training").glob("*.py"):
+        named = [name for name in imports(path.read_text()) if name.startswith(("fairdice.learners", *CONFIGS))]
+        assert all(name.startswith(NEUTRAL) for name in named), path
 
 
 def loaded_by(code):

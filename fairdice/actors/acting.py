@@ -1,24 +1,29 @@
 """Episodes in progress: an actor with its memory, behind checked NumPy inputs."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.base.errors import InputError, listing
+from fairdice.config.fields import Value
 from fairdice.counterfactual.levels import group_name
 from fairdice.data.checks import check_values
 from fairdice.data.task import Task, encode_labels
+from fairdice.maths.arrays import Array
 
 
 @jax.jit
-def _step(actor: Actor, memory: Any, seed: Any, time: Any, rows: Any, told: dict[str, Any]) -> tuple[Any, Decision]:
+def _step(
+    actor: Actor, memory: object, seed: int, time: int, rows: jax.Array, told: Mapping[str, Array]
+) -> tuple[object, Decision]:
     key = jax.random.fold_in(jax.random.key(seed), time)
     return actor.step(memory, Inputs(keys=jax.vmap(jax.random.fold_in, (None, 0))(key, rows), **told))
 
 
-def read_observations(observations: Any, task: Task) -> np.ndarray:
+def read_observations(observations: ArrayLike, task: Task) -> np.ndarray:
     """Raw observations as a checked (n, ...) array. A policy from a table also takes a DataFrame of its columns."""
     if task.columns and hasattr(observations, "columns"):
         from fairdice.readers.tables.replay import frame_states
@@ -45,7 +50,14 @@ class Acting:
     """n episodes side by side. Row i's random draws depend only on the seed, the step and `first_row + i`."""
 
     def __init__(
-        self, actor: Actor, task: Task, n: int, seed: int, preference: Any, sensitive: Any, first_row: int = 0
+        self,
+        actor: Actor,
+        task: Task,
+        n: int,
+        seed: int,
+        preference: ArrayLike | None,
+        sensitive: ArrayLike | None,
+        first_row: int = 0,
     ) -> None:
         self._actor = actor
         self._task = task
@@ -53,8 +65,8 @@ class Acting:
         self._seed = np.uint32(seed % 2**32)
         self._rows = jax.device_put(np.arange(first_row, first_row + n, dtype=np.int32))
         self._time = 0
-        self.memory: Any = None
-        self._last_action: Any = None
+        self.memory: object = None
+        self._last_action = np.empty(0)
         given = {"preference": self._preference(preference), "groups": self._groups(sensitive)}
         self._context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
         self.probabilities: np.ndarray | None = None
@@ -62,7 +74,9 @@ class Acting:
         self.unsupported: np.ndarray | None = None
         """(n,) true where the log hardly showed the latest action in such a state. Not every learner can tell."""
 
-    def act(self, observations: Any, last_actions: Any = None, last_rewards: Any = None) -> np.ndarray:
+    def act(
+        self, observations: ArrayLike, last_actions: ArrayLike | None = None, last_rewards: ArrayLike | None = None
+    ) -> np.ndarray:
         """Actions in the task's units. Call once a step. `last_actions`, if given, overrules the actor's own."""
         told = {"observation": _for_device(read_observations(observations, self._task), self._task), **self._context}
         self._check_shape("observations", told["observation"], (self._n, *self._task.observation_shape))
@@ -90,7 +104,7 @@ class Acting:
             raise InputError("The policy's output is not finite. These observations lie far outside its training data.")
         return self._task.actions.decode(self._last_action.copy())
 
-    def _preference(self, preference: Any) -> np.ndarray | None:
+    def _preference(self, preference: ArrayLike | None) -> np.ndarray | None:
         if preference is None:
             return None
         array = np.asarray(preference, np.float32)
@@ -104,7 +118,7 @@ class Acting:
             raise InputError("A preference needs finite weights that are not negative, and not all zero.")
         return np.broadcast_to(array / array.sum(axis=-1, keepdims=True), (self._n, count))
 
-    def _groups(self, sensitive: Any) -> np.ndarray | None:
+    def _groups(self, sensitive: ArrayLike | None) -> np.ndarray | None:
         if sensitive is None or "groups" not in self._actor.reads:
             return None
         array = np.asarray(sensitive, object)
@@ -119,13 +133,13 @@ class Acting:
         return groups
 
     @staticmethod
-    def _needed(name: str, value: Any) -> Any:
+    def _needed(name: str, value: Value | None) -> Value:
         if value is None:
             raise InputError(f"This policy needs `{name.replace('groups', 'sensitive')}` to act, and none was given.")
         return value
 
     @staticmethod
-    def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> Any:
+    def _check_shape(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         if array.shape != shape:
             raise InputError(f"{name} has shape {array.shape}, but these episodes need {shape}.")
         return array

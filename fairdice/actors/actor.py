@@ -43,6 +43,6 @@ class Actor(Saved):
         """(n,) whether it can act for each row of (n, C) sensitive values."""
         return np.ones(len(groups), bool)
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
-        """The next memory and a decision. `memory` is None at an episode's first step. Must work under `jit`."""
+    def step(self, memory: Any, inputs: Inputs) -> tuple[object, Decision]:
+        """The next memory, any pytree, and a decision. `memory` is None at a first step. Must work under `jit`."""
         raise NotImplementedError

@@ -1,13 +1,15 @@
 """Acting on a preference, from a window of recent steps and the return that is still to be earned."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.actors.network import Architecture, rebuilt
 from fairdice.maths.arrays import Array
 from fairdice.models.features import Features, Regressor
+from fairdice.networks.fitting import Params
 from fairdice.networks.saved import Saved, static
 from fairdice.networks.sequences import DecisionTransformer, Window, WindowMlp
 
@@ -44,16 +46,17 @@ def action_vectors(action: jax.Array, size: int) -> jax.Array:
 
 class ConditionedActor(Actor):
     kind = "conditioned"
-    params: Any
+    params: Params
     conditioning: Conditioning
-    architecture: tuple[tuple[str, Any], ...] = static()
+    architecture: Architecture = static()
     context: int = static()
     discrete: bool = static()
 
     @property
     def network(self) -> DecisionTransformer | WindowMlp:
-        settings = dict(self.architecture)
-        return DecisionTransformer(**settings) if "heads" in settings else WindowMlp(**settings)
+        if "heads" in dict(self.architecture):
+            return rebuilt(DecisionTransformer, self.architecture)
+        return rebuilt(WindowMlp, self.architecture)
 
     @property
     def reads(self) -> frozenset[str]:
@@ -61,7 +64,7 @@ class ConditionedActor(Actor):
             return frozenset({"preference", "last_reward", "last_action"})
         return frozenset({"preference", "last_reward"} if network.sees_goal else {"preference"})
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: tuple[jax.Array, Sequence[jax.Array]] | None, inputs: Inputs) -> tuple[object, Decision]:
         count = len(inputs.observation)
         size = self.network.outputs
         if memory is None:

@@ -1,7 +1,5 @@
 """Counterfactual preprocessing at decision time."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,26 +30,28 @@ class FairInputs(Wrapper):
     def knows(self, groups: np.ndarray) -> np.ndarray:
         return np.asarray(self.table)[tuple(groups.T)] >= 0
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: tuple[jax.Array, jax.Array, object] | None, inputs: Inputs) -> tuple[object, Decision]:
         assert inputs.groups is not None
         level = self.table[tuple(inputs.groups.T)]
         state = inputs.observation.astype(jnp.float32)
         reward = None
         if memory is None:
-            arms = self.model.start(state, level)
+            counterfactuals = self.model.start(state, level)
             inner = None
         else:
-            earlier, arms, inner = memory
+            earlier, counterfactuals, inner = memory
             if inputs.last_reward is not None:
                 reward = self.model.fair(
-                    self.model.rewards(earlier, arms, inputs.last_action, inputs.last_reward, level)
+                    self.model.rewards(earlier, counterfactuals, inputs.last_action, inputs.last_reward, level)
                 )
-            arms = self.model.advance(earlier, arms, inputs.last_action, state, level)
-        fair = inputs._replace(observation=arms.reshape(len(arms), -1), last_reward=reward, groups=None)
+            counterfactuals = self.model.advance(earlier, counterfactuals, inputs.last_action, state, level)
+        fair = inputs._replace(
+            observation=counterfactuals.reshape(len(counterfactuals), -1), last_reward=reward, groups=None
+        )
         inner, decision = self.inner.step(inner, fair)
         if self.shown is not None:
             unseen = ~self.shown[level, decision.action]
             decision = decision._replace(
                 unsupported=unseen if decision.unsupported is None else unseen | decision.unsupported
             )
-        return (state, arms, inner), decision
+        return (state, counterfactuals, inner), decision

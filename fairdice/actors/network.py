@@ -1,17 +1,24 @@
 """Acting from a policy network."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
+import flax.linen as nn
 import jax
 
 from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.actors.wrappers import Likeliest
-from fairdice.config.learners import CloningConfig
+from fairdice.config.learners import CloningConfig, FairPolicyConfig
 from fairdice.data.task import ActionSpace
 from fairdice.maths.distributions import Categorical
-from fairdice.networks.modules import PolicyNetwork
+from fairdice.networks.fitting import Params
+from fairdice.networks.modules import PolicyNetwork, action_distribution
 from fairdice.networks.saved import static
+
+Architecture = tuple[tuple[str, float], ...]
+"""A Flax module's settings, as they are saved."""
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork:
@@ -27,32 +34,35 @@ def policy_network(config: CloningConfig, actions: ActionSpace) -> PolicyNetwork
     )
 
 
-def architecture(network: Any) -> tuple[tuple[str, Any], ...]:
-    """A Flax module's settings, to be saved."""
+def architecture(network: nn.Module) -> Architecture:
     names = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
     return tuple((name, getattr(network, name)) for name in names)
+
+
+def rebuilt(kind: Callable[..., Module], stored: Architecture) -> Module:
+    return kind(**dict(stored))
 
 
 class NetworkActor(Actor):
     """Samples discrete actions, because a fair optimum is often random. Takes the centre of continuous ones."""
 
     kind = "network"
-    params: Any
-    architecture: tuple[tuple[str, Any], ...] = static()
+    params: Params
+    architecture: Architecture = static()
 
     @classmethod
-    def of(cls, network: PolicyNetwork, params: Any) -> "NetworkActor":
+    def of(cls, network: PolicyNetwork, params: Params) -> "NetworkActor":
         return cls(params, architecture(network))
 
     def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
-        distribution: Any = PolicyNetwork(**dict(self.architecture)).apply(self.params, inputs.observation)
+        distribution = action_distribution(rebuilt(PolicyNetwork, self.architecture), self.params, inputs.observation)
         if isinstance(distribution, Categorical):
             action = jax.vmap(jax.random.categorical)(inputs.keys, distribution.logits)
             return None, Decision(action, jax.nn.softmax(distribution.logits))
         return None, Decision(distribution.centre())
 
 
-def fair_actor(config: Any, actions: ActionSpace, params: Any) -> Actor:
+def fair_actor(config: FairPolicyConfig, actions: ActionSpace, params: Params) -> Actor:
     """The actor of a fair learner's policy network. Under `--criterion episode` the optimum is not random."""
     actor = NetworkActor.of(policy_network(config, actions), params)
     return Likeliest(actor) if config.criterion == "episode" and actions.discrete else actor

@@ -1,18 +1,19 @@
 """A trained policy: an actor with its task and settings, in one file that opens anywhere."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fairdice.actors import conditioned, counterfactual, network, simple, styled, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import conditioned, counterfactual, modes, network, simple, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import Acting, read_observations
 from fairdice.actors.actor import Actor
 from fairdice.base.errors import InputError
 from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.config.fields import Flags
 from fairdice.data.task import Label, Task
 from fairdice.networks.saved import pack, unpack
 
@@ -22,7 +23,7 @@ _MOSTLY_CERTAIN = 0.9
 
 
 class Policy:
-    def __init__(self, actor: Actor, task: Task, config: Mapping[str, Any], seen: np.ndarray | None = None) -> None:
+    def __init__(self, actor: Actor, task: Task, config: Flags, seen: np.ndarray | None = None) -> None:
         # Through the host, so that the policy is tied to no training device.
         self.actor: Actor = jax.device_put(jax.device_get(actor))
         self.task = task
@@ -51,13 +52,15 @@ class Policy:
             raise InputError(f"A {self.config.get('learner')} policy cannot change its preference after training.")
         return Policy(self.actor, self.task, {**self.config, "preference": list(preference)}, self.seen)
 
-    def start(self, n: int, seed: int = 0, preference: Any = None, sensitive: Any = None) -> Acting:
+    def start(
+        self, n: int, seed: int = 0, preference: ArrayLike | None = None, sensitive: ArrayLike | None = None
+    ) -> Acting:
         """Begin n episodes side by side. The result acts as the run's own evaluation did."""
         if n < 1:
             raise InputError(f"start needs at least one episode, not {n}.")
         return Acting(self.actor, self.task, n, seed, self.preference if preference is None else preference, sensitive)
 
-    def act(self, observations: Any, *, sample: bool | None = None, seed: int | None = None) -> np.ndarray:
+    def act(self, observations: ArrayLike, *, sample: bool | None = None, seed: int | None = None) -> np.ndarray:
         """Actions for (N, ...) raw observations, in the task's units.
 
         Discrete actions are the likeliest ones unless `sample` is true. A fair policy is often random, and its scores
@@ -74,14 +77,14 @@ class Policy:
             )
         return self.task.actions.decode(probabilities.argmax(axis=1))
 
-    def probabilities(self, observations: Any) -> np.ndarray:
+    def probabilities(self, observations: ArrayLike) -> np.ndarray:
         """(N, A) for discrete actions. `actions` names the columns."""
         probabilities = self._decide(observations, 0)[1]
         if probabilities is None:
             raise InputError(f"This policy gives no probabilities: its actions are {self.task.actions}. Use act.")
         return probabilities
 
-    def _decide(self, observations: Any, seed: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def _decide(self, observations: ArrayLike, seed: int | np.integer) -> tuple[np.ndarray, np.ndarray | None]:
         advice = "Use actor = policy.start(n), then actor.act(observations, last_actions, last_rewards) at each step."
         if self.actor.needs_memory:
             raise InputError(f"This policy needs more than one observation to decide. {advice}")
@@ -92,7 +95,7 @@ class Policy:
         return acting.act(array), acting.probabilities
 
     def save(self, path: str | Path) -> None:
-        arrays: dict[str, Any] = {} if self.seen is None else {"seen": self.seen}
+        arrays: dict[str, np.ndarray] = {} if self.seen is None else {"seen": self.seen}
         about = {"actor": pack(self.actor, arrays), "task": self.task.to_json(), "config": self.config}
         save_tensors(Path(path), "policy", VERSION, arrays, about)
 

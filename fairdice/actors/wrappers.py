@@ -1,6 +1,6 @@
 """Actors around actors. Each does at decision time what training did to the log."""
 
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store, joined
 from fairdice.data.task import ActionSpace
 from fairdice.networks.saved import static
-from fairdice.transforms.within import Outlook
+from fairdice.transforms.episode_criterion import ReturnForecast
 
 
 class Wrapper(Actor):
@@ -37,7 +37,7 @@ class ScaleInputs(Wrapper):
     reward_scaler: tuple[jax.Array, jax.Array]
     counted: tuple[int, ...] = static()
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: object, inputs: Inputs) -> tuple[object, Decision]:
         inputs = inputs._replace(observation=Scaler(*self.observation_scaler)(inputs.observation))
         if inputs.last_reward is not None:
             inputs = inputs._replace(last_reward=Scaler(*self.reward_scaler)(inputs.last_reward[:, self.counted]))
@@ -51,7 +51,7 @@ class ScaleActions(Wrapper):
     low: tuple[float, ...] = static()
     high: tuple[float, ...] = static()
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: object, inputs: Inputs) -> tuple[object, Decision]:
         if inputs.last_action is not None:
             scaler = action_scaler(ActionSpace(low=self.low, high=self.high))
             inputs = inputs._replace(last_action=scaler(inputs.last_action))
@@ -70,7 +70,7 @@ class FrameStack(Wrapper):
     def needs_memory(self) -> bool:
         return True
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: tuple[tuple[jax.Array, ...], object] | None, inputs: Inputs) -> tuple[object, Decision]:
         earlier, inner = memory or ((inputs.observation,) * (self.depth - 1), None)
         frames = (*earlier, inputs.observation)
         inner, decision = self.inner.step(inner, inputs._replace(observation=jnp.concatenate(frames, axis=-1)))
@@ -78,10 +78,10 @@ class FrameStack(Wrapper):
 
 
 class ReturnSoFar(Wrapper):
-    """Appends the episode's outlook to the observation, for `--criterion episode`."""
+    """Appends features of the returns so far, and of their forecast, to the observation, for `--criterion episode`."""
 
     kind = "return-so-far"
-    outlook: Outlook
+    outlook: ReturnForecast
 
     @property
     def reads(self) -> frozenset[str]:
@@ -91,7 +91,7 @@ class ReturnSoFar(Wrapper):
     def needs_memory(self) -> bool:
         return True
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: tuple[jax.Array, jax.Array, object] | None, inputs: Inputs) -> tuple[object, Decision]:
         count = len(inputs.observation)
         so_far, time, inner = memory or (jnp.zeros((count, len(self.outlook.shift))), jnp.zeros(count), None)
         if inputs.last_reward is not None:
@@ -107,7 +107,7 @@ class Likeliest(Wrapper):
 
     kind = "likeliest"
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: object, inputs: Inputs) -> tuple[object, Decision]:
         memory, decision = self.inner.step(memory, inputs)
         if (odds := decision.probabilities) is None:
             return memory, decision
@@ -122,7 +122,7 @@ class CarryMissing(Wrapper):
     defaults: jax.Array
     flagged: tuple[int, ...] = static()
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: tuple[jax.Array, object] | None, inputs: Inputs) -> tuple[object, Decision]:
         last_seen, inner = memory or (self.defaults[None], None)
         missing = jnp.isnan(inputs.observation)
         filled = jnp.where(missing, last_seen, inputs.observation)
@@ -137,7 +137,7 @@ class OnlyAllowed(Wrapper):
     kind = "only-allowed"
     choices: int = static()
 
-    def step(self, memory: Any, inputs: Inputs) -> tuple[Any, Decision]:
+    def step(self, memory: object, inputs: Inputs) -> tuple[object, Decision]:
         observation = inputs.observation[:, : -self.choices]
         allowed = inputs.observation[:, -self.choices :] > 0
         memory, decision = self.inner.step(memory, inputs._replace(observation=observation, allowed=allowed))
@@ -155,7 +155,7 @@ class OnlyAllowed(Wrapper):
 def for_raw_inputs(actor: Actor, store: Store) -> Actor:
     """Wrap an actor that was trained on `store`'s batches, so that it takes and gives the task's own units."""
     if store.within:
-        actor = ReturnSoFar(actor, store.within.outlook)
+        actor = ReturnSoFar(actor, cast(ReturnForecast, store.within.forecast))
     if store.frame_stack > 1:
         actor = FrameStack(actor, store.frame_stack)
     if not store.task.actions.discrete:

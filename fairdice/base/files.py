@@ -14,6 +14,9 @@ from fairdice.base.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 
+Stored = Mapping[str, Any]
+"""A JSON object from a file. Any release may have written it, so only its reader knows what to expect."""
+
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -39,7 +42,7 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """`value` in JSON's types. Numbers that are not finite become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -50,7 +53,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(plain(value), indent=2) + "\n")
 
 

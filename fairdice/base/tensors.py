@@ -3,17 +3,19 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from numpy.typing import ArrayLike
 
 from fairdice.base.errors import InputError
-from fairdice.base.files import atomic, check_version
+from fairdice.base.files import Stored, atomic, check_version
 
 
-def save_tensors(path: Path, kind: str, version: int, arrays: Mapping[str, Any], about: Mapping[str, Any]) -> None:
+def save_tensors(
+    path: Path, kind: str, version: int, arrays: Mapping[str, ArrayLike], about: Mapping[str, object]
+) -> None:
     # safetensors writes an array's memory as it lies, which would scramble a transposed one.
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {"format": f"fairdice-{kind}", "format_version": str(version), "about": json.dumps(about)}
@@ -21,7 +23,7 @@ def save_tensors(path: Path, kind: str, version: int, arrays: Mapping[str, Any],
         partial.write_bytes(safetensors.numpy.save(contiguous, metadata))
 
 
-def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], Stored]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}

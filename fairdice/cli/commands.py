@@ -4,12 +4,12 @@ import sys
 from dataclasses import dataclass
 
 from fairdice.config import commands as own
+from fairdice.config.auto import ReweightingSettings, SelectionSettings
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import EvidenceSettings, JudgingSettings
 from fairdice.config.fields import Field, fields_of, setting
 from fairdice.config.learners import (
-    AutoConfig,
     CloningConfig,
     CqlConfig,
     FairConfig,
@@ -73,7 +73,8 @@ _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
     "the learner": (FairConfig, CloningConfig),
     "the published objective, which a number for --beta picks": (FairDiceConfig,),
-    "--beta auto, the default": (AutoConfig,),
+    "--beta auto, the default: reweighting": (ReweightingSettings,),
+    "--beta auto: selection among behaviour modes, for continuous control": (SelectionSettings,),
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),
     "fitted Q iteration": (FqiConfig,),

@@ -2,9 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from fairdice import api
 from fairdice.base.errors import InputError, listing
@@ -13,7 +11,7 @@ from fairdice.cli.outputs import output_path
 from fairdice.config.commands import CollectSettings, ConvertSettings, FetchSettings, Output, OwnLearner, Printing
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
-from fairdice.config.fields import pick
+from fairdice.config.fields import Flags, pick
 from fairdice.config.registry import learner_class, learner_name
 from fairdice.data.d4morl import ROBOTS, robot_name
 from fairdice.data.dataset import Dataset
@@ -43,7 +41,7 @@ def _report_written(dataset: Dataset, path: Path, *warnings: str) -> None:
     print(f"Wrote {dataset.episodes:,} episodes and {len(dataset):,} steps to {path}{provenance}.")
 
 
-def inspect(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def inspect(arguments: list[str], flags: Flags) -> None:
     found = plain(describe(load(arguments[0], pick(ReadSettings, flags))))
     if pick(Printing, flags).json:
         print(json.dumps(found, indent=2))
@@ -61,7 +59,7 @@ def _made_fair(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
     return fair if allowed is None else join_allowed(fair, dataset.task.allowed_columns, allowed)
 
 
-def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def convert(arguments: list[str], flags: Flags) -> None:
     output = pick(Output, flags)
     minari = pick(ConvertSettings, flags).format == "minari"
     if minari and output.out and Path(output.out).exists():
@@ -83,7 +81,7 @@ def convert(arguments: list[str], flags: Mapping[str, Any]) -> None:
         _report_written(dataset, path)
 
 
-def collect(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def collect(arguments: list[str], flags: Flags) -> None:
     settings = pick(CollectSettings, flags)
     path = output_path(pick(Output, flags), _is_native)
     if learner := pick(OwnLearner, flags).learner:
@@ -93,7 +91,7 @@ def collect(arguments: list[str], flags: Mapping[str, Any]) -> None:
     _report_written(dataset, path)
 
 
-def fetch(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def fetch(arguments: list[str], flags: Flags) -> None:
     from fairdice.readers.fetching.sources import fetch_dataset, fetch_policies
 
     settings = pick(FetchSettings, flags)

@@ -50,8 +50,10 @@ def format_help(
         for name, field in fields.items():
             own = auto.get(name, field).default
             other = "" if own == field.default else f"; with --beta auto, {'from the log' if own is None else own}"
-            text = field.rules.help + (f" [{field.default}{other}]" if field.default not in (None, "") else "")
-            group.add_argument(f"--{name}", help=text.replace("%", "%%"), metavar=_placeholder(field))
+            default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+            text = field.rules.help + (f" [{default}{other}]" if field.default not in (None, "") else "")
+            spellings = dict.fromkeys((f"--{field.attribute}", f"--{name}"))
+            group.add_argument(*spellings, help=text.replace("%", "%%"), metavar=_placeholder(field))
     return parser.format_help()
 
 

@@ -9,8 +9,8 @@ from fairdice.base.errors import InputError, TrainingError, nearest
 from fairdice.base.version import __version__
 from fairdice.cli.commands import COMMANDS
 from fairdice.cli.flags import format_help, split
+from fairdice.config.auto import AutoConfig
 from fairdice.config.fields import fields_of, refuse_unknown
-from fairdice.config.learners import AutoConfig
 
 _OPEN_ENDED = ("train", "sweep", "compare", "evaluate")  # they check their own flags: a learner or an alias adds some
 

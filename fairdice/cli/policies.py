@@ -2,9 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from fairdice import api
 from fairdice.actors.policy import Policy, load_policy
@@ -12,26 +10,26 @@ from fairdice.base.errors import InputError
 from fairdice.cli.outputs import output_path
 from fairdice.config.commands import ActSettings, Output, OwnLearner, Printing
 from fairdice.config.data import ReadSettings
-from fairdice.config.fields import pick
+from fairdice.config.fields import Flags, pick
 from fairdice.config.registry import learner_class, learner_name
 from fairdice.evaluation.deciding import write_decisions
 from fairdice.evaluation.scores import score_warnings
 from fairdice.ope.rescoring import inherited_reading
-from fairdice.reports.console import print_audit, print_scores
+from fairdice.reports.console import print_evidence, print_scores
 from fairdice.training.folder import Run
 from fairdice.training.process import configure_process
 
 log = logging.getLogger("fairdice")
 
 
-def _open(path: str, flags: Mapping[str, Any]) -> Policy:
+def _open(path: str, flags: Flags) -> Policy:
     configure_process()
     if learner := pick(OwnLearner, flags).learner:
         learner_class(learner_name(learner))
     return load_policy(path)
 
 
-def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def evaluate(arguments: list[str], flags: Flags) -> None:
     as_json = pick(Printing, flags).json
     configure_process()
     policy = _open(arguments[0], flags) if arguments else None
@@ -50,7 +48,7 @@ def evaluate(arguments: list[str], flags: Mapping[str, Any]) -> None:
             data["welfare"] = None  # it was taken under other terms
         print_scores(scores["evaluation"], data, policy.task.objectives)
     if scores["offline"]:
-        print_audit(scores["offline"])
+        print_evidence(scores["offline"])
 
 
 def _holds_decisions(path: Path) -> bool:
@@ -58,7 +56,7 @@ def _holds_decisions(path: Path) -> bool:
         return b",policy_action" in file.readline(2**20)
 
 
-def act(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def act(arguments: list[str], flags: Flags) -> None:
     settings = pick(ActSettings, flags)
     if settings.dataset is None:
         raise InputError("Pass --dataset, the log whose rows need decisions.")

@@ -2,27 +2,25 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from fairdice.base.errors import InputError
 from fairdice.base.files import check_writable
 from fairdice.config.commands import BaselineSettings, DashboardSettings, Printing, ReportSettings
-from fairdice.config.fields import build, pick
+from fairdice.config.fields import Flags, build, pick
 from fairdice.config.presets import read_yaml
 
 log = logging.getLogger("fairdice")
 
 
-def report(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def report(arguments: list[str], flags: Flags) -> None:
     settings = pick(ReportSettings, flags)
     from fairdice.reports.page import write_report
 
     print(f"Wrote {write_report([Path(folder).expanduser() for folder in arguments], settings.select)}.")
 
 
-def baselines(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def baselines(arguments: list[str], flags: Flags) -> None:
     stored = read_yaml(flags["config"]) if "config" in flags else {}
     settings = build(BaselineSettings, stored | {name: flags[name] for name in flags.keys() - {"config", "json"}})
     from fairdice.reports.console import print_table
@@ -47,7 +45,7 @@ def baselines(arguments: list[str], flags: Mapping[str, Any]) -> None:
         log.info(f"The report is {write_report([folder])}.")
 
 
-def dashboard(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def dashboard(arguments: list[str], flags: Flags) -> None:
     from fairdice.tracking.dashboard import build_dashboard
 
     settings = pick(DashboardSettings, flags)
@@ -56,7 +54,7 @@ def dashboard(arguments: list[str], flags: Mapping[str, Any]) -> None:
     workspace = build_dashboard(settings.wandb_entity or "", settings.wandb_project)
     if settings.dry_run:
         for section in workspace.sections:
-            print(f"{section.name}: {', '.join(panel.title for panel in section.panels)}")
+            print(f"{section.name}: {', '.join(getattr(panel, 'title', '') for panel in section.panels)}")
         return
     try:
         print(f"The dashboard is at {workspace.save().url}")

@@ -3,12 +3,11 @@
 import dataclasses
 import logging
 from collections.abc import Mapping
-from typing import Any
 
 from fairdice.base.errors import InputError, TrainingError
 from fairdice.config.commands import SlurmSettings, SweepSettings
 from fairdice.config.evidence import EvidenceSettings, Terms
-from fairdice.config.fields import pick
+from fairdice.config.fields import Flags, pick
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import learner_name
 from fairdice.config.run import resolve
@@ -26,7 +25,7 @@ _COMPARED = ("cf-fqi", "fqi-unaware", "fqi-full", "random")
 _HELD_OUT = 0.3
 
 
-def train(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def train(arguments: list[str], flags: Flags) -> None:
     config = resolve(flags)
     configure_process(config.run.device)
     from fairdice.training.single import train_one
@@ -36,7 +35,7 @@ def train(arguments: list[str], flags: Mapping[str, Any]) -> None:
     print_summary(run)
 
 
-def sweep(arguments: list[str], flags: Mapping[str, list[Any]]) -> None:
+def sweep(arguments: list[str], flags: Mapping[str, list[str]]) -> None:
     plan = plan_sweep(next(iter(arguments), None), flags)
     if plan.settings.dry_run:
         print_plan(plan.configs)
@@ -46,7 +45,7 @@ def sweep(arguments: list[str], flags: Mapping[str, list[Any]]) -> None:
     print(f"Results are in {folder.path / RESULTS}.")
 
 
-def compare(arguments: list[str], flags: Mapping[str, Any]) -> None:
+def compare(arguments: list[str], flags: Flags) -> None:
     """A sweep over the four learners with some individuals held out, and its report."""
     if bool(arguments) == ("dataset" in flags) and (arguments or "env_name" not in flags):
         raise InputError("Name the log once. Usage: fairdice compare DATA --out DIR")
@@ -59,7 +58,7 @@ def compare(arguments: list[str], flags: Mapping[str, Any]) -> None:
     configs = [resolve({**values, "learner": _COMPARED[0], "counterfactual": fairness or "auto"})]
     terms = Terms.of(configs[0].flat())
     for name in list(learners)[1:]:
-        own: dict[str, Any] = {"learner": name, "counterfactual": None}
+        own: dict[str, object] = {"learner": name, "counterfactual": None}
         if name not in _COMPARED:  # whatever it is trained for, its value means what the others' does
             own |= {
                 "counterfactual": fairness or "auto",

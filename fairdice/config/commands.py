@@ -1,7 +1,6 @@
 """The settings of the commands other than `train`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings, TaskSettings
@@ -50,7 +49,7 @@ class EvaluateSettings:
 @dataclass(frozen=True)
 class BaselineSettings:
     env_name: str | None = setting(None, "the environment")
-    env_kwargs: dict[str, Any] | None = setting(None, "the environment's keywords, as a JSON object")
+    env_kwargs: dict[str, object] | None = setting(None, "the environment's keywords, as a JSON object")
     quality: tuple[str, ...] | None = setting(
         None, "its agents, such as greedy:epsilon=0,uniform (all unless given)", none_is_a_name=True
     )

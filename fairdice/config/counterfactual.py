@@ -6,6 +6,8 @@ from fairdice.config.fields import setting
 
 MODELS = ("auto", "linear", "quadratic", "cubic", "neural")
 NOISE_MODELS = ("auto", "additive", "location-scale")
+POPULATION = "fairdice/CounterfactualUnivariate-v0"
+"""A task with a sensitive attribute, for a run that names no data."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Settings that say where a log comes from and how to read it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from fairdice.config.fields import setting
 
@@ -13,7 +12,7 @@ class TaskSettings:
     """Which task the data belongs to."""
 
     env_name: str | None = setting(None, "a fairdice, MO-Gymnasium or user-registered environment")
-    env_kwargs: dict[str, Any] | None = setting(None, "the environment's keywords, as a JSON object")
+    env_kwargs: dict[str, object] | None = setting(None, "the environment's keywords, as a JSON object")
     quality: str | None = setting(
         None, "the behaviour that made the data, such as expert or random", none_is_a_name=True
     )

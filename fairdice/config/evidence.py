@@ -1,11 +1,13 @@
 """Settings that say how a policy is judged."""
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fairdice.base.errors import InputError, listing
-from fairdice.config.fields import setting
+from fairdice.config.fields import Flags, Value, setting
+from fairdice.config.welfare import ALPHA_FAIR, PIECEWISE, welfare_name
 
 DOUBLY_ROBUST = "doubly-robust"
 # Classes are named, not imported, so that reading settings never loads JAX.
@@ -25,7 +27,7 @@ class JudgingSettings:
     estimator: str = setting(
         "auto",
         "how a log is scored; auto is doubly-robust and direct is fqe, or both are model for continuous actions",
-        choices=(*BY_ACTIONS, *ESTIMATORS),
+        choices=ChainMap(ESTIMATORS, dict.fromkeys(BY_ACTIONS, "")),
     )
     eval_gamma: float | None = setting(None, "the discount of reported values (--gamma unless given)", least=0, below=1)
     eval_preference: tuple[float, ...] | None = setting(
@@ -51,30 +53,31 @@ class Terms(NamedTuple):
     preference: tuple[float, ...] | None
     """A weight for each objective that counts. None is all ones."""
     alpha: float
-    utility: str
+    welfare: str
     criterion: str
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Terms":
+    def of(cls, settings: Flags) -> "Terms":
         """From a run's flat settings: its `eval_` ones, else what it was trained for, else Nash welfare."""
         if ":" in settings.get("learner", ""):  # a user's own learner may mean anything by these
-            settings = {**settings, "alpha": None, "criterion": None}
+            settings = {**settings, "alpha": None, "criterion": None, "welfare": None}
 
-        def chosen(name: str, default: Any) -> Any:
+        def chosen(name: str, default: Value) -> Value:
             return next((v for v in (settings.get(f"eval_{name}"), settings.get(name)) if v is not None), default)
 
-        preference = tuple(chosen("preference", ()))
+        preference: tuple[float, ...] = tuple(chosen("preference", ()))
         alpha = chosen("alpha", 0.0 if settings.get("learner") in _WEIGHTED_SUM else 1.0)
+        welfare = welfare_name(chosen("welfare", ALPHA_FAIR), chosen("u_nonlinearity", "log"))
         return cls(
             gamma=chosen("gamma", DEFAULT_GAMMA),
             preference=preference if any(weight != 1 for weight in preference) else None,
             alpha=alpha,
-            utility="piecewise" if alpha == 1 and settings.get("u_nonlinearity", "log") != "log" else "log",
+            welfare=ALPHA_FAIR if welfare == PIECEWISE and alpha != 1 else welfare,
             criterion=chosen("criterion", "mean"),
         )
 
     @classmethod
-    def stored(cls, values: Mapping[str, Any]) -> "Terms":
+    def stored(cls, values: Flags) -> "Terms":
         """As a summary holds them."""
         return cls(**values)._replace(preference=values["preference"] and tuple(values["preference"]))
 
@@ -91,16 +94,17 @@ class Terms(NamedTuple):
 
     @property
     def of_welfare(self) -> tuple[object, ...]:
-        return self.alpha, self.preference, self.utility, self.criterion
+        return self.alpha, self.preference, self.welfare, self.criterion
 
     @property
     def is_nash(self) -> bool:
-        return self.alpha == 1 and self.utility == "log" and self.preference is None
+        return self.alpha == 1 and self.welfare == ALPHA_FAIR and self.preference is None
 
     def describe_weights(self) -> str:
         return "equal weights" if self.preference is None else f"weights {','.join(f'{w:g}' for w in self.preference)}"
 
     def describe_welfare(self) -> str:
-        utility = f"alpha {self.alpha:g}" if self.utility == "log" else "piecewise utility"
+        names = {ALPHA_FAIR: f"alpha {self.alpha:g}", PIECEWISE: "piecewise utility"}
+        utility = names.get(self.welfare, f"{self.welfare}, alpha {self.alpha:g}")
         whose = "per episode" if self.criterion == "episode" else "of mean returns"
         return f"welfare {whose} ({utility}, {self.describe_weights()})"

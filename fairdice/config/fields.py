@@ -8,7 +8,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from fairdice.base.errors import InputError, listing, nearest
@@ -18,6 +18,9 @@ _TRUE = ("true", "t", "yes", "y", "on", "1")
 _FALSE = ("false", "f", "no", "n", "off", "0")
 
 Settings = TypeVar("Settings")
+Value = TypeVar("Value")
+Flags = Mapping[str, Any]
+"""Settings by name, as a user or a file gave them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Rules:
     """What a setting means, which values it takes, and how the compiled update sees it."""
 
     help: str = ""
-    choices: tuple[str, ...] = ()
+    choices: Collection[str] = ()
+    """It may be a registry, which can grow."""
     least: float | None = None
     above: float | None = None
     most: float | None = None
@@ -36,9 +40,11 @@ class Rules:
     """A traced setting whose zero stays a Python number, so that the update can leave out its term."""
     none_is_a_name: bool = False
     """The text "none" is a value, and does not unset it."""
+    stored_as: str | None = None
+    """Its name in stored configs, results and sweep digests, if that is an older one. Both are flags."""
 
 
-def setting(default: Any, help: str, **rules: Any) -> Any:
+def setting(default: object, help: str, **rules: Any) -> Any:
     """A dataclass field that is also a flag. `rules` are the fields of `Rules`."""
     return dataclasses.field(default=default, metadata={"rules": Rules(help, **rules)})
 
@@ -53,14 +59,16 @@ class Field:
     """One setting of a config dataclass."""
 
     name: str
+    """As stored."""
+    attribute: str
     kind: type
     """int, float, bool, str or dict; for a list, its items' type."""
     is_list: bool
     optional: bool
-    default: Any
+    default: object
     rules: Rules
 
-    def parse(self, value: Any) -> Any:
+    def parse(self, value: object) -> object:
         """The typed and checked form of a value from a flag, YAML or Python."""
         if hasattr(value, "tolist"):
             value = value.tolist()
@@ -79,7 +87,7 @@ class Field:
             ]
         return tuple(self._scalar(item) for item in (value if isinstance(value, list | tuple) else [value]))
 
-    def _scalar(self, value: Any) -> Any:
+    def _scalar(self, value: object) -> object:
         if self.kind is bool:
             word = str(value).strip().lower()
             if word not in _TRUE + _FALSE:
@@ -93,7 +101,7 @@ class Field:
             return self._choice(str(value)) if self.rules.choices else str(value)
         return self._number(value)
 
-    def _object(self, value: Any) -> dict[str, Any]:
+    def _object(self, value: object) -> dict[str, object]:
         try:
             parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
         except (TypeError, ValueError):
@@ -130,8 +138,8 @@ class Field:
                 raise self._refusal(value, f"{words} {bound}")
         return self.kind(number)
 
-    def _refusal(self, value: Any, wanted: str) -> InputError:
-        return InputError(f"--{self.name} must be {wanted}, not {value!r}.")
+    def _refusal(self, value: object, wanted: str) -> InputError:
+        return InputError(f"--{self.attribute} must be {wanted}, not {value!r}.")
 
 
 def fields_of(cls: type) -> dict[str, Field]:
@@ -151,8 +159,14 @@ def _fields_of(cls: type) -> dict[str, Field]:
         kind = typing.get_args(hint)[0] if is_list else typing.get_origin(hint) or hint
         rules = field.metadata.get("rules", Rules())
         optional = type(None) in options or field.default is None
-        found[field.name] = Field(field.name, kind, is_list, optional, field.default, rules)
+        name = rules.stored_as or field.name
+        found[name] = Field(name, field.name, kind, is_list, optional, field.default, rules)
     return found
+
+
+def values_of(settings: object) -> dict[str, object]:
+    """A config dataclass's values, by their stored names."""
+    return {name: getattr(settings, field.attribute) for name, field in fields_of(type(settings)).items()}
 
 
 def canonical(name: object) -> str:
@@ -161,12 +175,15 @@ def canonical(name: object) -> str:
     return ALIASES.get(name, name)
 
 
-def canonical_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    renamed: dict[str, Any] = {}
-    for name, value in values.items():
-        if canonical(name) in renamed:
-            raise InputError(f"The setting {canonical(name)} is given twice, the second time as {name}. Keep one.")
-        renamed[canonical(name)] = value
+def canonical_keys(values: Mapping[str, Value], fields: Mapping[str, Field] | None = None) -> dict[str, Value]:
+    """`values` under the one spelling of each name. Those of `fields` get their stored names."""
+    stored = {field.attribute: name for name, field in (fields or {}).items()} | {name: name for name in fields or ()}
+    renamed: dict[str, Value] = {}
+    for spelled, value in values.items():
+        name = stored.get(canonical(spelled), canonical(spelled))
+        if name in renamed:
+            raise InputError(f"The setting {name} is given twice, the second time as {spelled}. Keep one.")
+        renamed[name] = value
     return renamed
 
 
@@ -178,12 +195,12 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
             raise InputError(f"Unknown setting --{name}{where}. {nearest(name, valid, '--')}")
 
 
-def pick(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
+def pick(cls: type[Settings], values: Flags) -> Settings:
     """`cls` from those of `values` that it declares."""
-    return cls(**{name: field.parse(values[name]) for name, field in fields_of(cls).items() if name in values})
+    return cls(**{own.attribute: own.parse(values[name]) for name, own in fields_of(cls).items() if name in values})
 
 
-def build(cls: type[Settings], values: Mapping[str, Any]) -> Settings:
+def build(cls: type[Settings], values: Flags) -> Settings:
     """`cls` from `values`, all of which it must declare."""
     values = canonical_keys(values)
     refuse_unknown(values, fields_of(cls))

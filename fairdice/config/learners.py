@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from fairdice.base.errors import InputError, listing
-from fairdice.config.counterfactual import MODELS
+from fairdice.config.counterfactual import MODELS, POPULATION
 from fairdice.config.evidence import DEFAULT_GAMMA
-from fairdice.config.fields import fields_of, is_off, setting
+from fairdice.config.fields import Flags, fields_of, is_off, setting
+from fairdice.config.welfare import ALPHA_FAIR, PIECEWISE, WELFARES, welfare_name
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class LearnerConfig:
 
     conditioned: ClassVar[bool] = False
     """Whether the learner needs the store's `preferences` and `returns_to_go`."""
+    warns_of_negative_returns: ClassVar[bool] = True
+    """False for a learner that has nothing to do with Nash welfare."""
+    example_environment: ClassVar[str] = "fairdice/MO-GroupFair-v0"
+    """A task that it can take, for a run that names no data."""
     total_train_steps: int = setting(10_000, "number of updates", least=0, below=2**31)
 
     def check(self) -> None:
@@ -28,18 +33,22 @@ class LearnerConfig:
         """The config that the learner is given."""
         return self
 
-    def split(self) -> tuple[Self, dict[str, Any]]:
+    def episode_welfare(self) -> "FairConfig | None":
+        """Under `--criterion episode`, the settings that shape the store's one reward."""
+        return None
+
+    def split(self) -> tuple[Self, dict[str, object]]:
         """The static part (this config with its traced fields blanked) and the traced values by name."""
         traced = {
-            name: value
-            for name, field in fields_of(type(self)).items()
+            field.attribute: value
+            for field in fields_of(type(self)).values()
             if field.rules.traced
-            and (value := getattr(self, name)) is not None
+            and (value := getattr(self, field.attribute)) is not None
             and not (field.rules.off_at_zero and is_off(value))
         }
         return dataclasses.replace(self, **dict.fromkeys(traced, ...)), traced  # type: ignore[arg-type]
 
-    def joined(self, traced: dict[str, Any]) -> Self:
+    def joined(self, traced: Flags) -> Self:
         """The inverse of `split`: this static part with values, or tracers, put back."""
         return dataclasses.replace(self, **traced)
 
@@ -78,6 +87,7 @@ class FairConfig(LearnerConfig):
     preference: tuple[float, ...] | None = setting(
         None, "a weight for each objective (all ones unless given)", least=0, traced=True
     )
+    welfare: str = setting(ALPHA_FAIR, "the family of welfare functions", choices=WELFARES)
     u_nonlinearity: str = setting(
         "log",
         "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
@@ -88,19 +98,32 @@ class FairConfig(LearnerConfig):
     )
 
     @property
-    def needs_positive_returns(self) -> bool:
-        return self.alpha > 0 and self.u_nonlinearity == "log"
+    def welfare_name(self) -> str:
+        return welfare_name(self.welfare, self.u_nonlinearity)
 
     def check(self) -> None:
         super().check()
-        if self.u_nonlinearity != "log" and self.alpha not in (0, 1):
+        if self.welfare not in (ALPHA_FAIR, self.welfare_name):
+            raise InputError(f"--u_nonlinearity {self.u_nonlinearity} and --welfare {self.welfare} disagree. Give one.")
+        if self.welfare_name == PIECEWISE and self.alpha not in (0, 1):
             raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
 
     def solved(self) -> Self:
         """Under `--criterion episode` the store's one reward is the gain in welfare, to be summed undiscounted."""
-        plain = {"alpha": 0.0, "gamma": 1.0, "preference": None, "u_nonlinearity": "log", "terminal_correction": True}
-        changes: Any = {name: value for name, value in plain.items() if name in fields_of(type(self))}
+        plain: dict[str, object] = {"alpha": 0.0, "welfare": ALPHA_FAIR, "u_nonlinearity": "log", "preference": None}
+        plain |= {"gamma": 1.0, "terminal_correction": True}
+        changes: Flags = {name: value for name, value in plain.items() if name in fields_of(type(self))}
         return dataclasses.replace(self, **changes) if self.criterion == "episode" else self
+
+    def episode_welfare(self) -> "FairConfig | None":
+        if self.criterion != "episode":
+            return None
+        return FairConfig(alpha=self.alpha, preference=self.preference, welfare=self.welfare_name)
+
+
+@dataclass(frozen=True)
+class FairPolicyConfig(FairConfig, CloningConfig):
+    """A fair learner with a policy network."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +137,7 @@ class WelfareConfig(FairConfig):
 
 @dataclass(frozen=True)
 class TabularConfig(WelfareConfig):
+    example_environment = "fairdice/MO-FourRooms-v0"
     total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
 
     def check(self) -> None:
@@ -123,49 +147,7 @@ class TabularConfig(WelfareConfig):
 
 
 @dataclass(frozen=True)
-class AutoConfig(FairConfig, CloningConfig):
-    """`--beta auto`: see docs/auto.md. The learner's `complete` fills in what is None."""
-
-    beta: str = setting("auto", "chosen from the log", choices=("auto",))
-    total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
-    gamma: float = setting(None, "discount", least=0, below=1, traced=True)
-    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
-    num_layers: int = setting(3, "hidden layers", least=1)
-    styles: int = setting(200, "the most episodes whose way of acting is a candidate; 0 for none", least=0)
-    ensemble: int = setting(3, "how many networks are averaged for the styles, and for their simulator", least=1)
-    input_noise: float = setting(0.008, "noise on a style's standardised observations", least=0, traced=True)
-    trials: int = setting(1024, "simulated episodes in each round of choosing a style; 0 trusts the log", least=0)
-    stress: float | None = setting(
-        None,
-        "multiplies the noise in those episodes (1, or less if the log shows that to be too much)",
-        least=0,
-        traced=True,
-    )
-    doubt: float = setting(0.05, "how much a style forfeits where its networks disagree", least=0, traced=True)
-    kinship: float = setting(
-        0.1,
-        "the share of a style's score that comes from logged episodes that acted alike",
-        least=0,
-        most=1,
-        traced=True,
-    )
-    history: bool = setting(True, "let the value of a state depend on the episode so far")
-    value_cut: float = setting(
-        0.1,
-        "a neural value that cuts the held-out error by this share needs half the evidence",
-        least=0,
-        most=1,
-        traced=True,
-    )
-    evidence: float = setting(2.0, "the standard errors by which a gain must show", least=0, traced=True)
-    caution: float = setting(2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True)
-    guard_slow: bool = setting(
-        True, "doubt effects that build up slowly, and stay nearer the log where a gain rests on them"
-    )
-
-
-@dataclass(frozen=True)
-class FairDiceConfig(WelfareConfig, CloningConfig):
+class FairDiceConfig(WelfareConfig, FairPolicyConfig):
     # The learner's `complete` fills in a number.
     beta: float = setting(
         None, "auto (the default), or the price of leaving the data in the published objective", above=0, traced=True
@@ -192,11 +174,12 @@ class OptiDiceConfig(FairDiceConfig):
 
     alpha: ClassVar[float] = 0.0  # type: ignore[misc]
     mu_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+    welfare: ClassVar[str] = ALPHA_FAIR  # type: ignore[misc]
     u_nonlinearity: ClassVar[str] = "log"  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class CriticConfig(FairConfig, CloningConfig):
+class CriticConfig(FairPolicyConfig):
     """What fair IQL and fair CQL share."""
 
     critic_lr: float = setting(1e-3, "the critics' first learning rate", above=0, traced=True)
@@ -274,6 +257,7 @@ class ModtConfig(MorvsConfig):
 class RandomConfig(LearnerConfig):
     """No updates. The discount and the preference define the value that is reported."""
 
+    warns_of_negative_returns = False
     total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
     gamma: float = setting(DEFAULT_GAMMA, "discount", least=0, below=1)
     preference: tuple[float, ...] | None = setting(None, "a weight for each outcome", least=0)
@@ -283,6 +267,7 @@ class RandomConfig(LearnerConfig):
 class FqiConfig(RandomConfig):
     """Fitted Q iteration."""
 
+    example_environment = POPULATION
     q_model: str = setting("auto", "FQI's model of Q; auto compares the others", choices=MODELS)
     fqi_rounds: int = setting(2000, "FQI has diverged if it has not settled after this many rounds", least=1)
     min_support: float = setting(

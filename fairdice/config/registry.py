@@ -2,17 +2,17 @@
 
 import importlib
 import inspect
-from typing import Any
 
 from fairdice.base.errors import InputError, listing, nearest
 from fairdice.base.modules import import_named
 from fairdice.config import learners as configs
+from fairdice.config.auto import AutoConfig
 from fairdice.config.learners import LearnerConfig
 
 AUTO = "fairdice-auto"
 # Classes are named, not imported, so that reading settings never loads JAX.
 BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
-    AUTO: ("fairdice.learners.auto:Auto", configs.AutoConfig),
+    AUTO: ("fairdice.learners.auto:Auto", AutoConfig),
     "fairdice": ("fairdice.learners.dice:Dice", configs.FairDiceConfig),
     "optidice": ("fairdice.learners.dice:Dice", configs.OptiDiceConfig),
     "fair-iql": ("fairdice.learners.iql:Iql", configs.IqlConfig),
@@ -42,7 +42,7 @@ def learner_name(name: str) -> str:
     return spelled
 
 
-def learner_class(name: str) -> Any:
+def learner_class(name: str) -> type:
     module, _, attribute = (BUILT_IN[name][0] if name in BUILT_IN else name).partition(":")
     try:
         cls = getattr((importlib.import_module if name in BUILT_IN else import_named)(module), attribute)

@@ -1,18 +1,18 @@
 """A run's complete settings: the defaults, then `--config`, then flags."""
 
 import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fairdice.base.errors import InputError
 from fairdice.base.files import plain
+from fairdice.config.auto import AutoConfig
+from fairdice.config.compat import FormerSettings, refuse_evaluation
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.config.evidence import EvidenceSettings
-from fairdice.config.fields import Field, canonical_keys, fields_of, pick, refuse_unknown, setting
-from fairdice.config.former import FormerSettings, refuse_evaluation
-from fairdice.config.learners import AutoConfig, FairDiceConfig, LearnerConfig
+from fairdice.config.fields import Field, Flags, canonical_keys, fields_of, pick, refuse_unknown, setting, values_of
+from fairdice.config.learners import FairDiceConfig, LearnerConfig
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
 
@@ -72,7 +72,7 @@ class Config:
 
     def flat(self) -> dict[str, Any]:
         """All settings under their flag names. `out` is left out, so that a repeat gets a folder of its own."""
-        values = {name: value for part in _PARTS for name, value in vars(getattr(self, part)).items()}
+        values = {name: value for part in _PARTS for name, value in values_of(getattr(self, part)).items()}
         del values["out"]
         return plain(values)
 
@@ -86,7 +86,7 @@ class Config:
         """The settings that decide the result."""
         return {name: value for name, value in self.flat().items() if name not in INCIDENTAL}
 
-    def replace(self, **values: Any) -> "Config":
+    def replace(self, **values: object) -> "Config":
         """This config with some settings changed. They do not count as given by the user."""
         merged = {**self.flat(), "out": self.run.out, **values}
         parts = {name: pick(type(getattr(self, name)), merged) for name in _PARTS}
@@ -100,20 +100,24 @@ def known_fields(learner: str = "fairdice") -> dict[str, Field]:
     return {name: field for cls in classes for name, field in fields_of(cls).items()}
 
 
-def resolve(flags: Mapping[str, Any]) -> Config:
+def resolve(flags: Flags) -> Config:
     """The config that train flags describe. The flag `config` names a file or preset that the others override."""
     flags = canonical_keys(flags)
     source = flags.pop("config", None)
     stored = read_yaml(source) if source is not None else {}
-    values = {**stored, **flags}
-    asked = learner_name(str(values.get("learner", RunSettings.learner)))
+    asked = learner_name(str({**stored, **flags}.get("learner", RunSettings.learner)))
+    known = known_fields(asked)
+    flags = canonical_keys(flags, known)
+    stored = canonical_keys(stored, known)
+    values: Flags = {**stored, **flags}
     given = frozenset({*values, "learner"})
     values = _settle_beta(asked, values, flags)
     if (learner := values["learner"]) == AUTO:
         given |= {AUTO: {"beta"}, "optidice": {"alpha"}}.get(asked, set())  # what its name said
     known = known_fields(learner)
-    refuse_unknown(flags, [*known, "config"])
-    refuse_unknown(stored, known, f" in {source}")
+    spellings = [*known, *(field.attribute for field in known.values())]
+    refuse_unknown(flags, [*spellings, "config"])
+    refuse_unknown(stored, spellings, f" in {source}")
     for name, value in values.items():
         try:
             (fields_of(AutoConfig) if name == "beta" and value == "auto" else known)[name].parse(value)
@@ -127,7 +131,7 @@ def resolve(flags: Mapping[str, Any]) -> Config:
     evidence = pick(EvidenceSettings, values)
     if evidence.cross_fit and run.holdout:
         raise InputError("--cross_fit scores every episode, and --holdout only some. Give one of them.")
-    used = {*vars(run), *vars(data), *vars(fairness), *vars(evidence), *vars(learner_config)}
+    used = {name for part in (run, data, fairness, evidence, learner_config) for name in values_of(part)}
     refuse_evaluation({name: value for name, value in values.items() if name not in used})
     switched = (asked, learner) == ("fairdice", "fairdice") and values.get("beta") is None
     switched_by = tuple(name for name in values if name in _published_flags()) if switched else ()
@@ -139,7 +143,7 @@ def _published_flags() -> set[str]:
     return fields_of(FairDiceConfig).keys() - fields_of(AutoConfig).keys()
 
 
-def _settle_beta(learner: str, values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+def _settle_beta(learner: str, values: Flags, flags: Flags) -> Flags:
     """`values` with the learner that `--beta` picks. Without it, a flag of the published objective picks that one."""
     beta = str(values.get("beta")).strip().lower()
     if beta == "auto":

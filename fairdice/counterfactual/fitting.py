@@ -1,6 +1,6 @@
 """Choosing the models of the recursion for a log, and fitting them to any weighting of its individuals."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -21,6 +21,17 @@ _MOST_DISCRETE_VALUES = 12
 _NOISELESS = 1e-4  # of an output's variance
 _FEWEST_ACTIONS = 5
 _MOST_PRECISION = 10
+
+
+class Choices(TypedDict):
+    """The models that preprocessing chose: a summary's `counterfactual`."""
+
+    noise: str
+    reason: str
+    state_model: str
+    reward_model: str
+    levels: dict[str, int]
+    """How many individuals each has."""
 
 
 class _Design:
@@ -63,7 +74,7 @@ class _Design:
                 self._sizes[chosen] = self._scales.choose(squares[:, chosen], rows.person, self._seed, force)
 
     def _solve(
-        self, values: np.ndarray, weight: np.ndarray, outputs: Any = slice(None)
+        self, values: np.ndarray, weight: np.ndarray, outputs: list[int] | slice = slice(None)
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weights and squared errors. A polynomial that the user named is plain least squares."""
         rows = self._rows
@@ -83,7 +94,7 @@ class _Design:
         scales = self._scales.fit(squares, self._sizes, weight) if self._scales else None
         if scales is not None and self._scales:
             precision = np.exp(-scales(self._scale_inputs))  # quiet rows say more about the mean
-            for output in np.flatnonzero(self.scaled):
+            for output in np.flatnonzero(self.scaled).tolist():
                 own = weight * np.minimum(precision[:, output] / np.median(precision[:, output]), _MOST_PRECISION)
                 weights[:, :, [output]], squares[:, [output]] = self._solve(values, own, [output])
             scales = self._scales.fit(squares, self._sizes, weight)
@@ -159,7 +170,7 @@ class Dynamics:
         np.add.at(counts, (np.repeat(self.level, self.dataset.lengths), self.dataset.actions), 1)
         return counts >= _FEWEST_ACTIONS
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Choices:
         scaled = listing(
             self.dataset.task.feature_names()[i] for i in np.flatnonzero(self._state.scaled | self._first.scaled)
         )

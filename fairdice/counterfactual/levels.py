@@ -73,3 +73,9 @@ def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
         names.append(f"pooled ({' | '.join(group_name(task, member) for member in members[small])})")
         kept = np.vstack([kept, members[small][counts[small].argmax()]])
     return Partition(table, kept, tuple(names), bool(small.any()))
+
+
+def disagreements(actions: np.ndarray) -> np.ndarray:
+    """From (n, L) choices at each level to (n, pairs): whether each pair of levels chose differently."""
+    first, second = np.triu_indices(actions.shape[1], 1)
+    return actions[:, first] != actions[:, second]

@@ -1,4 +1,4 @@
-"""The recursion that gives an individual's state at every level, with the same noise and the same past actions.
+"""An individual's state at every level, with the same noise and past actions: a counterfactual (Kusner et al., 2017).
 
     u       = (s' - mu(z, s, a)) / sigma(z, s, a)
     c'[k]   = mu(k, c[k], a) + sigma(k, c[k], a) u
@@ -30,11 +30,11 @@ class Conditional(Saved):
             return mean, xp.ones_like(mean)
         return mean, xp.exp(self.log_variance(xp.concatenate([one_hot(level, len(self.codes)), x], axis=1)) / 2)
 
-    def carry(self, x: Array, level: Array, y: Array, arms: Array) -> Array:
-        """The outcome `y`, which followed (n, D) inputs, had the inputs been (n, L, D) `arms`. (n, L, outputs)."""
-        count, levels, width = arms.shape
+    def carry(self, x: Array, level: Array, y: Array, counterfactuals: Array) -> Array:
+        """(n, L, outputs) the outcome `y` that followed (n, D) inputs, had those been (n, L, D) `counterfactuals`."""
+        count, levels, width = counterfactuals.shape
         mean, scale = self.moments(x, level)
-        others = self.moments(arms.reshape(count * levels, width), np.tile(np.arange(levels), count))
+        others = self.moments(counterfactuals.reshape(count * levels, width), np.tile(np.arange(levels), count))
         means, scales = (part.reshape(count, levels, -1) for part in others)
         carried = means + scales * ((y - mean) / scale)[:, None]
         return namespace(y).where(one_hot(level, levels)[:, :, None] > 0, y[:, None], carried)
@@ -59,7 +59,7 @@ def missing_entries(states: Array, flagged: tuple[int, ...]) -> Array:
 
 
 class Counterfactuals(Saved):
-    """Each step is the mean over the folds. `arms` are (n, L, d)."""
+    """Each step is the mean over the folds. `counterfactuals` are (n, L, d)."""
 
     kind = "counterfactuals"
     folds: tuple[Fold, ...]
@@ -67,30 +67,38 @@ class Counterfactuals(Saved):
     """(L,) of the individuals."""
     choices: int = static()
     flagged: tuple[int, ...] = static()
-    """`Task.flagged`. A value that was not seen is not moved: each arm keeps its own last one."""
+    """`Task.flagged`. A value that was not seen is not moved: each level keeps its own last one."""
 
     def start(self, state: Array, level: Array) -> Array:
         nothing = namespace(state).zeros((len(state), len(self.shares), 0))
-        arms = sum(fold.first.carry(nothing[:, 0], level, state, nothing) for fold in self.folds) / len(self.folds)
-        return namespace(state).where(missing_entries(state, self.flagged)[:, None], state[:, None], arms)
+        counterfactuals = sum(fold.first.carry(nothing[:, 0], level, state, nothing) for fold in self.folds) / len(
+            self.folds
+        )
+        return namespace(state).where(missing_entries(state, self.flagged)[:, None], state[:, None], counterfactuals)
 
-    def advance(self, state: Array, arms: Array, action: Array, following: Array, level: Array) -> Array:
-        moved = self._carry([fold.state for fold in self.folds], state, arms, action, following, level)
-        return namespace(state).where(missing_entries(following, self.flagged)[:, None], arms, moved)
+    def advance(self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array) -> Array:
+        moved = self._carry([fold.state for fold in self.folds], state, counterfactuals, action, following, level)
+        return namespace(state).where(missing_entries(following, self.flagged)[:, None], counterfactuals, moved)
 
-    def rewards(self, state: Array, arms: Array, action: Array, reward: Array, level: Array) -> Array:
+    def rewards(self, state: Array, counterfactuals: Array, action: Array, reward: Array, level: Array) -> Array:
         """(n, L, K)."""
-        return self._carry([fold.reward for fold in self.folds], state, arms, action, reward, level)
+        return self._carry([fold.reward for fold in self.folds], state, counterfactuals, action, reward, level)
 
     def fair(self, rewards: Array) -> Array:
         """(n, K) the mean of `rewards` over the population's levels."""
         return (rewards * self.shares[None, :, None]).sum(axis=1)
 
     def _carry(
-        self, models: list[Conditional], state: Array, arms: Array, action: Array, outcome: Array, level: Array
+        self,
+        models: list[Conditional],
+        state: Array,
+        counterfactuals: Array,
+        action: Array,
+        outcome: Array,
+        level: Array,
     ) -> Array:
         xp = namespace(state)
         action = action_inputs(action, self.choices)
         x = xp.concatenate([action, state], axis=1)
-        others = xp.concatenate([xp.repeat(action[:, None], arms.shape[1], axis=1), arms], axis=2)
+        others = xp.concatenate([xp.repeat(action[:, None], counterfactuals.shape[1], axis=1), counterfactuals], axis=2)
         return sum(model.carry(x, level, outcome, others) for model in models) / len(models)

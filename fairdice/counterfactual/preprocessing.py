@@ -1,13 +1,13 @@
 """Running the recursion along a log, and the fair dataset that it gives."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.config.counterfactual import CounterfactualSettings
-from fairdice.counterfactual.fitting import Dynamics
+from fairdice.counterfactual.fitting import Choices, Dynamics
 from fairdice.counterfactual.model import Counterfactuals
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
@@ -23,43 +23,47 @@ class Preprocessing(NamedTuple):
     table: np.ndarray
     """`Partition.table`."""
     shown: np.ndarray | None
-    about: dict[str, Any]
+    about: Choices
 
 
 def counterfactual_states(model: Counterfactuals, line: Timeline, actions: np.ndarray, level: np.ndarray) -> np.ndarray:
     """(R, L, d) for each state of the timeline. `actions` are its steps', and `level` its episodes'."""
-    arms = np.empty((len(line.states), len(model.shares), line.states.shape[1]))
+    counterfactuals = np.empty((len(line.states), len(model.shares), line.states.shape[1]))
     firsts = line.starts[:-1]
     lengths = np.diff(line.starts)
     step_at = np.zeros(len(line.states), int)
     step_at[line.steps] = np.arange(len(line.steps))
-    arms[firsts] = model.start(line.states[firsts], level)
+    counterfactuals[firsts] = model.start(line.states[firsts], level)
     live = np.arange(len(lengths))
     for time in range(1, lengths.max()):
         live = live[lengths[live] > time]
         at = firsts[live] + time - 1
-        arms[at + 1] = model.advance(line.states[at], arms[at], actions[step_at[at]], line.states[at + 1], level[live])
-    return arms
+        counterfactuals[at + 1] = model.advance(
+            line.states[at], counterfactuals[at], actions[step_at[at]], line.states[at + 1], level[live]
+        )
+    return counterfactuals
 
 
 def counterfactual_rewards(
-    model: Counterfactuals, line: Timeline, arms: np.ndarray, dataset: Dataset, level: np.ndarray
+    model: Counterfactuals, line: Timeline, counterfactuals: np.ndarray, dataset: Dataset, level: np.ndarray
 ) -> np.ndarray:
-    """(N, L, K) for each step, given the timeline's `arms`."""
+    """(N, L, K) for each step, given the timeline's `counterfactuals`."""
     parts = zip(
         *(np.array_split(part, 1 + len(dataset) // _BLOCK) for part in (line.steps, dataset.actions, dataset.rewards)),
         strict=True,
     )
     level = level[line.episode]
-    return np.concatenate([model.rewards(line.states[at], arms[at], a, r, level[at]) for at, a, r in parts])
+    return np.concatenate([model.rewards(line.states[at], counterfactuals[at], a, r, level[at]) for at, a, r in parts])
 
 
 def fair_steps(
     model: Counterfactuals, line: Timeline, dataset: Dataset, level: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (R, L d) fair states of a dataset's timeline, and its (N, K) fair rewards."""
-    arms = counterfactual_states(model, line, dataset.actions, level)
-    return arms.reshape(len(arms), -1), model.fair(counterfactual_rewards(model, line, arms, dataset, level))
+    counterfactuals = counterfactual_states(model, line, dataset.actions, level)
+    return counterfactuals.reshape(len(counterfactuals), -1), model.fair(
+        counterfactual_rewards(model, line, counterfactuals, dataset, level)
+    )
 
 
 def preprocess(dataset: Dataset, settings: CounterfactualSettings, seed: int) -> tuple[Dataset, Preprocessing]:

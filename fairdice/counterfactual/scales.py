@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairdice.models.features import Features, Regressor, linear
-from fairdice.models.fitting import lots, simplest_good
+from fairdice.models.fitting import fold_positions, one_standard_error
 from fairdice.models.least_squares import LeastSquares
 
 _FOLDS = 5
@@ -43,14 +43,14 @@ class Scales:
 
     def choose(self, squares: np.ndarray, person: np.ndarray, seed: int, forced: bool) -> np.ndarray:
         """(outputs,) how many terms each gets, by cross-validated likelihood. `forced` rules out a constant."""
-        fold = (lots(person, seed) * _FOLDS).astype(int)
+        fold = (fold_positions(person, seed) * _FOLDS).astype(int)
         sizes = self._sizes[int(forced) :]
         losses = np.zeros((len(sizes), *squares.shape))
         for position, size in enumerate(sizes):
             for held in (fold == number for number in np.unique(fold)):
                 fitted = self._terms[held, :size] @ _fit_log_variance(self._terms[:, :size], squares, ~held)
                 losses[position, held] = fitted + squares[held] * np.exp(np.minimum(-fitted, 100))
-        return sizes[[simplest_good(losses[:, :, output], person) for output in range(squares.shape[1])]]
+        return sizes[[one_standard_error(losses[:, :, output], person) for output in range(squares.shape[1])]]
 
     def fit(self, squares: np.ndarray, sizes: np.ndarray, weight: np.ndarray) -> Regressor | None:
         if (sizes == 1).all():

@@ -1,12 +1,11 @@
 """Checks on raw arrays that every reader shares. Each error names the field and the row."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fairdice.base.errors import InputError
-from fairdice.data.dataset import Dataset, blocks
+from fairdice.data.dataset import Dataset, Described, blocks
 
 LARGEST = 1e15
 """Training squares values in float32, which overflows near 1e19."""
@@ -19,7 +18,7 @@ Locator = Callable[[int], str]
 """Turns a position in an array into words that a user can find in the source."""
 
 
-def check_numeric(array: Any, what: str) -> None:
+def check_numeric(array: Described, what: str) -> None:
     if array.dtype.kind not in "fiub":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
 

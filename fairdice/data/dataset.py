@@ -2,14 +2,19 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairdice.base.errors import InputError
 from fairdice.data.task import Task
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 NO_SUCCESSOR = -1
 _BLOCK_VALUES = 2**22
@@ -21,7 +26,7 @@ def blocks(array: np.ndarray) -> Iterator[slice]:
     return (slice(start, min(start + rows, len(array))) for start in range(0, len(array), rows))
 
 
-def starts_of(lengths: Any) -> np.ndarray:
+def starts_of(lengths: ArrayLike) -> np.ndarray:
     """The first row of each episode, then the number of rows."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
@@ -32,10 +37,20 @@ def rows_of(starts: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     return np.repeat(starts[episodes] - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
 
+class Described(Protocol):
+    """An array, whose values may still lie in a file."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+
 class TableRows(NamedTuple):
     """Where a log's steps stand in its table, so that a further column can be read."""
 
-    values: Any  # the reader's own
+    values: Any  # the reader's own, from a layer above
     rows: np.ndarray
     """(N, 2) the table's row for each step's state, and for its action."""
 
@@ -79,24 +94,24 @@ class Dataset:
     """For a log that was read from a table. It is not saved."""
 
     @classmethod
-    def from_arrays(cls, **arrays_and_settings: Any) -> "Dataset":
+    def from_arrays(cls, **arrays_and_settings: object) -> "Dataset":
         """From flat arrays under the keys of docs/data.md. Other keywords are reading flags."""
         from fairdice.readers.loading import from_arrays
 
         return from_arrays(arrays_and_settings)
 
     @classmethod
-    def from_frame(cls, frame: Any, **settings: Any) -> "Dataset":
+    def from_frame(cls, frame: "pd.DataFrame", **settings: object) -> "Dataset":
         """From a pandas DataFrame with a row for each step. Keywords are reading flags."""
         from fairdice.readers.loading import from_frame
 
         return from_frame(frame, settings)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | os.PathLike[str]) -> None:
         """Write the native format."""
         from fairdice.readers.formats.native import write_native
 
-        write_native(self, path)
+        write_native(self, os.fspath(path))
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -183,7 +198,7 @@ class Dataset:
     def warn(self, *warnings: str) -> "Dataset":
         return dataclasses.replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
 
-    def select(self, episodes: Any) -> "Dataset":
+    def select(self, episodes: np.ndarray | Sequence[int] | slice) -> "Dataset":
         """The episodes at these positions, in this order."""
         episodes = np.arange(self.episodes)[episodes]
         if np.array_equal(episodes, np.arange(self.episodes)):
@@ -252,7 +267,7 @@ class Dataset:
         return digest.hexdigest()
 
 
-def device_row_bytes(observations: Any, actions: Any, rewards: Any) -> int:
+def device_row_bytes(observations: Described, actions: Described, rewards: Described) -> int:
     """What one step of arrays like these takes in a `Store`, with its indices."""
     values = [int(np.prod(array.shape[1:])) for array in (observations, actions, rewards)]
     return values[0] * min(observations.dtype.itemsize, 4) + 4 * (values[1] + values[2]) + 13

@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError
 from fairdice.data.task import ActionSpace
 
 
-def describe_actions(space: spaces.Space[Any], owner: str) -> ActionSpace:
+def describe_actions(space: spaces.Space, owner: str) -> ActionSpace:
     if isinstance(space, spaces.Discrete):
         return ActionSpace(labels=tuple(range(int(space.start), int(space.start + space.n))))
     if isinstance(space, spaces.Box):
@@ -17,7 +17,7 @@ def describe_actions(space: spaces.Space[Any], owner: str) -> ActionSpace:
     raise InputError(f"{owner} has the action space {space}. Only Discrete and Box are supported.")
 
 
-def flatten_observations(space: spaces.Space[Any], batch: Any) -> np.ndarray:
+def flatten_observations(space: spaces.Space, batch: Any) -> np.ndarray:
     """A batch of observations as one array: a Box keeps its shape, Discrete is one-hot, and parts are joined."""
     if isinstance(space, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete):
         return np.asarray(batch).reshape(len(batch), *(space.shape or (1,)))

@@ -1,20 +1,21 @@
 """A log on the device. Learners ask it for rows, windows and first states, inside compiled code."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from numpy.typing import DTypeLike
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
 from fairdice.data.task import Task
 from fairdice.maths.arrays import Array, namespace
-from fairdice.maths.social import Welfare
 from fairdice.maths.sums import sums_to_go
+from fairdice.welfare.welfare import Welfare
 
 LONG = 100
 """Effects can build up in episodes of this many steps, which one state hardly shows."""
@@ -37,21 +38,31 @@ class Batch(NamedTuple):
 class RewardStatistics(NamedTuple):
     """Over complete rows, on the learner's scale. The first three are (K,)."""
 
-    mean: Any
-    deviation: Any
-    highest: Any
-    terminal_share: Any
-    ongoing_deviation: Any
+    mean: Array
+    deviation: Array
+    highest: Array
+    terminal_share: Array
+    ongoing_deviation: Array
     """(K,) over the rows that are not terminal."""
 
 
-@struct.dataclass
-class Within:
-    """What `--criterion episode` adds to a log. `transforms/within.py` makes it."""
+class Forecast(Protocol):
+    """From (n, K) returns after (n,) steps."""
 
-    context: Any  # (N, C) before each row
-    gain: Any  # (N, 1)
-    outlook: Any  # an `Outlook`
+    def __call__(self, so_far: Array, time: Array) -> Array:
+        """(n, C) the context."""
+
+    def final(self, so_far: Array, time: Array) -> Array:
+        """(n, K) the returns that the episodes are expected to end with."""
+
+
+@struct.dataclass
+class EpisodeCriterion:
+    """What `--criterion episode` adds to a log. `transforms/episode_criterion.py` makes it."""
+
+    context: Array  # (N, C) before each row
+    gain: Array  # (N, 1)
+    forecast: Forecast
     welfare: Welfare = struct.field(pytree_node=False)
     """With tuples for its arrays, so that it can be hashed."""
 
@@ -86,7 +97,7 @@ class Store:
     statistics: RewardStatistics
     task: Task = struct.field(pytree_node=False)
     frame_stack: int = struct.field(pytree_node=False)
-    within: Within | None = None
+    within: EpisodeCriterion | None = None
     """Under `--criterion episode`. Batches then hold its context in their observations, and its gain as reward."""
 
     @property
@@ -112,7 +123,7 @@ class Store:
         """(N, K) on the host, on the learner's scale."""
         return (np.asarray(self.rewards) - np.asarray(self.reward_scaler.shift)) * np.asarray(self.reward_scaler.factor)
 
-    def judged_by(self, within: Within) -> "Store":
+    def judged_by(self, within: EpisodeCriterion) -> "Store":
         """This log with `within`'s gain as its one reward."""
         rows = np.arange(self.size, dtype=np.int32)
         ends = np.asarray(self.episode_starts)[1:] - 1
@@ -168,7 +179,7 @@ class Store:
         start = self.episode_starts[self.episode_of[index]][:, None]
         return jax.vmap(self.rows)(jnp.maximum(wanted, start)), wanted >= start
 
-    def first_observations(self, episodes: jax.Array) -> jax.Array:
+    def first_observations(self, episodes: Array) -> jax.Array:
         return self._stack([self.episode_starts[episodes]] * self.frame_stack, self.episode_starts[episodes])
 
     def sample_first(self, key: jax.Array, count: int) -> jax.Array:
@@ -222,7 +233,7 @@ def build_store(
     return jax.device_put(store)
 
 
-def _packed(parts: Sequence[np.ndarray], dtype: Any = None) -> Any:
+def _packed(parts: Sequence[np.ndarray], dtype: DTypeLike | None = None) -> Array:
     """`parts` joined in aligned memory, in `dtype` or their own. 64-bit values become float32."""
     own = parts[0].dtype
     dtype = np.dtype(dtype or (own.newbyteorder("=") if own.itemsize <= 4 else np.float32))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fairdice.base.errors import InputError, listing, nearest
+from fairdice.base.files import Stored
 
 Label = str | int | float
 
 
-def tidy_label(value: Any) -> Label:
+def tidy_label(value: Label | bytes) -> Label:
     """A label as users write it: 1.0 and True become 1."""
     if isinstance(value, bytes):
         return value.decode()
@@ -212,15 +213,15 @@ class Task:
         shapes = f"observations of shape {self.observation_shape}, actions {self.actions}"
         return f"{name}{shapes}, {len(self.objectives)} objectives"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Stored:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Task":
-        def frozen(values: dict[str, Any]) -> dict[str, Any]:
+    def from_json(cls, stored: Stored) -> "Task":
+        def frozen(values: Stored) -> Stored:
             return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
-        def levels(columns: Sequence[dict[str, Any]]) -> tuple[Levels, ...]:
+        def levels(columns: Sequence[Stored]) -> tuple[Levels, ...]:
             return tuple(Levels(**frozen(column)) for column in columns)
 
         parts = {"actions": ActionSpace(**frozen(stored["actions"])), "sensitive": levels(stored["sensitive"])}

@@ -1,7 +1,5 @@
 """A check-up of a log before training: what it holds, and what in it will hurt."""
 
-from typing import Any
-
 import numpy as np
 
 from fairdice.base.errors import listing
@@ -14,7 +12,7 @@ NO_NASH_WELFARE = (
 )
 
 
-def describe(dataset: Dataset) -> dict[str, Any]:
+def describe(dataset: Dataset) -> dict[str, object]:
     """What `fairdice inspect` prints."""
     task = dataset.task
     lengths = dataset.lengths
@@ -49,7 +47,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _action_coverage(dataset: Dataset) -> dict[str, Any]:
+def _action_coverage(dataset: Dataset) -> dict[str, object]:
     space = dataset.task.actions
     actions = dataset.actions
     if space.discrete:

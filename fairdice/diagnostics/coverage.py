@@ -4,6 +4,8 @@ import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
+from fairdice.models.features import linear
+from fairdice.models.least_squares import LeastSquares
 
 ONE_ACTION_PER_STATE = (
     "The log shows one action per state: its action is all but determined by the observation. With no coverage of "
@@ -48,14 +50,11 @@ def _one_action_per_state(dataset: Dataset) -> bool:
     return _regression_skill(states, actions) > _DETERMINED
 
 
-def _features(states: np.ndarray) -> np.ndarray:
-    return np.hstack([(states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12), np.ones((len(states), 1))])
-
-
 def _regression_skill(states: np.ndarray, actions: np.ndarray) -> float:
     """The share of a constant guess's error that a linear rule removes: fitted on even rows, tested on odd ones."""
-    features = _features(states)
-    errors = features[1::2] @ np.linalg.lstsq(features[::2], actions[::2])[0] - actions[1::2]
+    features = linear(states)(states)
+    even = np.arange(len(states)) % 2 == 0
+    errors = (features @ LeastSquares(features, np.zeros(len(even)), 1, even)(actions)[0] - actions)[~even]
     return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
 
 
@@ -63,7 +62,7 @@ def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
     """The same for discrete actions, by logistic regression."""
     from scipy import optimize, special
 
-    features = _features(states)
+    features = linear(states)(states)
     choices = int(actions.max()) + 1
     targets = actions[::2, None] == np.arange(choices)[None]
 

@@ -3,13 +3,13 @@
 import functools
 import json
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
 import gymnasium
 
 from fairdice.base.errors import InputError, MissingPackageError, nearest, require
 from fairdice.base.modules import import_named
+from fairdice.config.fields import Flags
 from fairdice.data.d4morl import robot_name
 from fairdice.envs.group_fair import ENV_NAME as GROUP_FAIR
 from fairdice.envs.gym_world import GymWorld
@@ -43,7 +43,7 @@ def resolve_name(name: str) -> str:
     return found
 
 
-def _look_up(name: str, spell: Any = str) -> str | None:
+def _look_up(name: str, spell: Callable[[str], str] = str) -> str | None:
     """An exact id, else the newest version of that name."""
     specs = [
         spec
@@ -54,7 +54,7 @@ def _look_up(name: str, spell: Any = str) -> str | None:
     return max(specs, key=lambda spec: (spec.id == name, spec.version or 0)).id if specs else None
 
 
-def _make(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+def _make(name: str, keywords: Flags) -> gymnasium.Env:
     try:
         with warnings.catch_warnings():
             # MO-Hopper-v3 is another task than v2, not a newer one.
@@ -68,7 +68,7 @@ def _make(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
         raise InputError(f"{name} refused --env_kwargs {json.dumps(keywords)}: {error}") from error
 
 
-def make_world(name: str, keywords: Mapping[str, Any] | None = None) -> World:
+def make_world(name: str, keywords: Flags | None = None) -> World:
     name = resolve_name(name)
     keywords = dict(keywords or {})
     env = _make(name, keywords)

@@ -32,12 +32,14 @@ class D4rlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.reward_dim = 2
         self.set_state = self._stock.unwrapped.set_state
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         super().reset(seed=seed)
         observation, info = self._stock.reset(seed=seed, options=options)
         return np.concatenate([observation, self._padding]), info
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, object]]:
         action = np.clip(action, -1, 1)
         stock = self._stock.unwrapped
         before = stock.data.qpos[0]

@@ -27,7 +27,7 @@ class FiniteWorld(World):
         self,
         transitions: np.ndarray,
         start: int,
-        goals: Any,
+        goals: Sequence[int] | np.ndarray,
         discount: float,
         horizon: int,
         layout: np.ndarray,
@@ -43,7 +43,7 @@ class FiniteWorld(World):
         self.observations = np.eye(states, dtype=np.float32)
         self.pays = self.observations[:, list(goals)]
         """(S, K) on entering each state."""
-        self.ends: Any = self.pays.any(axis=1)
+        self.ends = np.asarray(self.pays.any(axis=1))
         self._successors = np.argsort(-transitions, axis=2)[:, :, : (transitions > 0).sum(axis=2).max()]
         self._chances = np.take_along_axis(transitions, self._successors, axis=2)
         self.task = Task(
@@ -92,7 +92,7 @@ class FourRooms(FiniteWorld):
         wall[1:-1, 1:-1] = False
         wall[:, 6] = wall[6, :6] = wall[7, 7:] = True
         wall[[3, 10, 6, 7], [6, 6, 2, 9]] = False
-        cells: Any = np.arange(side * side)
+        cells: np.ndarray = np.arange(side * side)
         aims = (cells[:, None] + [-side, side, -1, 1]) % len(cells)  # up, down, left, right
         sure = np.eye(len(cells))[np.where(wall.ravel()[aims], cells[:, None], aims)]
         grid = cells.reshape(side, side)

@@ -20,7 +20,7 @@ STEP_LIMIT = 10_000
 class GymWorld(World):
     width = 32
 
-    def __init__(self, name: str, first: gymnasium.Env[Any, Any], make: Callable[[], gymnasium.Env[Any, Any]]) -> None:
+    def __init__(self, name: str, first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> None:
         self._envs = [first]
         self._make = make
         self.action_space = first.action_space

@@ -1,11 +1,12 @@
 """Checking the keywords of a world, so that a wrong one is named before anything runs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from fairdice.base.errors import InputError, listing
+from fairdice.config.fields import Value
+from fairdice.maths.arrays import Array
 
 
 def whole(name: str, value: object, least: int = 1) -> int:
@@ -14,13 +15,13 @@ def whole(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
+def one_of(name: str, value: Value, choices: Sequence[object]) -> Value:
     if value not in choices:
         raise InputError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")
     return value
 
 
-def numbers(name: str, value: Any, shape: tuple[int, ...] = (), least: float = 0, most: float = np.inf) -> Any:
+def numbers(name: str, value: object, shape: tuple[int, ...] = (), least: float = 0, most: float = np.inf) -> Array:
     """`value` as floats of `shape`, where -1 is any length. One number stands for a whole list of known length."""
     try:
         array = np.array(value, float)
@@ -35,7 +36,7 @@ def numbers(name: str, value: Any, shape: tuple[int, ...] = (), least: float = 0
     return array[()]
 
 
-def distribution(name: str, value: Any, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
+def distribution(name: str, value: object, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
     """Probabilities that sum to 1 on the last axis."""
     array = numbers(name, value, shape, 0, 1)
     if not np.allclose(array.sum(axis=-1), 1, atol=1e-4):

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairdice.base.errors import require
 
-mujoco: Any = require("mujoco", "A D4MORL environment", "mujoco")
+mujoco = require("mujoco", "A D4MORL environment", "mujoco")
 
 _ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 _FIRST_LEG_JOINT = 3  # after the planar root's two slides and one hinge

@@ -12,10 +12,10 @@ from fairdice.envs.world import UNIFORM, Act, Agent, Outcome, World, WorldEnv, d
 
 
 class Population(World):
-    """Arms share the noise and the actions. In the rules, `level` is (L,), `s` (n, L, d) and `a` (n, 1).
+    """An individual's counterfactual trajectories share the noise and the actions.
 
-    With `true_noise` the observation is all the arms and the reward their mean, which is what a perfect
-    preprocessing would give.
+    In the rules, `level` is (L,), `s` (n, L, d) and `a` (n, 1). With `true_noise` the observation is all the
+    counterfactual states and the reward their mean, which is what a perfect preprocessing would give.
     """
 
     width = evaluation_episodes = 10_000
@@ -23,9 +23,9 @@ class Population(World):
     shares: tuple[float, ...]
     size: int
     choices: int
-    arms: np.ndarray
+    counterfactuals: np.ndarray
     """(n, L, d)."""
-    arm_rewards: np.ndarray | None
+    counterfactual_rewards: np.ndarray | None
     """(n, L, K) of the latest step."""
 
     def __init__(self, objectives: tuple[str, ...], lengths: tuple[int, int], true_noise: bool) -> None:
@@ -52,16 +52,16 @@ class Population(World):
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self._rng = np.random.default_rng(list(seeds))
         self._time = 0
-        self.arm_rewards = None
+        self.counterfactual_rewards = None
         self._own = self._rng.choice(self._level, len(seeds), p=self.shares)
         self.sensitive = self._own[:, None]
         self._length = self._rng.integers(*self._lengths, len(seeds), endpoint=True)
-        self.arms = self.first(self._level, self._noise())
+        self.counterfactuals = self.first(self._level, self._noise())
         return self._observe()
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
-        self.arm_rewards = rewards = self.reward(self._level, self.arms, actions[:, None])
-        self.arms = self.move(self._level, self.arms, actions[:, None], self._noise())
+        self.counterfactual_rewards = rewards = self.reward(self._level, self.counterfactuals, actions[:, None])
+        self.counterfactuals = self.move(self._level, self.counterfactuals, actions[:, None], self._noise())
         self._time += 1
         reward = np.average(rewards, axis=1, weights=self.shares) if self.true_noise else self._real(rewards)
         return Outcome(self._observe(), reward.astype(np.float32), np.zeros(len(reward), bool), ~self.ongoing)
@@ -72,9 +72,9 @@ class Population(World):
 
     def agents(self) -> dict[str, Agent]:
         def start(rng: np.random.Generator) -> Act:
-            return lambda *_: draw(rng, self.habit(self._own, self._real(self.arms)))
+            return lambda *_: draw(rng, self.habit(self._own, self._real(self.counterfactuals)))
 
-        return {"biased": Agent("a practice that depends on the sensitive attribute", start), "uniform": UNIFORM}
+        return {"biased": Agent("a behaviour that depends on the sensitive attribute", start), "uniform": UNIFORM}
 
     def _noise(self) -> np.ndarray:
         return self._rng.standard_normal((len(self._own), 1, self.size))
@@ -83,7 +83,11 @@ class Population(World):
         return by_level[np.arange(len(by_level)), self._own]
 
     def _observe(self) -> np.ndarray:
-        return (self.arms.reshape(len(self.arms), -1) if self.true_noise else self._real(self.arms)).astype(np.float32)
+        return (
+            self.counterfactuals.reshape(len(self.counterfactuals), -1)
+            if self.true_noise
+            else self._real(self.counterfactuals)
+        ).astype(np.float32)
 
 
 class Univariate(Population):

@@ -1,11 +1,12 @@
-"""A world runs many episodes side by side. Its dynamics are written once, and `WorldEnv` shows them to Gymnasium."""
+"""A world is a vectorised environment: it runs many episodes side by side. `WorldEnv` shows one to Gymnasium."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairdice.base.errors import InputError
 from fairdice.data.task import Task
@@ -36,7 +37,7 @@ UNIFORM = Agent("uniformly random actions", None)
 
 class World:
     task: Task
-    action_space: Any
+    action_space: spaces.Space
     width: int
     """The most episodes worth running at once."""
     evaluation_episodes = 100
@@ -44,7 +45,7 @@ class World:
     groups: tuple[str, ...] = ()
     """What a metric's second axis stands for."""
     followed: tuple[str, ...] = ()
-    """The metrics whose course over the `horizon` is recorded."""
+    """The metrics that are recorded over the `horizon`."""
     sensitive: np.ndarray | None = None
     """(n, C) after `reset`: each episode's positions among the values of `task.sensitive`."""
 
@@ -71,7 +72,7 @@ def draw(rng: np.random.Generator, probabilities: np.ndarray) -> np.ndarray:
     return (rng.random((*ends.shape[:-1], 1)) * ends[..., -1:] >= ends).sum(axis=-1)
 
 
-class WorldEnv(gymnasium.Env[np.ndarray, Any]):
+class WorldEnv(gymnasium.Env[np.ndarray, ArrayLike]):
     """One episode of a world, with a `reward_space` as in MO-Gymnasium."""
 
     def __init__(self, world: World, observation_space: spaces.Box, reward_space: spaces.Box) -> None:
@@ -81,12 +82,14 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
         self.reward_space = reward_space
         self.reward_dim = reward_space.shape[0]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, object] | None = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         super().reset(seed=seed)
         observation = self.world.reset([int(self.np_random.integers(2**63)) if seed is None else seed])[0]
         return observation, self._info(ended=False)
 
-    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, Any, bool, bool, dict[str, object]]:
         action = np.asarray(action)
         if isinstance(self.action_space, spaces.Discrete):
             valid = self.action_space.contains(action)
@@ -98,8 +101,8 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
         ends = bool(terminated[0]), bool(truncated[0])
         return observation[0], reward[0], *ends, self._info(any(ends))
 
-    def _info(self, ended: bool) -> dict[str, Any]:
-        info: dict[str, Any] = {}
+    def _info(self, ended: bool) -> dict[str, object]:
+        info: dict[str, object] = {}
         if self.world.sensitive is not None:
             info["sensitive"] = self.world.task.spell_groups(self.world.sensitive)[0]
         if ended and (metrics := self.world.metrics()):

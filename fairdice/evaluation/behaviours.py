@@ -5,7 +5,6 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from fairdice.data.task import check_same_task
 from fairdice.envs import pgmorl
 from fairdice.envs.parameters import numbers
 from fairdice.envs.world import UNIFORM, Act, World
+from fairdice.maths.arrays import Array
 
 
 @dataclass
@@ -79,7 +79,7 @@ def with_noise(behaviour: Behaviour, world: World, share: float, seed: int) -> B
         own = behaviour.start(group)
         uniform = _uniform(world, rng)
 
-        def act(*told: Any) -> np.ndarray:
+        def act(*told: Array) -> np.ndarray:
             return np.where(rng.random(len(group)) < share, uniform(*told).T, own(*told).T).T
 
         return act

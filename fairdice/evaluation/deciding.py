@@ -1,8 +1,7 @@
 """Writing a log again with a policy's decisions beside its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from fairdice.evaluation.replaying import nothing_allowed, replay
 from fairdice.readers.conforming import conform_states
 from fairdice.readers.loading import kind_of, read_dataset
 
-Column = tuple[str, list[Any]]
+Column = tuple[str, list[object]]
 
 
 def write_decisions(
@@ -70,14 +69,14 @@ def write_decisions(
     return len(rows), warnings
 
 
-def _short(values: np.ndarray) -> list[Any]:
+def _short(values: np.ndarray) -> list[object]:
     """float32 in its shortest spelling; NaN as an empty cell."""
     if values.dtype.kind != "f":
         return list(values.tolist())
     return list(np.where(np.isnan(values), "", values.astype(str)).tolist())
 
 
-def _spread(name: str, array: np.ndarray, names: Any = None) -> Iterator[Column]:
+def _spread(name: str, array: np.ndarray, names: Sequence[str] | None = None) -> Iterator[Column]:
     """One column, or a numbered one for each entry."""
     flat = array.reshape(len(array), -1)
     names = names or ([name] if flat.shape[1] == 1 else [f"{name}{entry + 1}" for entry in range(flat.shape[1])])
@@ -91,7 +90,7 @@ def _dataset_columns(dataset: Dataset) -> Iterator[Column]:
     yield "episode", np.repeat(dataset.episode_ids, lengths).tolist()
     yield "step", dataset.times.tolist()
     if dataset.observations.ndim == 2:
-        yield from _spread("state", dataset.observations, task.columns and task.columns.features())
+        yield from _spread("state", dataset.observations, task.columns.features() if task.columns else None)
     yield from _spread("action", task.actions.decode(dataset.actions))
-    yield from _spread("reward", dataset.rewards * task.signs, task.columns and task.objectives)
+    yield from _spread("reward", dataset.rewards * task.signs, task.objectives if task.columns else None)
     yield "terminal", dataset.terminals.astype(int).tolist()

@@ -1,18 +1,18 @@
 """A preference-conditioned policy over a grid of preferences."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from fairdice.base.files import plain
 from fairdice.data.task import Task
 from fairdice.evaluation.measures import on_declared_scale
+from fairdice.evaluation.results import Front
 from fairdice.maths.fronts import hypervolume, sparsity
-from fairdice.maths.welfare import nash_welfare
+from fairdice.welfare.indices import nash_welfare
 
 
-def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task: Task) -> dict[str, Any]:
+def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task: Task) -> Front:
     """From the (E, K) returns of equally many episodes at each of the (P, counted) preferences, in their order."""
     from scipy import stats
 
@@ -23,14 +23,14 @@ def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task
         warnings.simplefilter("ignore")  # a constant return has no correlation
         correlations = [stats.spearmanr(weight, earned)[0] for weight, earned in zip(grid.T, own.T, strict=True)]
     return plain(
-        {
-            "preferences": grid,
-            "episodes": scaled.shape[1],
-            "mean_return": points,
-            "nsw": nash_welfare(scaled).mean(axis=1),
-            "nsw_of_mean": nash_welfare(scaled.mean(axis=1)),
-            "hypervolume": hypervolume(own),
-            "sparsity": sparsity(own),
-            "rank_correlation": correlations,
-        }
+        Front(
+            preferences=grid.tolist(),
+            episodes=scaled.shape[1],
+            mean_return=points.tolist(),
+            nsw=nash_welfare(scaled).mean(axis=1).tolist(),
+            nsw_of_mean=nash_welfare(scaled.mean(axis=1)).tolist(),
+            hypervolume=hypervolume(own),
+            sparsity=sparsity(own),
+            rank_correlation=correlations,
+        )
     )

@@ -7,8 +7,8 @@ import numpy as np
 
 from fairdice.config.evidence import Terms
 from fairdice.data.task import Task
-from fairdice.maths.social import Welfare
-from fairdice.maths.welfare import nash_welfare
+from fairdice.welfare.indices import nash_welfare
+from fairdice.welfare.welfare import welfare_class
 
 
 class Outcomes(NamedTuple):
@@ -69,16 +69,17 @@ def nsw_of_mean(outcomes: Outcomes, terms: Terms, task: Task) -> np.ndarray:
 
 
 def welfare(outcomes: Outcomes, terms: Terms, task: Task) -> np.ndarray:
-    """sum_i p_i u(J_i), with the alpha-fair u (Mo and Walrand, 2000). One objective needs no fairness, so u(J) = J."""
+    """sum_i p_i u(J_i), with the u of `terms`. One objective needs no fairness, so u(J) = J."""
     preference = objective_weights(terms, task)[task.counted]
     returns = on_declared_scale(outcomes.returns, outcomes.lengths, task)[..., preference > 0]
     preference = preference[preference > 0]
     if terms.alpha == 0 or len(preference) == 1:
         return returns @ preference
+    chosen = welfare_class(terms.welfare)(terms.alpha, preference)
     with np.errstate(all="ignore"):
-        found = Welfare(terms.alpha, terms.utility, preference, np.finfo(float).tiny)(returns)
+        found = chosen.value(returns)
     defined = (returns >= 0) if terms.alpha < 1 else (returns > 0)
-    return np.where(defined.all(axis=-1) | (terms.utility != "log"), found, -np.inf)
+    return np.where(defined.all(axis=-1) | (not chosen.positive_only), found, -np.inf)
 
 
 MEASURES: dict[str, Measure] = {

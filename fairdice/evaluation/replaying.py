@@ -1,7 +1,7 @@
 """Asking a policy what it would do at each state of a log. Its memory follows the logged actions."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,6 +10,7 @@ from fairdice.actors.acting import Acting
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError
 from fairdice.data.replay import Moments
+from fairdice.maths.arrays import Array
 
 _WIDTH = 4096
 _MOST_REMEMBERED = 512
@@ -62,14 +63,16 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
             visited.append(rows[live])
             answers.append([_rows(part, live) for part in (chosen, acting.probabilities, acting.unsupported, memory)])
     order = np.argsort(np.concatenate(visited))
-    parts: Any = [None if part[0] is None else np.concatenate(part)[order] for part in zip(*answers, strict=True)]
+    parts: list[Array] = [
+        None if part[0] is None else np.concatenate(part)[order] for part in zip(*answers, strict=True)
+    ]
     return Replayed(*parts)
 
 
-def _rows(array: Any, rows: np.ndarray) -> Any:
+def _rows(array: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if array is None else array[rows]
 
 
-def _flatten(memory: Any, count: int) -> np.ndarray | None:
+def _flatten(memory: object, count: int) -> np.ndarray | None:
     leaves = [np.reshape(leaf, (count, -1)) for leaf in jax.tree.leaves(memory) if np.shape(leaf)[:1] == (count,)]
     return np.hstack(leaves)[:, :_MOST_REMEMBERED] if leaves else None

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,34 +13,33 @@ from fairdice.data.task import Task
 from fairdice.envs.finite import FiniteWorld
 from fairdice.envs.population import Population
 from fairdice.envs.world import World
-from fairdice.evaluation.arms import Arms
 from fairdice.evaluation.behaviours import Behaviour, policy_behaviour
-from fairdice.evaluation.course import Course
+from fairdice.evaluation.counterfactuals import CounterfactualTrajectories
 from fairdice.evaluation.front import score_front
 from fairdice.evaluation.measures import objective_weights
+from fairdice.evaluation.over_time import MetricsOverTime
+from fairdice.evaluation.results import Exact, Scores
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
 from fairdice.evaluation.scores import score_returns, score_welfare
 from fairdice.maths.fronts import preference_grid
 from fairdice.maths.intervals import interval
-from fairdice.maths.welfare import jain_index, nash_welfare
+from fairdice.welfare.indices import jain_index, nash_welfare
 
 _STEPS_PER_REPORT = 20  # a report is also where an interrupted evaluation stops
 
 
-def simulate(
-    policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None
-) -> dict[str, Any]:
+def simulate(policy: Policy, world: World, episodes: int, seed: int, progress: Progress | None = None) -> Scores:
     """The scores of `episodes` episodes. Episode k starts from `seed + k`."""
     behaviour = policy_behaviour(world, policy, seed)
     task = policy.task
     if task.env_name is None and not task.minimised:
         task = task.replace(reward_offset=world.task.reward_offset, reward_scale=world.task.reward_scale)
-    arms = Arms(policy, world, seed) if isinstance(world, Population) else None
-    if arms and not arms.known:
-        behaviour.start = arms.start
+    counterfactuals = CounterfactualTrajectories(policy, world, seed) if isinstance(world, Population) else None
+    if counterfactuals and not counterfactuals.known:
+        behaviour.start = counterfactuals.start
     scores = score_behaviour(behaviour, world, task, episodes, seed, progress, Terms.of(policy.config))
-    if arms:
-        scores["cf_metric"], scores["intervals"]["cf_metric"] = arms.metric()
+    if counterfactuals:
+        scores["cf_metric"], scores["intervals"]["cf_metric"] = counterfactuals.metric()
     if isinstance(world, FiniteWorld) and not policy.actor.needs_memory:
         scores["exact"] = exact_scores(policy, world)
     if task.least_preference and (points := policy.config.get("front_points")):
@@ -55,14 +54,14 @@ class _Totals(NamedTuple):
     returns: np.ndarray  # (E, K)
     discounted: np.ndarray  # (E, K)
     lengths: np.ndarray  # (E,)
-    course: Course
+    over_time: MetricsOverTime
 
 
 def _play(
     behaviour: Behaviour, world: World, episodes: int, seed: int, progress: Progress | None, gamma: float | None = None
 ) -> _Totals:
     shape = episodes, len(world.task.objectives)
-    totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(episodes), Course(world))
+    totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(episodes), MetricsOverTime(world))
     for group in groups_of(episodes, world, progress):
         rows = slice(group.start, group.stop)
         start = functools.partial(behaviour.start, group)
@@ -72,10 +71,10 @@ def _play(
             totals.lengths[rows] += step.active
             if gamma is not None:
                 totals.discounted[rows] += gamma**time * reward
-            totals.course.after_step(time + 1)
+            totals.over_time.after_step(time + 1)
             if progress and time % _STEPS_PER_REPORT == 0:
                 progress(group.start / episodes)
-        totals.course.after_batch(time + 1)
+        totals.over_time.after_batch(time + 1)
     return totals
 
 
@@ -87,11 +86,15 @@ def score_behaviour(
     seed: int,
     progress: Progress | None = None,
     terms: Terms | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """With `terms`, the scores include their welfare and, for a population, the mean discounted value."""
     totals = _play(behaviour, world, episodes, seed, progress, terms and terms.gamma)
-    where = {"env_name": world.task.env_name, "env_kwargs": json.loads(world.task.env_kwargs)}
-    scores = {**where, **score_returns(totals.returns * task.signs, totals.lengths, task), **totals.course.scores()}
+    scores: Scores = {
+        "env_name": world.task.env_name,
+        "env_kwargs": json.loads(world.task.env_kwargs),
+        **score_returns(totals.returns * task.signs, totals.lengths, task),
+        **totals.over_time.scores(),
+    }
     if terms:
         scores["terms"] = plain(terms._asdict())
         found = score_welfare(totals.returns * task.signs, totals.lengths, task, terms)
@@ -102,7 +105,7 @@ def score_behaviour(
     return scores
 
 
-def exact_scores(policy: Policy, world: FiniteWorld) -> dict[str, Any] | None:
+def exact_scores(policy: Policy, world: FiniteWorld) -> Exact | None:
     """From the world's own model, with no sampling. Welfare is of the discounted returns."""
     acting = policy.start(len(world.observations))
     acting.act(world.observations)
@@ -112,13 +115,13 @@ def exact_scores(policy: Policy, world: FiniteWorld) -> dict[str, Any] | None:
     probabilities[:, np.array(policy.actions, int)] = acting.probabilities
     returns, discounted, visits = world.evaluate(probabilities)
     own = discounted[policy.task.counted]
-    scores = {"mean_return": returns, "success": returns.sum(), "discounted_return": discounted}
-    return plain(
-        {
-            **scores,
-            "nsw": nash_welfare(own),
-            "jain": jain_index(own),
-            "visits": world.laid_out(visits),
-            "marks": world.marks,
-        }
+    scores = Exact(
+        mean_return=returns.tolist(),
+        success=float(returns.sum()),
+        discounted_return=discounted.tolist(),
+        nsw=float(nash_welfare(own)),
+        jain=float(jain_index(own)),
+        visits=plain(world.laid_out(visits)),
+        marks=world.marks,
     )
+    return plain(scores)

@@ -1,7 +1,5 @@
 """Behaviour cloning: minimise -E_D[log pi(a | s)]."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -10,7 +8,8 @@ from fairdice.config.learners import CloningConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths.losses import weighted_nll
-from fairdice.networks.fitting import Fit, initialise
+from fairdice.networks.fitting import Fit, Params, initialise
+from fairdice.networks.modules import action_distribution
 
 
 class Cloning:
@@ -20,8 +19,8 @@ class Cloning:
     def update(self, policy: Fit, store: Store, config: CloningConfig, key: jax.Array) -> tuple[Fit, Metrics]:
         batch = store.sample_any(key, config.batch_size)
 
-        def policy_loss(params: Any) -> jax.Array:
-            distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
+        def policy_loss(params: Params) -> jax.Array:
+            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
             return weighted_nll(distribution.log_prob(batch.action), jnp.ones(config.batch_size))
 
         loss, gradient = jax.value_and_grad(policy_loss)(policy.params)

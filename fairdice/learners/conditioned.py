@@ -4,7 +4,7 @@ Each imitates the log's actions from a window of recent steps and the episode's 
 tanh, or by cross-entropy for discrete actions. docs/methods.md lists where this departs from the released code.
 """
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -14,30 +14,32 @@ import optax
 
 from fairdice.actors.conditioned import ConditionedActor, Conditioning, action_vectors, per_remaining_step
 from fairdice.actors.network import architecture
-from fairdice.config.learners import BcpConfig, ModtConfig, MorvsConfig
+from fairdice.config.learners import BcpConfig, ConditionedConfig, ModtConfig, MorvsConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.maths.losses import imitation
 from fairdice.models.features import Features, Regressor, linear, polynomial
 from fairdice.models.least_squares import LeastSquares
-from fairdice.networks.fitting import Fit
+from fairdice.networks.fitting import Fit, Params
 from fairdice.networks.sequences import DecisionTransformer, Window, WindowMlp
 
 _MOST_TARGET_TERMS = 50
 
+Config = TypeVar("Config", bound=ConditionedConfig)
+
 
 class State(NamedTuple):
-    policy: Fit
+    policy: Fit[Params]
     conditioning: Conditioning
 
 
-class Conditioned:
+class Conditioned(Generic[Config]):
     per_step_goal = False
 
-    def network(self, config: Any, outputs: int, horizon: int) -> nn.Module:
+    def network(self, config: Config, outputs: int, horizon: int) -> nn.Module:
         raise NotImplementedError
 
-    def prepare(self, store: Store, config: Any, key: jax.Array) -> State:
+    def prepare(self, store: Store, config: Config, key: jax.Array) -> State:
         conditioning = _conditioning(store, getattr(config, "target_degree", 1), self.per_step_goal)
         network = self.network(config, store.task.actions.size, conditioning.horizon)
 
@@ -47,14 +49,14 @@ class Conditioned:
 
         return State(start(store, conditioning, key), conditioning)
 
-    def update(self, state: State, store: Store, config: Any, key: jax.Array) -> tuple[State, Metrics]:
+    def update(self, state: State, store: Store, config: Config, key: jax.Array) -> tuple[State, Metrics]:
         rows_key, dropout_key = jax.random.split(key)
         rows = jax.random.randint(rows_key, (config.batch_size,), 0, store.size)
         window = _windows(store, state.conditioning, rows, _context(config))
         network = self.network(config, store.task.actions.size, state.conditioning.horizon)
 
-        def policy_loss(params: Any) -> jax.Array:
-            outputs: Any = network.apply(params, window, True, rngs={"dropout": dropout_key})
+        def policy_loss(params: Params) -> jax.Array:
+            outputs = jnp.asarray(network.apply(params, window, True, rngs={"dropout": dropout_key}))
             newest = slice(-outputs.shape[1], None)
             return imitation(outputs, window.action[:, newest], window.real[:, newest], store.task.actions.discrete)
 
@@ -66,21 +68,21 @@ class Conditioned:
         policy = state.policy.step(gradient, rate, decay, config.weight_decay)
         return state._replace(policy=policy), {"policy/loss": loss}
 
-    def finish(self, state: State, store: Store, config: Any) -> Result:
+    def finish(self, state: State, store: Store, config: Config) -> Result:
         actions = store.task.actions
         context = getattr(config, "eval_context", None) or _context(config)
         network = architecture(self.network(config, actions.size, state.conditioning.horizon))
         return Result(ConditionedActor(state.policy.params, state.conditioning, network, context, actions.discrete))
 
 
-class Bcp(Conditioned):
+class Bcp(Conditioned[BcpConfig]):
     """Recent observations, and no return."""
 
     def network(self, config: BcpConfig, outputs: int, horizon: int) -> nn.Module:
         return WindowMlp(config.hidden_dim, config.num_layers, outputs, config.dropout, sees_goal=False)
 
 
-class Morvs(Conditioned):
+class Morvs(Conditioned[MorvsConfig]):
     """One observation, and the mean reward that each remaining step should earn."""
 
     per_step_goal = True
@@ -89,7 +91,7 @@ class Morvs(Conditioned):
         return WindowMlp(config.hidden_dim, config.num_layers, outputs, config.dropout, sees_goal=True)
 
 
-class Modt(Conditioned):
+class Modt(Conditioned[ModtConfig]):
     """A causal transformer over returns to go, observations and actions."""
 
     def network(self, config: ModtConfig, outputs: int, horizon: int) -> nn.Module:
@@ -97,7 +99,7 @@ class Modt(Conditioned):
         return DecisionTransformer(config.hidden_dim, config.num_layers, outputs, config.dropout, heads, horizon)
 
 
-def _context(config: Any) -> int:
+def _context(config: ConditionedConfig) -> int:
     return int(getattr(config, "context", 1))
 
 

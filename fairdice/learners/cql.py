@@ -9,7 +9,7 @@ over the logged continuous one and drawn ones. The penalty bends Q, so a second 
 mu moves slowly towards u'((1 - gamma) E_p0[U]).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,19 +19,22 @@ from fairdice.config.learners import CqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
+from fairdice.learners.shared.objectives import mu_of
 from fairdice.maths import losses
-from fairdice.networks.fitting import Fit, initialise
+from fairdice.maths.distributions import Options
+from fairdice.networks.fitting import Fit, Params, initialise
+from fairdice.networks.modules import action_distribution
 
 
 class State(NamedTuple):
     q: critics.Twins
-    policy: Fit
+    policy: Fit[Params]
     log_m: jax.Array
     units: critics.Units
 
 
 class Cql:
-    def complete(self, store: Store, config: CqlConfig) -> dict[str, Any]:
+    def complete(self, store: Store, config: CqlConfig) -> dict[str, float]:
         return {"conservatism": 0.1 if store.task.actions.discrete else 2.0}
 
     def prepare(self, store: Store, config: CqlConfig, key: jax.Array) -> State:
@@ -47,8 +50,8 @@ class Cql:
         direction = critics.direction_of(state.log_m, state.units, config)
         step_size = jnp.sqrt(1 - config.gamma + config.gamma * store.statistics.terminal_share)  # in the critics' units
 
-        def options(params: Any, x: jax.Array, key: jax.Array, count: int) -> tuple[Any, jax.Array, jax.Array]:
-            distribution: Any = policy_network(config, store.task.actions).apply(params, x)
+        def options(params: Params, x: jax.Array, key: jax.Array, count: int) -> Options:
+            distribution = action_distribution(policy_network(config, store.task.actions), params, x)
             return distribution.options(key, count)
 
         later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])
@@ -61,7 +64,7 @@ class Cql:
             uniform = jax.random.uniform(uniform_key, rivals.shape, minval=-1)
             rivals = jnp.concatenate([batch.action[:, None], rivals, uniform], axis=1)
 
-        def q_loss(params: Any) -> tuple[jax.Array, jax.Array]:
+        def q_loss(params: list[Params]) -> tuple[jax.Array, jax.Array]:
             every = critics.q_values(params, store, config, 2, batch.observation, rivals)
             loss, penalty = jnp.zeros(2)
             for own, logged in zip(every, critics.at_logged(every, batch), strict=True):
@@ -71,7 +74,7 @@ class Cql:
                 )
             return loss + config.conservatism * step_size * penalty, penalty
 
-        def policy_loss(params: Any) -> jax.Array:
+        def policy_loss(params: Params) -> jax.Array:
             actions, _, log_prob = options(params, batch.observation, own_key, 1)
             q = critics.lower(
                 critics.q_values(state.q.fit.params, store, config, 2, batch.observation, actions), direction
@@ -87,9 +90,7 @@ class Cql:
             q=state.q.step(q_gradient, config),
             policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
             log_m=critics.follow(state.log_m, first[:, 1], state.units, store, config, state.policy.adam.count),
-        ), metrics | {"mu": critics.mu_of(state.log_m, config)}
+        ), metrics | {"mu": mu_of(state.log_m, config)}
 
     def finish(self, state: State, store: Store, config: CqlConfig) -> Result:
-        return Result(
-            fair_actor(config, store.task.actions, state.policy.params), {"mu": critics.mu_of(state.log_m, config)}
-        )
+        return Result(fair_actor(config, store.task.actions, state.policy.params), {"mu": mu_of(state.log_m, config)})

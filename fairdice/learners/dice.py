@@ -10,8 +10,8 @@ docs/methods.md lists where this departs from the released code.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,13 +27,15 @@ from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import (
     default_beta,
     marginal_utility,
+    mu_of,
     require_paid,
     require_reached,
     stalling_warnings,
+    traced_welfare,
 )
-from fairdice.maths import divergence, losses, utility
-from fairdice.networks.fitting import Fit, initialise
-from fairdice.networks.modules import Critic
+from fairdice.maths import divergence, losses
+from fairdice.networks.fitting import Fit, Params, initialise
+from fairdice.networks.modules import Critic, action_distribution
 
 _DIAGNOSED_ROWS = 25_000
 _ANNEALED_SHARE = 0.3
@@ -44,14 +46,14 @@ _LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
 
 
 class State(NamedTuple):
-    nu: Fit
-    log_m: Fit
-    policy: Fit
+    nu: Fit[Params]
+    log_m: Fit[jax.Array]
+    policy: Fit[Params]
     nu_scale: jax.Array
 
 
 class Dice:
-    def complete(self, store: Store, config: FairDiceConfig) -> dict[str, Any]:
+    def complete(self, store: Store, config: FairDiceConfig) -> dict[str, float]:
         return {"beta": default_beta(store, config)}
 
     def prepare(self, store: Store, config: FairDiceConfig, key: jax.Array) -> State:
@@ -72,11 +74,11 @@ class Dice:
         batch, linked = _draw(store, config, batch_key)
         first = store.sample_first(first_key, config.start_batch_size)
 
-        def critic_loss(nu_params: Any, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        def critic_loss(nu_params: Params, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             nu = functools.partial(_nu, nu_params, state.nu_scale, config=config)
-            e, first_nu = _residual(_values(nu, batch, linked, first), _mu(log_m, config), batch, store, config)
+            e, first_nu = _residual(_values(nu, batch, linked, first), mu_of(log_m, config), batch, store, config)
             loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence)
-            loss += _utility_term(log_m, config)
+            loss += traced_welfare(config, len(log_m)).conjugate(log_m)
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)
@@ -92,8 +94,8 @@ class Dice:
         )
         weight = losses.policy_weights(e, beta, config.divergence, config.loss_kind)
 
-        def policy_loss(params: Any) -> jax.Array:
-            distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
+        def policy_loss(params: Params) -> jax.Array:
+            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
             return losses.weighted_nll(distribution.log_prob(batch.action), weight)
 
         pi_loss, policy_gradient = jax.value_and_grad(policy_loss)(state.policy.params)
@@ -103,7 +105,7 @@ class Dice:
             "critic/penalty": penalty,
             "policy/loss": pi_loss,
             "critic/beta": beta,
-            "mu": _mu(state.log_m.params, config),
+            "mu": mu_of(state.log_m.params, config),
             "weights/mean": jnp.mean(weight),
             "weights/max": jnp.max(weight),
             "weights/effective_share": losses.effective_share(weight),
@@ -116,31 +118,19 @@ class Dice:
 
     def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
         share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
-        mu = np.asarray(_mu(state.log_m.params, config))
+        mu = np.asarray(mu_of(state.log_m.params, config))
         require_reached(store, config, k)
         actor = fair_actor(config, store.task.actions, state.policy.params)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        return Result(actor, summary, (*_doubts(share, flow, config), *stalling_warnings(store, config)))
+        return Result(actor, summary, (*_warnings(share, flow, config), *stalling_warnings(store, config)))
 
 
 def _critic(config: FairDiceConfig) -> Critic:
     return Critic(config.hidden_dim, config.num_layers, config.layer_norm)
 
 
-def _nu(params: Any, scale: jax.Array, observation: jax.Array, config: FairDiceConfig) -> jax.Array:
+def _nu(params: Params, scale: jax.Array, observation: jax.Array, config: FairDiceConfig) -> jax.Array:
     return scale * jnp.asarray(_critic(config).apply(params, observation))
-
-
-def _preference(config: FairDiceConfig, count: int) -> jax.Array:
-    return jnp.ones(count) if config.preference is None else jnp.asarray(config.preference, jnp.float32)
-
-
-def _mu(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
-    return _preference(config, len(log_m)) * jnp.exp(log_m)
-
-
-def _utility_term(log_m: jax.Array, config: FairDiceConfig) -> jax.Array:
-    return _preference(config, len(log_m)) @ utility.conjugate(log_m, config.alpha, config.u_nonlinearity)
 
 
 def _leak(store: Store, config: FairDiceConfig) -> jax.Array:
@@ -210,11 +200,11 @@ def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, ja
             f"At --alpha {config.alpha:g}, mean rewards of {listing(mean.round(6))} need objective weights of "
             f"e^{log_m.max():.0f}, beyond float32. Lower --alpha, or rescale the rewards to be nearer 1."
         )
-    spread = np.linalg.norm(np.asarray(_preference(config, len(mean))) * np.exp(log_m) * deviation)
+    spread = np.linalg.norm(np.array(config.preference or 1, np.float32) * np.exp(log_m) * deviation)
     return jnp.asarray(log_m, jnp.float32), jnp.asarray(max(spread, min(config.beta, 1.0)), jnp.float32)
 
 
-def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
+def _warnings(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
     if share < _COLLAPSED_SHARE:
         yield (
             f"The weights collapsed: the effective sample share is {share:.2%}, so the policy copies very few rows. "
@@ -228,7 +218,9 @@ def _doubts(share: float, flow: float, config: FairDiceConfig) -> Iterator[str]:
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[str, Any]) -> tuple[jax.Array, ...]:
+def _diagnose(
+    state: State, store: Store, static: FairDiceConfig, traced: Mapping[str, object]
+) -> tuple[jax.Array, ...]:
     """On rows from all over the log: the policy weights' effective share, the flow ratio (1 at the optimum), and k."""
     config = static.joined(traced)
     total = len(store.complete_rows)
@@ -240,7 +232,7 @@ def _diagnose(state: State, store: Store, static: FairDiceConfig, traced: dict[s
         jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
     )
     nu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config)
-    mu = _mu(state.log_m.params, config)
+    mu = mu_of(state.log_m.params, config)
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         batch = store.rows(rows)

@@ -36,7 +36,7 @@ class _Successors(NamedTuple):
     usable: np.ndarray  # (N, A)
 
 
-class Fqi(WithoutUpdates):
+class Fqi(WithoutUpdates[FqiConfig]):
     def sensitive(self, store: Store) -> tuple[int, ...]:
         """The sizes of the sensitive columns that Q sees."""
         return ()
@@ -97,15 +97,17 @@ def _complete_rows(store: Store) -> Batch:
 
 def _fair_basis(x: np.ndarray, store: Store) -> np.ndarray | None:
     """The levels' states are nearly copies. Q gets their mean, and the ways in which they notably differ."""
-    if (arms := store.task.arms) == 1:
+    if (levels := store.task.arms) == 1:
         return None
-    width = store.task.observation_shape[0] // arms
-    means = np.kron(np.eye(store.frame_stack), np.tile(np.eye(width), (arms, 1))) / arms
+    width = store.task.observation_shape[0] // levels
+    means = np.kron(np.eye(store.frame_stack), np.tile(np.eye(width), (levels, 1))) / levels
     centred = x - x.mean(axis=0)
     return np.hstack([means, further_directions(centred @ means, centred)])
 
 
-def _iterate(rows: Rows, following: _Successors, config: FqiConfig, features: Features, ridge: float) -> Solution:
+def _iterate(
+    rows: Rows, following: _Successors, config: FqiConfig, features: Features, ridge: float
+) -> Solution[tuple[Regressor, int]]:
     fit = LeastSquares(features(rows.x), rows.head, rows.heads, ridge=ridge)
     next_values = features(following.x)
     reward = rows.y[:, 0]

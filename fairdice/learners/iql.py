@@ -9,7 +9,7 @@ V is the value of a milder policy than pi. So a second head U learns pi's own, b
 w, and mu moves slowly towards u'((1 - gamma) E_p0[U]).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,10 @@ from fairdice.config.learners import IqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
+from fairdice.learners.shared.objectives import mu_of
 from fairdice.maths import losses
-from fairdice.networks.fitting import Fit, initialise
+from fairdice.networks.fitting import Fit, Params, initialise
+from fairdice.networks.modules import action_distribution
 
 _MOST_WEIGHT = 30.0
 _MEMORY = 0.99
@@ -28,8 +30,8 @@ _MEMORY = 0.99
 
 class State(NamedTuple):
     q: critics.Twins
-    v: Fit
-    policy: Fit
+    v: Fit[Params]
+    policy: Fit[Params]
     log_m: jax.Array
     units: critics.Units
     mean_square: jax.Array
@@ -55,14 +57,14 @@ class Iql:
         following, first = jnp.split(jnp.asarray(network.apply(state.v.params, later)), [config.batch_size])
         backup = state.units.backup(batch, config.gamma, following)
 
-        def logged_q(params: Any) -> jax.Array:
+        def logged_q(params: list[Params]) -> jax.Array:
             return critics.at_logged(
                 critics.q_values(params, store, config, 1, batch.observation, batch.action[:, None]), batch
             )
 
         target = critics.lower(logged_q(state.q.target), direction)[:, 0]
 
-        def v_loss(params: Any) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        def v_loss(params: Params) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             v = jnp.asarray(network.apply(params, batch.observation))
             advantage = (target - v[:, 0]) @ direction
             exponent = advantage / (config.softness * jnp.sqrt(state.mean_square + 1e-12))
@@ -71,12 +73,12 @@ class Iql:
             loss += losses.weighted_squares(backup[:, 1] - v[:, 1], weight / weight.mean() / 2)
             return loss, (advantage, weight)
 
-        def q_loss(params: Any) -> jax.Array:
+        def q_loss(params: list[Params]) -> jax.Array:
             ones = jnp.ones(config.batch_size)
             return sum(losses.weighted_squares(q[:, 0] - backup[:, 0], ones) for q in logged_q(params))  # type: ignore[return-value]
 
-        def policy_loss(params: Any) -> jax.Array:
-            distribution: Any = policy_network(config, store.task.actions).apply(params, batch.observation)
+        def policy_loss(params: Params) -> jax.Array:
+            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
             return losses.weighted_nll(distribution.log_prob(batch.action), weight / weight.mean())
 
         (value_loss, (advantage, weight)), v_gradient = jax.value_and_grad(v_loss, has_aux=True)(state.v.params)
@@ -86,7 +88,7 @@ class Iql:
             "critic/loss": critic_loss,
             "critic/value_loss": value_loss,
             "policy/loss": pi_loss,
-            "mu": critics.mu_of(state.log_m, config),
+            "mu": mu_of(state.log_m, config),
             "weights/effective_share": losses.effective_share(weight),
         }
         return state._replace(
@@ -99,5 +101,5 @@ class Iql:
         ), metrics
 
     def finish(self, state: State, store: Store, config: IqlConfig) -> Result:
-        summary = {"mu": critics.mu_of(state.log_m, config), "effective_sample_share": state.share}
+        summary = {"mu": mu_of(state.log_m, config), "effective_sample_share": state.share}
         return Result(fair_actor(config, store.task.actions, state.policy.params), summary)

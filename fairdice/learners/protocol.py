@@ -1,26 +1,31 @@
 """What a learner is. One training loop drives all of them, so a learner never logs, prints or touches files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Generic, Protocol, TypeVar
 
 import jax
 
 from fairdice.actors.actor import Actor
+from fairdice.config.learners import LearnerConfig
 from fairdice.data.store import Store
+from fairdice.maths.arrays import Array
 
-Metrics = dict[str, jax.Array]
+Metrics = dict[str, Array]
+State = TypeVar("State")
+Config = TypeVar("Config", bound=LearnerConfig, contravariant=True)
 
 
 @dataclass(frozen=True)
 class Result:
     actor: Actor
     """Takes observations and gives actions as a `Batch` holds them. Training adds the scalers."""
-    summary: dict[str, Any] = field(default_factory=dict)
+    summary: Mapping[str, object] = field(default_factory=dict)
     """Entries for the run's summary.json."""
     warnings: tuple[str, ...] = ()
 
 
-class Learner(Protocol):
+class Learner(Protocol[State, Config]):
     """A class without constructor arguments. Its attribute `Config`, a `LearnerConfig`, declares its flags.
 
     The state is any pytree of arrays. A method without gradient steps does its work in `prepare` or `finish`, and
@@ -28,21 +33,21 @@ class Learner(Protocol):
     are None until the data is known. They are stored with the run.
     """
 
-    def prepare(self, store: Store, config: Any, key: jax.Array) -> Any:
+    def prepare(self, store: Store, config: Config, key: jax.Array) -> State:
         """The first state. Plain Python: it may look at the data, and refuse it with `InputError`."""
 
-    def update(self, state: Any, store: Store, config: Any, key: jax.Array) -> tuple[Any, Metrics]:
+    def update(self, state: State, store: Store, config: Config, key: jax.Array) -> tuple[State, Metrics]:
         """One update, with scalar or vector metrics. Compiled and batched: `config`'s traced fields are arrays."""
 
-    def finish(self, state: Any, store: Store, config: Any) -> Result:
+    def finish(self, state: State, store: Store, config: Config) -> Result:
         """The policy. Plain Python: it may raise `TrainingError` rather than return a bad one."""
 
 
-class WithoutUpdates:
+class WithoutUpdates(Generic[Config]):
     """The base of a learner that does all its work in `finish`. Its state is its random key."""
 
-    def prepare(self, store: Store, config: Any, key: jax.Array) -> jax.Array:
+    def prepare(self, store: Store, config: Config, key: jax.Array) -> jax.Array:
         return key
 
-    def update(self, key: jax.Array, store: Store, config: Any, _: jax.Array) -> tuple[jax.Array, Metrics]:
+    def update(self, key: jax.Array, store: Store, config: Config, _: jax.Array) -> tuple[jax.Array, Metrics]:
         return key, {}

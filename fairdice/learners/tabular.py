@@ -14,12 +14,19 @@ from fairdice.config.learners import TabularConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Result, WithoutUpdates
 from fairdice.learners.shared import occupancy
-from fairdice.learners.shared.objectives import marginal_utility, require_paid, require_reached, stalling_warnings
+from fairdice.learners.shared.objectives import (
+    marginal_utility,
+    require_paid,
+    require_reached,
+    stalling_warnings,
+    welfare_of,
+)
+from fairdice.maths.intervals import effective_size
 
 _MOST_STATES = 3000
 
 
-class Tabular(WithoutUpdates):
+class Tabular(WithoutUpdates[TabularConfig]):
     def prepare(self, store: Store, config: TabularConfig, key: jax.Array) -> jax.Array:
         store.require_transitions()
         require_paid(store, config)
@@ -53,17 +60,15 @@ class Tabular(WithoutUpdates):
         firsts = position[state_of[log.episode_starts[:-1]]]
         start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()
         start *= 1 - config.gamma + config.terminal_correction * config.gamma * (1 - goes_on.mean())
-        preference = np.broadcast_to(np.array(config.preference or 1.0), reward.shape[1])
-        counted = preference > 0
+        welfare = welfare_of(config, np.ones(reward.shape[1]))
+        counted = welfare.preference > 0
         share = counts / len(rows)
         program = occupancy.Program(
             share,
             reward[:, counted],
             config.gamma * moves - stays,
             start,
-            preference[counted],
-            config.alpha,
-            config.u_nonlinearity,
+            welfare.of_objectives(counted),
             config.divergence,
         )
         optimum = occupancy.solve(program, config.beta, np.exp(marginal_utility(store, config))[counted])
@@ -78,7 +83,7 @@ class Tabular(WithoutUpdates):
         table = np.zeros((len(known), choices))
         table.flat[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
         states = np.asarray(store.observation_scaler(log.observations[examples[known]])).reshape(len(known), -1)
-        summary = {"beta": config.beta, "mu": mu, "effective_sample_share": used.sum() ** 2 / (used @ optimum.weight)}
+        summary = {"beta": config.beta, "mu": mu, "effective_sample_share": effective_size(optimum.weight, share)}
         return Result(
             TableActor(states, table / table.sum(axis=1, keepdims=True)),
             summary | {"k": used @ reward},

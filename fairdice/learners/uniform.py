@@ -8,6 +8,6 @@ from fairdice.data.store import Store
 from fairdice.learners.protocol import Result, WithoutUpdates
 
 
-class Uniform(WithoutUpdates):
+class Uniform(WithoutUpdates[RandomConfig]):
     def finish(self, key: jax.Array, store: Store, config: RandomConfig) -> Result:
         return Result(UniformActor(store.task.actions.size, store.task.actions.discrete))

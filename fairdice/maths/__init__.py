@@ -1,1 +1,1 @@
-"""Pure functions of arrays: utilities, divergences, distributions, losses and statistics."""
+"""Pure functions of arrays: divergences, distributions, losses and statistics."""

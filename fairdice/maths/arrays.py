@@ -1,5 +1,6 @@
 """For code that runs both on NumPy's float64 and under JAX's `jit`."""
 
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 Array = Any  # NumPy's or JAX's
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> ModuleType:
     return jnp if isinstance(array, jax.Array) else np
 
 

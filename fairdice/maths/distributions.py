@@ -65,5 +65,8 @@ class TanhGaussian(NamedTuple):
         return _equally_likely(actions, jax.vmap(self.log_prob, 1, 1)(actions))
 
 
+Distribution = Categorical | Gaussian | TanhGaussian
+
+
 def _equally_likely(actions: jax.Array, log_prob: jax.Array) -> Options:
     return actions, jnp.full(log_prob.shape, 1 / log_prob.shape[1]), log_prob

@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from fairdice.maths.arrays import Array, namespace, sums_by
+
 _RESAMPLES = 1000
 _RESAMPLED_ROWS = 2000
 _WEIGHTS_AT_ONCE = 10**7
@@ -30,6 +32,12 @@ def t_factor(count: float | np.ndarray, level: float = 0.95) -> np.ndarray:
     return special.stdtrit(count - 1, (1 + level) / 2)
 
 
+def standard_error(samples: np.ndarray) -> np.ndarray:
+    """Of the mean over the first axis. It is widened for few samples, so that a normal z is Student's t at 95%."""
+    count = len(samples)
+    return samples.std(axis=0, ddof=1) / np.sqrt(count) * (t_factor(count) / special.ndtri(0.975))
+
+
 def resample(units: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     """`count` Bayesian bootstrap weights (Rubin, 1981), in blocks of (R, E). Episodes of one unit share theirs."""
     rng = np.random.default_rng([seed, 4])
@@ -38,9 +46,14 @@ def resample(units: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
         yield rng.exponential(size=(min(block, count - done), units.max() + 1))[:, units]
 
 
-def effective_size(weights: np.ndarray) -> np.ndarray:
-    """How many equal weights would give as precise a mean, along the last axis (Kish, 1965)."""
-    return np.sum(weights, axis=-1) ** 2 / np.maximum(np.sum(weights**2, axis=-1), 1e-300)
+def effective_size(weights: Array, counts: Array = 1) -> Array:
+    """How many equal weights would give as precise a mean, along the last axis (Kish, 1965).
+
+    Each weight stands for `counts` rows. If those are shares of the rows, so is the result.
+    """
+    xp = namespace(weights)
+    relative = weights / xp.maximum(xp.abs(weights).max(axis=-1, keepdims=True), 1e-37)  # squares may overflow
+    return xp.sum(counts * relative, axis=-1) ** 2 / xp.maximum(xp.sum(counts * relative**2, axis=-1), 1e-37)
 
 
 def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -49,13 +62,13 @@ def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.
     Above 2,000 samples the resampled means are drawn from their normal limit, which costs the same at any n.
     """
     count = len(samples)
-    rng = np.random.default_rng(0)
     if count < 2:
         return np.full(2, np.nan)
     if count <= _RESAMPLED_ROWS:
-        means = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES) @ samples / count
+        means = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES) @ samples / count
     else:
         covariance = np.atleast_2d(np.cov(samples, rowvar=False)) / count
+        rng = np.random.default_rng(0)
         means = rng.multivariate_normal(samples.mean(axis=0), covariance, _RESAMPLES, check_valid="ignore")
     return np.quantile(statistic(means), [0.025, 0.975], method="inverted_cdf")
 
@@ -67,5 +80,4 @@ def by_unit(samples: np.ndarray, units: np.ndarray | None) -> np.ndarray:
     mean = samples.mean(axis=0)
     count = units.max() + 1
     with np.errstate(invalid="ignore"):
-        sums = np.column_stack([np.bincount(units, column) for column in (samples - mean).T])
-        return mean + sums * count / len(samples)
+        return mean + sums_by(units, samples - mean, count) * count / len(samples)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from fairdice.maths import divergence
+from fairdice.maths.intervals import effective_size
 
 GRADIENT_LIMIT = 5.0
 
@@ -114,5 +115,4 @@ def soft_improvement(log_prob: jax.Array, q: jax.Array, temperature: ArrayLike, 
 def effective_share(weight: jax.Array) -> jax.Array:
     """(sum w)^2 / (n sum w^2): 1 for equal weights, 1 / n for a single row, 0 for none."""
     chex.assert_rank(weight, 1)
-    relative = weight / jnp.maximum(jnp.max(weight), jnp.finfo(weight.dtype).tiny)
-    return jnp.sum(relative) ** 2 / (len(weight) * jnp.maximum(jnp.sum(relative**2), 1))
+    return effective_size(weight) / len(weight)

@@ -1,7 +1,7 @@
 """Choosing features for a value function, whose targets depend on the function itself."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,16 @@ _MOST_WEIGHTS = 800  # over all actions
 _NEURAL_REFITS = 1
 _RIDGE_SHARES = (0, 0.003, 0.03, 0.3)
 
+Fitted = TypeVar("Fitted")
 
-class Solution(NamedTuple):
+
+class Solution(NamedTuple, Generic[Fitted]):
     """A fixed point on given features, or the attempt at one."""
 
     targets: np.ndarray
     """(N, 1), finite even if it diverged."""
     diverged: bool
-    result: Any
+    result: Fitted
 
 
 def value_bounds(rewards: np.ndarray, horizon: float) -> tuple[np.ndarray, np.ndarray]:
@@ -30,8 +32,8 @@ def value_bounds(rewards: np.ndarray, horizon: float) -> tuple[np.ndarray, np.nd
 
 
 def settle(
-    rows: Rows, solve: Callable[[Features, float], Solution], model: str, seed: int, without: str = ""
-) -> tuple[str, Solution]:
+    rows: Rows, solve: Callable[[Features, float], Solution[Fitted]], model: str, seed: int, without: str = ""
+) -> tuple[str, Solution[Fitted]]:
     """The named model's solution, or with `auto` that of the best model that does not diverge.
 
     `solve` takes features and a ridge penalty. A polynomial gives the first targets, and the candidates are then
@@ -39,14 +41,14 @@ def settle(
     """
     most = _MOST_WEIGHTS // rows.heads
 
-    def inside(features: Features, ridge: float) -> Solution:
+    def inside(features: Features, ridge: float) -> Solution[Fitted]:
         """Final states often lie past all others, along a trend such as age. A value must not follow it for ever."""
         return solve(features.replace(low=rows.x.min(axis=0), high=rows.x.max(axis=0)), ridge)
 
     if model not in ("auto", "neural"):
         return model, inside(make_features(model, rows, seed), RIDGE)
 
-    def steadied(features: Features) -> Solution:
+    def steadied(features: Features) -> Solution[Fitted]:
         """Divergence usually runs along directions that few rows pin down, which a larger penalty closes."""
         for share in _RIDGE_SHARES:
             if not (solution := inside(features, RIDGE + share * len(rows.x) / rows.heads)).diverged:

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 from fairdice.maths.arrays import distinct_rows, one_hot, row_keys, sums_by
-from fairdice.models.fitting import Rows, lots
+from fairdice.models.fitting import Rows, fold_positions
 from fairdice.models.least_squares import LeastSquares
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -178,7 +178,7 @@ class BoostedTrees:
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
         x = _with_heads(rows.x, rows.head, rows.heads)
-        held = lots(rows.person, seed) < _STOPPING_SHARE
+        held = fold_positions(rows.person, seed) < _STOPPING_SHARE
         shown = np.flatnonzero(rows.y[~held].any(axis=0))
         checked = held & rows.y[:, shown].any(axis=1) if rows.labelled else held
         if held.all() or not checked.any() or (rows.labelled and len(shown) < 2):

@@ -1,12 +1,13 @@
-"""A simulator learned from a log with flat states and continuous actions: the mean of an ensemble of networks.
+"""A dynamics model learned from a log with flat states and continuous actions: the mean of an ensemble of networks.
 
 It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Outside the range of the
-log's states it knows nothing, so an episode that strays there earns the least for the rest of its time.
+log's states it knows nothing, so an episode that goes there is out of support, and earns the least for the
+rest of its time (as in Kidambi et al., 2020).
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chex
 import jax
@@ -16,8 +17,10 @@ import optax
 from jax.typing import ArrayLike
 
 from fairdice.data.store import Batch, Store
+from fairdice.maths.arrays import Array
 from fairdice.maths.losses import scaled_gaussian_nll
 from fairdice.networks.ensembles import each
+from fairdice.networks.fitting import Params
 from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
@@ -31,12 +34,12 @@ _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
 _RARE_END = -6.0  # the logit that the chance of ending starts from
 
-Choose = Callable[[np.ndarray, np.ndarray | None], Any]
+Choose = Callable[[np.ndarray, np.ndarray | None], Array]
 """From (n, D) observations and the last rewards, None at first, to actions. All are as a `Batch` holds them."""
 
 
 class Dynamics(NamedTuple):
-    fit: Soap
+    fit: Soap[Params]
     """Its arrays lead with the member."""
     centre: jax.Array  # (D + K,) of the change of state and the reward
     spread: jax.Array
@@ -54,7 +57,7 @@ class Episodes(NamedTuple):
     lost: np.ndarray  # (n,) how many of those steps came after it had left the log's range
 
     @property
-    def strayed(self) -> np.ndarray:
+    def out_of_support(self) -> np.ndarray:
         return self.lost > 0
 
 
@@ -62,7 +65,7 @@ def _targets(batch: Batch) -> jax.Array:
     return jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
 
 
-def start_dynamics(store: Store, width: int, keys: jax.Array, zero: Any = 0) -> Dynamics:
+def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray | float = 0) -> Dynamics:
     """With a member for each of `keys`.
 
     `zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's.
@@ -85,12 +88,12 @@ def start_dynamics(store: Store, width: int, keys: jax.Array, zero: Any = 0) -> 
     )
 
 
-def _predict(members: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+def _predict(members: Params, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
     """The standardised targets' means and deviations, and the logit of ending."""
     return tuple(part.mean(axis=0) for part in each(lambda own: _predict_alone(own, observation, action), members))
 
 
-def _predict_alone(params: Any, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+def _predict_alone(params: Params, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
     width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
     output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
     mean, spread = jnp.split(output[:, 1:], 2, axis=1)
@@ -107,7 +110,7 @@ def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, 
 def learn_dynamics(model: Dynamics, batches: Batch, rate: ArrayLike, total_steps: int) -> tuple[Dynamics, jax.Array]:
     """One update of each member on its own of the (members, B) rows, and their mean error in standard deviations."""
 
-    def loss(params: Any, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    def loss(params: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
         mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
         error, known = _errors(model, mean, batch)
         ends = batch.terminal & (batch.step + 1 < model.longest)
@@ -141,14 +144,14 @@ def hold_out(batches: Batch, episodes: int) -> Batch:
 
 
 @jax.jit
-def _reward_errors(model: Dynamics, store: Store, member: Any, rows: Any) -> jax.Array:
+def _reward_errors(model: Dynamics, store: Store, member: int, rows: Array) -> jax.Array:
     batch = store.rows(rows)
     params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
     error, known = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)
     return (error * known * model.spread[None])[:, len(model.low) :]
 
 
-def luck(model: Dynamics, store: Store) -> np.ndarray:
+def held_out_residuals(model: Dynamics, store: Store) -> np.ndarray:
     """(n, K) how far episodes' returns lie from what the member that they were held out of expects of their steps."""
     members = len(model.fit.steps)
     episode = np.asarray(store.episode_of)
@@ -162,7 +165,7 @@ def luck(model: Dynamics, store: Store) -> np.ndarray:
 
 @jax.jit
 def _watched(model: Dynamics, store: Store) -> jax.Array:
-    """(D,) the entries of the state that can stray. Where chance rules, its noisy ones are only held within range."""
+    """(D,) the entries of the state that can leave the support. Where chance rules, noisy ones are only clipped."""
     size = len(model.low)
     error = jnp.sqrt(unexplained(model, store.sample(jax.random.key(0), _CHECKED_ROWS))[:size]) * model.spread[:size]
     return (error.max() < _RULED_BY_CHANCE) | (error < _MARGIN / 2)
@@ -170,14 +173,21 @@ def _watched(model: Dynamics, store: Store) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnames="copies")
 def _step(
-    params: Any, model: Dynamics, observation: Any, action: Any, stress: Any, seed: Any, time: Any, copies: int
+    params: Params,
+    model: Dynamics,
+    observation: Array,
+    action: Array,
+    noise_scale: Array,
+    seed: int,
+    time: int,
+    copies: int,
 ) -> tuple[jax.Array, ...]:
     mean, deviation, logit = _predict(params, observation, jnp.clip(action, -1, 1))
     noise_key, end_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), time))
     count = len(mean) // copies
     size = observation.shape[1]
     noise = jnp.tile(jax.random.normal(noise_key, (count, mean.shape[1])), (copies, 1))
-    noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, stress[:, None], 0)
+    noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, noise_scale[:, None], 0)
     drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
     following = observation + drawn[:, :size]
     inside = jnp.clip(following, model.low[None], model.high[None])
@@ -191,24 +201,24 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
     return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
 
 
-def imagine(
+def roll_out(
     model: Dynamics,
     store: Store,
     choose: Choose,
     firsts: np.ndarray,
     steps: np.ndarray,
-    stress: Any,
+    noise_scale: np.ndarray | float,
     seed: int,
     copies: int = 1,
     gamma: float = 1.0,
 ) -> Episodes:
-    """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `stress` times the model's noise.
+    """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
 
-    With `copies`, the n episodes are repeated end to end with the same luck. Rewards are expected ones.
+    With `copies`, the n episodes are repeated end to end with common random numbers. Rewards are expected ones.
     """
     observation = np.tile(firsts, (copies, 1))
     steps = np.tile(steps, copies)
-    stress = np.tile(np.broadcast_to(np.float32(stress), len(firsts)), copies)
+    noise_scale = np.tile(np.broadcast_to(np.float32(noise_scale), len(firsts)), copies)
     least = np.asarray(model.least_reward)
     reward = None
     alive = np.ones(len(steps), bool)
@@ -216,19 +226,19 @@ def imagine(
     found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), np.zeros(len(steps)))
     params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
     watched = np.asarray(_watched(model, store))
-    strayed = ~alive
+    outside = ~alive
     for time in range(steps.max()):
         action = choose(observation, reward)
-        stepped = _step(params, bounds, observation, action, stress, np.uint32(seed), time, copies)
-        observation, reward, ends, outside = map(np.asarray, stepped)
-        strays = outside[:, watched].any(axis=1)
-        lost = strayed & (time < steps)
+        stepped = _step(params, bounds, observation, action, noise_scale, np.uint32(seed), time, copies)
+        observation, reward, ends, clipped = map(np.asarray, stepped)
+        leaves = clipped[:, watched].any(axis=1)
+        lost = outside & (time < steps)
         paid = np.where(alive[:, None], reward, lost[:, None] * least)
         found.returns[:] += paid
         found.discounted[:] += gamma**time * paid
         found.lengths[:] += alive | lost
         found.lost[:] += lost
         alive = alive & ~ends & (time + 1 < steps)
-        strayed |= alive & strays
-        alive &= ~strays
+        outside |= alive & leaves
+        alive &= ~leaves
     return found

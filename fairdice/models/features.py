@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,12 +15,22 @@ _LEAST_VARIANCE = 0.05
 _MOST_DIRECTIONS = 6
 
 
-def hidden_units(layers: Any, x: Array) -> Array:
+Layers = Sequence[tuple[Array, Array]]
+"""Each one's weights and bias."""
+
+
+def hidden_units(layers: Layers, x: Array) -> Array:
     """The last layer of a network of SiLU units."""
     for weights, bias in layers:
         x = x @ weights + bias[None]
         x = x * (1 + namespace(x).tanh(x / 2)) / 2
     return x
+
+
+def network_outputs(layers: Layers, x: Array) -> Array:
+    """The last of the `layers` is linear."""
+    weights, bias = layers[-1]
+    return hidden_units(layers[:-1], x) @ weights + bias[None]
 
 
 class Features(Saved):

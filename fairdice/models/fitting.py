@@ -12,11 +12,11 @@ from fairdice.models.neural import train_network
 
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 HELD_SHARE = 0.25
+FEWEST_NEURAL_ROWS = 200
 _MOST_FEATURES = 400
 _MOST_NAMED_FEATURES = 3000
 _MOST_CELLS = 10**8  # of a matrix of features
 _ROWS_PER_FEATURE = 5
-_FEWEST_NEURAL_ROWS = 200
 _NEURAL_MARGIN = 3.0
 _EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
 
@@ -36,14 +36,17 @@ class Rows(NamedTuple):
         return self._replace(x=self.x[chosen], head=self.head[chosen], y=self.y[chosen], person=self.person[chosen])
 
 
-def lots(person: np.ndarray, seed: int) -> np.ndarray:
-    """(N,) a number in [0, 1) for each row, evenly spread over the individuals in a random order."""
+def fold_positions(person: np.ndarray, seed: int) -> np.ndarray:
+    """(N,) for grouped folds: a number in [0, 1) for each row, evenly spread over the individuals in random order."""
     distinct, position = np.unique(person, return_inverse=True)
     return np.random.default_rng([seed, 2]).permutation(len(distinct))[position] / len(distinct)
 
 
-def simplest_good(losses: np.ndarray, person: np.ndarray, errors: float = 1.0) -> int:
-    """The first of (candidates, N) held-out losses that is within so many standard `errors` of the least."""
+def one_standard_error(losses: np.ndarray, person: np.ndarray, errors: float = 1.0) -> int:
+    """The first of (candidates, N) held-out losses that is within so many standard `errors` of the least.
+
+    That is the one-standard-error rule (Breiman et al., 1984).
+    """
     excess = losses - losses[losses.sum(axis=1).argmin()]
     totals = np.stack([np.bincount(np.unique(person, return_inverse=True)[1], row) for row in excess])
     return int(np.argmax(totals.sum(axis=1) <= errors * totals.std(axis=1) * np.sqrt(totals.shape[1])))
@@ -58,7 +61,7 @@ def make_features(model: str, rows: Rows, seed: int) -> Features:
     # The linear terms stay among the features, so the network learns what they leave.
     base = linear(rows.x)
     terms = base(rows.x)
-    held = lots(rows.person, seed) < HELD_SHARE
+    held = fold_positions(rows.person, seed) < HELD_SHARE
     left = rows.y - predictions(terms, LeastSquares(terms, rows.head, rows.heads, ~held)(rows.y), rows.head)
     left /= np.maximum(left.std(axis=0), 1e-3 * rows.y.std(axis=0) + 1e-30)
     return base.replace(layers=tuple(train_network(base.standardise(rows.x), rows.head, left, held, seed)[:-1]))
@@ -74,7 +77,7 @@ def polynomials(rows: Rows, most: int = _MOST_FEATURES, bends: bool = False) -> 
 def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> dict[str, Features]:
     """The candidates by name. First is the simplest that predicts held-out individuals about as well as any."""
     candidates = polynomials(rows, most, sparse)
-    held = lots(rows.person, seed) < HELD_SHARE
+    held = fold_positions(rows.person, seed) < HELD_SHARE
     simple = len(candidates)
     if held.all():
         return candidates
@@ -87,17 +90,22 @@ def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool 
 
     squares = [errors(features) for features in candidates.values()]
     floor = _EXACT * rows.y.var(axis=0) + 1e-30
-    if len(rows.x) >= _FEWEST_NEURAL_ROWS and (np.mean(squares, axis=1).min(axis=0) > floor).any():
+    if len(rows.x) >= FEWEST_NEURAL_ROWS and (np.mean(squares, axis=1).min(axis=0) > floor).any():
         candidates["neural"] = make_features("neural", rows, seed)
         squares.append(errors(candidates["neural"]))
     # Each output counts on the scale of its own noise.
     losses = (np.maximum(squares, floor) / np.maximum(np.mean(squares, axis=1).min(axis=0), floor)).sum(axis=2)
     # The network was stopped on these same individuals, so it must win clearly.
-    best = simplest_good(losses[:simple], rows.person[held])
+    best = one_standard_error(losses[:simple], rows.person[held])
     person = rows.person[held]
-    best = [best, -1][simplest_good(losses[[best, -1]], person, _NEURAL_MARGIN)] if len(losses) > simple else best
+    best = [best, -1][one_standard_error(losses[[best, -1]], person, _NEURAL_MARGIN)] if len(losses) > simple else best
     order = [best, *np.argsort(losses.sum(axis=1))]
     return dict(list(candidates.items())[position] for position in order)
+
+
+def best_features(rows: Rows, seed: int, most: int = _MOST_FEATURES) -> tuple[str, Features]:
+    """The first of `rank_models`, with its name."""
+    return next(iter(rank_models(rows, seed, most).items()))
 
 
 def fit_classifier(
@@ -105,7 +113,7 @@ def fit_classifier(
 ) -> Regressor:
     """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
     base = linear(x)
-    lot = lots(person, seed)
+    lot = fold_positions(person, seed)
     held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
     *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
     return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import chex
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fairdice.models.features import hidden_units
+from fairdice.models.features import Layers, network_outputs
 from fairdice.networks.fitting import Fit
 
 _WIDTHS = (64, 32)
@@ -24,29 +24,38 @@ _FEWEST_STEPS = 1500
 _MOST_STEPS = 15_000
 
 Layer = tuple[np.ndarray, np.ndarray]
+_Progress = tuple[Fit[Layers], Layers, jax.Array]
+"""The fit, and the best layers so far with their loss."""
 
 
-def _loss(layers: Any, rows: Any, classify: bool) -> jax.Array:
+def _loss(layers: Layers, rows: Sequence[jax.Array], classify: bool) -> jax.Array:
     x, head, y = rows
     chex.assert_rank([x, head, y], [2, 1, 2])
-    *hidden, (weights, bias) = layers
-    outputs = (hidden_units(hidden, x) @ weights + bias[None]).reshape(len(x), -1, y.shape[1])
+    outputs = network_outputs(layers, x).reshape(len(x), -1, y.shape[1])
     own = jnp.take_along_axis(outputs, head[:, None, None], axis=1)[:, 0]
     chex.assert_equal_shape([own, y])
     return jnp.mean(optax.softmax_cross_entropy(own, y) if classify else (own - y) ** 2)
 
 
 @functools.partial(jax.jit, static_argnames="classify")
-def _train(layers: Any, rows: Any, count: Any, checked: Any, steps: Any, seed: Any, classify: bool) -> Any:
+def _train(
+    layers: Layers,
+    rows: Sequence[jax.Array],
+    count: int,
+    checked: Sequence[jax.Array],
+    steps: int,
+    seed: int,
+    classify: bool,
+) -> Layers:
     """The layers at the check with the least held-out loss. Only the first `count` of `rows` are real."""
 
-    def update(step: Any, fit: Fit) -> Fit:
+    def update(step: jax.Array, fit: Fit[Layers]) -> Fit[Layers]:
         index = jax.random.randint(jax.random.fold_in(jax.random.key(seed), step), (_BATCH,), 0, count)
         gradient = jax.grad(_loss)(fit.params, [part[index] for part in rows], classify)
         gradient = [(dw + _DECAY * w, db) for (dw, db), (w, _) in zip(gradient, fit.params, strict=True)]
         return fit.step(gradient, _RATE * (1 + jnp.cos(jnp.pi * step / steps)) / 2)
 
-    def check(number: Any, carry: Any) -> Any:
+    def check(number: jax.Array, carry: _Progress) -> _Progress:
         fit, best, least = carry
         fit = jax.lax.fori_loop(number * _STEPS_PER_CHECK, (number + 1) * _STEPS_PER_CHECK, update, fit)
         loss = _loss(fit.params, checked, classify)

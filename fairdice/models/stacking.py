@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
-from fairdice.models.fitting import Rows, lots
+from fairdice.models.fitting import Rows, fold_positions
 
 _FOLDS = 5
 _MIXING_ROUNDS = 100
@@ -23,7 +23,7 @@ class CrossFit:
 
     def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None) -> None:
         self._rows = rows
-        self._fold = (lots(rows.person, seed) * _FOLDS).astype(int)
+        self._fold = (fold_positions(rows.person, seed) * _FOLDS).astype(int)
         seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
         # Threads cost these small fits more than they save, and far more beside other busy processes.

@@ -5,10 +5,14 @@ Where the log is silent, each member guesses in its own way, and the guesses par
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+
+from fairdice.networks.fitting import Tree
+
+Output = TypeVar("Output")
 
 
 def member_keys(key: jax.Array, count: int) -> jax.Array:
@@ -16,7 +20,7 @@ def member_keys(key: jax.Array, count: int) -> jax.Array:
     return jax.random.split(jax.random.fold_in(key, 2**31 - 1), count).at[0].set(key)
 
 
-def each(function: Callable[[Any], Any], members: Any) -> Any:
+def each(function: Callable[[Tree], Output], members: Tree) -> Output:
     """`function` of every member, stacked. One at a time, because batched products are slower on a CPU."""
     count = len(jax.tree.leaves(members)[0])
     outputs = [function(jax.tree.map(operator.itemgetter(index), members)) for index in range(count)]

@@ -1,26 +1,34 @@
 """Parameters with their Adam state, stepped at a learning rate that may be traced."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from flax.typing import VariableDict
 from jax.typing import ArrayLike
 
 _ADAM = optax.scale_by_adam()
 
+Params = VariableDict
+"""A Flax module's."""
+Tree = TypeVar("Tree")
+"""Any pytree of arrays."""
 
-class Fit(NamedTuple):
-    params: Any
+
+class Fit(NamedTuple, Generic[Tree]):
+    params: Tree
     adam: optax.ScaleByAdamState
 
     @classmethod
-    def start(cls, params: Any) -> "Fit":
+    def start(cls, params: Tree) -> "Fit[Tree]":
         return cls(params, _ADAM.init(params))  # type: ignore[arg-type]
 
-    def step(self, gradient: Any, rate: ArrayLike, decay_steps: int | None = None, weight_decay: Any = None) -> "Fit":
+    def step(
+        self, gradient: Tree, rate: ArrayLike, decay_steps: int | None = None, weight_decay: ArrayLike | None = None
+    ) -> "Fit[Tree]":
         """One Adam or AdamW step. With `decay_steps`, the rate falls to zero over that many steps on a cosine."""
         if decay_steps:
             rate = rate * optax.cosine_decay_schedule(1.0, decay_steps)(self.adam.count)
@@ -31,6 +39,6 @@ class Fit(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def initialise(network: nn.Module, input_shape: tuple[int, ...], key: jax.Array) -> Fit:
+def initialise(network: nn.Module, input_shape: tuple[int, ...], key: jax.Array) -> Fit[Params]:
     """A fresh `Fit` of a network whose inputs are (B, *input_shape)."""
     return Fit.start(network.init(key, jnp.zeros((1, *input_shape))))

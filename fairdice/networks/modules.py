@@ -1,12 +1,14 @@
 """The networks: a shared trunk with a critic's or a policy's head."""
 
 import itertools
+from typing import cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from fairdice.maths.distributions import Categorical, Gaussian, TanhGaussian
+from fairdice.maths.distributions import Categorical, Distribution, Gaussian, TanhGaussian
+from fairdice.networks.fitting import Params
 
 LOG_STD_RANGE = (-5.0, 2.0)
 _CONVOLUTIONS = ((16, 4, 4), (32, 3, 2), (32, 3, 2))  # channels, kernel, stride
@@ -78,7 +80,7 @@ class PolicyNetwork(nn.Module):
     state_dependent_std: bool = True
 
     @nn.compact
-    def __call__(self, observation: jax.Array) -> Categorical | Gaussian | TanhGaussian:
+    def __call__(self, observation: jax.Array) -> Distribution:
         features = Trunk(self.hidden_dim, self.num_layers, self.layer_norm)(observation)
         mean = nn.Dense(self.action_size, kernel_init=nn.initializers.zeros, name="head")(features)
         if self.discrete:
@@ -87,6 +89,10 @@ class PolicyNetwork(nn.Module):
         log_std = spread(features if self.state_dependent_std else jnp.zeros((len(features), 1)))
         log_std = jnp.clip(log_std, *LOG_STD_RANGE) + jnp.log(self.temperature)
         return TanhGaussian(Gaussian(mean, log_std)) if self.squash else Gaussian(jnp.tanh(mean), log_std)
+
+
+def action_distribution(network: PolicyNetwork, params: Params, observation: jax.Array) -> Distribution:
+    return cast(Distribution, network.apply(params, observation))
 
 
 class Smooth(nn.Module):

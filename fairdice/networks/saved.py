@@ -1,6 +1,7 @@
 """Models that are saved with a policy: pytrees that can be described in JSON, with their arrays set aside."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import jax
@@ -12,7 +13,7 @@ from fairdice.base.errors import InputError
 _KINDS: dict[str, type["Saved"]] = {}
 
 
-def static(**options: Any) -> Any:
+def static(**options: object) -> Any:
     """A field that is no array: a number, text, or tuples of those."""
     return struct.field(pytree_node=False, **options)
 
@@ -22,13 +23,13 @@ class Saved(struct.PyTreeNode):
 
     kind: ClassVar[str]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         if "kind" in vars(cls):
             _KINDS[cls.kind] = cls
 
 
-def pack(value: Any, arrays: dict[str, Any], path: str = "actor") -> Any:
+def pack(value: object, arrays: dict[str, np.ndarray], path: str = "actor") -> Any:
     """A JSON description of an actor, whose arrays go into `arrays` by path."""
     if isinstance(value, Saved):
         if _KINDS.get(getattr(value, "kind", "")) is not type(value):
@@ -40,12 +41,12 @@ def pack(value: Any, arrays: dict[str, Any], path: str = "actor") -> Any:
     if isinstance(value, list | tuple):
         return [pack(item, arrays, f"{path}/{position}") for position, item in enumerate(value)]
     if isinstance(value, jax.Array | np.ndarray | np.generic):
-        arrays[path] = value
+        arrays[path] = np.asarray(value)
         return {"array": path}
     return value
 
 
-def unpack(packed: Any, arrays: dict[str, Any]) -> Any:
+def unpack(packed: object, arrays: Mapping[str, np.ndarray]) -> Any:
     """The inverse of `pack`. It imports nothing that the description names."""
     if isinstance(packed, list):
         return tuple(unpack(item, arrays) for item in packed)

@@ -3,13 +3,15 @@
 In the same time it fits a smooth function about twice as closely as Adam, and a balancing robot needs that.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
+
+from fairdice.networks.fitting import Tree
 
 _MOMENTUM = 0.95
 _SQUARES = 0.99
@@ -30,13 +32,13 @@ class _Moments(NamedTuple):
     bases: tuple[jax.Array, ...]
 
 
-class Soap(NamedTuple):
-    params: Any
+class Soap(NamedTuple, Generic[Tree]):
+    params: Tree
     moments: list[_Moments]
     steps: jax.Array
 
     @classmethod
-    def start(cls, params: Any) -> "Soap":
+    def start(cls, params: Tree) -> "Soap[Tree]":
         moments = []
         for path, leaf in jax.tree.leaves_with_path(params):
             sides = (
@@ -47,14 +49,14 @@ class Soap(NamedTuple):
             moments.append(_Moments(jnp.zeros_like(leaf), jnp.zeros_like(leaf), covariances, bases))
         return cls(params, moments, jnp.zeros((), jnp.int32))
 
-    def step(self, gradient: Any, rate: ArrayLike, total_steps: int) -> "Soap":
+    def step(self, gradient: Tree, rate: ArrayLike, total_steps: int) -> "Soap[Tree]":
         """One step, at a rate that warms up and then falls to zero on a cosine."""
         gradients = jax.tree.leaves(gradient)
         count = self.steps + 1
         warmup = min(_WARMUP_STEPS, total_steps // 10)
         rate = rate * optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup, total_steps + 1)(count)
 
-        def measure(covariances: Any) -> Any:
+        def measure(covariances: list[tuple[jax.Array, ...]]) -> list[tuple[jax.Array, ...]]:
             return [
                 (_COVARIANCE * own[0] + g @ g.T, _COVARIANCE * own[1] + g.T @ g) if own else ()
                 for own, g in zip(covariances, gradients, strict=True)
@@ -79,15 +81,15 @@ class Soap(NamedTuple):
         return Soap(jax.tree.unflatten(jax.tree.structure(gradient), values), moments, count)
 
 
-def _rotated(matrix: jax.Array, bases: Any) -> jax.Array:
+def _rotated(matrix: jax.Array, bases: Sequence[jax.Array]) -> jax.Array:
     return bases[0].T @ matrix @ bases[1] if bases else matrix
 
 
-def _when(due: jax.Array, change: Callable[[Any], Any], value: Any) -> Any:
+def _when(due: jax.Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:
     """A loop of one round or none. Under `vmap`, `lax.cond` alone would pay for the change at every step."""
 
-    def once(carry: Any) -> Any:
+    def once(carry: tuple[jax.Array, Tree]) -> tuple[jax.Array, Tree]:
         # Without the inner condition, XLA may move the change out of the loop.
-        return False, jax.lax.cond(carry[0], change, lambda same: same, carry[1])
+        return jnp.asarray(False), jax.lax.cond(carry[0], change, lambda same: same, carry[1])
 
     return jax.lax.while_loop(lambda carry: carry[0], once, (due, value))[1]

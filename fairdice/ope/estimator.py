@@ -1,7 +1,7 @@
 """What an estimator is given, and what it returns. `config/evidence.py` lists the estimators."""
 
 import dataclasses
-import importlib
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
@@ -109,8 +109,7 @@ def check_scorable(task: Task) -> None:
 def find_estimator(name: str, actions: ActionSpace) -> tuple[str, Estimator]:
     """The estimator that `--estimator` names for such actions, and its own name."""
     name = BY_ACTIONS[name][not actions.discrete] if name in BY_ACTIONS else name
-    module, _, attribute = ESTIMATORS[name].partition(":")
-    estimator: Estimator = getattr(importlib.import_module(module), attribute)()
+    estimator: Estimator = pkgutil.resolve_name(ESTIMATORS[name])()
     if estimator.discrete != actions.discrete:
         kind = "discrete" if estimator.discrete else "continuous"
         raise InputError(f"--estimator {name} is for {kind} actions, and these are {actions}. Leave the flag out.")

@@ -1,12 +1,10 @@
 """A policy beside the logged practice and the constant rules, for everyone and for each group. See docs/evidence.md."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from fairdice.actors.policy import Policy
-from fairdice.base.files import plain
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.evidence import Terms
 from fairdice.counterfactual.levels import group_name
@@ -17,11 +15,11 @@ from fairdice.ope.log import Log, Part
 from fairdice.ope.overlap import leaves_support, propensity_refusal
 from fairdice.ope.rates import decision_rates
 from fairdice.ope.references import constant_rules, logged_practice
+from fairdice.ope.results import CANNOT_TELL, Estimated, Evidence, GroupEvidence
 from fairdice.ope.sensitivity import erasing_odds
 from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic
 from fairdice.ope.unfairness import unfairness_scores
 
-CANNOT_TELL = "cannot tell"
 _MOST_GROUPS = 60
 _FEWEST_EPISODES = 30
 _TOLERATED_UNSUPPORTED = 0.02
@@ -42,8 +40,8 @@ def gather_evidence(
     estimator: str,
     fairness: CounterfactualSettings,
     folds: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """The `offline` scores. With no policy, they are those of the log's rule.
+) -> Evidence:
+    """With no policy, it is about the log's rule.
 
     With several, each scores its own of the (E,) `folds` of the dataset.
     """
@@ -69,39 +67,39 @@ def gather_evidence(
 
     groups = _policy_entries(contrasts, statistics, names)
     for group, member in zip(groups, members, strict=True):
-        group |= {"episodes": member.sum(), "decisions": member @ whole.data.lengths}
+        group.counts = {"episodes": member.sum(), "decisions": member @ whole.data.lengths}
     if task.actions.discrete:
         for name, figure in decision_rates(targets, parts, whole, np.array(members)).items():
             _put(groups, name, figure, scalar=name == "changed")
-    scores = {
-        **{name: value for name, value in groups[0].items() if name != "name"},
-        "intervals": dict(groups[0]["intervals"]),
-        "estimator": estimator,
-        "value_model": own.model,
-        "cross_fit": None if folds is None else len(policies),
-        "clusters": None if whole.data.clusters is None else whole.data.units.max() + 1,
-        "longest": whole.data.lengths.max(),
-        "ended": whole.data.terminated.all(),
-        "gamma": terms.gamma,
-        "terms": terms._asdict(),
-        "score_name": score_name,
-        "unsupported_share": own.unsupported,
-        **own.details,
-        **dict.fromkeys(("cf_metric", "logged_cf_metric", "cf_noise")),
-        "actions": task.actions.labels,
-        "objectives": task.objectives,
-        "minimised": task.minimised,
-        "groups": groups,
-        "references": {name: _reference(contrasts, statistics, names, name) for name in estimates if name != POLICY},
-        "warnings": list(_warnings(groups[0], own, contrasts.overlap[POLICY].unsupported[0], log)),
-    }
-    for name, field in (("value", "endless"), ("value_all_states", "endless_all_states")):
-        _put([scores], name, contrasts.figure(lambda found, field=field: getattr(found, field)[..., None], POLICY))  # type: ignore[misc]
-    _put([scores], "confounding", _confounding(scores, own), scalar=False)
+    evidence = Evidence(
+        groups=groups,
+        references={name: _reference(contrasts, statistics, names, name) for name in estimates if name != POLICY},
+        figures={
+            "value": contrasts.figure(lambda found: np.expand_dims(found.endless, -1), POLICY).at(0, 0),
+            "value_all_states": contrasts.figure(lambda found: np.expand_dims(found.endless_all_states, -1), POLICY).at(
+                0, 0
+            ),
+            "confounding": _confounding(groups[0], own),
+        },
+        task=task,
+        terms=terms,
+        estimator=estimator,
+        value_model=own.model,
+        score_name=score_name,
+        cross_fit=None if folds is None else len(policies),
+        clusters=None if whole.data.clusters is None else whole.data.units.max() + 1,
+        longest=whole.data.lengths.max(),
+        ended=bool(whole.data.terminated.all()),
+        unsupported_share=own.unsupported,
+        details=own.details,
+        warnings=list(_warnings(groups[0], own, contrasts.overlap[POLICY].unsupported[0], log)),
+    )
     if log.data.groups is not None and policies:
-        figures, intervals, warnings = unfairness_scores(policies, parts, fairness)
-        scores |= figures | {"intervals": scores["intervals"] | intervals, "warnings": scores["warnings"] + warnings}
-    return plain(scores)
+        unfairness = unfairness_scores(policies, parts, fairness)
+        evidence.figures |= unfairness.figures
+        evidence.cf_noise = unfairness.noise
+        evidence.warnings += unfairness.warnings
+    return evidence
 
 
 def _score(data: Dataset) -> tuple[str, Measure]:
@@ -146,19 +144,17 @@ def _instability(policies: Sequence[Policy], whole: Part) -> float:
     return float(min(1, luck / max(distance, 1e-300)))
 
 
-def _put(entries: Sequence[dict[str, Any]], name: str, figure: Figure, scalar: bool = True) -> None:
-    """Write a figure, and its interval, into each group's entry."""
-    for entry, value, ends in zip(entries, figure.value, np.stack(figure[1:], axis=-1), strict=False):
-        entry[name] = value[0] if scalar else value
-        entry.setdefault("intervals", {})[name] = ends[0] if scalar else ends
+def _put(entries: Sequence[GroupEvidence], name: str, figure: Figure, scalar: bool = True) -> None:
+    for group, entry in enumerate(entries):
+        entry.figures[name] = figure.at(group, 0 if scalar else slice(None))
 
 
 def _entries(
     contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str], of: str
-) -> list[dict[str, Any]]:
+) -> list[GroupEvidence]:
     """For each group, what the policy and every reference have."""
-    entries: list[dict[str, Any]] = [
-        {"name": name, "cannot_tell": reason, "effective_episodes": episodes}
+    entries = [
+        GroupEvidence(name, reason, episodes)
         for name, reason, episodes in zip(names, contrasts.refusals[of], contrasts.overlap[of].episodes, strict=True)
     ]
     _put(entries, "mean_return", _where_it_varies(contrasts, contrasts.figure(_returns, of)), scalar=False)
@@ -166,8 +162,6 @@ def _entries(
     for name, statistic in statistics.items():
         _put(entries, name, contrasts.figure(statistic, of))
         _put(entries, f"{name}_gain", contrasts.figure(statistic, of, LOGGED))
-    for entry in entries:
-        entry["verdict"] = [_verdict(low, high) for low, high in entry["intervals"]["gain"]]
     return entries
 
 
@@ -177,15 +171,9 @@ def _where_it_varies(contrasts: Contrasts, returns: Figure) -> Figure:
     return Figure(*(np.where(least < most, part, np.nan) for part in returns))
 
 
-def _verdict(low: float, high: float) -> str:
-    if np.isnan(low) or np.isnan(high):
-        return CANNOT_TELL
-    return "better" if low > 0 else "worse" if high < 0 else "unclear"
-
-
 def _policy_entries(
     contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str]
-) -> list[dict[str, Any]]:
+) -> list[GroupEvidence]:
     entries = _entries(contrasts, statistics, names, POLICY)
     _put(entries, "logged_mean_return", contrasts.figure(_returns, LOGGED), scalar=False)
     for name, statistic in statistics.items():
@@ -195,34 +183,31 @@ def _policy_entries(
 
 def _reference(
     contrasts: Contrasts, statistics: Mapping[str, Statistic], names: Sequence[str], of: str
-) -> dict[str, Any]:
+) -> list[GroupEvidence]:
     """`lead` is how far the policy is ahead of it."""
     entries = _entries(contrasts, statistics, names, of)
     _put(entries, "lead", _where_it_varies(contrasts, contrasts.figure(_returns, POLICY, of)), scalar=False)
     for name, statistic in statistics.items():
         _put(entries, f"{name}_lead", contrasts.figure(statistic, POLICY, of))
-    return entries[0] | {"name": of, "groups": entries}
+    return entries
 
 
-def _confounding(scores: Mapping[str, Any], estimate: Estimate) -> Figure:
+def _confounding(everyone: GroupEvidence, estimate: Estimate) -> Estimated:
     """The odds ratio that would erase each gain, and those for the nearer and the farther end of its interval."""
-    gain = scores["gain"]
-    ends = scores["intervals"]["gain"] * np.sign(scores["gain"])[:, None]
-    gains = np.column_stack([gain, np.sign(gain)[:, None] * np.sort(np.maximum(ends, 0), axis=1)])
-    odds = (
-        gains * np.nan
-        if estimate.reweighting is None
-        else erasing_odds(estimate.reweighting, gains, scores["episodes"])
-    )
-    return Figure(*odds.T[:, None])
+    gain, *ends = np.array(everyone.figures["gain"])
+    sign = np.sign(gain)
+    gains = np.column_stack([gain, *(sign * np.sort(np.maximum(sign * np.array(ends), 0), axis=0))])
+    if estimate.reweighting is None:
+        return Estimated(*(gains * np.nan).T)
+    return Estimated(*erasing_odds(estimate.reweighting, gains, everyone.counts["episodes"]).T)
 
 
-def _warnings(everyone: Mapping[str, Any], estimate: Estimate, unshown: float, log: Log) -> Iterator[str]:
+def _warnings(everyone: GroupEvidence, estimate: Estimate, unshown: float, log: Log) -> Iterator[str]:
     """`unshown` counts an episode's unsupported decisions."""
-    if everyone["cannot_tell"]:
-        yield f"Cannot tell how good the policy is. {everyone['cannot_tell']}"
+    if everyone.cannot_tell:
+        yield f"Cannot tell how good the policy is. {everyone.cannot_tell}"
         return
-    if (count := everyone["effective_episodes"]) < _FEWEST_EPISODES - 0.5:
+    if (count := everyone.effective_episodes) < _FEWEST_EPISODES - 0.5:
         yield f"Only {count:.0f} episodes really count toward the estimate, so even the intervals are rough."
     if estimate.unsupported > _TOLERATED_UNSUPPORTED:
         yield f"{leaves_support(estimate.unsupported)} Their effect is a guess."
@@ -231,7 +216,7 @@ def _warnings(everyone: Mapping[str, Any], estimate: Estimate, unshown: float, l
             f"The policy leaves the data's support about {unshown:.1f} times in an episode. The intervals take such a "
             "decision to matter no more than a typical one."
         )
-    for name, verdict in zip(log.data.task.objectives, everyone["verdict"], strict=True):
+    for name, verdict in zip(log.data.task.objectives, everyone.verdict, strict=True):
         if verdict == CANNOT_TELL:
             yield f"Cannot tell the effect on {name!r}, which never varies in this log."
     yield from estimate.warnings

@@ -12,11 +12,11 @@ from fairdice.models.fitting import Rows
 from fairdice.models.inputs import group_inputs, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
+from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
 from fairdice.transforms.centring import centred
 from fairdice.transforms.missing import fill_missing
-from fairdice.transforms.standing import standings
 
 PURPOSE = "Scoring from a log"
 _MOST_ROWS = 100_000
@@ -134,7 +134,7 @@ class Part:
             return self.x
         paid = np.zeros((len(self.x), self.data.rewards.shape[1]), np.float32)
         paid[self.line.steps] = self.data.rewards
-        return np.hstack([self.x, standings(paid, self.line.starts)[1]])
+        return np.hstack([self.x, accrued_features(paid, self.line.starts)[1]])
 
 
 def _affordable(dataset: Dataset, scored: np.ndarray, seed: int) -> np.ndarray:

@@ -36,7 +36,7 @@ def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estima
     for action in np.argsort(-counts, kind="stable")[: min(_TRIED_RULES, np.count_nonzero(counts))]:
         estimate = DoublyRobust(endless=False).fit(Target.choosing(np.full(len(data), action), part), part, terms)
         found = score(Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]), terms, data.task)
-        doubtful = bool(estimate.refusal) or estimate.unsupported > MOST_UNSUPPORTED
-        ranked.append(((doubtful, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
+        unsupported = bool(estimate.refusal) or estimate.unsupported > MOST_UNSUPPORTED
+        ranked.append(((unsupported, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
         ranked = sorted(ranked, key=lambda entry: entry[0])[:_KEPT_RULES]
     return {f"always {data.task.actions.labels[action]}": estimate for _, action, estimate in ranked}

@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import JudgingSettings, Terms
-from fairdice.config.fields import pick
+from fairdice.config.fields import Flags, pick
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import ActionSpace, tidy_label
 from fairdice.ope.evidence import check_evidence, gather_evidence
 from fairdice.ope.log import Log
+from fairdice.ope.results import Evidence
 from fairdice.ope.unseen import unseen_episodes
 from fairdice.readers.assembly import MOST_DISCRETE
 from fairdice.readers.conforming import conform
@@ -32,9 +33,9 @@ log = logging.getLogger("fairdice")
 Source: TypeAlias = "str | os.PathLike[str] | Dataset | pd.DataFrame"
 
 
-def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any]:
+def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, object]:
     """The reading flags that carry over from a policy's own log to another. `columns` adds the names of a table's."""
-    values: dict[str, Any] = {
+    values: dict[str, object] = {
         name: policy.config[name] for name in ("missing_reward", "time_gaps", "episode_end") if name in policy.config
     }
     values["missing"] = "carry" if policy.task.carry_missing else "error"
@@ -59,7 +60,7 @@ def inherited_reading(policy: Policy, kind: str, columns: bool) -> dict[str, Any
     return values
 
 
-def _read(source: Source, flags: Mapping[str, Any], policy: Policy | None) -> tuple[Dataset, str]:
+def _read(source: Source, flags: Flags, policy: Policy | None) -> tuple[Dataset, str]:
     """The log, and its name in messages."""
     if isinstance(source, str | os.PathLike):
         kind = kind_of(Path(source).expanduser())
@@ -73,14 +74,14 @@ def _read(source: Source, flags: Mapping[str, Any], policy: Policy | None) -> tu
     return from_frame(source, vars(reading) | dict.fromkeys(("env_name", "env_kwargs", "quality"))), "The dataset"
 
 
-def _reported(scores: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
-    scores["warnings"] = [*warnings, *scores["warnings"]]
-    for warning in scores["warnings"]:
+def _reported(evidence: Evidence, warnings: Sequence[str]) -> Evidence:
+    evidence.warnings[:0] = warnings
+    for warning in evidence.warnings:
         log.warning(warning)
-    return scores
+    return evidence
 
 
-def score_log(policy: Policy, source: Source, flags: Mapping[str, Any], seed: int) -> dict[str, Any]:
+def score_log(policy: Policy, source: Source, flags: Flags, seed: int) -> Evidence:
     """If the log holds the policy's training data, the rest is scored."""
     dataset, name = _read(source, flags, policy)
     dataset = conform(dataset, policy.task, name)
@@ -99,7 +100,7 @@ def score_log(policy: Policy, source: Source, flags: Mapping[str, Any], seed: in
     return _reported(gather_evidence(Log(dataset, scored, seed), [policy], terms, estimator, fairness), warnings)
 
 
-def score_rule(column: str, source: Source, flags: Mapping[str, Any], seed: int) -> dict[str, Any]:
+def score_rule(column: str, source: Source, flags: Flags, seed: int) -> Evidence:
     """For the rule whose choices stand in a table's `column`."""
     from fairdice.readers.tables.steps import read_choices
 

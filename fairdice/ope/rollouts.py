@@ -40,7 +40,7 @@ _ASKED_ROWS = 2000
 _NEIGHBOURS = 30
 _USUAL = 0.995
 _SLACK = 0.05
-_TOLERATED_STRAYS = 0.1
+_TOLERATED_EXITS = 0.1
 _TOLERATED_ERROR = 0.5
 _HARMED_STEPS = 10
 _MOST_UNSUPPORTED = 0.75
@@ -119,7 +119,7 @@ def _play(
 
     firsts = np.asarray(store.first_observations(jnp.asarray(episodes)))
     steps = dynamics.horizons(log.lengths, log.terminated, np.random.default_rng(seed))
-    found = dynamics.imagine(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
+    found = dynamics.roll_out(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, watched]]
 
 
@@ -145,7 +145,7 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
     )
 
 
-def _had_none_strayed(played: dynamics.Episodes, least: np.ndarray, gamma: float) -> dynamics.Episodes:
+def _had_none_left(played: dynamics.Episodes, least: np.ndarray, gamma: float) -> dynamics.Episodes:
     """The episodes, had each gone on earning at its own rate where it left the log's range."""
     kept = played.lengths - played.lost
     more = (played.returns - np.outer(played.lost, least)) / kept[:, None] - least
@@ -189,9 +189,9 @@ class ModelRollouts:
         means = each.mean(axis=1)
         readings = [scores(play(i, noise)[0]).mean(axis=0) - means[i] for i, noise in enumerate(_OTHER_NOISES)]
         least = np.asarray(models[0].least_reward)
-        hopeful = [scores(_had_none_strayed(own, least, terms.gamma)) for own in played]
+        hopeful = [scores(_had_none_left(own, least, terms.gamma)) for own in played]
         readings.append(np.mean(hopeful, axis=(0, 1)) - means.mean(axis=0))
-        strayed = float(np.mean([own.strayed for own in played]))
+        outside = float(np.mean([own.out_of_support for own in played]))
         unsupported = _unsupported_share(store, np.vstack(decisions), seed)
         readings.append(_had_it_failed(means.mean(axis=0), unsupported, least, weights, terms.gamma))
         return Estimate(
@@ -201,15 +201,15 @@ class ModelRollouts:
             refusal=leaves_support(unsupported) if unsupported > _MOST_UNSUPPORTED else None,
             ensemble=means - means.mean(axis=0),
             readings=np.array(readings),
-            warnings=tuple(_warnings(strayed, store, models[0], part)),
-            details={"strayed_share": strayed},
+            warnings=tuple(_warnings(outside, store, models[0], part)),
+            details={"strayed_share": outside},
         )
 
 
-def _warnings(strayed: float, store: Store, model: dynamics.Dynamics, part: Part) -> Iterator[str]:
-    if strayed > _TOLERATED_STRAYS:
+def _warnings(outside: float, store: Store, model: dynamics.Dynamics, part: Part) -> Iterator[str]:
+    if outside > _TOLERATED_EXITS:
         yield (
-            f"The policy leaves the data's support: {strayed:.0%} of its simulated episodes reach states beyond the "
+            f"The policy leaves the data's support: {outside:.0%} of its simulated episodes reach states beyond the "
             "log's range. From there on they count as earning the least."
         )
     errors = dynamics.unexplained(model, store.sample(jax.random.key(0), 4096))[: store.observation_shape[0]]

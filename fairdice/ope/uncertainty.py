@@ -20,6 +20,7 @@ from fairdice.maths.intervals import effective_size, resample, t_factor
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import leaves_support, possible_range
+from fairdice.ope.results import Estimated
 
 POLICY = "policy"
 LOGGED = "logged practice"
@@ -37,6 +38,9 @@ class Figure(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    def at(self, group: int, entries: int | slice) -> Estimated:
+        return Estimated(*(part[group, entries] for part in self))
 
 
 class Overlap(NamedTuple):

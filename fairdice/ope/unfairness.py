@@ -7,7 +7,7 @@ and find it perfectly fair. So it is refitted on resampled individuals, and the 
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,38 +15,48 @@ from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.counterfactual.fitting import Dynamics
+from fairdice.counterfactual.levels import disagreements
 from fairdice.counterfactual.model import Counterfactuals
 from fairdice.counterfactual.preprocessing import counterfactual_rewards, counterfactual_states
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.replaying import replay
 from fairdice.maths.intervals import interval, resample
-from fairdice.maths.welfare import disagreements
 from fairdice.models.features import Regressor
 from fairdice.models.fitting import fit_classifier
 from fairdice.models.support import action_probabilities
 from fairdice.ope.log import Log, Part
+from fairdice.ope.results import Estimated
 
 _FITS = 20
 
 
+class Unfairness(NamedTuple):
+    figures: dict[str, Estimated]
+    noise: str | None
+    """The model of noise that they assume."""
+    warnings: list[str]
+
+
 def unfairness_scores(
     policies: Sequence[Policy], parts: Sequence[Part], settings: CounterfactualSettings
-) -> tuple[dict[str, Any], dict[str, np.ndarray], list[str]]:
-    """Figures, their intervals and warnings. Each policy decides in its own part of the log."""
+) -> Unfairness:
+    """Each policy decides in its own part of the log."""
     log = parts[0].log
     reads_rewards = any("last_reward" in policy.actor.reads for policy in policies)
     if not log.data.task.actions.discrete:
-        return {}, {}, ["The CF metric was not estimated: it needs discrete actions."]
+        return Unfairness({}, None, ["The CF metric was not estimated: it needs discrete actions."])
     try:
         dynamics = Dynamics(log.data, settings, log.seed, rewards=reads_rewards)
         fits, confirmed = _fit_repeatedly(policies, parts, dynamics)
     except InputError as error:
-        return {}, {}, [f"The CF metric was not estimated. {error}"]
+        return Unfairness({}, None, [f"The CF metric was not estimated. {error}"])
     own, logged = interval(fits, "resamples")
     noise = abs(fits[:, 1].mean() - confirmed)
-    figures = {"cf_metric": fits[:, 0].mean(), "logged_cf_metric": fits[:, 1].mean()}
-    intervals = {"cf_metric": np.clip(own, 0, 1), "logged_cf_metric": np.clip(logged + [-noise, noise], 0, 1)}  # noqa: RUF005
-    return figures | {"cf_noise": dynamics.describe()["noise"]}, intervals, dynamics.warnings()
+    figures = {
+        "cf_metric": Estimated(fits[:, 0].mean(), *np.clip(own, 0, 1)),
+        "logged_cf_metric": Estimated(fits[:, 1].mean(), *np.clip(logged + np.array([-noise, noise]), 0, 1)),
+    }
+    return Unfairness(figures, dynamics.describe()["noise"], dynamics.warnings())
 
 
 def _fit_repeatedly(policies: Sequence[Policy], parts: Sequence[Part], dynamics: Dynamics) -> tuple[np.ndarray, float]:
@@ -58,7 +68,7 @@ def _fit_repeatedly(policies: Sequence[Policy], parts: Sequence[Part], dynamics:
         model = dynamics.fit(weight)
         each = (_at_every_level(policy, part, dynamics, model) for policy, part in zip(policies, parts, strict=True))
         actions, states = (np.concatenate(own) for own in zip(*each, strict=True))
-        if not figures:  # the first fit serves all: the practice's own model is the larger doubt
+        if not figures:  # the first fit serves all: the behaviour model's error is larger
             apart, confirmed = _logged_differences(log, states, dynamics.partition.members)
         own = weight[episode]
         figures.append([(own @ differ / own.sum()).max() for differ in (disagreements(actions), apart)])
@@ -76,19 +86,23 @@ def _at_every_level(
     level = dynamics.level[part.episodes]
     real = dataset_moments(raw, raw_line)
     width = raw_line.states.shape[1] - len(raw.task.allowed_columns)
-    arms = counterfactual_states(model, line, raw.actions, level)
-    rewards = counterfactual_rewards(model, line, arms, raw, level) if "last_reward" in policy.actor.reads else None
+    counterfactuals = counterfactual_states(model, line, raw.actions, level)
+    rewards = (
+        counterfactual_rewards(model, line, counterfactuals, raw, level)
+        if "last_reward" in policy.actor.reads
+        else None
+    )
     actions = []
     at_level = []
-    for arm, member in enumerate(dynamics.partition.members):
+    for position, member in enumerate(dynamics.partition.members):
         # What is missing or allowed stays as it was logged.
         states = line.states.copy()
         observations = raw_line.states.copy()
-        states[:, :width] = arms[:, arm, :width]
+        states[:, :width] = counterfactuals[:, position, :width]
         unmoved = states[:, :width] + log.origin[:width]
         observations[:, :width] = np.where(np.isnan(observations[:, :width]), np.nan, unmoved)
         told = raw.task.spell_groups(np.tile(member, (raw.episodes, 1)))
-        moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, arm]), raw_line)
+        moments = real if rewards is None else dataset_moments(raw.replace(rewards=rewards[:, position]), raw_line)
         moments = dataclasses.replace(moments, observations=observations, sensitive=told)
         actions.append(replay(policy, moments, log.seed).actions)
         at_level.append(states)
@@ -104,11 +118,11 @@ def _classifiers(log: Log) -> list[Regressor]:
 
 
 def _logged_differences(log: Log, states: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, float]:
-    """(R, pairs) how often the practice must differ between two levels, and the figure that both halves confirm."""
+    """(R, pairs) how often the behaviour policy must differ between two levels, and what both halves confirm."""
     inputs = (log.inputs(states[:, level], np.tile(member, (len(states), 1))) for level, member in enumerate(members))
-    habits = np.array([[action_probabilities(model, x) for model in _classifiers(log)] for x in inputs])
+    chances = np.array([[action_probabilities(model, x) for model in _classifiers(log)] for x in inputs])
     first, second = np.triu_indices(len(members), 1)
-    whole, one, other = (habits[first] - habits[second]).swapaxes(0, 1)
+    whole, one, other = (chances[first] - chances[second]).swapaxes(0, 1)
     # Two random choices must differ at least as often as the total variation between their distributions.
     apart = np.abs(whole).sum(axis=2).T / 2
     # A classifier's own noise adds to that. Differences that two halves of the log do not share cancel out of this.

@@ -1,6 +1,6 @@
 """Choosing a source's episodes before its rows are read, and refusing what would not fit in memory."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Source(Protocol):
     @property
     def row_bytes(self) -> int: ...
 
-    def select(self, episodes: Any) -> Dataset: ...
+    def select(self, episodes: np.ndarray) -> Dataset: ...
 
 
 def choose_episodes(source: Source, settings: ReadSettings) -> np.ndarray:

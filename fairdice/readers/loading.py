@@ -1,16 +1,16 @@
 """The one way in for every log: recognise it by content, filter it, and check that it fits."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.base.machine import memory_bytes
 from fairdice.config.data import ReadSettings
-from fairdice.config.fields import build, fields_of, refuse_unknown
+from fairdice.config.fields import Flags, build, fields_of, refuse_unknown
 from fairdice.data import d4morl
 from fairdice.data.dataset import Dataset
 from fairdice.readers.adapting import apply_settings
@@ -19,6 +19,9 @@ from fairdice.readers.formats.flat import KEYS, FlatSource
 from fairdice.readers.formats.native import DESCRIPTION, open_native
 from fairdice.readers.formats.npz import Npz
 from fairdice.readers.formats.pickles import PickleSource
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Training holds the log as read (often float64) and a float32 copy, so the copy may take this share of memory.
 HOST_SHARE = 0.25
@@ -142,7 +145,7 @@ def read_dataset(path: str | Path, settings: ReadSettings, budget: float | None 
     return dataset
 
 
-def _without_environment(values: Mapping[str, Any]) -> ReadSettings:
+def _without_environment(values: Flags) -> ReadSettings:
     settings = build(ReadSettings, values)
     if settings.env_name or settings.env_kwargs or settings.quality:
         raise InputError("Give env_name, env_kwargs and quality to fairdice.train, not to the dataset.")
@@ -155,7 +158,7 @@ def from_dataset(dataset: Dataset, settings: ReadSettings, budget: float | None)
     return narrow(dataset, settings, "The dataset", budget)
 
 
-def from_arrays(keywords: Mapping[str, Any]) -> Dataset:
+def from_arrays(keywords: Flags) -> Dataset:
     refuse_unknown(keywords, [*KEYS, *fields_of(ReadSettings), "minimize"])
     settings = _without_environment({key: value for key, value in keywords.items() if key not in KEYS})
     _refuse_foreign_settings(settings, "npz", "this log")
@@ -169,7 +172,7 @@ def from_arrays(keywords: Mapping[str, Any]) -> Dataset:
     return narrow(FlatSource(arrays, "The log", "flat arrays", settings), settings, "The log")
 
 
-def from_frame(frame: Any, keywords: Mapping[str, Any]) -> Dataset:
+def from_frame(frame: "pd.DataFrame", keywords: Flags) -> Dataset:
     from fairdice.readers.tables.cells import frame_cells
     from fairdice.readers.tables.steps import read_table
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-STYLE: dict[Any, Any] = {
+STYLE: dict[Any, object] = {
     "text.parse_math": False,  # users' names may hold dollar signs
     "font.size": 9,
     "axes.spines.top": False,
@@ -17,7 +18,7 @@ STYLE: dict[Any, Any] = {
 MOST_LINES = 8
 
 
-def panels(count: int, height: float = 3.0) -> tuple[Figure, list[Any]]:
+def panels(count: int, height: float = 3.0) -> tuple[Figure, list[Axes]]:
     rows = -(-count // 3)
     columns = min(count, 3)
     figure = Figure(figsize=(2.6 + 2.9 * max(columns, 1.6), height * rows), layout="constrained")

@@ -1,22 +1,22 @@
 """Tables for the terminal. Users' text is never read as markup."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import rich.box
 import rich.table
 from rich.console import Console
 
 from fairdice.base.errors import listing
+from fairdice.base.files import Stored
 from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
-from fairdice.reports.audits import (
-    audited,
+from fairdice.reports.evidence import (
     brief,
     closing_lines,
     describe_preprocessing,
     detail_tables,
     estimate,
+    offline_scores,
     overview_table,
 )
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
@@ -40,7 +40,7 @@ def print_table(table: Table) -> None:
     console.print(shown)
 
 
-def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | None, objectives: Sequence[str]) -> None:
+def print_scores(policy: Stored | None, data: Stored | None, objectives: Sequence[str]) -> None:
     """The policy's scores beside the log's own."""
     columns = {name: scores for name, scores in (("Policy", policy), ("Data's behaviour", data)) if scores}
 
@@ -92,18 +92,18 @@ def print_scores(policy: Mapping[str, Any] | None, data: Mapping[str, Any] | Non
         print(f"\nExactly: {exact['success']:.1%} of episodes reach a goal ({goals}).")
 
 
-def print_audit(scores: Mapping[str, Any]) -> None:
+def print_evidence(scores: Stored) -> None:
     for table in (overview_table({"policy": scores}), *detail_tables(scores)):
         print_table(table)
     print("", *closing_lines(scores), sep="\n")
 
 
 def print_comparison(settings: Sequence[Setting]) -> None:
-    if audits := audited(settings):
-        print_table(overview_table(audits))
+    if evidence := offline_scores(settings):
+        print_table(overview_table(evidence))
 
 
-def print_preprocessing(about: Mapping[str, Any]) -> None:
+def print_preprocessing(about: Stored) -> None:
     print(describe_preprocessing(about))
 
 
@@ -112,12 +112,12 @@ def print_summary(run: Run) -> None:
     if summary["evaluation"] or not summary["offline"]:
         print_scores(summary["evaluation"], summary["data"], summary["objectives"])
     if summary["offline"]:
-        print_audit({"terms": Terms.of(run.config)._asdict(), **summary["offline"]})
+        print_evidence({"terms": Terms.of(run.config)._asdict(), **summary["offline"]})
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
     work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
-    if styles := summary.get("auto", {}).get("styles"):
-        print(f"It acts in the style of {listing(styles)}.")
+    if modes := summary.get("auto", {}).get("styles"):
+        print(f"It copies the behaviour of {listing(modes)}.")
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:
@@ -126,7 +126,7 @@ def print_summary(run: Run) -> None:
         print("The policy itself was not scored. That needs a simulator (--env_name) or --holdout or --cross_fit.")
 
 
-def print_inspection(found: Mapping[str, Any]) -> None:
+def print_inspection(found: Stored) -> None:
     actions = found["actions"]
     lengths = found["episode_length"]
     facts = {

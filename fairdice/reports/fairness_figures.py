@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fairdice.config.evidence import Terms
-from fairdice.reports.audits import LOGGED, audited, estimate, yardstick
 from fairdice.reports.canvas import panels, with_legend
+from fairdice.reports.evidence import LOGGED, estimate, offline_scores, yardstick
 from fairdice.reports.worlds import Contenders
 from fairdice.sweeps.ranking import Setting
 
@@ -18,10 +18,10 @@ _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (5, 2, 1, 2, 1, 2)))
 
 def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
     """A panel for the estimates from the log, and one for a simulator's true figures, where there are any."""
-    audits = audited(settings)
-    key, meaning = yardstick(audits) if audits else ("", "")
-    offline = {label: (scores, key, "cf_metric") for label, scores in audits.items()}
-    for scores in list(audits.values())[:1]:
+    evidence = offline_scores(settings)
+    key, meaning = yardstick(evidence) if evidence else ("", "")
+    offline = {label: (scores, key, "cf_metric") for label, scores in evidence.items()}
+    for scores in list(evidence.values())[:1]:
         offline[LOGGED] = (scores, f"logged_{key}", "logged_cf_metric")
     alike = len({Terms.of(setting.values).of_value for setting in settings}) == 1
     true = {
@@ -41,15 +41,15 @@ def value_against_unfairness(settings: Sequence[Setting]) -> Figure | None:
         for label, (scores, value, unfairness) in points.items():
             x = 100 * estimate(scores, unfairness)
             y = estimate(scores, value)
-            bars = [np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x)]
+            tall, wide = (np.nan_to_num(np.abs(part[1:] - part[0]))[:, None] for part in (y, x))
             colour = "black" if label == LOGGED else f"C{list(true).index(label)}"
-            axis.errorbar(x[0], y[0], *bars, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
+            axis.errorbar(x[0], y[0], tall, wide, "s" if label == LOGGED else "o", color=colour, capsize=2, label=label)
         axis.set(xlabel="unfairness: % of decisions that another level would change", title=title)
         axis.set_ylabel(textwrap.fill(meanings[title], 45))
     return with_legend(figure)
 
 
-def course_over_time(contenders: Contenders) -> Figure | None:
+def metrics_over_time(contenders: Contenders) -> Figure | None:
     """A panel for each metric that the world follows: a colour for each contender, and a dash for each group."""
     first = next(iter(contenders.values()))[0]
     if not (names := [name for name in first.get("course", ()) if name != "step"]):

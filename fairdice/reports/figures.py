@@ -3,7 +3,6 @@
 import collections
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,6 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from fairdice.base.files import Stored
 from fairdice.maths.fronts import undominated
 from fairdice.maths.intervals import interval
 from fairdice.reports.canvas import MOST_LINES, panels, with_legend
@@ -42,7 +42,7 @@ def _front(setting: Setting, name: str) -> np.ndarray | None:
     return np.mean([np.array(front[name], float) for front in fronts if front], axis=0) if any(fronts) else None
 
 
-def _summary(settings: Sequence[Setting]) -> dict[str, Any]:
+def _summary(settings: Sequence[Setting]) -> Stored:
     return settings[0].finished[0].run.summary
 
 
@@ -93,7 +93,7 @@ def objective_weights(settings: Sequence[Setting]) -> Figure | None:
 
 def welfare_against_beta(settings: Sequence[Setting], score: str) -> Figure | None:
     """A panel for each alpha, and a line for each lambda and whatever else was swept."""
-    lines: dict[Any, dict[str, list[Setting]]] = collections.defaultdict(lambda: collections.defaultdict(list))
+    lines: dict[float, dict[str, list[Setting]]] = collections.defaultdict(lambda: collections.defaultdict(list))
     for setting in (s for s in settings if isinstance(s.values.get("beta"), float) and len(s.scores(score))):
         rest = " ".join(word for word in setting.label.split(" ") if not word.startswith(("beta=", "alpha=")))
         lines[setting.values.get("alpha", 0.0)][rest].append(setting)
@@ -159,10 +159,10 @@ def return_front(settings: Sequence[Setting]) -> Figure | None:
         if not any(_front(setting, "mean_return") is not None for setting in settings):
             axis.plot(*undominated(shown).T, color="lightgrey", zorder=0, label="not beaten on both")
         for kind in dict.fromkeys(kinds):
-            axis.scatter(
-                *shown[np.array(kinds) == kind].T, s=46, color=colours[kind], edgecolor="black", zorder=3, label=kind
-            )
-        axis.scatter(*points[-1, pair], marker="*", s=120, color="black", label=_DATA)
+            x, y = shown[np.array(kinds) == kind].T
+            axis.scatter(x, y, s=46, color=colours[kind], edgecolor="black", zorder=3, label=kind)
+        x, y = points[-1, pair]
+        axis.scatter(x, y, marker="*", s=120, color="black", label=_DATA)
         axis.set(xlabel=f"return: {names[pair[0]]}", ylabel=f"return: {names[pair[1]]}")
     return with_legend(figure)
 
@@ -215,13 +215,13 @@ def welfare_by_preference(chosen: Sequence[Setting], score: str) -> Figure | Non
             axis.axhline(setting.estimate(score)[0], color=f"C{colour}", linestyle="--", label=setting.label)
         else:
             style = ".-" if grid.shape[1] == 2 else "."
-            axis.plot(grid[:, 0], _front(setting, score), style, color=f"C{colour}", label=setting.label)
+            axis.plot(grid[:, 0], np.asarray(_front(setting, score)), style, color=f"C{colour}", label=setting.label)
     axis.set(xlabel=f"preference for {_summary(chosen)['counted_objectives'][0]}", ylabel=_axis_name(chosen, score))
     return with_legend(figure)
 
 
 def visit_maps(chosen: Sequence[Setting]) -> Figure | None:
-    exact: dict[str, Any] = {
+    exact: Stored = {
         s.label: [(entry.run.summary["evaluation"] or {}).get("exact") for entry in s.finished] for s in chosen
     }
     maps = {

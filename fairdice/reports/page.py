@@ -5,21 +5,26 @@ import collections
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from fairdice.base.errors import InputError
-from fairdice.base.files import atomic, check_writable, write_text
+from fairdice.base.files import Stored, atomic, check_writable, write_text
 from fairdice.reports import figures
-from fairdice.reports.audits import audited, closing_lines, describe_preprocessing, detail_tables, overview_table
 from fairdice.reports.canvas import MOST_LINES, STYLE
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
-from fairdice.reports.fairness_figures import course_over_time, value_against_unfairness
+from fairdice.reports.evidence import (
+    closing_lines,
+    describe_preprocessing,
+    detail_tables,
+    offline_scores,
+    overview_table,
+)
+from fairdice.reports.fairness_figures import metrics_over_time, value_against_unfairness
 from fairdice.reports.formatting import Table, front_tables, ranking_tables
 from fairdice.reports.worlds import world_tables
 from fairdice.sweeps.baselines import read_baselines
@@ -58,7 +63,7 @@ def gather(folder: Path) -> list[Entry]:
     if (folder / SWEEP).is_file():
         return sweep_entries(Sweep(folder))
     if (run := Run(folder)).started:
-        return [Entry(run, run.config, result_row(run))] if run.finished or run.failure else []
+        return [Entry(run, dict(run.config), result_row(run))] if run.finished or run.failure else []
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}.")
     inside = [child for child in sorted(folder.iterdir()) if (child / RECORD).is_file() or (child / SWEEP).is_file()]
@@ -90,7 +95,7 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
         for world, contenders in _by_world(cells, baselines.values()).items():
             body += [f"<h2>In {escape(world)}</h2>", *map(_table, world_tables(contenders))]
             caption = "Means over episodes. Counts, rates and averages cover all the steps so far."
-            body += _figure(course_over_time(contenders), stem(world), "course", "Over time", caption)
+            body += _figure(metrics_over_time(contenders), stem(world), "course", "Over time", caption)
     if cells:
         write_tables(cells, folders[0])
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -101,11 +106,11 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
     return page
 
 
-def _by_world(cells: Sequence[Cell], baselines: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, list[Any]]]:
+def _by_world(cells: Sequence[Cell], baselines: Iterable[Stored]) -> dict[str, dict[str, list[Stored]]]:
     """Agents and chosen settings, for each world that has agents here or metrics of its own."""
-    worlds: dict[str, dict[str, list[Any]]] = collections.defaultdict(dict)
+    worlds: dict[str, dict[str, list[Stored]]] = collections.defaultdict(dict)
 
-    def title(scores: Mapping[str, Any]) -> str:
+    def title(scores: Stored) -> str:
         keywords = (f"{name}={value}" for name, value in scores["env_kwargs"].items())
         return " ".join([scores["env_name"].removeprefix("fairdice/"), *keywords])
 
@@ -134,7 +139,7 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         "Value against unfairness",
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
-    yield from _audits(chosen)
+    yield from _evidence(chosen)
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
     yield from map(_table, front_tables(ranked))
@@ -192,17 +197,17 @@ def _figure(figure: Figure | None, stem: Path, name: str, title: str, caption: s
         yield f'<h3>{title}</h3><p>{caption}</p><img alt="{title}" src="data:image/svg+xml;base64,{image}">'
 
 
-def _audits(settings: Sequence[Setting]) -> Iterator[str]:
+def _evidence(settings: Sequence[Setting]) -> Iterator[str]:
     """What a review board needs: the policies beside logged practice, how to read that, and each group's figures."""
-    if not (audits := audited(settings)):
+    if not (evidence := offline_scores(settings)):
         return
-    first = next(iter(audits.values()))
-    yield _table(overview_table(audits))
+    first = next(iter(evidence.values()))
+    yield _table(overview_table(evidence))
     yield _HOW_TO_READ.format(_UNFAIRNESS.format(first["cf_noise"]) if first.get("cf_noise") else "")
-    for setting in (setting for setting in settings if setting.label in audits):
+    for setting in (setting for setting in settings if setting.label in evidence):
         about = setting.finished[0].run.summary["counterfactual"]
-        scores = audits[setting.label]
-        opened = " open" if about or len(audits) == 1 else ""
+        scores = evidence[setting.label]
+        opened = " open" if about or len(evidence) == 1 else ""
         yield f"<details{opened}><summary>{escape(setting.label)}, group by group</summary>"
         if about:
             yield f"<p>{escape(describe_preprocessing(about))}</p>"

@@ -1,26 +1,26 @@
 """Policies and agents side by side in one world: their welfare, and the world's own metrics for each group."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from fairdice.base.files import Stored
 from fairdice.maths.intervals import interval
 from fairdice.reports.formatting import Table, number, with_interval
 
-Contenders = Mapping[str, Sequence[Mapping[str, Any]]]
+Contenders = Mapping[str, Sequence[Stored]]
 """By label, the evaluation of each seed."""
 _WELFARE = {"nsw": "NSW per episode", "nsw_of_mean": "NSW of mean returns", "worst_return": "Worst-off return"}
 
 
-def _cell(values: Sequence[Any], intervals: Sequence[Any], digits: int = 5) -> str:
+def _cell(values: Sequence[float | None], intervals: Sequence[Sequence[float | None]], digits: int = 5) -> str:
     """One seed's own interval over episodes, or the interval over several seeds."""
     array = np.array(values, float)
     low, high = interval(array) if len(array) > 1 else intervals[0]
     return with_interval(array.mean(), low, high, digits)
 
 
-def _metric_cell(seeds: Sequence[Mapping[str, Any]], name: str, index: tuple[int, ...]) -> str:
+def _metric_cell(seeds: Sequence[Stored], name: str, index: tuple[int, ...]) -> str:
     means, ends = ([np.array(s[part][name], float)[index] for s in seeds] for part in ("metrics", "metric_intervals"))
     return _cell(means, ends, 3)
 

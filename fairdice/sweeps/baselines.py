@@ -2,10 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from fairdice.base.errors import InputError
-from fairdice.base.files import check_version, read_json, write_json
+from fairdice.base.files import Stored, check_version, read_json, write_json
 from fairdice.config.commands import BaselineSettings
 from fairdice.config.data import TaskSettings
 from fairdice.training.inputs import open_world
@@ -15,7 +14,7 @@ FILE_NAME = "baselines.json"
 VERSION = 1
 
 
-def score_agents(settings: BaselineSettings, observer: Observer) -> dict[str, Any]:
+def score_agents(settings: BaselineSettings, observer: Observer) -> Stored:
     from fairdice.evaluation.behaviours import named_behaviour
     from fairdice.evaluation.simulation import score_behaviour
 
@@ -37,7 +36,7 @@ def score_agents(settings: BaselineSettings, observer: Observer) -> dict[str, An
     }
 
 
-def read_baselines(folder: Path) -> dict[str, Any] | None:
+def read_baselines(folder: Path) -> Stored | None:
     if not (folder / FILE_NAME).is_file():
         return None
     stored = read_json(folder / FILE_NAME)
@@ -53,7 +52,7 @@ def check_folder(folder: Path, settings: BaselineSettings) -> None:
         raise InputError(f"{folder} holds the baselines of another world. Choose another --out.")
 
 
-def save_baselines(folder: Path, scores: dict[str, Any]) -> None:
+def save_baselines(folder: Path, scores: Stored) -> None:
     """Agents that were scored there before are kept."""
     earlier = (read_baselines(folder) or {}).get("agents", {})
     write_json(folder / FILE_NAME, {**scores, "agents": earlier | scores["agents"]})

@@ -11,8 +11,8 @@ from typing import Any
 from fairdice.base.errors import InputError
 from fairdice.base.files import check_version, check_writable, read_json, write_json
 from fairdice.base.text import write_csv
-from fairdice.config.presets import earlier_spellings
-from fairdice.config.registry import AUTO
+from fairdice.config.compat import point_spellings
+from fairdice.config.fields import Flags
 from fairdice.config.run import Config
 from fairdice.sweeps.grid import varied
 from fairdice.training.folder import RECORD, SWEEP, Run
@@ -32,7 +32,7 @@ class Sweep:
             check_version(self.path, self._manifest.get("format_version"), VERSION)
         elif clash := next((name for name in (RECORD, RESULTS) if (self.path / name).exists()), None):
             raise InputError(f"{self.path} already holds {clash}, and is not a sweep's folder. Choose another --out.")
-        self._results: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._results: dict[str, tuple[dict[str, object], Flags]] = {}
 
     @property
     def group(self) -> str:
@@ -48,9 +48,7 @@ class Sweep:
         for config in configs:
             identity = config.identity()
             given = {name: value for name, value in identity.items() if name in config.given}
-            if given.get("learner") == AUTO and "beta" not in given:
-                given["learner"] = "fairdice"  # as it was given
-            digests = [_digest(own) for own in (given, *earlier_spellings(config.run.learner, given))]
+            digests = [_digest(own) for own in point_spellings(given)]
             digest = next((own for own in digests if own in known), digests[0])
             words = [
                 f"{name}={Path(str(identity[name])).stem if name == 'dataset' else identity[name]}"
@@ -71,11 +69,11 @@ class Sweep:
     def save(self) -> None:
         check_writable(self.path / SWEEP)
         write_json(self.path / SWEEP, self._manifest)
-        if rows := [row | settings for row, settings in self.results()]:
+        if rows := [{**row, **settings} for row, settings in self.results()]:
             header = list(dict.fromkeys(name for row in rows for name in row))
             write_csv(self.path / RESULTS, header, ([_cell(row.get(name)) for name in header] for row in rows))
 
-    def results(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    def results(self) -> list[tuple[dict[str, object], Flags]]:
         """The outcome and the settings of each point that has finished or failed, in this command or an earlier one."""
         points = self._manifest["points"]
         for name, point in points.items():
@@ -85,11 +83,11 @@ class Sweep:
         return [self._results[name] for name in points if name in self._results]
 
 
-def _digest(settings: dict[str, Any]) -> str:
+def _digest(settings: Flags) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def result_row(run: Run) -> dict[str, Any]:
+def result_row(run: Run) -> dict[str, object]:
     summary = run.summary if run.finished else {}
     evaluation = summary.get("evaluation") or {}
     offline = summary.get("offline") or {}
@@ -119,7 +117,7 @@ def result_row(run: Run) -> dict[str, Any]:
     }
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """A value as its flag would take it."""
     if isinstance(value, list):
         return ",".join(map(str, value))

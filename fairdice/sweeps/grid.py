@@ -4,16 +4,15 @@ import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fairdice.base.errors import InputError
 from fairdice.config.commands import SlurmSettings, SweepSettings
-from fairdice.config.fields import Field, build, canonical_keys, fields_of, pick, refuse_unknown
+from fairdice.config.fields import Field, Flags, build, canonical_keys, fields_of, pick, refuse_unknown
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import learner_name
 from fairdice.config.run import Config, known_fields, resolve
 
-Grid = dict[str, list[Any]]
+Grid = dict[str, list[object]]
 _OWN = (*fields_of(SweepSettings), *fields_of(SlurmSettings))
 
 
@@ -24,7 +23,7 @@ class Plan:
     configs: list[Config]
 
 
-def plan_sweep(source: str | None, flags: Mapping[str, Sequence[Any]]) -> Plan:
+def plan_sweep(source: str | None, flags: Mapping[str, Sequence[object]]) -> Plan:
     """Each grid of the YAML extends its top level, and flags override both. Equal points count once."""
     stored = read_yaml(source) if source else {}
     if {"parameters", "method"} <= stored.keys():
@@ -59,11 +58,13 @@ def _judged_alike(configs: list[Config]) -> list[Config]:
     return configs
 
 
-def _expand(written: dict[str, Any], flags: Grid) -> list[Config]:
+def _expand(written: Flags, flags: Grid) -> list[Config]:
     learners = flags.get("learner") or written.get("learner") or "fairdice"
     fields: dict[str, Field] = {}
     for learner in learners if isinstance(learners, list) else [learners]:
         fields |= known_fields(learner_name(str(learner)))
+    written = canonical_keys(written, fields)
+    flags = canonical_keys(flags, fields)
     if "config" not in (names := {**written, **flags}):  # a config may name a learner with settings of its own
         refuse_unknown(names, [*fields, *_OWN, "config", "grids", "slurm"])
     if misplaced := written.keys() & {*_OWN}:
@@ -79,7 +80,7 @@ def _expand(written: dict[str, Any], flags: Grid) -> list[Config]:
     return configs
 
 
-def _values(name: str, value: Any, is_list: bool) -> list[Any]:
+def _values(name: str, value: object, is_list: bool) -> list[object]:
     """A YAML list is the values to sweep, except that `preference: [1, 2]` is one value. Nest lists to sweep those."""
     if not isinstance(value, list):
         return [value]
@@ -89,7 +90,7 @@ def _values(name: str, value: Any, is_list: bool) -> list[Any]:
     return [value] if is_list and not nested else value
 
 
-def varied(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+def varied(settings: Sequence[Flags]) -> list[str]:
     """The settings that take more than one value among the points that have them."""
     names = dict.fromkeys(name for point in settings for name in point)
     return [name for name in names if len({repr(point[name]) for point in settings if name in point}) > 1]

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fairdice.base.files import Stored
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import Terms
-from fairdice.config.fields import fields_of
+from fairdice.config.fields import Flags, fields_of
 from fairdice.config.run import INCIDENTAL
 from fairdice.maths.intervals import interval
 from fairdice.sweeps.folder import Sweep
@@ -33,7 +34,7 @@ class Entry:
 
     run: Run
     settings: dict[str, Any]
-    row: dict[str, Any]
+    row: Stored
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Setting:
     """The runs that differ only in their seed."""
 
     label: str
-    values: dict[str, Any]
+    values: Flags
     entries: list[Entry]
 
     @property
@@ -89,7 +90,7 @@ class Setting:
 
 
 def sweep_entries(sweep: Sweep) -> list[Entry]:
-    return [Entry(Run(sweep.path / row["run"]), dict(settings), row) for row, settings in sweep.results()]
+    return [Entry(Run(sweep.path / str(row["run"])), dict(settings), row) for row, settings in sweep.results()]
 
 
 def _grouped(entries: Sequence[Entry], names: Sequence[str]) -> list[list[Entry]]:
@@ -99,7 +100,7 @@ def _grouped(entries: Sequence[Entry], names: Sequence[str]) -> list[list[Entry]
     return list(groups.values())
 
 
-def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
+def _label(settings: Flags, names: Sequence[str]) -> str:
     short = {"gradient_penalty_coeff": "lambda"}
     if settings["learner"] == "cf-fqi" and settings.get("counterfactual") == "auto":  # its name says so
         names = [name for name in names if name != "counterfactual"]
@@ -109,7 +110,7 @@ def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
 def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
     """For each dataset, by a short name, its settings."""
     # Runs on the same data are one problem, wherever each found it.
-    places: dict[str, Any] = {}
+    places: dict[str, str] = {}
     for entry in entries:
         if entry.run.started and entry.settings["dataset"]:
             entry.settings["dataset"] = places.setdefault(

@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError, TrainingError, require
 from fairdice.sweeps.folder import Sweep
@@ -20,6 +20,9 @@ from fairdice.training.folder import FAILURE
 from fairdice.training.observer import Observer
 from fairdice.training.process import configure_process
 from fairdice.training.runs import Point
+
+if TYPE_CHECKING:
+    import submitit
 
 log = logging.getLogger("fairdice")
 
@@ -40,7 +43,7 @@ class Job:
         with watching(True, any(point.config.run.wandb for point in left), self.group, len(left)) as watchers:
             train_all(left, Several([Refusals(), watchers]), self.group_size)
 
-    def checkpoint(self) -> Any:
+    def checkpoint(self) -> object:
         """submitit calls this at a time-out or preemption, and queues what it returns."""
         return require("submitit", "--executor slurm", "slurm").helpers.DelayedSubmission(self)
 
@@ -59,7 +62,7 @@ def minutes(limit: str) -> int:
     return total
 
 
-def make_executor(plan: Plan, sweep: Sweep) -> Any:
+def make_executor(plan: Plan, sweep: Sweep) -> "submitit.Executor":
     submitit = require("submitit", "--executor slurm", "slurm")
     slurm = plan.slurm
     folder = sweep.path / "jobs"
@@ -88,7 +91,9 @@ def make_executor(plan: Plan, sweep: Sweep) -> Any:
     return executor
 
 
-def run_jobs(executor: Any, families: Sequence[list[Point]], plan: Plan, sweep: Sweep, observer: Observer) -> None:
+def run_jobs(
+    executor: "submitit.Executor", families: Sequence[list[Point]], plan: Plan, sweep: Sweep, observer: Observer
+) -> None:
     """Submit the points and wait. If the wait is interrupted the jobs are cancelled, so no two ever train one point."""
     work = []
     size = plan.slurm.points_per_job
@@ -133,7 +138,7 @@ def _left_the_queue(job_id: str) -> bool:
     return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
 
 
-def _report(submitted: Any, job: Job, observer: Observer) -> None:
+def _report(submitted: "submitit.Job[None]", job: Job, observer: Observer) -> None:
     for point in job.points:
         if point.run.diverged:
             point.error = TrainingError(point.run.failure)

@@ -1,19 +1,22 @@
 """A ready Weights & Biases workspace for fairdice's metrics."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fairdice.base.errors import require
 
+if TYPE_CHECKING:
+    from wandb_workspaces.workspaces import Workspace
 
-def build_dashboard(entity: str, project: str) -> Any:
+
+def build_dashboard(entity: str, project: str) -> "Workspace":
     """The workspace, not yet saved. Building it contacts nothing."""
     workspaces = require("wandb_workspaces.workspaces", "A dashboard", "dashboard")
     panels = require("wandb_workspaces.reports.v2", "A dashboard", "dashboard")
 
-    def lines(*names: str) -> list[Any]:
+    def lines(*names: str) -> list[object]:
         return [panels.LinePlot(title=name, x="Step", y=[name]) for name in names]
 
-    def against_beta(score: str) -> Any:
+    def against_beta(score: str) -> object:
         return panels.ScatterPlot(
             title=f"{score} against beta", x=panels.Config("beta"), y=panels.SummaryMetric(score), log_x=True
         )

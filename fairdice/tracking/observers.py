@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from fairdice.config.run import Config
 from fairdice.training.folder import Run
@@ -21,7 +20,7 @@ class Several(Observer):
         for observer in self._observers:
             observer.begin(run, config)
 
-    def metrics(self, run: Run, line: Mapping[str, Any]) -> None:
+    def metrics(self, run: Run, line: Mapping[str, object]) -> None:
         for observer in self._observers:
             observer.metrics(run, line)
 

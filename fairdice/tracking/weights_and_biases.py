@@ -24,7 +24,7 @@ _TIMEOUTS = {"init_timeout": 20, "finish_timeout": 60, "login_timeout": 60}
 class WeightsAndBiases(Observer):
     def __init__(self, group: str | None) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the user asked for logging, not for crash reports
-        self._wandb: Any = require("wandb", "--wandb")
+        self._wandb = require("wandb", "--wandb")
         self._group = group
         self._unreachable = False
         self._open: dict[Path, Any] = {}
@@ -72,13 +72,13 @@ class WeightsAndBiases(Observer):
                 )
         return self._wandb.init(**{**options, "resume": None}, settings=self._wandb.Settings(**quiet, mode="offline"))
 
-    def metrics(self, run: Run, line: Mapping[str, Any]) -> None:
+    def metrics(self, run: Run, line: Mapping[str, object]) -> None:
         if run.path in self._open:
             with self._harmless(run):
                 self._open[run.path].log(self._flatten(line), step=line["step"])
 
-    def _flatten(self, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-        flat: dict[str, Any] = {}
+    def _flatten(self, values: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+        flat: dict[str, object] = {}
         for name, value in values.items():
             if isinstance(value, Mapping):
                 flat |= {} if name in _LOCAL_ONLY else self._flatten(value, f"{prefix}{name}/")

@@ -1,24 +1,26 @@
 """A learner's state on disk. Keys come from the step number, so the state and the step are all that resuming needs."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 
 from fairdice.base.errors import InputError
 from fairdice.base.tensors import load_tensors, save_tensors
+from fairdice.maths.arrays import Array
 from fairdice.training.engine import is_key, to_host
 
 VERSION = 2
 
 
 class Checkpoint(NamedTuple):
-    state: Any
+    state: chex.ArrayTree
     step: int
     seconds: float
 
 
-def _name(path: Any) -> str:
+def _name(path: jax.tree_util.KeyPath) -> str:
     return "state/" + jax.tree_util.keystr(path, simple=True, separator="/")
 
 
@@ -31,16 +33,16 @@ def checkpoint_step(path: Path) -> int:
     return int(load_tensors(path, "checkpoint", VERSION)[1]["step"]) if path.is_file() else 0
 
 
-def load_checkpoint(path: Path, template: Any) -> Checkpoint:
+def load_checkpoint(path: Path, template: chex.ArrayTree) -> Checkpoint:
     """The stored state, in the structure of a freshly prepared one."""
     arrays, about = load_tensors(path, "checkpoint", VERSION)
 
-    def restore(where: Any, leaf: Any) -> Any:
-        stored: Any = arrays.get(_name(where))
+    def restore(where: jax.tree_util.KeyPath, leaf: Array) -> Array:
+        stored = arrays.get(_name(where))
         if stored is not None and to_host(leaf).shape == (1, *stored.shape):
             stored = stored[None]  # version 1 held a single network where there is now an ensemble
         if stored is None or stored.shape != to_host(leaf).shape:
             raise InputError(f"{path} does not fit the learner at {_name(where)}. Delete it to train from the start.")
-        return jax.random.wrap_key_data(stored) if is_key(leaf) else stored
+        return jax.random.wrap_key_data(jax.device_put(stored)) if is_key(leaf) else stored
 
     return Checkpoint(jax.tree.map_with_path(restore, template), about["step"], about["seconds"])

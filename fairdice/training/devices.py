@@ -1,7 +1,5 @@
 """Choosing devices, and how many runs each takes at once."""
 
-from typing import Any
-
 import jax
 
 from fairdice.base.errors import InputError
@@ -13,7 +11,7 @@ _RUN_SHARE = 0.3
 _CPU_GROUP_BYTES = 32e6  # batching on a CPU pays only while the runs stay near its caches
 
 
-def find_devices(platform: str | None) -> list[Any]:
+def find_devices(platform: str | None) -> list[jax.Device]:
     try:
         return list(jax.local_devices(backend=platform))
     except RuntimeError as error:
@@ -24,16 +22,16 @@ def find_devices(platform: str | None) -> list[Any]:
         ) from error
 
 
-def _accelerator_bytes(device: Any) -> float | None:
+def _accelerator_bytes(device: jax.Device) -> float | None:
     return None if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit")
 
 
-def data_budget(device: Any) -> float:
+def data_budget(device: jax.Device) -> float:
     """The bytes that a log may take on `device`."""
     total = _accelerator_bytes(device)
     return _DATA_SHARE * total if total else HOST_SHARE * memory_bytes()
 
 
-def runs_per_device(device: Any, bytes_per_run: int) -> int:
+def runs_per_device(device: jax.Device, bytes_per_run: int) -> int:
     total = _accelerator_bytes(device)
     return max(1, int((_RUN_SHARE * total if total else _CPU_GROUP_BYTES) // bytes_per_run))

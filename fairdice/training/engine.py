@@ -2,9 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.extend
 import jax.numpy as jnp
@@ -14,11 +15,30 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from fairdice.base.machine import core_count, mapping_share
 from fairdice.config.learners import LearnerConfig
 from fairdice.data.store import Store
+from fairdice.learners.protocol import Metrics
+from fairdice.maths.arrays import Array
+from fairdice.networks.fitting import Tree
 
 CHUNK = 50
 """Updates in one call. Fewer are masked out, so the step count and log interval never cause a compilation."""
 _AXIS = "runs"
 _MOST_MAPPINGS = 0.5  # of the limit
+
+
+class Runs(NamedTuple):
+    """One run or, with arrays that lead with the run, a group."""
+
+    state: chex.ArrayTree
+    traced: Mapping[str, Array]
+    seed: Array
+
+
+class Advanced(NamedTuple):
+    state: chex.ArrayTree
+    metrics: Metrics
+    """Each step's, as (runs, CHUNK, ...)."""
+    finite: jax.Array
+    """Whether each state still is."""
 
 
 def make_room_to_compile() -> None:
@@ -27,7 +47,7 @@ def make_room_to_compile() -> None:
         jax.clear_caches()
 
 
-def make_mesh(devices: Sequence[Any]) -> Mesh:
+def make_mesh(devices: Sequence[jax.Device]) -> Mesh:
     return Mesh(np.array(devices), (_AXIS,))
 
 
@@ -38,19 +58,18 @@ def replicate(store: Store, mesh: Mesh) -> Store:
 
 
 @jax.jit
-def run_keys(seed: Any) -> jax.Array:
+def run_keys(seed: Array) -> jax.Array:
     """The key for `prepare`, and the one that each update's key is folded from."""
     return jax.random.split(jax.random.key(seed))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: Store, start: Any, stop: Any) -> Any:
-    """Make updates `start` to `stop`, at most `CHUNK`, of each of `runs`: (states, traced settings, seeds).
+def advance(
+    learner: type, static: LearnerConfig, mesh: Mesh, runs: Runs, store: Store, start: int, stop: int
+) -> Advanced:
+    """Make updates `start` to `stop`, at most `CHUNK`, of each of `runs`."""
 
-    Returns the states, each step's metrics as (runs, CHUNK, ...), and whether each state is still finite.
-    """
-
-    def one_run(run: Any, store: Store, start: Any, stop: Any) -> Any:
+    def one_run(run: Runs, store: Store, start: int, stop: int) -> Advanced:
         state, traced, seed = run
         config = static.joined(traced)
         key = run_keys(seed)[1]
@@ -59,15 +78,16 @@ def advance(learner: type, static: LearnerConfig, mesh: Mesh, runs: Any, store: 
         steps = start + jnp.arange(CHUNK)
         blank = jax.tree.map(jnp.zeros_like, update.eval_shape(state, steps[0])[1])
 
-        def body(state: Any, step: Any) -> Any:
+        def body(state: Tree, step: jax.Array) -> tuple[Tree, Metrics]:
             return jax.lax.cond(step < stop, update, lambda state, _: (state, blank), state, step)
 
         state, metrics = jax.lax.scan(body, state, steps)
         floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
-        return state, metrics, jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in floats]))
+        return Advanced(state, metrics, jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in floats])))
 
-    def one_device(runs: Any, *shared: Any) -> Any:
-        if len(runs[2]) == 1:  # batched products are slower on a CPU, even for a batch of one
+    def one_device(runs: Runs, store: Store, start: int, stop: int) -> Advanced:
+        shared = (store, start, stop)
+        if len(runs.seed) == 1:  # batched products are slower on a CPU, even for a batch of one
             return jax.tree.map(lambda x: x[None], one_run(jax.tree.map(lambda x: x[0], runs), *shared))
         return jax.vmap(lambda run: one_run(run, *shared))(runs)
 
@@ -86,30 +106,30 @@ _advance_apart = jax.jit(
 )
 
 
-def advancer(mesh: Mesh) -> Any:
+def advancer(mesh: Mesh) -> Callable[..., Advanced]:
     """`advance` for this mesh. Where every core has runs of its own, sharing out single operations only costs time."""
     return _advance_apart if mesh.devices.flat[0].platform == "cpu" and mesh.size >= max(2, core_count()) else advance
 
 
-def to_host(leaf: Any) -> Any:
+def to_host(leaf: Array) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
 
 
-def is_key(leaf: Any) -> bool:
+def is_key(leaf: Array) -> bool:
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def stack(trees: Sequence[Any], mesh: Mesh) -> Any:
+def stack(trees: Sequence[Tree], mesh: Mesh) -> Tree:
     """One tree whose leaves lead with the run, spread over the devices. Stacked on the host, which compiles nothing."""
 
-    def join(*leaves: Any) -> Any:
-        joined: Any = np.stack([to_host(leaf) for leaf in leaves])
+    def join(*leaves: Array) -> Array:
+        joined: Array = np.stack([to_host(leaf) for leaf in leaves])
         return jax.random.wrap_key_data(joined) if is_key(leaves[0]) else joined
 
     return jax.device_put(jax.tree.map(join, *trees), NamedSharding(mesh, PartitionSpec(_AXIS)))
 
 
-def unstack(tree: Any, index: int) -> Any:
+def unstack(tree: Tree, index: int) -> Tree:
     """One run's part of a stacked tree, on the host."""
     return jax.tree.map(
         lambda leaf: jax.random.wrap_key_data(to_host(leaf)[index]) if is_key(leaf) else to_host(leaf)[index].copy(),
@@ -124,10 +144,10 @@ def traced_arrays(config: LearnerConfig) -> dict[str, np.ndarray]:
     }
 
 
-def bytes_per_run(learner: type, config: LearnerConfig, state: Any, store: Store) -> int:
+def bytes_per_run(learner: type, config: LearnerConfig, state: chex.ArrayTree, store: Store) -> int:
     """An upper estimate: four copies of the state, and every value in an update held at once."""
 
-    def size(jaxpr: Any) -> int:
+    def size(jaxpr: jax.extend.core.Jaxpr) -> int:
         inner = sum(size(part) for equation in jaxpr.eqns for part in jax.extend.core.jaxprs_in_params(equation.params))
         return inner + sum(4 * getattr(out.aval, "size", 0) for equation in jaxpr.eqns for out in equation.outvars)
 

@@ -1,20 +1,21 @@
 """After the updates: saving each run's policy, evaluating it, and writing its summary."""
 
+import copy
 import logging
 import shutil
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError, MissingPackageError, TrainingError
-from fairdice.base.files import write_json
+from fairdice.base.files import Stored, write_json
 from fairdice.base.machine import core_count
 from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
 from fairdice.data.task import Task
+from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_warnings, score_welfare
 from fairdice.learners.protocol import Result
 from fairdice.training.folder import FAILURE, FOLDS, POLICY, SUMMARY
@@ -22,8 +23,11 @@ from fairdice.training.inputs import open_world
 from fairdice.training.loop import Member
 from fairdice.training.observer import Observer
 from fairdice.training.preparation import Prepared
+from fairdice.training.summary import Summary
 
 log = logging.getLogger("fairdice")
+
+_LEARNERS_KEYS = ("learner", "steps", "seconds", "device", "beta", "mu", "effective_sample_share")
 
 
 def plan_evaluation(config: Config, task: Task) -> tuple[Config, tuple[str, ...]]:
@@ -41,7 +45,7 @@ def plan_evaluation(config: Config, task: Task) -> tuple[Config, tuple[str, ...]
     return config.replace(eval_episodes=config.run.eval_episodes or world.evaluation_episodes), ()
 
 
-def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: Observer) -> list[dict[str, Any] | None]:
+def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: Observer) -> list[Scores | None]:
     wanted = [i for i, m in enumerate(members) if m.config.run.eval_episodes and policies[i].task.env_name]
     if not wanted:
         return [None] * len(members)
@@ -56,7 +60,7 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
             raise KeyboardInterrupt
         report(share)
 
-    def one(index: int) -> dict[str, Any] | None:
+    def one(index: int) -> Scores | None:
         member = members[index]
         run = members[index].config.run
         try:
@@ -80,7 +84,7 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
 
 def _score_offline(
     policy: Policy, prepared: Prepared, member: Member, observer: Observer
-) -> tuple[dict[str, Any] | None, list[str]]:
+) -> tuple[Stored | None, list[str]]:
     if prepared.log is None:
         return None, []
     from fairdice.ope.evidence import check_evidence, gather_evidence
@@ -92,22 +96,36 @@ def _score_offline(
     try:
         check_evidence(prepared.log, terms, config.evidence.estimator)
         fairness = config.fairness.for_scoring()
-        scores = gather_evidence(prepared.scoring, policies, terms, config.evidence.estimator, fairness, prepared.folds)
+        evidence = gather_evidence(
+            prepared.scoring, policies, terms, config.evidence.estimator, fairness, prepared.folds
+        )
     except InputError as error:
         return None, [f"The held-out episodes were not scored. {error}"]
-    return scores, scores["warnings"]
+    return evidence.to_json(), evidence.warnings
 
 
-def _data_scores(prepared: Prepared, terms: Terms) -> dict[str, Any]:
+def _data_scores(prepared: Prepared, terms: Terms) -> Scores:
     """The log's own scores, with the welfare that the run is judged by."""
-    scores = prepared.behaviour
-    welfare, ends = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms, prepared.clusters)
-    scores = scores | {"welfare": welfare, "intervals": scores["intervals"] | {"welfare": ends}}
+    scores = copy.deepcopy(prepared.behaviour)
+    found = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms, prepared.clusters)
+    scores["welfare"], scores["intervals"]["welfare"] = found
     if prepared.task.censored:  # no episode's own return is known for sure
-        unknown = ["nsw", *(["welfare"] if terms.criterion == "episode" else [])]
-        scores |= dict.fromkeys([*unknown, "non_positive_episodes"])
-        scores["intervals"] |= {name: [None, None] for name in unknown}
+        unknown: list[float | None] = [None, None]
+        scores["nsw"] = None
+        scores["non_positive_episodes"] = None
+        scores["intervals"]["nsw"] = unknown
+        if terms.criterion == "episode":
+            scores["welfare"] = None
+            scores["intervals"]["welfare"] = unknown
     return scores
+
+
+def _with_learners_own(summary: Summary, result: Result, prepared: Prepared) -> dict[str, object]:
+    """A learner may fill in some keys, and add others. It cannot replace the scores."""
+    own = {name: value for name, value in result.summary.items() if name in _LEARNERS_KEYS or name not in summary}
+    if prepared.store.within:
+        own["mu"] = None  # its one reward is not an objective
+    return {**summary, **own}
 
 
 def finish_group(
@@ -131,31 +149,31 @@ def finish_group(
     for member, result, policy, scores in zip(trained, results, policies, evaluations, strict=True):
         if member.error is not None:
             continue
-        offline, doubts = _score_offline(policy, prepared, member, observer)
+        offline, caveats = _score_offline(policy, prepared, member, observer)
         own = [*result.warnings, *(score_warnings(scores) if scores else ())]
-        own += [warning for warning in doubts if warning not in member.warnings]
+        own += [warning for warning in caveats if warning not in member.warnings]
         for warning in own if not prepared.is_fold else ():
             log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
         terms = Terms.of(policy.config)
-        summary = {
-            "learner": member.config.run.learner,
-            "steps": member.latest.step,
-            "seconds": round(member.latest.seconds, 2),
-            "device": platform,
-            **dict.fromkeys(("beta", "mu", "effective_sample_share")),
-            **result.summary,
-            **({"mu": None} if prepared.store.within else {}),  # its one reward is not an objective
-            "objectives": prepared.task.objectives,
-            "counted_objectives": prepared.task.counted_names,
-            "provenance": prepared.task.provenance,
-            "warnings": [*member.warnings, *own],
-            "evaluation": scores,
-            "offline": offline,
-            "counterfactual": prepared.preprocessing and prepared.preprocessing.about,
-            "terms": terms._asdict(),
-            "data": _data_scores(prepared, terms),
-        }
-        write_json(member.run.path / SUMMARY, summary)
+        summary = Summary(
+            learner=member.config.run.learner,
+            steps=member.latest.step,
+            seconds=round(member.latest.seconds, 2),
+            device=platform,
+            beta=None,
+            mu=None,
+            effective_sample_share=None,
+            objectives=prepared.task.objectives,
+            counted_objectives=prepared.task.counted_names,
+            provenance=prepared.task.provenance,
+            warnings=[*member.warnings, *own],
+            evaluation=scores,
+            offline=offline,
+            counterfactual=prepared.preprocessing.about if prepared.preprocessing else None,
+            terms=terms._asdict(),
+            data=_data_scores(prepared, terms),
+        )
+        write_json(member.run.path / SUMMARY, _with_learners_own(summary, result, prepared))
         if prepared.folds is not None:
             shutil.rmtree(member.run.path / FOLDS)
     for member in members:

@@ -11,13 +11,15 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError, listing
-from fairdice.base.files import check_version, check_writable, plain, read_json, write_json, write_text
+from fairdice.base.files import Stored, check_version, check_writable, plain, read_json, write_json, write_text
 from fairdice.base.version import __version__
+from fairdice.config.compat import flags_before_auto
+from fairdice.config.fields import Flags, fields_of
 from fairdice.config.presets import read_yaml, to_yaml
-from fairdice.config.registry import AUTO, BUILT_IN, learner_class
+from fairdice.config.registry import BUILT_IN, learner_class
 from fairdice.config.run import INCIDENTAL, Config, resolve
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ DATASET = "dataset.npz"
 SWEEP = "sweep.json"
 FOLDS = "cross_fit"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
-_FROM_DATA = ("eval_episodes", "env_name", "beta", "gamma", "total_train_steps", "conservatism")  # unless given
+_FROM_DATA = ("eval_episodes", "env_name")  # unless given; so are the learner's settings that have no default
 _ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
 """The folders whose code cannot change a result. The settings are stored with the run."""
 
@@ -75,21 +77,23 @@ class Run:
         return load_policy(self.path)
 
     @property
-    def config(self) -> dict[str, Any]:
+    def config(self) -> Flags:
+        """Every setting, by the name of its flag."""
         return read_yaml(self.path / CONFIG)
 
     @property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Stored:
+        """The keys of `Summary`. A run of an earlier release may lack some."""
         return read_json(self.path / SUMMARY)
 
     @property
-    def metrics(self) -> list[dict[str, Any]]:
+    def metrics(self) -> list[Stored]:
         """The logged lines. One that a kill cut short is left out."""
         path = self.path / METRICS
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.is_file() else []
 
     @property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Stored:
         record = read_json(self.path / RECORD)
         check_version(self.path, record.get("format_version"), VERSION)
         return record
@@ -136,17 +140,18 @@ def reconcile(run: Run, config: Config) -> Config:
         return config
     given = {*run.record["given"], *config.given}
     stored = run.config
-    if (stored["learner"], config.run.learner) == ("fairdice", AUTO) and "beta" not in given:
-        own = {name: value for name, value in config.flat().items() if name in config.given or name in INCIDENTAL}
-        if not own.keys() & (vars(config.learner).keys() - stored.keys()):  # started before auto was the default
-            numeric = resolve({**own, "out": config.run.out, "learner": "fairdice", "beta": stored["beta"]})
-            config = dataclasses.replace(numeric, data=config.data, given=config.given)
+    named = {name: value for name, value in config.flat().items() if name in given or name in INCIDENTAL}
+    if earlier := flags_before_auto(stored, config.run.learner, named):
+        own = {name: value for name, value in named.items() if name in config.given or name in INCIDENTAL}
+        numeric = resolve({**own, "out": config.run.out, **earlier})
+        config = dataclasses.replace(numeric, data=config.data, given=config.given)
     differences = [("learner", stored["learner"], config.run.learner)]
     if stored["learner"] == config.run.learner:
         stored = resolve(stored).flat()
         config = config.replace(**{name: stored[name] for name in stored.keys() - given - INCIDENTAL})
         now = config.identity()
-        unset = (name for name in _FROM_DATA if name in now and now[name] is None)
+        open_ended = [name for name, field in fields_of(type(config.learner)).items() if field.default is None]
+        unset = (name for name in (*_FROM_DATA, *open_ended) if now[name] is None)
         later = {name for name in unset if name not in run.record["given"]}
         differences = [(name, stored[name], now[name]) for name in now if name not in (*later, *_BY_FINGERPRINT)]
     if changed := [f"{name} is {then} there and {now} here" for name, then, now in differences if then != now]:
@@ -163,7 +168,7 @@ def changes(run: Run, data_fingerprints: Sequence[str]) -> list[str]:
     return [name for name, fingerprints in now.items() if record[f"{name}_fingerprint"] not in fingerprints]
 
 
-def begin(run: Run, config: Config, data_fingerprint: str, held_out: list[Any]) -> None:
+def begin(run: Run, config: Config, data_fingerprint: str, held_out: Sequence[object]) -> None:
     """Make the folder this run's. The config is written last, because it marks the run as started."""
     record = {
         "format_version": VERSION,
@@ -183,6 +188,6 @@ def rewind_metrics(run: Run, step: int) -> None:
     write_text(run.path / METRICS, "".join(json.dumps(line) + "\n" for line in run.metrics if line["step"] <= step))
 
 
-def append_metrics(run: Run, line: Mapping[str, Any]) -> None:
+def append_metrics(run: Run, line: Mapping[str, object]) -> None:
     with (run.path / METRICS).open("a") as file:
         file.write(json.dumps(plain(line)) + "\n")

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError
+from fairdice.config.counterfactual import POPULATION
 from fairdice.config.data import ReadSettings, TaskSettings
-from fairdice.config.learners import FqiConfig, TabularConfig
 from fairdice.config.run import Config
 from fairdice.data.d4morl import d4morl_task, official_file, robot_name
 from fairdice.data.dataset import Dataset
@@ -17,13 +17,6 @@ from fairdice.readers.loading import from_dataset, missing_file, read_dataset
 if TYPE_CHECKING:
     from fairdice.envs.world import World
     from fairdice.evaluation.rollout import Progress
-
-
-def default_environment(config: Config) -> str:
-    """A task that the learner can take, for a run that names no data."""
-    if config.fairness.counterfactual or isinstance(config.learner, FqiConfig):
-        return "fairdice/CounterfactualUnivariate-v0"
-    return "fairdice/MO-FourRooms-v0" if isinstance(config.learner, TabularConfig) else "fairdice/MO-GroupFair-v0"
 
 
 def open_world(settings: TaskSettings, task: Task | None = None) -> "World":
@@ -72,7 +65,8 @@ def locate_data(config: Config) -> Config:
         path = Path(run.dataset).expanduser()
         return config.replace(dataset=str(path.absolute())) if path.exists() else config
     if not (robot := robot_name(data.env_name)):
-        return config.replace(env_name=data.env_name or default_environment(config))
+        example = POPULATION if config.fairness.counterfactual else config.learner.example_environment
+        return config.replace(env_name=data.env_name or example)
     if run.policies:
         return config.replace(policies=str(Path(run.policies).expanduser().absolute()))
     if data.quality == "random":

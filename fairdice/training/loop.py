@@ -45,6 +45,11 @@ def _divergence(member: Member, metrics: dict[str, np.ndarray], start: int, stop
     )
 
 
+def _arrays(member: Member) -> engine.Runs:
+    config = member.config
+    return engine.Runs(member.latest.state, engine.traced_arrays(config.learner.solved()), np.uint32(config.run.seed))
+
+
 def train_group(
     learner: type, members: Sequence[Member], size: int, store: Store, mesh: Mesh, observer: Observer
 ) -> None:
@@ -57,19 +62,14 @@ def train_group(
     if step >= total:
         return
     padded = [*members, *[members[0]] * (size - len(members))]
-    states, *constants = engine.stack(
-        [
-            (m.latest.state, engine.traced_arrays(m.config.learner.solved()), np.uint32(m.config.run.seed))
-            for m in padded
-        ],
-        mesh,
-    )
+    runs = engine.stack([_arrays(member) for member in padded], mesh)
     logged_at = save_at = time.monotonic()
     sums: dict[str, np.ndarray] = {}
     while step < total and (alive := [(i, m) for i, m in enumerate(members) if m.error is None]):
         stop = min(step + engine.CHUNK, (step // interval + 1) * interval, total)
-        states, *reports = engine.advancer(mesh)(learner, static, mesh, (states, *constants), store, step, stop)
-        metrics, finite = jax.device_get(reports)
+        advanced = engine.advancer(mesh)(learner, static, mesh, runs, store, step, stop)
+        runs = runs._replace(state=advanced.state)
+        metrics, finite = jax.device_get((advanced.metrics, advanced.finite))
         with np.errstate(invalid="ignore"):
             sums = {name: sums.get(name, 0) + values.sum(axis=1, dtype=np.float64) for name, values in metrics.items()}
         for index, member in alive:
@@ -84,7 +84,9 @@ def train_group(
             alive = [(i, m) for i, m in alive if m.error is None]
             for index, member in alive:
                 means = {name: values[index] / (step - member.latest.step) for name, values in sums.items()}
-                member.latest = Checkpoint(engine.unstack(states, index), step, member.latest.seconds + now - logged_at)
+                member.latest = Checkpoint(
+                    engine.unstack(runs.state, index), step, member.latest.seconds + now - logged_at
+                )
                 append_metrics(member.run, {"step": step, **means})
                 observer.metrics(member.run, {"step": step, **means})
             sums = {}

@@ -1,7 +1,6 @@
 """What training tells the outside. The terminal and Weights & Biases listen through this."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from fairdice.config.run import Config
 from fairdice.training.folder import Run
@@ -21,7 +20,7 @@ class Observer:
     def begin(self, run: Run, config: Config) -> None:
         """`run` starts or resumes."""
 
-    def metrics(self, run: Run, line: Mapping[str, Any]) -> None:
+    def metrics(self, run: Run, line: Mapping[str, object]) -> None:
         """A line was added to the run's metrics."""
 
     def end(self, run: Run, error: Exception | None) -> None:

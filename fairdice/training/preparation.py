@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,21 +11,22 @@ from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import InputError, TrainingError
-from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.diagnostics.checkup import all_warnings
+from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_dataset
 from fairdice.learners.shared.objectives import require_paid, welfare_of
+from fairdice.maths.arrays import Array
 from fairdice.ope.unseen import episode_marks
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.centring import centred
+from fairdice.transforms.episode_criterion import for_episode_criterion
 from fairdice.transforms.missing import fill_missing
 from fairdice.transforms.preferences import with_preferences
-from fairdice.transforms.within import judging_episodes
 
 if TYPE_CHECKING:
     from fairdice.counterfactual.preprocessing import Preprocessing
@@ -44,14 +45,6 @@ _RUN_SETTINGS = (
 )
 
 
-def _episode_welfare(config: Config) -> tuple[Any, ...] | None:
-    """The settings that shape the reward under `--criterion episode`."""
-    own = config.learner
-    if isinstance(own, FairConfig) and own.criterion == "episode":
-        return own.alpha, own.preference, own.u_nonlinearity
-    return None
-
-
 def data_key(config: Config) -> str:
     """Equal for runs that can share one `Prepared`."""
     return repr(
@@ -60,7 +53,7 @@ def data_key(config: Config) -> str:
             config.fairness,
             config.evidence.cross_fit,
             config.learner.conditioned,
-            _episode_welfare(config),
+            config.learner.episode_welfare(),
             [getattr(config.run, name) for name in _RUN_SETTINGS],
         )
     )
@@ -87,15 +80,15 @@ class Prepared:
     """(E, K) of the whole log. Where outcomes are censored, only their mean is the log's."""
     lengths: np.ndarray
     clusters: np.ndarray | None
-    behaviour: dict[str, Any]
+    behaviour: Scores
     """The scores of the log itself."""
     warnings: tuple[str, ...]
-    filling: tuple[Any, tuple[int, ...]]
+    filling: tuple[Array, tuple[int, ...]]
     """The fields of `CarryMissing`."""
     preprocessing: "Preprocessing | None"
 
     @property
-    def held_out(self) -> list[Any]:
+    def held_out(self) -> list[object]:
         return [] if self.log is None else self.log.episode_ids[self.held].tolist()
 
     @functools.cached_property
@@ -130,9 +123,9 @@ def _complete(dataset: Dataset, config: Config) -> Dataset:
     """`dataset`, whose states are filled, with a stand-in for each censored outcome."""
     if not (dataset.task.censored and np.isnan(dataset.rewards).any()):
         return dataset
-    if config.learner.conditioned or _episode_welfare(config):
+    if config.learner.conditioned or config.learner.episode_welfare():
         raise InputError(
-            f"{'--criterion episode' if _episode_welfare(config) else config.run.learner} needs each episode's own "
+            f"{config.run.learner if config.learner.conditioned else '--criterion episode'} needs each episode's own "
             "return, and some outcomes are censored. Only their means can be estimated."
         )
     from fairdice.transforms.censoring import complete_outcomes
@@ -175,10 +168,10 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     if config.learner.conditioned:
         learned = with_preferences(learned)
     store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)
-    if isinstance(config.learner, FairConfig) and _episode_welfare(config):
-        config.learner.check_objectives(store.task.counted_names)
-        require_paid(store, config.learner)
-        store = judging_episodes(store, welfare_of(config.learner, np.ones(len(store.task.counted))))
+    if fair := config.learner.episode_welfare():
+        fair.check_objectives(store.task.counted_names)
+        require_paid(store, fair)
+        store = for_episode_criterion(store, welfare_of(fair, np.ones(len(store.task.counted))))
     return Prepared(
         store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference, origin=moved.task.origin),

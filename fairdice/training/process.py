@@ -9,7 +9,6 @@ import shutil
 import sys
 import threading
 from pathlib import Path
-from typing import Any
 
 from fairdice.base.machine import core_count
 
@@ -41,7 +40,7 @@ def show_messages() -> None:
 def keep_interrupts() -> None:
     """Python drops a Ctrl-C that lands in a finaliser or in JAX's garbage-collection hook. Raise it again after."""
 
-    def hook(unraisable: Any) -> None:
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
         if unraisable.exc_type is KeyboardInterrupt:
             threading.Timer(0.01, _thread.interrupt_main).start()
         else:

@@ -3,15 +3,14 @@
 import collections
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 
 from fairdice.base.errors import InputError, listing
 from fairdice.config.evidence import Terms
-from fairdice.config.learners import RandomConfig
+from fairdice.config.fields import values_of
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
 from fairdice.data.dataset import Dataset
@@ -82,7 +81,7 @@ class _FoldProgress(Observer):
 
 
 def _train_folds(
-    points: Sequence[Point], prepared: Prepared, devices: list[Any], observer: Observer, most: int | None
+    points: Sequence[Point], prepared: Prepared, devices: list[jax.Device], observer: Observer, most: int | None
 ) -> None:
     """Train each point without each fold, in folders of its own that an interrupted run resumes."""
     assert prepared.log is not None
@@ -113,8 +112,8 @@ def _train_folds(
 def _admit(point: Point, prepared: Prepared) -> bool:
     """Check a point before any long work. False if it is finished already."""
     run = point.run
-    by_value = isinstance(point.config.learner, RandomConfig)
-    notes = [note for note in prepared.warnings if not (by_value and note.endswith(NO_NASH_WELFARE))]
+    nash = point.config.learner.warns_of_negative_returns
+    notes = [note for note in prepared.warnings if nash or not note.endswith(NO_NASH_WELFARE)]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprints)
         if run.finished:
@@ -141,7 +140,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
         if prepared.folds is not None:
             check_scorable(prepared.task)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):
-        own = vars(point.config.learner)
+        own = values_of(point.config.learner)
         filled = complete(prepared.store, point.config.learner.solved())
         point.config = point.config.replace(**{name: value for name, value in filled.items() if own[name] is None})
     point.config, unevaluated = plan_evaluation(point.config, prepared.task)
@@ -149,7 +148,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     return True
 
 
-def _compilation_key(point: Point) -> Any:
+def _compilation_key(point: Point) -> Hashable:
     """Equal for points that can advance together."""
     config = point.config
     solved = point.config.learner.solved()
@@ -167,7 +166,7 @@ def _compilation_key(point: Point) -> Any:
 def _train_family(
     points: Sequence[Point],
     prepared: Prepared,
-    devices: list[Any],
+    devices: list[jax.Device],
     observer: Observer,
     given: Dataset | None,
     most: int | None,
@@ -201,7 +200,7 @@ def _train_family(
 
 
 def _group_size(
-    learner: type, member: Member, prepared: Prepared, devices: list[Any], count: int, most: int | None
+    learner: type, member: Member, prepared: Prepared, devices: list[jax.Device], count: int, most: int | None
 ) -> int:
     """A multiple of the number of devices that fits their memory and splits `count` runs evenly."""
     if most:

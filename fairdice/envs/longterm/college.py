@@ -1,11 +1,12 @@
 """College admission: applicants can pay to raise their score to the threshold, and one group pays more."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from fairdice.config.fields import Flags
 from fairdice.envs.longterm.society import Society, SocietyEnv
 from fairdice.envs.parameters import distribution, numbers, one_of, whole
 from fairdice.envs.world import Act, Agent, draw
@@ -34,7 +35,7 @@ class College(Society):
         subsidy_factor: float | None = None,
         noisy_scores: bool = False,
         noisy_threshold: bool = False,
-        noise: Mapping[str, Any] | None = None,
+        noise: Flags | None = None,
         epsilon: float = 0.0,
         horizon: int = 50,
         action: str = "box",

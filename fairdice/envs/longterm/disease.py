@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fairdice.base.errors import InputError
+from fairdice.config.fields import Flags
 from fairdice.envs.longterm.society import Society, SocietyEnv
 from fairdice.envs.parameters import distribution, numbers, one_of, whole
 from fairdice.envs.world import Act, Agent, draw
@@ -16,7 +17,7 @@ from fairdice.envs.world import Act, Agent, draw
 _SUSCEPTIBLE = 0
 
 
-def read_graph(graph: str | Mapping[str, Any]) -> tuple[nx.Graph, np.ndarray]:
+def read_graph(graph: str | Flags) -> tuple[nx.Graph, np.ndarray]:
     """A named graph, or one given as `n_nodes`, `edges` and `node_group`; and each node's community."""
     if not isinstance(graph, Mapping):
         if one_of("graph", graph, ("karate", "chain11")) == "chain11":
@@ -45,7 +46,7 @@ class Disease(Society):
 
     def __init__(
         self,
-        graph: str | Mapping[str, Any] = "karate",
+        graph: str | Flags = "karate",
         model: str = "SIR",
         transmission: float = 0.5,
         recovery: float = 0.5,

@@ -1,6 +1,6 @@
 """Lending with delayed impact: a repaid loan raises the borrower's group's credit, and a default lowers it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ class Lending(Society):
         }
 
     def agents(self) -> dict[str, Agent]:
-        def bank(acceptance: Any) -> Any:
+        def bank(acceptance: Callable[..., np.ndarray]) -> Callable[..., Act]:
             def start(rng: np.random.Generator, burn_in: float = 1) -> Act:
                 def act(*_: object) -> np.ndarray:
                     chance = np.broadcast_to(acceptance(), self.scores.shape)[self._rows, self.group, self.score]

@@ -1,10 +1,10 @@
 """What the four simulations share: a horizon, a reward for each group, and one generator for all their randomness."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairdice.data.spaces import describe_actions
 from fairdice.data.task import Task
@@ -20,7 +20,7 @@ class Society(World):
     time: int
 
     def __init__(
-        self, horizon: int, action_space: spaces.Space[Any], groups: Sequence[str], others: Sequence[str] = ()
+        self, horizon: int, action_space: spaces.Space, groups: Sequence[str], others: Sequence[str] = ()
     ) -> None:
         """Each of `groups` has an objective, and `others` are further objectives."""
         self.horizon = whole("horizon", horizon)
@@ -60,7 +60,7 @@ class Society(World):
 
 
 class SocietyEnv(WorldEnv):
-    def __init__(self, world: Society, low: float, high: float, reward_low: Any, reward_high: Any) -> None:
+    def __init__(self, world: Society, low: float, high: float, reward_low: ArrayLike, reward_high: ArrayLike) -> None:
         shape = (len(world.task.objectives),)
         least, most = (np.broadcast_to(bound, shape).astype(np.float32) for bound in (reward_low, reward_high))
         super().__init__(world, spaces.Box(low, high, world.task.observation_shape), spaces.Box(least, most))

@@ -1,6 +1,6 @@
 """Critics with a value for each objective, and objective weights that follow them, for fair IQL and fair CQL."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chex
 import flax.linen as nn
@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import ArrayLike
 
 from fairdice.config.learners import CriticConfig
 from fairdice.data.store import Batch, Store
-from fairdice.learners.shared.objectives import marginal_utility, require_paid
-from fairdice.networks.fitting import Fit
+from fairdice.learners.shared.objectives import marginal_utility, mu_of, require_paid, traced_welfare
+from fairdice.networks.fitting import Fit, Params
 from fairdice.networks.modules import Trunk, encode
 
 FIRST_STATES = 16
@@ -42,7 +43,7 @@ class Units(NamedTuple):
     level: jax.Array  # (K,) the value of the log's mean reward
     spread: jax.Array
 
-    def backup(self, batch: Batch, gamma: Any, following: jax.Array) -> jax.Array:
+    def backup(self, batch: Batch, gamma: ArrayLike, following: jax.Array) -> jax.Array:
         """r + gamma (1 - terminal) v', for (B, H, K) critics' values v', in the same units."""
         chex.assert_shape(following, (len(batch.reward), None, len(self.level)))
         discount = (gamma * (1.0 - batch.terminal))[:, None]
@@ -53,10 +54,10 @@ class Units(NamedTuple):
 class Twins(NamedTuple):
     """Two Q networks and their slow copies."""
 
-    fit: Fit
-    target: Any
+    fit: Fit[list[Params]]
+    target: list[Params]
 
-    def step(self, gradient: Any, config: CriticConfig) -> "Twins":
+    def step(self, gradient: list[Params], config: CriticConfig) -> "Twins":
         fit = self.fit.step(gradient, config.critic_lr, config.total_train_steps)
         return Twins(fit, optax.incremental_update(fit.params, self.target, config.target_rate))
 
@@ -84,10 +85,12 @@ def start_critics(store: Store, config: CriticConfig, heads: int, key: jax.Array
     return Twins(Fit.start(params), params), units, jnp.asarray(marginal_utility(store, config), jnp.float32)
 
 
-def q_values(params: Any, store: Store, config: CriticConfig, heads: int, x: jax.Array, actions: Any) -> jax.Array:
+def q_values(
+    params: list[Params], store: Store, config: CriticConfig, heads: int, x: jax.Array, actions: jax.Array | None
+) -> jax.Array:
     """(2, B, M, H, K) at (B, M, A) continuous `actions`, or at every discrete one."""
     network = _q_network(store, config, heads)
-    if store.task.actions.discrete:
+    if actions is None or store.task.actions.discrete:
         return jnp.stack([jnp.asarray(network.apply(own, x)) for own in params])
     count = actions.shape[:2]
     inputs = (jnp.repeat(x, actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
@@ -105,10 +108,6 @@ def lower(q: jax.Array, direction: jax.Array) -> jax.Array:
     return jnp.where((worth[0] <= worth[1])[..., None, None], q[0], q[1])
 
 
-def mu_of(log_m: jax.Array, config: CriticConfig) -> jax.Array:
-    return jnp.exp(log_m) * (1 if config.preference is None else jnp.asarray(config.preference, jnp.float32))
-
-
 def direction_of(log_m: jax.Array, units: Units, config: CriticConfig) -> jax.Array:
     """mu as a unit vector in the critics' units."""
     direction = mu_of(log_m - log_m.max(), config) * units.spread
@@ -117,17 +116,16 @@ def direction_of(log_m: jax.Array, units: Units, config: CriticConfig) -> jax.Ar
 
 
 def follow(
-    log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, count: Any
+    log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, count: ArrayLike
 ) -> jax.Array:
     """Log m a small step nearer to log u'(k), where k is (1 - gamma) times the mean of (n, K) `first` values."""
     chex.assert_shape(first, (None, len(log_m)))
     k = (1 - config.gamma) * (units.level + units.spread * first.mean(axis=0))
-    if config.u_nonlinearity == "log":
+    welfare = traced_welfare(config, len(log_m))
+    if welfare.positive_only:
         least = _LEAST_RETURN * (1 - config.gamma) * jnp.maximum(units.level, units.spread / 100)
         usual = (1 - config.gamma) / (1 - config.gamma + config.gamma * store.statistics.terminal_share)
-        goal = -jnp.log((jnp.maximum(k, least) + 1e-30) / (usual + 1e-30))  # a common factor, for mu's usual size
-    else:
-        goal = jnp.log(jnp.where(k >= 1, 1 / jnp.maximum(k, 1), 2 - k))
+        k = (jnp.maximum(k, least) + 1e-30) / (usual + 1e-30)  # a common factor, for mu's usual size
     # It must slow down sooner than the networks do. Otherwise mu outruns the policy, and they circle the optimum.
     rate = config.mu_lr * _LAST_RATE ** (count / config.total_train_steps)
-    return log_m + rate * (config.alpha * goal - log_m)
+    return log_m + rate * (welfare.log_marginal(k) - log_m)

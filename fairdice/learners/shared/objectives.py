@@ -1,11 +1,13 @@
 """Whether a log suits the welfare objective, and what to do if not."""
 
+import jax.numpy as jnp
 import numpy as np
 
 from fairdice.base.errors import InputError, TrainingError, listing
 from fairdice.config.learners import FairConfig, WelfareConfig
 from fairdice.data.store import Store
-from fairdice.maths.social import Welfare
+from fairdice.maths.arrays import Array
+from fairdice.welfare.welfare import Welfare, welfare_class
 
 _ADVICE = (
     "Alpha-fair welfare needs positive returns: use --u_nonlinearity piecewise or --alpha 0, shift the rewards with "
@@ -15,7 +17,8 @@ _ADVICE = (
 
 def _names(store: Store, config: FairConfig, chosen: np.ndarray) -> str:
     """Those of the chosen objectives whose return must be positive."""
-    chosen = chosen & (np.array(config.preference or 1) > 0) & config.needs_positive_returns
+    welfare = welfare_of(config, np.ones(len(chosen)))
+    chosen = chosen & (welfare.preference > 0) & welfare.needs_positive_returns
     return listing(repr(store.task.counted_names[position]) for position in np.flatnonzero(chosen))
 
 
@@ -34,15 +37,26 @@ def marginal_utility(store: Store, config: FairConfig) -> np.ndarray:
     """log u' at the log's own mean reward, where objective weights start. (K,)."""
     mean = np.asarray(store.statistics.mean, float)
     deviation = np.asarray(store.statistics.deviation, float)
-    if config.needs_positive_returns:
-        return -config.alpha * np.log(np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9)))
-    return config.alpha * np.log(np.where(mean >= 1, 1 / np.maximum(mean, 1), 2 - np.minimum(mean, 1)))
+    welfare = welfare_of(config, np.ones(len(mean)))
+    if welfare.positive_only:
+        mean = np.where(mean > 0, mean, np.maximum(deviation / 10, 1e-9))
+    return welfare.log_marginal(mean)
 
 
 def welfare_of(config: FairConfig, sizes: np.ndarray) -> Welfare:
     """The welfare that `config` asks for, of returns whose usual (K,) sizes are given."""
     preference = np.broadcast_to(np.array(config.preference or 1.0), len(sizes))
-    return Welfare(config.alpha, config.u_nonlinearity, preference, np.where(sizes > 0, sizes, 1) / 100)
+    return welfare_class(config.welfare_name)(config.alpha, preference, np.where(sizes > 0, sizes, 1) / 100)
+
+
+def traced_welfare(config: FairConfig, objectives: int) -> Welfare:
+    """The same inside compiled code, where alpha and the preference are arrays."""
+    preference = jnp.ones(objectives) if config.preference is None else jnp.asarray(config.preference, jnp.float32)
+    return welfare_class(config.welfare_name)(config.alpha, preference)
+
+
+def mu_of(log_m: Array, config: FairConfig) -> Array:
+    return traced_welfare(config, len(log_m)).preference * jnp.exp(log_m)
 
 
 def stalling_warnings(store: Store, config: WelfareConfig) -> tuple[str, ...]:

@@ -138,8 +138,8 @@ class Counted:
             q = self._q_reward[self._entry[state]] @ mix + later[self._entry[state]]
             gap = np.einsum("na,nac->nc", self._draws[own], q)
         # What the other rows of a cell foretell of a row, beyond its state's mean, is the action's doing and not luck.
-        surprise = against(len(later) - len(self._visits) + state) * visits / np.maximum(visits - 1, 1)
-        return Errors(td, gap, surprise * (surprise - td * self.left_out[own, None]) / self._variety)
+        about_state = against(len(later) - len(self._visits) + state) * visits / np.maximum(visits - 1, 1)
+        return Errors(td, gap, about_state * (about_state - td * self.left_out[own, None]) / self._variety)
 
 
 def _shares(index: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -3,8 +3,9 @@
 import io
 import struct
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,14 @@ class _Tensor(NamedTuple):
 
 class _TorchUnpickler(SafeUnpickler):
     def __init__(self, file: BinaryIO, name: str) -> None:
-        stand_ins = {
+        stand_ins: dict[tuple[str, str], Callable[..., object]] = {
             ("torch._utils", "_rebuild_tensor_v2"): lambda *parts: _Tensor(*parts[:4]),
             ("torch", "DoubleStorage"): lambda: "<f8",
             ("torch", "FloatStorage"): lambda: "<f4",
         }
         super().__init__(file, name, stand_ins)
 
-    def persistent_load(self, pid: Any) -> tuple[str, str]:
+    def persistent_load(self, pid: tuple[str, Callable[[], str], str]) -> tuple[str, str]:
         return str(pid[2]), pid[1]()
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class MinariSource:
         first = self._read(np.array([0]))[0]
         self.row_bytes = device_row_bytes(first["observations"], first["actions"], first["rewards"])
 
-    def _ours(self, key: str, episodes: Any) -> np.ndarray | None:
+    def _ours(self, key: str, episodes: np.ndarray | slice) -> np.ndarray | None:
         return None if self.ours.get(key) is None else np.array(self.ours[key])[episodes]
 
     def _read(self, episodes: np.ndarray) -> list[dict[str, Any]]:
@@ -120,7 +121,7 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
         else np.result_type(dataset.observations, np.float32)
     )
     lowest, highest = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
-    action_space: spaces.Space[Any] = spaces.Discrete(task.actions.size)
+    action_space: spaces.Space = spaces.Discrete(task.actions.size)
     if not task.actions.discrete:
         low, high = np.array([task.actions.low, task.actions.high], dataset.actions.dtype)
         action_space = spaces.Box(low, high, dtype=dataset.actions.dtype.type)
@@ -149,7 +150,7 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     ]
 
 
-def _buffer(minari: Any, dataset: Dataset, episode: int, number: int, dtype: np.dtype) -> Any:
+def _buffer(minari: ModuleType, dataset: Dataset, episode: int, number: int, dtype: np.dtype) -> Any:
     start, stop = dataset.episode_starts[episode : episode + 2]
     terminated = bool(dataset.terminated[episode])
     final = dataset.observations[stop - 1 : stop]

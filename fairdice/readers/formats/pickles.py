@@ -1,7 +1,7 @@
 """D4MORL's files: a pickled list of episodes, each a dictionary of arrays."""
 
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class PickleSource:
     def _read(self, index: int, key: str) -> np.ndarray:
         return self.episodes[index][key].read(self.file)
 
-    def _preferences(self, episodes: Any) -> np.ndarray | None:
+    def _preferences(self, episodes: np.ndarray | range) -> np.ndarray | None:
         if "preference" not in self.keys:
             return None
         found = []

@@ -8,7 +8,7 @@ import io
 import math
 import pickle
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, ClassVar
 
@@ -61,7 +61,7 @@ class StoredArray:
         return np.frombuffer(data, self.dtype).reshape(self.shape, order=self._order)  # type: ignore[call-overload]
 
 
-def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: str, *_: object) -> StoredArray:
+def _from_buffer(data: bytes, dtype: _Dtype, shape: Sequence[int], order: str, *_: object) -> StoredArray:
     if order not in ("C", "F"):
         raise pickle.UnpicklingError(f"an array has the memory order {order!r}")
     array = StoredArray()
@@ -77,12 +77,12 @@ class Record:
     """A stand-in for a class whose instances are only bags of attributes."""
 
 
-class _Dict(dict[Any, Any]):
+class _Dict(dict[object, object]):
     def __init__(self, *_: object) -> None:
         super().__init__()
 
 
-_PLAIN: dict[tuple[str, str], Callable[..., Any]] = {
+_PLAIN: dict[tuple[str, str], Callable[..., object]] = {
     ("collections", "defaultdict"): _Dict,
     ("collections", "OrderedDict"): _Dict,
     ("builtins", "list"): lambda: [],
@@ -102,7 +102,9 @@ class SafeUnpickler(pickle._Unpickler):
 
     dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)  # type: ignore[misc]
 
-    def __init__(self, file: BinaryIO, name: str, stand_ins: Mapping[tuple[str, str], Any] | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, name: str, stand_ins: Mapping[tuple[str, str], Callable[..., object]] | None = None
+    ) -> None:
         """`stand_ins` maps further (module, name) pairs to harmless replacements."""
         start = file.tell()
         self._file = file
@@ -128,7 +130,7 @@ class SafeUnpickler(pickle._Unpickler):
         except Exception as error:  # a damaged pickle can fail in any way
             raise InputError(f"{self._name} was refused, and nothing in it was run: {error}.") from error
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         key = (module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins"), name)
         if key not in self._allowed:
             raise pickle.UnpicklingError(f"it names {module}.{name}, and only plain containers and arrays are read")

@@ -10,7 +10,6 @@ import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -180,9 +179,9 @@ def _parse(
 ) -> tuple[list[pa.Array], np.ndarray]:
     if not body.size:
         raise InputError(f"{source} is empty: it has a header and no rows.")
-    uneven: list[Any] = []
+    uneven: list[pyarrow.csv.InvalidRow] = []
 
-    def note(row: Any) -> str:
+    def note(row: pyarrow.csv.InvalidRow) -> str:
         uneven.append(row)
         return "error" if row.text.strip(f" \t\xa0{delimiter}") else "skip"
 

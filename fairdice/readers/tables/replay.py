@@ -1,9 +1,9 @@
 """Reading a new table the way a policy's own was read. It needs only the columns that the policy uses."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings
@@ -38,7 +38,7 @@ def _states(values: Values, columns: Columns, names: tuple[str, ...], task: Task
     return states
 
 
-def frame_states(frame: Any, task: Task) -> np.ndarray:
+def frame_states(frame: pd.DataFrame, task: Task) -> np.ndarray:
     """The observations in a DataFrame that has a policy's state columns."""
     cells = frame_cells(frame)
     if len(cells) != len(frame):

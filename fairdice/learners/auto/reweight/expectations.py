@@ -1,52 +1,58 @@
 """Expectations given a state and an action, as least squares on features that held-out episodes choose."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.learners.auto.reweight.table import Table
+from fairdice.config.auto import AutoConfig
+from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.models.features import linear
-from fairdice.models.fitting import Rows, fit_classifier, rank_models
+from fairdice.models.fitting import Rows, best_features, fit_classifier
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.support import action_probabilities
 
-_MOST_WEIGHTS = 800
-_MOST_FEATURES = 200
-_DRAWS = 4
-_VISITS = 5
+
+class Alternatives(NamedTuple):
+    """What the behaviour policy might have done at each of N rows."""
+
+    chances: np.ndarray
+    """(N, M): its propensities (Rosenbaum and Rubin, 1983), or equal shares for drawn actions."""
+    actions: np.ndarray | None
+    """(N, M, A) drawn continuous actions. None stands for every discrete one."""
 
 
 class Expectations:
-    def __init__(self, table: Table, telling: np.ndarray, gamma: float, choices: int, seed: int) -> None:
-        """The features are those that best predict (N, ...) `telling`. `choices` is 0 for continuous actions."""
-        self._table = table
-        self._choices = choices
+    def __init__(self, log: Transitions, targets: np.ndarray, config: AutoConfig, seed: int) -> None:
+        """The features are those that best predict the (N, P) `targets`. A discrete action has a head of its own."""
+        self._log = log
+        self._config = config
         self._seed = seed
-        self._head, self._heads = (table.action, choices) if choices else (np.zeros(len(table.x), int), 1)
-        x = table.x if choices else np.hstack([table.x, table.action])
-        planned = None if table.planned is None else table.planned[np.arange(len(x)), table.action, None]
-        if planned is not None:
-            telling = telling - planned @ np.linalg.lstsq(planned, telling)[0]
-        rows = Rows(x, self._head, self._heads, telling, table.episode)
-        self.model, self._features = next(
-            iter(rank_models(rows, seed, min(_MOST_FEATURES, _MOST_WEIGHTS // self._heads)).items())
-        )
+        self._head = log.action if log.choices else np.zeros(len(log.x), int)
+        self._heads = log.choices or 1
+        x = log.x if log.choices else np.hstack([log.x, log.action])
+        shaped = None if log.shaped is None else log.shaped[np.arange(len(x)), log.action, None]
+        if shaped is not None:
+            targets = targets - shaped @ np.linalg.lstsq(shaped, targets)[0]
+        rows = Rows(x, self._head, self._heads, targets, log.episode)
+        most = min(config.max_features, config.max_coefficients // self._heads)
+        self.model, self._features = best_features(rows, seed, most)
         self._terms = self._features(x)
-        marks = np.float32(x @ np.random.default_rng(0).normal(size=x.shape[1]))
-        self._recurring = _VISITS * len(np.unique(marks)) <= len(x)
-        of_states = self._features if choices else linear(table.x)
-        self.flow = gamma * ~table.terminal[:, None] * of_states(table.next_x)
+        marks = np.asarray(x @ np.random.default_rng(0).normal(size=x.shape[1]), np.float32)
+        self._recurring = config.recurring_visits * len(np.unique(marks)) <= len(x)
+        of_states = self._features if log.choices else linear(log.x)
+        self.flow = config.gamma * ~log.terminal[:, None] * of_states(log.next_x)
         """(N, S) gamma (1 - terminal) psi(s') - psi(s), for the features psi that nu is linear in."""
-        self.flow -= self._terms if choices else of_states(table.x)
-        if planned is not None:
-            self._unit = planned.std() + 1e-30
-            self._terms = np.hstack([self._terms, planned / self._unit])
+        self.flow -= self._terms if log.choices else of_states(log.x)
+        if shaped is not None:
+            self._unit = shaped.std() + 1e-30
+            self._terms = np.hstack([self._terms, shaped / self._unit])
 
     def fit(self, delta: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """(heads, F, S + P) coefficients of the flow and of (N, P) surprises, from the `used` rows.
+        """(heads, F, S + P) coefficients of the flow and of (N, P) TD errors, from the `used` rows.
 
-        Where an action was never seen, it gets its state's average. Unless states recur, what the surprises seem to
-        depend on is shrunk by how little evidence there is for it. The weights would otherwise pick out lucky rows.
+        Where an action was never seen, it gets its state's average. Unless states recur, the TD errors' coefficients
+        are shrunk by automatic relevance determination (MacKay, 1994). The weights would otherwise pick out lucky rows.
         """
         pooled = LeastSquares(self._terms, 0 * self._head, 1, used)
         own = LeastSquares(self._terms, self._head, self._heads, used) if self._heads > 1 else pooled
@@ -67,28 +73,30 @@ class Expectations:
         return found
 
     @functools.cached_property
-    def alternatives(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """What else the logged practice might have done at each row: (N, M) chances, and any (N, M, A) actions."""
-        table = self._table
-        seed = self._seed
-        if self._choices:
-            practice = fit_classifier(table.x, table.action, self._choices, table.episode, seed)
-            return action_probabilities(practice, table.x), None
-        rows = Rows(table.x, self._head, 1, table.action, table.episode)
-        terms = next(iter(rank_models(rows, seed, _MOST_FEATURES).values()))(table.x)
-        usual = predictions(terms, LeastSquares(terms, self._head, 1)(table.action), self._head)
-        others = np.random.default_rng(seed).integers(len(usual), size=(len(usual), _DRAWS))
-        return np.full(others.shape, 1 / _DRAWS), np.clip(usual[:, None] + (table.action - usual)[others], -1, 1)
+    def alternatives(self) -> Alternatives:
+        """A continuous alternative is the usual action in that state, plus another row's deviation."""
+        log = self._log
+        if log.choices:
+            behaviour = fit_classifier(log.x, log.action, log.choices, log.episode, self._seed)
+            return Alternatives(action_probabilities(behaviour, log.x), None)
+        rows = Rows(log.x, self._head, 1, log.action, log.episode)
+        terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
+        usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)
+        draws = self._config.behaviour_draws
+        others = np.random.default_rng(self._seed).integers(len(usual), size=(len(usual), draws))
+        actions = np.clip(usual[:, None] + (log.action - usual)[others], -1, 1)
+        return Alternatives(np.full(others.shape, 1 / draws), actions)
 
-    def predict_each(self, coefficients: np.ndarray, rows: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
-        """(n, M, outputs) at every alternative."""
-        if actions is None:
-            terms = self._terms[rows]
-            found = []
-            for action, weights in enumerate(coefficients):
-                if self._table.planned is not None:
-                    terms[:, -1] = self._table.planned[rows, action] / self._unit
-                found.append(terms @ weights)
-            return np.stack(found, axis=1)
-        inputs = (np.hstack([self._table.x[rows], actions[rows, draw]]) for draw in range(_DRAWS))
-        return np.stack([self._features(x) @ coefficients[0] for x in inputs], axis=1)
+    def predict_alternatives(self, coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(n, M, outputs)."""
+        actions = self.alternatives.actions
+        if actions is not None:
+            inputs = (np.hstack([self._log.x[rows], drawn]) for drawn in actions[rows].swapaxes(0, 1))
+            return np.stack([self._features(x) @ coefficients[0] for x in inputs], axis=1)
+        terms = self._terms[rows]
+        found = []
+        for action, weights in enumerate(coefficients):
+            if self._log.shaped is not None:
+                terms[:, -1] = self._log.shaped[rows, action] / self._unit
+            found.append(terms @ weights)
+        return np.stack(found, axis=1)

@@ -1,1 +1,1 @@
-"""Offline selection among the log's behaviours, in a learned model."""
+"""Offline policy selection among the log's behaviour modes, in a learned model."""

@@ -1,0 +1,133 @@
+"""The settings of the default learner, `--beta auto`. `learners/auto/` explains the method.
+
+Every choice of the method is here, so that a run records it. Tolerances and memory limits stay in the code.
+"""
+
+from dataclasses import dataclass
+
+from fairdice.base.errors import InputError
+from fairdice.config.fields import setting
+from fairdice.config.learners import FairPolicyConfig
+
+
+@dataclass(frozen=True)
+class ReweightingSettings:
+    """`learners/auto/reweight/`."""
+
+    gain_z: float = setting(
+        2.0, "the standard errors by which a gain must show", least=0, traced=True, stored_as="evidence"
+    )
+    beta_z: float = setting(
+        2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True, stored_as="caution"
+    )
+    enough_gain: float = setting(0.98, "a larger beta is taken if it keeps this share of the gain", least=0, most=1)
+    min_episodes: int = setting(8, "a log with fewer episodes is cloned", least=2)
+    weighed_rows: int = setting(500_000, "the most rows to weigh; half as many under --criterion episode", least=100)
+    solved_rows: int = setting(20_000, "the most rows in the dual program", least=100)
+    beta_halvings: tuple[int, ...] = setting(
+        (-3, 12), "FIRST,LAST: the path of betas, as halvings of the advantages' spread", least=-30, most=30
+    )
+    stalled_gain: float = setting(0.002, "the path ends where its promised gain grows by less than this", least=0)
+    concentrated_share: float = setting(
+        0.2, "below this effective sample share, the path ends once the gain's z has halved", least=0, most=1
+    )
+    history: bool = setting(True, "let the value of a state depend on the returns so far")
+    neural_value_z: float = setting(2.0, "the standard errors by which a neural value must beat LSTD", least=0)
+    value_cut: float = setting(
+        0.1, "a neural value that cuts the held-out error by this share needs half that", least=0, most=1, traced=True
+    )
+    max_features: int = setting(200, "the most polynomial features of a state", least=1)
+    max_coefficients: int = setting(800, "the most of those, summed over the actions", least=1)
+    state_components: int = setting(96, "the principal components that stand for an image or a wide state", least=1)
+    recurring_visits: int = setting(5, "states recur if the log visits each this often on average", least=1)
+    behaviour_draws: int = setting(4, "continuous actions drawn from the behaviour policy at each state", least=1)
+    shaping_features: int = setting(100, "--criterion episode: the most features in the model of rewards", least=1)
+    min_state_effect: float = setting(
+        0.005, "--criterion episode: the share of later gains that the state must explain", least=0, most=1
+    )
+    max_ratio: float = setting(100.0, "the most by which an action's chance is multiplied", least=1)
+    state_weight_range: tuple[float, ...] = setting(
+        (0.1, 10.0), "LOW,HIGH: how much a state counts in cloning", above=0
+    )
+    min_row_weight: float = setting(0.002, "added to each row's weight, for states that have no other", least=0)
+    guard_slow: bool = setting(True, "stay nearer the log where a gain rests on effects that build up slowly")
+    slow_steps: int = setting(100, "an entry of the state is slow if it keeps its value for longer", least=1)
+    slow_tail: float = setting(0.02, "a slow entry's mean must stay out of tails of this size", least=0, most=0.5)
+    harmless_drift: float = setting(0.5, "unless it moves by fewer standard deviations than this", least=0)
+    far_share: float = setting(0.3, "a policy is far from the log below this effective sample share", least=0, most=1)
+
+
+@dataclass(frozen=True)
+class SelectionSettings:
+    """`learners/auto/select/`."""
+
+    behaviour_modes: int = setting(
+        200, "the most episodes whose behaviour is a candidate; 0 for none", least=0, stored_as="styles"
+    )
+    random_modes: float = setting(0.2, "the share of those that are drawn at random", least=0, most=1)
+    min_control_steps: int = setting(20, "the mean length from which episodes count as continuous control", least=1)
+    ensemble: int = setting(3, "how many networks are averaged for the policy, and for the dynamics model", least=1)
+    input_noise: float = setting(0.008, "noise on the policy's standardised observations", least=0, traced=True)
+    embedding_size: int = setting(8, "the length of a mode's latent embedding", least=1)
+    embedding_scale: float = setting(5.0, "multiplies the embeddings, so that they learn faster", above=0)
+    embedding_noise: float = setting(0.1, "noise on the embeddings in training", least=0)
+    action_knee: float = setting(0.03, "the error below which the policy's loss is rounded off", above=0)
+    opening_share: float = setting(0.15, "the share of rows drawn from an episode's opening", least=0, most=1)
+    opening_steps: int = setting(30, "the mean length of that opening", least=1)
+    clone_every: int = setting(16, "one row in so many teaches the clone, and another the weighted clone", least=3)
+    clone_weighed_rows: int = setting(30_000, "the most rows to weigh for that", least=100)
+    selection_rollouts: int = setting(
+        1024, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
+    )
+    finalists: tuple[int, ...] = setting((32, 8), "how many modes each round before the last keeps", least=2)
+    final_rollouts: int = setting(128, "model rollouts that estimate the chosen policy's gain", least=2)
+    rollout_noise: tuple[float, ...] = setting(
+        (0.5, 2.5), "LOW,HIGH: noise in the rollouts, as multiples of the model's own error", above=0
+    )
+    rollout_noise_decay: float = setting(3.0, "a rollout counts as its noise to minus this power", least=0)
+    rollout_noise_scale: float | None = setting(
+        None,
+        "multiplies that noise (1, or less if the log shows that to be too much)",
+        least=0,
+        traced=True,
+        stored_as="stress",
+    )
+    min_noise_scale: float = setting(0.25, "the least that the scale is lowered to", above=0, most=1)
+    tolerated_exits: float = setting(
+        0.1, "it is lowered while more rollouts than this leave the log's support", least=0, most=1
+    )
+    disagreement_penalty: float = setting(
+        0.05, "how much a mode forfeits where its networks disagree", least=0, traced=True, stored_as="doubt"
+    )
+    min_disagreement: float = setting(0.003, "networks whose actions are this close agree", above=0)
+    neighbour_weight: float = setting(
+        0.1,
+        "the share of a mode's score that comes from logged episodes that acted alike",
+        least=0,
+        most=1,
+        traced=True,
+        stored_as="kinship",
+    )
+    neighbour_episodes: int = setting(10, "how many such episodes, and at most one in so many", least=1)
+    min_mixture_gain: float = setting(
+        0.05, "the share of each return by which a mixture must beat the best mode", least=0
+    )
+    min_mixture_chance: float = setting(0.02, "a mode with less chance is dropped from a mixture", least=0, most=1)
+
+
+@dataclass(frozen=True)
+class AutoConfig(SelectionSettings, ReweightingSettings, FairPolicyConfig):
+    """The learner's `complete` fills in what is None."""
+
+    beta: str = setting("auto", "chosen from the log", choices=("auto",))
+    total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
+    gamma: float = setting(None, "discount", least=0, below=1, traced=True)
+    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
+    num_layers: int = setting(3, "hidden layers", least=1)
+
+    def check(self) -> None:
+        super().check()
+        for name in ("beta_halvings", "state_weight_range", "rollout_noise"):
+            ends = getattr(self, name)
+            if len(ends) != 2 or ends[0] > ends[1]:
+                raise InputError(f"--{name} takes two numbers, the lower first, not {','.join(map(str, ends))}.")

@@ -1,0 +1,82 @@
+"""Weighted behaviour cloning, L(pi) = -E_D[w log pi(a | s)], by drawing each row as often as its weight says."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.network import NetworkActor, fair_actor, policy_network
+from fairdice.config.auto import AutoConfig
+from fairdice.data.scaling import action_scaler
+from fairdice.data.store import Store
+from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
+from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.shared.objectives import require_reached
+from fairdice.maths import losses
+from fairdice.networks.fitting import Fit, Params, initialise
+from fairdice.networks.modules import action_distribution
+
+_SLOW_EFFECTS = (
+    "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
+    "may be much smaller, above all if the logged decisions depended on something that is not in the state."
+)
+
+
+class State(NamedTuple):
+    policy: Fit[Params]
+    rows: jax.Array
+    """Each about as often as its weight says."""
+    found: dict[str, np.ndarray]
+    """The fields of `Weighting` but the weights, and their effective sample share. Checkpoints store the keys."""
+
+
+def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
+    rows, found = resampled_rows(store, config, config.weighed_rows // (2 if store.within else 1), seed)
+    space = store.task.actions
+    actions = np.asarray(store.actions)[np.asarray(rows)]
+    policy = initialise(policy_network(config, space), store.observation_shape, key)
+    # It starts at the average choice. Where states are all alike, only this bias could learn it, and slowly.
+    if space.discrete:
+        bias = np.log((np.bincount(actions, minlength=space.size) + 1) / len(actions) * space.size)
+    else:
+        bias = np.arctanh(np.clip(action_scaler(space)(jnp.asarray(actions.mean(axis=0))[None])[0], -0.99, 0.99))
+    policy.params["params"]["head"]["bias"] = jnp.asarray(bias, jnp.float32)
+    return State(policy, rows, found)
+
+
+def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
+    batch = store.rows(draw(state.rows, config.batch_size, key))
+
+    def policy_loss(params: Params) -> jax.Array:
+        distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
+        return losses.weighted_nll(distribution.log_prob(batch.action), jnp.ones(config.batch_size))
+
+    loss, gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+    metrics = {
+        "policy/loss": loss,
+        "mu": state.found["mu"],
+        "weights/effective_share": state.found["effective_sample_share"],
+    }
+    return state._replace(policy=state.policy.step(gradient, config.policy_lr, config.total_train_steps)), metrics
+
+
+def finish(state: State, store: Store, config: AutoConfig) -> Result:
+    found = state.found
+    if len(found["mu"]) > 1:
+        require_reached(store, config, found["reached"])
+    about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"])}
+    if not store.within:
+        about |= {"gain": found["gain"], "standard_error": found["error"]}
+    summary = {
+        "mu": found["mu"],
+        "effective_sample_share": found["effective_sample_share"],
+        "beta": found["beta"] or None,
+        "auto": about,
+    }
+    if not found["beta"]:
+        clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
+        return Result(clone, summary, (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",))
+    far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
+    warnings = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
+    return Result(fair_actor(config, store.task.actions, state.policy.params), summary, warnings)

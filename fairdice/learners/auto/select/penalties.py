@@ -1,0 +1,46 @@
+"""Two signs that a behaviour mode will fail, which do not rest on the dynamics model foreseeing it.
+
+They are the disagreement of its ensemble (Brantley et al., 2020), and the returns of its nearest neighbours among the
+logged episodes (Stone, 1977).
+"""
+
+import jax
+import numpy as np
+
+from fairdice.config.auto import AutoConfig
+from fairdice.learners.auto.select.rollouts import Rollouts
+
+_COMPARED_EPISODES = 1000
+_COMPARED_STEPS = 16
+
+
+def disagreement_forfeit(spreads: np.ndarray, usual: float, config: AutoConfig) -> np.ndarray:
+    """The share of its returns that each mode loses: 1 - x^-penalty, where it has x times the `usual` disagreement."""
+    excess = np.log(np.maximum(spreads / max(usual, config.min_disagreement), 1))
+    return -np.expm1(-config.disagreement_penalty * excess)
+
+
+def neighbour_count(episodes: int, config: AutoConfig) -> int:
+    """How many of a log's episodes are taken to speak for one mode."""
+    return max(1, min(episodes // config.neighbour_episodes, config.neighbour_episodes))
+
+
+def neighbour_returns(rollouts: Rollouts, modes: np.ndarray, own: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """(modes, neighbours, K) of the `logged` returns: those of the episodes that acted most like each mode.
+
+    A mode's `own` episode is left out, because it may have been picked for its luck. Episodes may be followed for
+    unequal times, so each mode's are scaled to the log's mean time.
+    """
+    starts = np.asarray(rollouts.store.episode_starts)
+    count = min(len(logged), _COMPARED_EPISODES)
+    episodes = np.linspace(0, len(logged) - 1, count).round().astype(int)
+    offsets = np.outer(np.diff(starts)[episodes], (np.arange(_COMPARED_STEPS) + 0.5) / _COMPARED_STEPS).astype(int)
+    batch = rollouts.store.rows(jax.device_put((starts[episodes, None] + offsets).ravel()))
+    nearest = []
+    for mode, episode in zip(modes, own, strict=True):
+        actions = rollouts.act(batch.observation, np.full(offsets.size, mode))[0]
+        gaps = np.linalg.norm(np.clip(actions, -1, 1) - np.asarray(batch.action), axis=1)
+        distances = np.where(episodes == episode, np.inf, np.median(gaps.reshape(offsets.shape), axis=1))
+        nearest.append(episodes[np.argsort(distances, kind="stable")[: neighbour_count(count, rollouts.config)]])
+    neighbours = np.array(nearest)
+    return logged[neighbours] * (rollouts.followed.mean() / rollouts.followed[neighbours].mean(axis=1))[:, None, None]

@@ -1,0 +1,67 @@
+"""Model rollouts (Janner et al., 2019) of behaviour modes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import Store
+from fairdice.maths.arrays import Array
+from fairdice.models.dynamics import Dynamics, horizons, roll_out
+
+_PROBES = 16
+
+Act = Callable[[Array, Array], tuple[Array, Array]]
+"""From (n, D) observations and (n,) modes, the ensemble's (n, A) actions and (n,) spreads among its members."""
+
+
+class Played(NamedTuple):
+    returns: np.ndarray  # (modes, episodes, K)
+    out_of_support: np.ndarray  # (modes,) the share of those episodes that left the log's range
+    spreads: np.ndarray  # (modes,) the mean along them
+
+
+class Rollouts:
+    def __init__(self, model: Dynamics, act: Act, store: Store, config: AutoConfig, rng: np.random.Generator) -> None:
+        self.model = model
+        self.act = act
+        self.store = store
+        self.config = config
+        self.rng = rng
+        self.noise_scale = 1.0 if config.rollout_noise_scale is None else config.rollout_noise_scale
+        self.followed = horizons(np.diff(np.asarray(store.episode_starts)), np.asarray(store.terminated), rng)
+
+    def play(self, modes: np.ndarray, noise: np.ndarray) -> Played:
+        """An episode of each mode at each level of `noise`, with common random numbers."""
+        drawn = self.rng.integers(len(self.followed), size=len(noise))
+        firsts = np.asarray(self.store.first_observations(drawn))
+        seed = int(self.rng.integers(2**32))
+        own = jax.device_put(np.repeat(modes, len(noise)))
+        spreads = []
+
+        def choose(observation: np.ndarray, _: np.ndarray | None) -> Array:
+            action, spread = self.act(observation, own)
+            spreads.append(spread)
+            return action
+
+        steps = self.followed[drawn]
+        found = roll_out(self.model, self.store, choose, firsts, steps, self.noise_scale * noise, seed, len(modes))
+        played = found.lengths - found.lost
+        spread = np.sum(np.array(spreads) * (np.arange(len(spreads))[:, None] < played), axis=0) / played
+        shape = (len(modes), len(noise))
+        return Played(
+            returns=found.returns.reshape(*shape, -1),
+            out_of_support=found.out_of_support.reshape(shape).mean(axis=1),
+            spreads=spread.reshape(shape).mean(axis=1),
+        )
+
+    def calibrate_noise(self, modes: np.ndarray) -> None:
+        """Halve the noise while the best `modes` often leave the log's range. The episodes they copy never do."""
+        config = self.config
+        probes = np.full(_PROBES, config.rollout_noise[0])
+        while self.noise_scale > config.min_noise_scale:
+            if self.play(modes, probes).out_of_support.mean() <= config.tolerated_exits:
+                return
+            self.noise_scale /= 2

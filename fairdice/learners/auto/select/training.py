@@ -1,0 +1,180 @@
+"""Learning the candidates, and the model that they are compared in.
+
+One ensemble learns the clone, the weighted clone and the best episodes' behaviour modes, each under a latent embedding
+of its own (as in Z. Wang et al., 2017). Another learns the dynamics.
+"""
+
+import functools
+from typing import NamedTuple, TypedDict
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
+from fairdice.actors.network import architecture
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import Batch, Store
+from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows, step_welfare
+from fairdice.learners.auto.select import halving
+from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.shared.objectives import require_reached
+from fairdice.maths import losses
+from fairdice.models import dynamics
+from fairdice.networks.ensembles import member_keys
+from fairdice.networks.fitting import Params
+from fairdice.networks.modules import Smooth
+from fairdice.networks.soap import Soap
+from fairdice.welfare.welfare import Welfare
+
+_MOST_INPUTS = 500
+
+
+class ModeParams(TypedDict):
+    network: Params
+    codes: jax.Array
+    """(modes, Z) the embeddings."""
+
+
+class State(NamedTuple):
+    policy: Soap[ModeParams]
+    """Its arrays lead with the member."""
+    model: dynamics.Dynamics
+    episodes: jax.Array
+    """Those that have a mode."""
+    rows: jax.Array
+    """What the weighted clone learns from."""
+    mu: jax.Array
+    seed: jax.Array
+
+
+def applies(store: Store, config: AutoConfig) -> bool:
+    """Whether this is continuous control. It depends on no traced setting, so that all runs of a group agree."""
+    shape = store.observation_shape
+    if store.task.actions.discrete or store.frame_stack > 1 or len(shape) > 1 or shape[0] > _MOST_INPUTS:
+        return False
+    return config.behaviour_modes > 0 and len(store.complete_rows) >= config.min_control_steps * len(store.terminated)
+
+
+def _network(store: Store, config: AutoConfig) -> Smooth:
+    return Smooth(config.hidden_dim, config.num_layers, store.task.actions.size)
+
+
+def _judged(store: Store, config: AutoConfig) -> tuple[np.ndarray, Welfare]:
+    """The episodes' (E, K) returns and their welfare, in the units in which the criterion takes them."""
+    rewards = store.scaled_rewards()
+    starts = np.asarray(store.episode_starts)
+    returns = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)
+    if store.within:
+        return returns, store.within.welfare
+    return returns, step_welfare(config, rewards).replace(unit=store.size / len(returns))
+
+
+def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
+    returns, welfare = _judged(store, config)
+    policy_key, model_key = jax.random.split(key)
+    episodes = halving.candidate_episodes(returns, welfare, config, np.random.default_rng(seed))
+    inputs = jnp.zeros((1, store.plain.observation_shape[0] + config.embedding_size))
+    embeddings = jnp.zeros((halving.FIRST_EPISODE + len(episodes), config.embedding_size))
+
+    def member(key: jax.Array) -> Soap[ModeParams]:
+        return Soap.start(ModeParams(network=_network(store, config).init(key, inputs), codes=embeddings))
+
+    return State(
+        policy=jax.jit(jax.vmap(member))(member_keys(policy_key, config.ensemble)),
+        model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
+        episodes=jnp.asarray(episodes),
+        rows=resampled_rows(store, config, config.clone_weighed_rows, seed)[0],
+        mu=jnp.asarray(welfare.unit * welfare.gradient(returns.mean(axis=0))),
+        seed=jnp.asarray(seed),
+    )
+
+
+def _draw_rows(store: Store, episodes: jax.Array, config: AutoConfig, key: jax.Array) -> jax.Array:
+    """A row of each episode. Every episode passes through its opening, so that is drawn more often."""
+    first = store.episode_starts[episodes]
+    lengths = store.episode_starts[episodes + 1] - first
+    place, kind = jax.random.uniform(key, (2, len(episodes)))
+    step = jnp.where(kind < config.opening_share, -config.opening_steps * jnp.log1p(-place), place * lengths)
+    return first + step.astype(jnp.int32) % lengths
+
+
+def _learn(
+    state: State, store: Store, config: AutoConfig, policy: Soap[ModeParams], key: jax.Array
+) -> tuple[Soap[ModeParams], jax.Array, Batch]:
+    """One member's update. Also returns its loss, and the rows for a member of the dynamics model."""
+    size = config.batch_size
+    width = config.embedding_size
+    mode_key, row_key, any_key, weighted_key, noise_key = jax.random.split(key, 5)
+    part = -(-size // config.clone_every)
+    mode = jax.random.randint(mode_key, (size,), 0, len(state.episodes))
+    own = _draw_rows(store, state.episodes[mode], config, row_key)
+    anywhere = jax.random.randint(any_key, (size,), 0, store.size)
+    batch = store.rows(jnp.concatenate([anywhere[:part], draw(state.rows, part, weighted_key), own])[:size])
+    clones = jnp.repeat(jnp.array([halving.CLONE, halving.WEIGHTED]), part)
+    mode = jnp.append(clones, halving.FIRST_EPISODE + mode)[:size]
+    noise = jax.random.uniform(noise_key, (size, width + store.observation_shape[0]), minval=-(3**0.5), maxval=3**0.5)
+
+    def policy_loss(params: ModeParams) -> jax.Array:
+        embedding = config.embedding_scale * params["codes"][mode] + config.embedding_noise * noise[:, :width]
+        observation = batch.observation + config.input_noise * noise[:, width:]
+        output = mode_output(_network(store, config), params["network"], observation, embedding)
+        return losses.saturated_distance(output, batch.action, config.action_knee)
+
+    loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
+    moves = store.rows(jnp.append(own[: size // 2], anywhere[size // 2 :]))
+    return policy.step(gradient, config.policy_lr, config.total_train_steps), loss, moves
+
+
+def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
+    members = (state.policy, member_keys(key, config.ensemble))
+    policy, loss, moves = jax.lax.map(lambda member: _learn(state, store, config, *member), members)
+    moves = dynamics.hold_out(moves, len(store.terminated))
+    model, error = dynamics.learn_dynamics(state.model, moves, config.policy_lr, config.total_train_steps)
+    metrics = {"policy/loss": loss.mean(), "model/error": error, "mu": state.mu}
+    return state._replace(policy=policy, model=model), metrics
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _act(
+    network: Smooth, params: Params, embeddings: jax.Array, observation: jax.Array, mode: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    outputs = member_outputs(network, params, embeddings, observation, mode)
+    return outputs.mean(axis=0), jnp.linalg.norm(jnp.clip(outputs, -1, 1).std(axis=0), axis=1)
+
+
+def finish(state: State, store: Store, config: AutoConfig) -> Result:
+    returns, welfare = _judged(store, config)
+    network = _network(store, config)
+    params = jax.device_put(state.policy.params)
+    embeddings = config.embedding_scale * params["codes"]
+    rng = np.random.default_rng(int(state.seed))
+    act = functools.partial(_act, network, params["network"], embeddings)
+    episodes = np.asarray(state.episodes)
+    verdict = halving.select_modes(state.model, act, episodes, store.plain, returns, welfare, config, rng)
+    choice = verdict.choice
+    reached = choice.returns.mean(axis=0)
+    if len(reached) > 1:
+        require_reached(store, config, reached)
+    actor = ModeEnsemble(
+        params=params["network"],
+        codes=embeddings[:, choice.modes],
+        chances=jnp.asarray(choice.chances),
+        architecture=architecture(network),
+        observed=store.plain.observation_shape[0],
+    )
+    names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in episodes)]
+    about = {
+        "route": "styles",
+        "improves": verdict.improves,
+        "gain": verdict.gain,
+        "standard_error": verdict.error,
+        "styles": [names[mode] for mode in choice.modes],
+        "chances": choice.chances,
+        "strayed": choice.out_of_support,
+        "stress": choice.noise_scale,
+    }
+    summary = {"mu": welfare.unit * welfare.gradient(reached), "auto": about}
+    copied = "the whole log" if choice.modes[0] == halving.CLONE else "the behaviour that did best there"
+    warning = f"{NO_GAIN} in the model learned from it. The policy copies {copied}."
+    return Result(actor, summary, () if verdict.improves else (warning,))

@@ -1,0 +1,39 @@
+"""What a finished run's `summary.json` holds."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypedDict
+
+from fairdice.base.files import Stored
+
+if TYPE_CHECKING:
+    from fairdice.counterfactual.fitting import Choices
+    from fairdice.evaluation.results import Scores
+
+
+class Summary(TypedDict):
+    """A learner may add keys, such as the default learner's `auto`. What does not apply is None."""
+
+    learner: str
+    steps: int
+    seconds: float
+    """Spent on training."""
+    device: str
+    beta: float | None
+    mu: list[float] | None
+    """The objective weights, on the rewards as trained on."""
+    effective_sample_share: float | None
+    """(sum w)^2 / (n sum w^2) of the policy's weights."""
+    objectives: Sequence[str]
+    counted_objectives: Sequence[str]
+    provenance: str | None
+    """How the data was made."""
+    warnings: list[str]
+    evaluation: "Scores | None"
+    """From a simulator."""
+    offline: Stored | None
+    """From held-out episodes. docs/evidence.md lists its keys."""
+    counterfactual: "Choices | None"
+    terms: dict[str, object]
+    """What `welfare` and `value` mean."""
+    data: "Scores"
+    """The log's own."""

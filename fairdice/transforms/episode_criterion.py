@@ -1,0 +1,94 @@
+"""`--criterion episode`: the expected scalarised return (Roijers et al., 2013), as a problem with one reward.
+
+The return so far R joins the state. With a forecast F of what the behaviour policy would still earn, a step's reward is
+its change of W(c + R + F). F is 0 at the end, so an episode's rewards sum to W(c + its return) less a constant,
+whatever F is. That is potential-based shaping (Ng et al., 1999): a step is paid at once for what it brings about later.
+"""
+
+import jax
+import numpy as np
+
+from fairdice.base.errors import InputError
+from fairdice.data.store import EpisodeCriterion, Store
+from fairdice.maths.arrays import Array, namespace
+from fairdice.maths.sums import returns_so_far, sums_to_go
+from fairdice.models.directions import components, main_directions
+from fairdice.models.features import Layers, network_outputs
+from fairdice.models.fitting import HELD_SHARE, fold_positions
+from fairdice.models.neural import train_network
+from fairdice.networks.saved import Saved
+from fairdice.transforms.accrued import AccruedReturns, accrued_features
+from fairdice.welfare.welfare import Welfare
+
+_MOST_DIRECTIONS = 12
+_LEAST_SHARE = 1e-4
+_FITTED_ROWS = 500_000
+_MEASURED_ROWS = 20_000
+
+
+class ReturnForecast(Saved):
+    """Features of an episode's returns so far, and of the final returns that follow from them."""
+
+    kind = "outlook"
+    standing: AccruedReturns
+    layers: Layers
+    """From those features to the returns still to come."""
+    shift: Array  # (K,)
+    basis: Array  # (K, P)
+
+    def expected(self, so_far: Array, accrued: Array) -> Array:
+        """R + F."""
+        return so_far + network_outputs(self.layers, accrued)
+
+    def final(self, so_far: Array, time: Array) -> Array:
+        """c + R + F."""
+        return self.standing.head_start[None] + self.expected(so_far, self.standing(so_far, time))
+
+    def terms(self, expected: Array) -> Array:
+        return namespace(expected).arcsinh(1 + expected / self.standing.head_start[None])
+
+    def __call__(self, so_far: Array, time: Array) -> Array:
+        """(n, C) from (n, K) returns after (n,) steps."""
+        accrued = self.standing(so_far, time)
+        ahead = (self.terms(self.expected(so_far, accrued)) - self.shift[None]) @ self.basis
+        return namespace(so_far).concatenate([accrued, ahead], axis=1)
+
+
+def _fit_forecast(rewards: np.ndarray, starts: np.ndarray) -> ReturnForecast:
+    accrued, x = accrued_features(rewards, starts)
+    episode = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    rows = np.random.default_rng(0).permutation(len(x))[:_FITTED_ROWS]
+    to_go = sums_to_go(rewards, starts)[rows]
+    y, back = components(to_go, _MOST_DIRECTIONS)
+    held = fold_positions(episode[rows], 0) < HELD_SHARE
+    y[:, -1] = 0
+    *hidden, (weights, bias) = train_network(x[rows], 0 * rows, y, held, 0)
+    forecast = ReturnForecast(accrued, (*hidden, (weights @ back, bias @ back + back[-1])), None, None)
+    rows = rows[:_MEASURED_ROWS]
+    so_far = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)[episode[rows]] - to_go[:_MEASURED_ROWS]
+    shift, basis = main_directions(forecast.terms(forecast.expected(so_far, x[rows])), _MOST_DIRECTIONS, _LEAST_SHARE)
+    return jax.tree.map(np.float32, forecast.replace(shift=shift, basis=basis))
+
+
+def episode_criterion(rewards: np.ndarray, starts: np.ndarray, welfare: Welfare) -> EpisodeCriterion:
+    """From (N, K) rewards on the learner's scale. `welfare`'s floor is replaced by c."""
+    forecast = _fit_forecast(rewards, starts)
+    contexts = []
+    gains = []
+    head_start = np.asarray(forecast.standing.head_start, float)
+    welfare = welfare.replace(preference=tuple(welfare.preference), floor=tuple(head_start))
+    for rows, so_far, time in returns_so_far(rewards, starts):
+        before = welfare.value(forecast.final(so_far, time))
+        final = welfare.value(head_start + so_far + rewards[rows])
+        gains.append(np.where(np.isin(rows + 1, starts), final, np.roll(before, -1)) - before)
+        contexts.append(forecast(so_far, time).astype(np.float32))
+    with np.errstate(over="ignore"):
+        gain = np.concatenate(gains)[:, None].astype(np.float32)
+    return EpisodeCriterion(np.vstack(contexts), gain, forecast, welfare)
+
+
+def for_episode_criterion(store: Store, welfare: Welfare) -> Store:
+    within = episode_criterion(store.scaled_rewards(), np.asarray(store.episode_starts), welfare)
+    if not np.isfinite(within.gain).all():
+        raise InputError("The episodes' welfare is beyond float32. Lower --alpha, or rescale the rewards.")
+    return store.judged_by(within)

@@ -1,0 +1,59 @@
+"""The pieces of DICE reweighting, each against an independent calculation."""
+
+import numpy as np
+import pytest
+from tasks import stock
+
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import build_store
+from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
+from fairdice.learners.auto.reweight.td_errors import Lstd, td_errors
+from fairdice.learners.auto.reweight.transitions import read_transitions
+from fairdice.learners.auto.reweight.validation import Changes, Gains, trusted
+from fairdice.welfare.alpha_fair import AlphaFair
+
+CONFIG = AutoConfig(gamma=0.997)
+
+
+def test_a_late_peak_on_a_few_heavy_rows_is_not_trusted():
+    gains, errors = np.array([0.05, 0.1, 0.12, 0.13, 0.58]), np.array([0.005, 0.015, 0.03, 0.06, 0.2])
+    shares = np.array([0.9, 0.6, 0.3, 0.1, 0.01])
+    assert trusted(Gains(gains, errors), shares < 0.2).value.tolist() == [0.05, 0.1, 0.12]
+    assert len(trusted(Gains(gains, gains / 10), shares < 0.2).value) == 5
+
+
+def advantage(data, shrink):
+    log = read_transitions(build_store(data), 10**6, 96)
+    delta = Lstd(log, 0.997).td_errors(log.reward, slow_entries(log, CONFIG) & shrink)[:, 0]
+    return delta[log.action == 1].mean() - delta[log.action == 0].mean()
+
+
+def test_a_slow_entrys_worth_is_dropped_if_it_is_noise_and_kept_if_it_is_real():
+    plain, shrunk = (np.array([advantage(stock(seed), shrink) for seed in range(6)]) for shrink in (False, True))
+    assert np.abs(shrunk - 1).max() < 0.06 and np.abs(plain - 1).max() > 0.3
+    # The 0.1 of stock pays 2 a unit at each step, until it has decayed and been discounted away.
+    real = np.mean([advantage(stock(seed, worth=2), True) for seed in range(6)])  # one log errs by a tenth
+    assert real == pytest.approx(1 + 0.2 * 0.997 / (1 - 0.997 * 0.995), rel=0.1)
+
+
+def test_a_reward_that_the_linear_value_explains_exactly_has_no_say_in_the_neural_value():
+    """The TD errors of a constant reward are rounding, which differs between CPUs."""
+    log = read_transitions(build_store(stock(0)), 10**6, 96)
+    for constant in (1.0, 1e4 / 3):
+        rewards = np.hstack([log.reward, np.full(log.reward.shape, constant)])
+        found = td_errors(log, rewards, CONFIG, slow_entries(log, CONFIG), 0)[:, 0]
+        np.testing.assert_allclose(found, Lstd(log, 0.997).td_errors(rewards, slow_entries(log, CONFIG))[:, 0])
+
+
+def test_a_policy_drifts_out_of_support_if_it_would_carry_a_slow_entry_beyond_the_log():
+    """Taking the action at a rate p moves the stock's discounted mean by 12.5 (p - 0.1). The log's spread is 0.3."""
+    log, rates = read_transitions(build_store(stock(0)), 10**6, 96), np.array([0.1, 0.12, 0.2, 0.02])
+    odds = np.where(log.action[:, None], rates / 0.1, (1 - rates) / 0.9)
+    assert drifts_out_of_support(log, slow_entries(log, CONFIG), odds, CONFIG).tolist() == [False, False, True, True]
+
+
+def test_two_betas_are_compared_on_the_same_episodes():
+    luck = np.random.default_rng(0).normal(size=(100, 1))
+    changes = Changes(np.stack([luck, luck + 0.01]), np.ones(1), AlphaFair(0, np.ones(1), np.ones(1)))
+    assert changes.gains()[1] == pytest.approx([0.1, 0.1], rel=0.1)
+    np.testing.assert_allclose(changes.gains(luck), [[0, 0.01], [0, 0]], atol=1e-12)

@@ -1,0 +1,142 @@
+"""How policy selection judges its candidates, with simulators and modes that are known exactly."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tasks import drivers, episodes
+
+from fairdice.actors.actor import Inputs
+from fairdice.actors.modes import ModeActor, ModeEnsemble
+from fairdice.actors.network import architecture
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import build_store
+from fairdice.learners.auto.select import halving, rollouts
+from fairdice.learners.auto.select.penalties import disagreement_forfeit, neighbour_returns
+from fairdice.models import dynamics
+from fairdice.networks.ensembles import member_keys
+from fairdice.networks.modules import Smooth
+from fairdice.welfare.alpha_fair import AlphaFair
+
+SUM = AlphaFair(0, np.ones(1), np.ones(1))
+
+
+def steady(levels, pays, steps=20):
+    """A store in which each episode holds one action, and earns its own pay in all."""
+    actions = np.repeat(np.array(levels)[:, None, None] / 2, steps, axis=1)  # whole numbers would be discrete
+    rewards = np.ones_like(actions) * np.array(pays)[:, None, None] / steps
+    return build_store(episodes(np.ones_like(actions), actions, rewards), False)
+
+
+def holding(levels, spreads=None):
+    levels, spreads = np.array(levels), np.zeros(len(levels)) if spreads is None else np.array(spreads)
+    return lambda _, mode: (levels[np.asarray(mode), None], spreads[np.asarray(mode)])
+
+
+def simulated(monkeypatch, pay, exits_above=np.inf):
+    """Every episode is one step that earns `pay` of the action, and leaves the support if its noise is too high."""
+
+    def roll_out(model, store, choose, firsts, steps, scale, seed, copies):
+        returns, lost = pay(choose(np.tile(firsts, (copies, 1)), None)), 1.0 * np.tile(scale > exits_above, copies)
+        return dynamics.Episodes(returns, returns, 1 + lost, lost)
+
+    monkeypatch.setattr(rollouts, "roll_out", roll_out)
+    monkeypatch.setattr(halving, "held_out_residuals", lambda *_: np.zeros((0, 1)))
+
+
+def choose(store, act, candidates, pays, **settings):
+    logged, rng = np.array(pays, float)[:, None], np.random.default_rng(0)
+    return halving.select_modes(None, act, np.array(candidates), store, logged, SUM, AutoConfig(**settings), rng)
+
+
+def test_an_ensemble_acts_on_the_mean_of_its_members():
+    network, rng = Smooth(3, 1, 2), np.random.default_rng(0)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), jnp.zeros((1, 3)))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.2, (3, *leaf.shape)).astype(np.float32), shapes)
+    codes, rest = jnp.asarray(rng.normal(size=(3, 1, 2))), (jnp.ones(1), architecture(network), 1)
+    inputs = Inputs(jnp.asarray(rng.normal(size=(5, 1))), jax.random.split(jax.random.key(0), 5))
+    alone = [ModeActor(jax.tree.map(lambda x, i=i: x[i], params), codes[i], *rest) for i in range(3)]
+    actions = np.array([actor.step(None, inputs)[1].action for actor in alone])
+    together = ModeEnsemble(params, codes, *rest)
+    np.testing.assert_allclose(together.step(None, inputs)[1].action, actions.mean(axis=0), atol=1e-6)
+    assert actions.std(axis=0).min() > 0.01 and not together.needs_memory
+
+
+def test_members_have_keys_of_their_own():
+    key = jax.random.key(3)
+    keys = jax.random.key_data(jnp.concatenate([member_keys(key, 4), jax.random.split(key, 5)]))
+    assert len(np.unique(keys, axis=0)) == 9 and (keys[0] == jax.random.key_data(key)).all()
+
+
+@given(st.floats(0.01, 1), st.floats(0, 3))
+def test_only_more_than_the_usual_disagreement_is_penalised(usual, excess):
+    config = AutoConfig(disagreement_penalty=0.5)
+    found = disagreement_forfeit(usual * np.exp([excess, -excess]), usual, config)
+    assert found == pytest.approx([1 - np.exp(-excess / 2), 0], abs=1e-9)
+    assert disagreement_forfeit(np.array([1e-4]), 1e-9, config) == 0
+
+
+@pytest.mark.parametrize(("penalty", "winner"), [(0, 3), (0.005, 3), (0.05, 2)])
+def test_a_slightly_better_mode_loses_if_its_networks_disagree(monkeypatch, penalty, winner):
+    """Mode 3 earns 2% more, with e^2 times the usual spread. So it loses once penalty is above 0.01."""
+    simulated(monkeypatch, lambda action: 100 + 4 * action)
+    act = holding([-1, -1, 0, 0.5], [0.01, 0.01, 0.01, 0.01 * np.e**2])
+    assert choose(
+        steady([-1, 1], [9, 9]), act, [0, 1], [9, 9], disagreement_penalty=penalty, neighbour_weight=0
+    ).choice.modes == [winner]
+
+
+@pytest.mark.parametrize(("weight", "winner"), [(0, 3), (0.1, 2)])
+def test_a_mode_loses_if_the_others_who_acted_like_it_failed(monkeypatch, weight, winner):
+    """The simulator gives action 1 a lead of 1. Of its ten logged episodes, all but the candidate earned 50 less."""
+    simulated(monkeypatch, lambda action: 100 + action)
+    levels, pays = np.repeat([-1, 0, 1], 10), np.repeat([0, 100, 101, 50], [10, 10, 1, 9])
+    verdict = choose(steady(levels, pays), holding([-1, -1, 0, 1]), [10, 20], pays, neighbour_weight=weight)
+    assert verdict.choice.modes == [winner] and verdict.improves
+    assert verdict.gain == pytest.approx(98 + winner - pays.mean())
+
+
+def test_a_generous_simulator_is_no_improvement(monkeypatch):
+    """Every action pays 100, and the simulator says 101. Mode 2 is chosen for a lead that is rounding."""
+    simulated(monkeypatch, lambda action: 101 + 1e-12 * action)
+    verdict = choose(steady([-1, 1], [100, 100]), holding([-1, -1, 1, 0]), [0, 1], [100, 100], neighbour_weight=0)
+    assert verdict.choice.modes == [2] and verdict.gain == pytest.approx(1) and not verdict.improves
+
+
+def test_neighbours_exclude_the_modes_own_episode_and_are_scaled_to_the_mean_time():
+    levels, followed = np.linspace(-1, 1, 21), np.repeat([10, 40], [14, 7])
+    logged = np.arange(21.0)[:, None]
+    played = rollouts.Rollouts(
+        None, holding([-0.72, 1]), steady(levels, logged[:, 0]), AutoConfig(), np.random.default_rng(0)
+    )
+    played.followed = followed
+    np.testing.assert_allclose(
+        neighbour_returns(played, np.arange(2), np.array([3, -1]), logged)[:, :, 0], [[2 * 2, 4 * 2], [20 / 2, 19 / 2]]
+    )
+
+
+@pytest.mark.parametrize(("limit", "given", "scale"), [(9, None, 1), (0.3, None, 0.5), (0, None, 0.25), (0, 1.0, 1)])
+def test_noise_is_eased_while_copies_of_logged_episodes_leave_the_log(monkeypatch, limit, given, scale):
+    simulated(monkeypatch, lambda action: 100 + action, exits_above=limit)
+    assert (
+        choose(
+            steady([-1, 1], [9, 9]), holding([0, 0, -1, 1]), [0, 1], [9, 9], rollout_noise_scale=given
+        ).choice.noise_scale
+        == scale
+    )
+
+
+def test_residuals_are_measured_on_episodes_that_a_member_never_learned_from():
+    rng = np.random.default_rng(0)
+    store = build_store(drivers(rng.random(40), lambda speed, _: rng.exponential(size=(len(speed), 2))), False)
+    batches = jax.vmap(store.rows)(jnp.tile(jnp.arange(store.size), (2, 1)))
+    ignored = [np.unique(batches.episode[0][~kept]).tolist() for kept in dynamics.hold_out(batches, 40).complete]
+    assert ignored == [[0, 10, 20, 30], [1, 11, 21, 31]] and dynamics.hold_out(batches, 9).complete.all()
+    # Before any update, a member expects the mean reward of every step.
+    model = dynamics.start_dynamics(store, 2, member_keys(jax.random.key(0), 2))
+    returns = np.asarray(store.rewards).reshape(40, 30, 2).sum(axis=1)[np.ravel(ignored)]
+    np.testing.assert_allclose(
+        dynamics.held_out_residuals(model, store), 30 * np.asarray(model.centre)[None, 1:] - returns, atol=1e-3
+    )

@@ -1,0 +1,50 @@
+"""`--criterion episode`."""
+
+import numpy as np
+import pytest
+from tasks import episodes, take_turns, turns
+
+import fairdice
+from fairdice.transforms.episode_criterion import episode_criterion
+from fairdice.welfare.alpha_fair import AlphaFair
+
+SMALL = {"hidden_dim": 32, "num_layers": 2, "total_train_steps": 1000}
+
+
+@pytest.mark.parametrize("settings", [{}, {"beta": 0.03}, {"learner": "fair-iql", "softness": 0.2}], ids=str)
+def test_every_episode_is_even(settings):
+    run = fairdice.train(turns(), criterion="episode", **SMALL, **settings)
+    assert (take_turns(run.policy) == 3).all() and run.summary["mu"] is None
+
+
+def test_the_mean_criterion_is_even_only_on_average():
+    returns = take_turns(fairdice.train(turns(), **SMALL).policy)
+    assert returns.mean(axis=0) == pytest.approx([3, 3], abs=0.4) and (returns[:, 0] == 3).mean() < 0.5
+
+
+@pytest.mark.parametrize(("criterion", "expected"), [("mean", 1), ("episode", 0)])
+def test_a_lottery_paid_a_step_later_is_fair_only_on_average(criterion, expected):
+    """Action 0 leads to a state that pays (1, 1). Action 1 leads to one that pays (4, 0) or (0, 4), by a coin."""
+    rng = np.random.default_rng(0)
+    actions, rewards = rng.integers(2, size=(1200, 2)), np.zeros((1200, 2, 2))
+    outcome = np.where(actions[:, 0], rng.integers(2, 4, 1200), 1)
+    rewards[:, 1] = np.array([[0, 0], [1, 1], [4, 0], [0, 4]])[outcome]
+    data = episodes(np.eye(4)[np.stack([0 * outcome, outcome], axis=1)], actions, rewards)
+    chosen = fairdice.train(data, criterion=criterion, **SMALL).policy.start(200).act(np.eye(4)[[0] * 200])
+    assert chosen.mean() == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_episodes_gains_add_up_to_its_welfare_less_a_constant(seed):
+    rng = np.random.default_rng(seed)
+    starts = np.append(0, np.cumsum(rng.integers(1, 9, 60)))
+    rewards = rng.exponential(size=(starts[-1], 2)).astype(np.float32)
+    returns = np.add.reduceat(rewards, starts[:-1])
+    within = episode_criterion(rewards, starts, AlphaFair(1.0, np.array([1.0, 2.0]), np.ones(2)))
+    welfare = np.log(returns + returns.mean(axis=0) / 100) @ [1, 2]
+    assert np.ptp(np.add.reduceat(within.gain[:, 0], starts[:-1]) - welfare) < 1e-4 < np.ptp(welfare)
+
+
+def test_the_exact_learner_refuses():
+    with pytest.raises(fairdice.InputError, match="has no --criterion"):
+        fairdice.train(turns(10), criterion="episode", learner="fairdice-tabular")

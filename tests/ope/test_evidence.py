@@ -1,0 +1,315 @@
+"""The doubly robust estimate and its intervals, against values that are worked out by hand or solved exactly."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import shared
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import fairdice
+from fairdice.config.evidence import ESTIMATORS, Terms
+from fairdice.data.task import ActionSpace, Task
+from fairdice.evaluation.measures import MEASURES, Outcomes
+
+ACTG = (
+    "--state_columns age,wtkg,hemo,homo,drugs,karnof,oprior,z30,preanti,strat,symptom,cd40,cd80 --action_columns arms "
+    "--reward_columns cd420,cd496 --missing_reward censored"
+)
+
+
+def score(table, **flags):
+    return fairdice.evaluate(dataset=pd.DataFrame(table), policy_column="rule", **flags)["offline"]
+
+
+def holds(scores, truth, name="mean_return", within=np.inf):
+    low, high = np.array(scores["intervals"][name], float).T
+    return bool(np.all((low <= truth) & (truth <= high) & (high - low < 2 * within)))
+
+
+def simpson(copies=10):
+    """Treatment adds 1. The sick, who score 4 less, are treated 80% of the time, and the well 20%."""
+    sick, treated = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], np.array([8, 2, 2, 8]) * copies, axis=1)
+    return pd.DataFrame({"state": sick, "action": treated, "reward": 5.0 + treated - 4 * sick, "rule": 1})
+
+
+def test_confounding_is_removed_and_every_reference_is_the_hand_worked_one():
+    found = score(simpson().assign(z=["a", "b"] * 100))
+    assert simpson().query("action == 1").reward.mean() == pytest.approx(2.8)  # below the log's own 3.5
+    assert (found["estimator"], found["verdict"]) == ("doubly-robust", ["better"])
+    assert [*found["mean_return"], *found["gain"]] == pytest.approx([4, 0.5])
+    means = {name: own["mean_return"][0] for name, own in found["references"].items()}
+    assert means == pytest.approx({"logged practice": 3.5, "always 1": 4, "always 0": 3})
+    never = found["references"]["always 0"]
+    assert never["gain"] == pytest.approx([-0.5]) and [g["lead"][0] for g in never["groups"]] == pytest.approx([1] * 3)
+    # The weights are 1.25 for 80 people and 5 for 20.
+    assert found["effective_episodes"] == pytest.approx(200**2 / (80 * 1.25**2 + 20 * 5**2), rel=0.1)
+
+
+def test_a_rule_that_copies_the_logged_action_gains_nothing():
+    table = simpson().assign(rule=lambda own: own.action)
+    assert score(table)["gain"] == pytest.approx([0], abs=1e-9)
+
+
+def hidden_driver(count=4000):
+    """What drove the decision is not in the state, but the chances are known. Action 1 pays 1 more."""
+    rng = np.random.default_rng(0)
+    hidden = rng.random(count) < 0.5
+    treated = np.where(hidden, 0.8, 0.2)
+    action = 1 * (rng.random(count) < treated)
+    table = {"state": rng.normal(size=count), "action": action, "reward": action + 2.0 * hidden, "rule": 1}
+    return pd.DataFrame(table).assign(chance=np.where(action, treated, 1 - treated), treated=treated)
+
+
+def test_known_propensities_remove_what_the_state_cannot():
+    assert holds(score(hidden_driver(), propensity_column="chance"), 2, within=0.1)
+    assert not holds(score(hidden_driver()), 2)
+
+
+@pytest.mark.parametrize(("wrong", "cause"), [("treated", "contradicts its propensity"), ("sure", "should average 1")])
+def test_propensities_that_the_log_contradicts_give_no_figure(wrong, cause):
+    table = hidden_driver().assign(state=lambda own: own.treated, sure=0.95)
+    found = score(table, propensity_column=wrong)
+    assert found["mean_return"] == [None] and cause in found["cannot_tell"]
+
+
+def test_the_interval_is_that_of_the_clusters_means():
+    rng = np.random.default_rng(0)
+    ward = np.repeat(np.arange(20), 100)
+    table = pd.DataFrame({"state": 1, "action": np.arange(2000) % 2, "rule": 1, "ward": ward})
+    table["reward"] = rng.normal(size=20)[ward] + 0.1 * rng.normal(size=2000)
+    means = table.query("action == 1").groupby("ward").reward.mean()
+    expected = stats.t.interval(0.95, 19, means.mean(), stats.sem(means))
+    found = score(table, cluster_column="ward")
+    assert found["clusters"] == 20 and found["intervals"]["mean_return"][0] == pytest.approx(expected, abs=0.06)
+    assert np.ptp(score(table)["intervals"]["mean_return"]) < np.ptp(expected) / 4
+    assert "about 2 clusters" in score(table.assign(ward=ward // 10), cluster_column="ward")["cannot_tell"]
+
+
+def test_censored_outcomes_are_made_up_for_by_people_like_them():
+    table = simpson(50)
+    table.loc[(table.state == 1) & (table.index % 4 > 0), "reward"] = np.nan
+    found = score(table, missing_reward="censored")
+    assert table.reward.mean() > 4.4 and [*found["logged_mean_return"], *found["mean_return"]] == pytest.approx(
+        [3.5, 4]
+    )
+    table.loc[table.state == 1, "reward"] = np.nan
+    assert "hardly ever seen" in score(table, missing_reward="censored")["cannot_tell"]
+
+
+@pytest.mark.parametrize(("steps", "noise"), [(3, 0), (8, 0), (8, 1)])
+def test_those_who_are_lost_count_for_the_steps_that_they_missed(steps, noise):
+    """Each step pays the action, and 2 more to the well. The sick leave at a rate of 15% a step."""
+    rng, count = np.random.default_rng(0), 1500
+    well, action = np.arange(count)[:, None] % 2, rng.integers(2, size=(count, steps))
+    lost = np.cumsum((rng.random((count, steps)) < 0.15) & (well == 0), axis=1)
+    columns = np.broadcast_arrays(*np.indices((count, steps)), well, action, np.where(lost, np.nan, action + 2 * well))
+    table = pd.DataFrame(dict(zip(("id", "step", "state", "action", "reward"), map(np.ravel, columns), strict=True)))
+    table = table.assign(rule=1, state2=noise * rng.normal(size=len(table)))[np.cumsum(lost > 0, axis=1).ravel() <= 1]
+    found = score(table, missing_reward="censored")
+    assert found["mean_return"] == pytest.approx([2 * steps], rel=0.01)
+    assert found["logged_mean_return"] == pytest.approx([1.5 * steps], rel=0.02)
+
+
+def test_a_few_steps_need_no_state_that_remembers():
+    """Only three 1s in a row pay, and the state never shows how many there were."""
+    action = np.random.default_rng(0).integers(2, size=(2000, 3))
+    reward = np.outer(action.all(axis=1), [0, 0, 1])
+    table = {
+        "id": np.arange(6000) // 3,
+        "step": np.arange(6000) % 3,
+        "action": action.ravel(),
+        "reward": reward.ravel(),
+    }
+    found = score(table | {"state": 1, "rule": 1})
+    assert found["mean_return"] == pytest.approx([1], abs=0.01) and found["effective_episodes"] < 1200
+
+
+def walk(moves, pay, rule, count, steps, rng, blur=0):
+    """A table of uniformly random actions from state 0, and the rule's exact return. `pay` is (steps, S, A)."""
+    state, rows, value = np.zeros(count, int), [], np.zeros(len(rule))
+    for step in range(steps):
+        action = rng.integers(moves.shape[1], size=count)
+        shown = pd.DataFrame(np.eye(len(rule))[state] + blur * rng.normal(size=(count, len(rule)))).add_prefix("state")
+        reward = pay[step, state, action] + rng.normal(size=count)
+        rows.append(shown.assign(id=range(count), step=step, action=action, rule=rule[state], reward=reward))
+        state = (moves[state, action].cumsum(axis=1) < rng.random((count, 1))).sum(axis=1)
+        value = (pay[steps - 1 - step] + moves @ value)[np.arange(len(rule)), rule]
+    return pd.concat(rows), value[0]
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 2**32 - 1), st.integers(6, 30))
+def test_a_long_walk_on_few_states_gets_its_exact_return(seed, steps):
+    rng = np.random.default_rng(seed)
+    moves, pay = rng.dirichlet(np.full(6, 0.3), (6, 3)), np.tile(rng.normal(size=(6, 3)), (steps, 1, 1))
+    table, truth = walk(moves, pay, rng.integers(3, size=6), 400, steps, rng)
+    found = score(table)
+    width = np.ptp(found["intervals"]["mean_return"])
+    assert found["value_model"] == "table of states" and abs(found["mean_return"][0] - truth) < width < 0.4 * steps
+
+
+@pytest.mark.parametrize("blur", [0, 0.01])
+def test_a_world_that_changes_with_time_is_not_averaged_over_it(blur):
+    """Action 1 leads up a ladder, one rung a step. AccruedReturns on the top pays in the last step alone."""
+    moves = np.eye(4)[[[0, 1], [0, 2], [0, 3], [0, 3]]]
+    pay = np.zeros((8, 4, 2))
+    pay[-1, 3] = 10
+    table, truth = walk(moves, pay, np.ones(4, int), 1000, 8, np.random.default_rng(0), blur)
+    found = score(table)
+    assert truth == 10 and found["mean_return"] == pytest.approx([10], abs=1.2) and found["verdict"] == ["better"]
+
+
+def test_a_real_end_at_the_last_step_is_not_taken_for_the_usual_hazard():
+    """Half of the episodes really end at their tenth step. The others are cut off there."""
+    step, episode = np.arange(2000) % 10, np.arange(2000) // 10
+    action = np.random.default_rng(0).integers(2, size=2000)
+    table = {"id": episode, "step": step, "state": 1, "action": action, "reward": action, "rule": 1}
+    assert score(table | {"terminal": (step == 9) & (episode % 2 == 0)})["mean_return"] == pytest.approx([10])
+
+
+def test_being_cut_off_for_ones_state_is_no_gain_for_a_policy():
+    """Actions do nothing. Those in state 1 earn 1 a step and stay, and most of the others leave at once."""
+    rng = np.random.default_rng(0)
+    state = np.arange(2000) % 2
+    lengths = np.where(state | (rng.random(2000) < 0.2), 10, 1)
+    own = np.repeat(state, lengths)
+    table = {"id": np.repeat(np.arange(2000), lengths), "state": own, "reward": own, "rule": 1}
+    assert score(table | {"action": rng.integers(2, size=len(own))})["gain"] == pytest.approx([0], abs=0.1)
+
+
+@pytest.mark.parametrize("estimator", ["doubly-robust", "fqe"])
+def test_fishwood_gets_its_ten_fish(estimator):
+    """Tossing a coin spends half of 200 steps fishing, with a catch one time in ten."""
+    rng = np.random.default_rng(0)
+    action = 1 * (rng.random((100, 200)) > 0.15)
+    state = np.hstack([np.ones((100, 1), int), action[:, :-1]]).ravel()
+    rewards = np.eye(2)[state] * (rng.random((20_000, 2)) < [0.1, 0.9])
+    ends = np.arange(20_000) % 200 == 199
+    log = fairdice.Dataset.from_arrays(observations=state, actions=action.ravel(), rewards=rewards, terminals=ends)
+    found = fairdice.evaluate(fairdice.train(log.select([0]), learner="random"), dataset=log, estimator=estimator)[
+        "offline"
+    ]
+    assert found["estimator"] == estimator and holds(found, [9.95, 90.45], within=2)
+
+
+def test_no_figure_leaves_what_the_rewards_allow():
+    """The goal pays 1 and ends the episode, so no return passes 1, however long an episode is."""
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(40):
+        place = 0
+        for step in range(25):
+            action = int(rng.random() < 0.55)
+            after = max(0, place + 2 * action - 1)
+            rows.append((episode, step, place + 0.01 * rng.normal(), action, after == 4, after == 4, 1))
+            if (place := after) == 4:
+                break
+    table = pd.DataFrame(rows, columns=["id", "step", "state", "action", "reward", "terminal", "rule"])
+    for estimator in ("auto", "fqe"):
+        found = score(table, estimator=estimator, gamma=0.9)
+        figures = [*found["mean_return"], *found["intervals"]["mean_return"][0], found["value"]]
+        assert found["cannot_tell"] or all(0 <= figure <= 1 for figure in figures if figure is not None)
+    assert holds(score(table), 1)
+
+
+def test_an_action_that_never_paid_in_few_tries_may_still_pay():
+    action = np.arange(2000) % 50 == 0
+    table = {"state": 1, "action": 1 * action, "reward": 1 * (np.arange(2000) % 30 == 1), "rule": 1, "chance": 0.98}
+    found = score(pd.DataFrame(table).assign(chance=np.where(action, 0.02, 0.98)), propensity_column="chance")
+    low, high = found["intervals"]["mean_return"][0]
+    assert low == 0 and high == pytest.approx(stats.beta.ppf(0.975, 1, 40), rel=0.25)  # Clopper and Pearson's
+    assert found["verdict"] == ["unclear"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"action": 1 * (np.arange(200) % 34 == 0)}, "about 6 logged decisions"),
+        ({"action": lambda own: own.action * own.state}, "leaves the data's support"),
+        ({"rule": "surgery"}, "100% of its decisions"),
+    ],
+)
+def test_what_the_log_cannot_answer_gets_a_reason_and_no_figure(cli, change, cause):
+    simpson().assign(**change).to_csv("log.csv", index=False)
+    found = json.loads(cli("evaluate --dataset log.csv --policy_column rule --json").out)["offline"]
+    assert cause in found["cannot_tell"] and found["verdict"] == ["cannot tell"]
+    assert (found["mean_return"], found["gain"], found["score"], found["value"]) == ([None], [None], None, None)
+    printed = cli("evaluate --dataset log.csv --policy_column rule").out
+    row = next(line for line in printed.splitlines() if line.startswith("policy"))
+    assert "cannot tell" in row and cause in printed and "no end" not in printed
+
+
+def test_a_gap_in_a_continuous_states_support_is_found():
+    rng = np.random.default_rng(0)
+    state = rng.normal(size=(500, 3))
+    action = 1 * ((rng.random(500) < 0.5) & (state[:, 0] < np.quantile(state[:, 0], 0.8)))
+    found = score(pd.DataFrame(state).add_prefix("state").assign(action=action, reward=rng.normal(size=500), rule=1))
+    assert found["unsupported_share"] == pytest.approx(0.2, abs=0.04) and found["verdict"] == ["cannot tell"]
+
+
+def test_one_unsupported_decision_in_a_long_episode_is_warned_of():
+    step = np.arange(3000) % 100
+    action = np.random.default_rng(0).integers(2, size=3000) * (step > 0)
+    found = score(
+        {"id": np.arange(3000) // 100, "step": step, "state": step > 0, "action": action, "reward": action, "rule": 1}
+    )
+    assert found["unsupported_share"] == pytest.approx(0.01, abs=0.002) and "about 1.0 times" in " ".join(
+        found["warnings"]
+    )
+
+
+def test_an_outcome_that_never_varies_gets_no_verdict():
+    found = score(simpson().assign(reward_harm=0))
+    assert found["verdict"] == ["better", "cannot tell"] and found["intervals"]["mean_return"][1] == [None, None]
+
+
+def test_the_confounder_that_would_erase_a_gain_is_the_hand_worked_one():
+    """With errors of +-1 and chances of 1/2, odds of L move the value by (1 - 1 / L) / 2. The gain is 1/4."""
+    action, error = np.arange(4000) % 2, np.arange(4000) // 2 % 2 * 2 - 1
+    found = score({"state": 1, "action": action, "reward": 0.5 * action + error, "rule": 1})
+    assert found["confounding"] == pytest.approx([2], rel=0.03)
+    assert 1 < found["intervals"]["confounding"][0][0] < 2 < found["intervals"]["confounding"][0][1]
+
+
+def test_actg_175_as_it_is_gives_the_trials_own_means(cli):
+    lines = shared("actg175/ACTG175.txt").read_text().splitlines()
+    with open("trial.txt", "w") as file:  # noqa: PTH123
+        file.writelines(f"{line} {1 if number else 'rule'}\n" for number, line in enumerate(lines))
+    found = json.loads(cli("evaluate --dataset trial.txt --policy_column rule --json", ACTG).out)["offline"]
+    assert holds(found, [403.2, 341.3], within=25) and found["verdict"][0] == "better"  # 341.3 among those seen
+    for arm, mean in enumerate([336.1, 403.2, 372.0, 374.3]):
+        low, high = found["references"][f"always {arm}"]["intervals"]["mean_return"][0]
+        assert low < mean < high
+
+
+def test_the_uniform_policy_from_open_bandits_thompson_log_agrees_with_its_own_log():
+    columns = {"state_columns": "position,user_feature_0,user_feature_1", "action_columns": "item_id"}
+    columns |= {"reward_columns": "click", "propensity_column": "propensity_score"}
+    uniform = fairdice.train(shared("open-bandit/random-men.csv.gz"), learner="random", **columns)
+    found = fairdice.evaluate(uniform, dataset=shared("open-bandit/bts-men.csv.gz"))["offline"]
+    assert found["mean_return"][0] > 0.001 and holds(found, 0.0046, within=0.01) and found["verdict"] == ["unclear"]
+    assert "training data" not in " ".join(found["warnings"])
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0, 0.5, 1, 3]))
+def test_every_measure_keeps_leading_axes_and_never_falls_with_a_return(name, seed, alpha):
+    rng, task = np.random.default_rng(seed), Task((1,), ActionSpace((0, 1)), ("a", "b", "c"))
+    stacked, terms = 0.1 + rng.random((4, 5, 7)), Terms.of({"alpha": alpha, "preference": [1, 0, 2]})
+    less, more = (MEASURES[name](Outcomes.of(own), terms, task) for own in (stacked, stacked + rng.random(7)))
+    assert less.shape == (4, 5) and (less <= more).all()
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_scores_its_kind_of_action_and_refuses_the_other(name):
+    rng = np.random.default_rng(0)
+    dose = pd.DataFrame({"state": rng.normal(size=600), "action": rng.random(600), "rule": 0.75})
+    dose["reward"] = 4 * dose.action + 1 + 0.1 * rng.normal(size=600)
+    own, other = (dose, simpson()) if name == "model" else (simpson(), dose)
+    found = score(own, estimator=name)
+    assert found["estimator"] == name and holds(found, 4, within=0.7) and found["verdict"] == ["better"]
+    with pytest.raises(fairdice.InputError, match=f"--estimator {name} is for"):
+        score(other, estimator=name)
