@@ -65,7 +65,8 @@ def interval_of_means(samples: np.ndarray, statistic: Callable[[np.ndarray], np.
     if count < 2:
         return np.full(2, np.nan)
     if count <= _RESAMPLED_ROWS:
-        means = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES) @ samples / count
+        weights = np.vstack(list(resample(np.arange(count), _RESAMPLES, 0)))
+        means = weights @ samples / weights.sum(axis=1, keepdims=True)
     else:
         covariance = np.atleast_2d(np.cov(samples, rowvar=False)) / count
         rng = np.random.default_rng(0)
