@@ -52,7 +52,7 @@ def read(folder: Path) -> pd.DataFrame:
                 "refused": bool(offline.get("cannot_tell")),
                 "low": low,
                 "high": high,
-                "doubts": len(offline.get("warnings", ())),
+                "warnings": len(offline.get("warnings", ())),
             }
             rows.append(
                 dict.fromkeys(SETTINGS) | row | {"part": path.parent.name, "dataset": Path(row["dataset"]).stem}
@@ -103,7 +103,7 @@ def offline_coverage(runs: pd.DataFrame) -> Iterator[list[object]]:
     for name, scored in runs[runs.estimate.notna() | runs.refused].groupby("dataset"):
         own = scored[~scored.refused]
         missed = own[~((own.low <= own.nsw_of_mean) & (own.nsw_of_mean <= own.high))]
-        quiet = missed[missed.doubts == 0]
+        quiet = missed[missed.warnings == 0]
         farthest = np.max([0, *(quiet.low - quiet.nsw_of_mean), *(quiet.nsw_of_mean - quiet.high)])
         yield [name, len(scored), scored.refused.sum(), len(own) - len(missed), len(quiet), f"{farthest:.2f}"]
 

@@ -27,6 +27,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+QUICK = ("config", "maths", "models", "networks", "readers", "welfare", "test_layers.py")
+
+
+def pytest_itemcollected(item):
+    if item.path.relative_to(Path(__file__).parent).parts[0] in QUICK:
+        item.add_marker("quick")
+
+
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -16,7 +17,12 @@ from fairdice.cli.commands import COMMANDS
 from fairdice.cli.flags import split
 from fairdice.cli.main import main
 
-PAGES = [ROOT / "README.md", ROOT / "datasets" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "datasets" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 SMALL = {
     "train": ["--total_train_steps", "50"],
     "collect": ["--episodes", "60"],
@@ -51,6 +57,12 @@ def test_the_commands_that_are_too_large_to_run_have_valid_flags():
         fields = {flag: field for group in COMMANDS[name].grouped_fields().values() for flag, field in group.items()}
         for flag, values in split(words, fields, several=name == "sweep")[1].items():
             assert all(fields[flag].parse(value) is not None or value == "auto" for value in values), flag
+
+
+def test_the_api_reference_is_made_from_todays_docstrings():
+    page = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))["page"]()
+    assert all(f"### {name}\n" in page for name in {*fairdice.__all__} - {"__version__"})
+    assert (ROOT / "docs" / "api.md").read_text() == page, "run python scripts/api_reference.py"
 
 
 def test_a_part_of_the_study_runs_and_reaches_its_table():

@@ -11,19 +11,31 @@ from fairdice.networks.saved import Saved
 class Inputs(NamedTuple):
     """What an actor is told at one step. It gets `last_action` to `groups` only if it lists them in `reads`."""
 
-    observation: jax.Array  # (n, ...)
-    keys: jax.Array  # (n,) a random key for each row
-    last_action: jax.Array | None = None  # the action really taken; None at the first step
-    last_reward: jax.Array | None = None  # (n, K); None at the first step
-    preference: jax.Array | None = None  # (n, K)
-    groups: jax.Array | None = None  # (n, C) positions among the task's sensitive values
-    allowed: jax.Array | None = None  # (n, A) where the log says which actions are allowed
+    observation: jax.Array
+    """(n, ...)."""
+    keys: jax.Array
+    """(n,) a random key for each row."""
+    last_action: jax.Array | None = None
+    """the action really taken; None at the first step."""
+    last_reward: jax.Array | None = None
+    """(n, K); None at the first step."""
+    preference: jax.Array | None = None
+    """(n, K)."""
+    groups: jax.Array | None = None
+    """(n, C) positions among the task's sensitive values."""
+    allowed: jax.Array | None = None
+    """(n, A) where the log says which actions are allowed."""
 
 
 class Decision(NamedTuple):
-    action: jax.Array  # (n,) positions among the task's labels, or (n, A)
-    probabilities: jax.Array | None = None  # (n, A) for discrete actions
-    unsupported: jax.Array | None = None  # (n,) true where the log hardly shows this action in such a state
+    """What an actor answers for n episodes."""
+
+    action: jax.Array
+    """(n,) positions among the task's labels, or (n, A)."""
+    probabilities: jax.Array | None = None
+    """(n, A) for discrete actions."""
+    unsupported: jax.Array | None = None
+    """(n,) true where the log hardly shows this action in such a state."""
 
 
 class Actor(Saved):

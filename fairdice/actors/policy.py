@@ -23,6 +23,8 @@ _MOSTLY_CERTAIN = 0.9
 
 
 class Policy:
+    """A trained policy. It takes raw observations, and gives actions as the log spells them."""
+
     def __init__(self, actor: Actor, task: Task, config: Flags, seen: np.ndarray | None = None) -> None:
         # Through the host, so that the policy is tied to no training device.
         self.actor: Actor = jax.device_put(jax.device_get(actor))
@@ -95,6 +97,7 @@ class Policy:
         return acting.act(array), acting.probabilities
 
     def save(self, path: str | Path) -> None:
+        """Write one safetensors file, which holds no code."""
         arrays: dict[str, np.ndarray] = {} if self.seen is None else {"seen": self.seen}
         about = {"actor": pack(self.actor, arrays), "task": self.task.to_json(), "config": self.config}
         save_tensors(Path(path), "policy", VERSION, arrays, about)

@@ -25,14 +25,22 @@ _ALIGNMENT = 64  # the CPU backend uses memory aligned like this in place, witho
 class Batch(NamedTuple):
     """Rows on the learner's scales: observations standardised and stacked, continuous actions in [-1, 1]."""
 
-    observation: jax.Array  # (B, ...)
-    action: jax.Array  # (B,) or (B, A)
-    reward: jax.Array  # (B, K), the objectives that count
-    next_observation: jax.Array  # (B, ...); repeats `observation` where the log has no successor
-    terminal: jax.Array  # (B,) bool: nothing follows, so do not bootstrap
-    complete: jax.Array  # (B,) bool: the successor is known, or the row is terminal
-    episode: jax.Array  # (B,)
-    step: jax.Array  # (B,) from 0 within the episode
+    observation: jax.Array
+    """(B, ...)."""
+    action: jax.Array
+    """(B,) or (B, A)."""
+    reward: jax.Array
+    """(B, K), the objectives that count."""
+    next_observation: jax.Array
+    """(B, ...); repeats `observation` where the log has no successor."""
+    terminal: jax.Array
+    """(B,) bool: nothing follows, so do not bootstrap."""
+    complete: jax.Array
+    """(B,) bool: the successor is known, or the row is terminal."""
+    episode: jax.Array
+    """(B,)."""
+    step: jax.Array
+    """(B,) from 0 within the episode."""
 
 
 class RewardStatistics(NamedTuple):
@@ -77,6 +85,8 @@ def joined(observation: Array, context: Array) -> Array:
 
 @struct.dataclass
 class Store:
+    """A log on the device. Its methods that return a `Batch` work inside compiled code."""
+
     observations: jax.Array
     """Every row's observation, then the extra ones; raw, in their own dtype (float64 becomes float32)."""
     actions: jax.Array
@@ -96,6 +106,7 @@ class Store:
     reward_scaler: Scaler
     statistics: RewardStatistics
     task: Task = struct.field(pytree_node=False)
+    """Its `actions` have `discrete` and `size`."""
     frame_stack: int = struct.field(pytree_node=False)
     within: EpisodeCriterion | None = None
     """Under `--criterion episode`. Batches then hold its context in their observations, and its gain as reward."""
@@ -131,6 +142,7 @@ class Store:
         return jax.device_put(self.replace(within=within, complete_rows=rows, statistics=statistics))  # type: ignore[attr-defined]
 
     def rows(self, index: jax.Array) -> Batch:
+        """The rows at (B,) positions."""
         episode = self.episode_of[index]
         start = self.episode_starts[episode]
         successor = self.successors[index]

@@ -18,6 +18,8 @@ Config = TypeVar("Config", bound=LearnerConfig, contravariant=True)
 
 @dataclass(frozen=True)
 class Result:
+    """What a learner's `finish` returns."""
+
     actor: Actor
     """Takes observations and gives actions as a `Batch` holds them. Training adds the scalers."""
     summary: Mapping[str, object] = field(default_factory=dict)

@@ -66,12 +66,14 @@ class Run:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        """Its folder."""
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @functools.cached_property
     def policy(self) -> "Policy":
+        """Read from the folder on first use."""
         from fairdice.actors.policy import load_policy
 
         return load_policy(self.path)
@@ -108,6 +110,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
+        """Whether it has its policy and its summary."""
         return (self.path / SUMMARY).is_file() and (self.path / POLICY).is_file()
 
     @property
