@@ -5,6 +5,7 @@
 hidden_dim: 768
 num_layers: 3
 layer_norm: true
+policy_network: likelihood
 batch_size: 256
 total_train_steps: 100000
 policy_lr: 3.0e-4

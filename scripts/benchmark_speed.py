@@ -55,14 +55,13 @@ def updater(learner: str, runs: int, **settings: Any) -> Callable[[int], object]
     from fairdice.data.store import build_store
     from fairdice.training import engine
 
-    cls, config, mesh = (
-        learner_class(learner),
-        resolve({"learner": learner, "beta": 0.1, **settings}).learner,
-        engine.make_mesh(jax.devices()[:1]),
-    )
+    cls = learner_class(learner)
+    defaults = {"beta": 0.1, "policy_network": "likelihood", "num_layers": 2, "policy_lr": 1e-3}
+    config = resolve({"learner": learner, **defaults, **settings}).learner
+    mesh = engine.make_mesh(jax.devices()[:1])
     store = engine.replicate(build_store(fairdice.Dataset.from_arrays(**make_log())), mesh)
     first = (cls().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config))
-    group = engine.stack([(*first, np.uint32(seed)) for seed in range(runs)], mesh)
+    group = engine.stack([engine.Runs(*first, np.uint32(seed)) for seed in range(runs)], mesh)
 
     def update(steps: int) -> object:
         return jax.block_until_ready(engine.advance(cls, config.split()[0], mesh, group, store, 0, steps))

@@ -182,7 +182,7 @@ def lost_to_follow_up(rng: np.random.Generator) -> Case:
 
 
 @functools.cache
-def _sepsis() -> dict[str, np.ndarray]:
+def sepsis_world() -> dict[str, np.ndarray]:
     with np.load(os.environ["ICU_SEPSIS"]) as file:
         world = dict(file)
     moves, best = world["tx_mat"][:713], np.zeros(716)
@@ -192,26 +192,37 @@ def _sepsis() -> dict[str, np.ndarray]:
     return world | {"advantage": moves @ best}
 
 
+def sepsis_survival(policy: np.ndarray) -> np.ndarray:
+    """(1,) exactly, for (713, 25) probabilities."""
+    world = sepsis_world()
+    step = np.einsum("sa,sat->st", policy, world["tx_mat"][:713])
+    return world["d_0"][None, :713] @ np.linalg.solve(np.eye(713) - step[:, :713], step[:, 714])
+
+
+def sepsis_stays(rng: np.random.Generator, stays: int) -> pd.DataFrame:
+    """Under the clinicians' policy. `cluster` is the state's number, which no learner is given."""
+    world = sepsis_world()
+    first = world["d_0"][:713]
+    stay, state, rows = np.arange(stays), rng.choice(713, stays, p=first / first.sum()), []
+    while len(stay):
+        action = draw(world["expert_policy"][state], rng)
+        after = draw(world["tx_mat"][state, action], rng)
+        row = pd.DataFrame(world["state_cluster_centers"][state]).add_prefix("state_").assign(id=stay, step=len(rows))
+        rows.append(row.assign(action=action, cluster=state, reward=1 * (after == 714), terminal=after >= 713))
+        stay, state = stay[after < 713], after[after < 713]
+    return pd.concat(rows)
+
+
 def icu_sepsis(rng: np.random.Generator, stays: int = 3000) -> Case:
     """The rule takes the best or the worst of the actions that clinicians often take, and in some states a rare one."""
-    world = _sepsis()
-    moves, habits, first = world["tx_mat"][:713], world["expert_policy"][:713], world["d_0"][:713]
+    world = sepsis_world()
+    habits = world["expert_policy"][:713]
     usual = habits >= rng.uniform(0.3, 0.9) * habits.max(axis=1, keepdims=True)
     usual |= (habits > 0.02) & (rng.random((713, 1)) < rng.uniform(0, 0.2))
     rule = np.where(usual, rng.choice([-1, 1]) * world["advantage"], -2).argmax(axis=1)
-
-    def survival(policy: np.ndarray) -> np.ndarray:
-        step = np.einsum("sa,sat->st", policy, moves)
-        return first[None] @ np.linalg.solve(np.eye(713) - step[:, :713], step[:, 714])
-
-    stay, state, rows = np.arange(stays), rng.choice(713, stays, p=first / first.sum()), []
-    while len(stay):
-        action = draw(habits[state], rng)
-        after = draw(moves[state, action], rng)
-        row = pd.DataFrame(world["state_cluster_centers"][state]).add_prefix("state_").assign(id=stay, step=len(rows))
-        rows.append(row.assign(action=action, rule=rule[state], reward=1 * (after == 714), terminal=after >= 713))
-        stay, state = stay[after < 713], after[after < 713]
-    return Case(pd.concat(rows), {}, survival(np.eye(25)[rule]), survival(habits))
+    table = sepsis_stays(rng, stays)
+    table["rule"] = rule[table.pop("cluster")]
+    return Case(table, {}, sepsis_survival(np.eye(25)[rule]), sepsis_survival(habits))
 
 
 def _gymnasium(name: str, rule: Callable[[np.ndarray], int], habit: Callable[..., int], count: int, seed: int) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT, bandit
 
 LAYERS = """base config maths welfare networks data models transforms diagnostics readers counterfactual actors envs
-learners extend evaluation ope training tracking sweeps reports api cli __main__"""
+evaluation ope learners extend training tracking sweeps reports api cli __main__"""
 # `Dataset.from_arrays`, `from_frame` and `save` are public, and import their readers when called.
 UPWARD = {
     "data/dataset.py": [
@@ -92,10 +92,12 @@ def test_settings_and_help_load_no_numerical_library():
     ) & {"jax", "numpy"}
 
 
-def test_training_from_a_file_loads_no_simulator_tracker_or_table_library():
+@pytest.mark.parametrize("beta", ["auto", 0.1])
+def test_training_from_a_file_loads_no_simulator_or_tracker_and_acting_no_table_library(beta):
+    """scikit-learn, which fits the default learner's candidates, loads pandas wherever that is installed."""
     np.savez("log.npz", **bandit())
-    loaded = loaded_by(
-        "import fairdice; fairdice.train('log.npz', hidden_dim=8, total_train_steps=5).policy.probabilities([[1]])"
-    )
-    assert "jax" in loaded
-    assert not loaded & {"gymnasium", "mo_gymnasium", "mujoco", "wandb", "pandas", "pyarrow", "matplotlib", "minari"}
+    heavy = {"gymnasium", "mo_gymnasium", "mujoco", "wandb", "matplotlib", "minari"}
+    tables = {"sklearn", "pandas", "pyarrow"}
+    loaded = loaded_by(f"import fairdice; fairdice.train('log.npz', beta={beta!r}, total_train_steps=5, out='run')")
+    assert "jax" in loaded and not loaded & (heavy if beta == "auto" else heavy | tables)
+    assert not loaded_by("import fairdice; fairdice.load_policy('run').probabilities([[1]])") & (heavy | tables)

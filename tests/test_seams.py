@@ -19,7 +19,7 @@ from fairdice.models.candidates import MODELS
         {},
         {"learner": "fairdice-tabular", "beta": 0.01, "gamma": 0},
         {"beta": 0.02, "gamma": 0, "policy_lr": 0.01, "nu_lr": 0.01},
-        {"learner": "fair-iql", "gamma": 0, "policy_lr": 0.01, "softness": 0.5},
+        {"learner": "fair-iql", "gamma": 0, "policy_lr": 0.01, "mu_lr": 0.01},
     ],
     ids=str,
 )

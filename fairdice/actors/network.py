@@ -8,8 +8,7 @@ import flax.linen as nn
 import jax
 
 from fairdice.actors.actor import Actor, Decision, Inputs
-from fairdice.actors.wrappers import Likeliest
-from fairdice.config.learners import CloningConfig, FairPolicyConfig
+from fairdice.config.learners import CloningConfig
 from fairdice.data.task import ActionSpace
 from fairdice.maths.distributions import Categorical
 from fairdice.networks.fitting import Params
@@ -60,9 +59,3 @@ class NetworkActor(Actor):
             action = jax.vmap(jax.random.categorical)(inputs.keys, distribution.logits)
             return None, Decision(action, jax.nn.softmax(distribution.logits))
         return None, Decision(distribution.centre())
-
-
-def fair_actor(config: FairPolicyConfig, actions: ActionSpace, params: Params) -> Actor:
-    """The actor of a fair learner's policy network. Under `--criterion episode` the optimum is not random."""
-    actor = NetworkActor.of(policy_network(config, actions), params)
-    return Likeliest(actor) if config.criterion == "episode" and actions.discrete else actor

@@ -45,6 +45,15 @@ class GreedyActor(Actor):
         )
 
 
+def nearest_state(x: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """For each of (n, D) observations, the nearest of (S, D) states, and whether even that one is not it."""
+    # A product finds a few candidates quickly, but is too coarse to tell close states apart.
+    closeness = 2 * jnp.matmul(x, states.T, precision="highest") - jnp.sum(states**2, axis=1)[None]
+    near = jax.lax.top_k(closeness, min(4, len(states)))[1]
+    nearest = near[jnp.arange(len(x)), jnp.abs(states[near] - x[:, None]).max(axis=2).argmin(axis=1)]
+    return nearest, (jnp.abs(states[nearest] - x) > 1e-4 * (1 + jnp.abs(x))).any(axis=1)
+
+
 class TableActor(Actor):
     """Samples from a row for each known state. In any other it acts at random, and says so."""
 
@@ -53,12 +62,7 @@ class TableActor(Actor):
     probabilities: Array
 
     def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
-        x = inputs.observation.reshape(len(inputs.observation), -1)
-        # A product finds a few candidates quickly, but is too coarse to tell close states apart.
-        closeness = 2 * jnp.matmul(x, self.states.T, precision="highest") - jnp.sum(self.states**2, axis=1)[None]
-        near = jax.lax.top_k(closeness, min(4, len(self.states)))[1]
-        nearest = near[jnp.arange(len(x)), jnp.abs(self.states[near] - x[:, None]).max(axis=2).argmin(axis=1)]
-        unknown = (jnp.abs(self.states[nearest] - x) > 1e-4 * (1 + jnp.abs(x))).any(axis=1)
+        nearest, unknown = nearest_state(inputs.observation.reshape(len(inputs.observation), -1), self.states)
         probabilities = jnp.where(unknown[:, None], 1 / self.probabilities.shape[1], self.probabilities[nearest])
         return None, Decision(
             jax.vmap(jax.random.categorical)(inputs.keys, jnp.log(probabilities)), probabilities, unknown

@@ -10,6 +10,7 @@ from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store, joined
 from fairdice.data.task import ActionSpace
+from fairdice.models.support import restricted
 from fairdice.networks.saved import static
 from fairdice.transforms.episode_criterion import ReturnForecast
 
@@ -144,12 +145,12 @@ class OnlyAllowed(Wrapper):
         own = (
             jax.nn.one_hot(decision.action, self.choices) if decision.probabilities is None else decision.probabilities
         )
-        odds = jnp.where((own * allowed).sum(axis=1, keepdims=True) > 0, own, 1.0) * allowed
+        odds = restricted(own, allowed)
         again = jax.vmap(lambda key, p: jax.random.categorical(jax.random.fold_in(key, 1), jnp.log(p)))(
             inputs.keys, odds
         )
         action = jnp.where(allowed[jnp.arange(len(again)), decision.action], decision.action, again)
-        return memory, decision._replace(action=action, probabilities=odds / odds.sum(axis=1, keepdims=True))
+        return memory, decision._replace(action=action, probabilities=odds)
 
 
 def for_raw_inputs(actor: Actor, store: Store) -> Actor:

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from fairdice.config import commands as own
-from fairdice.config.auto import ReweightingSettings, SelectionSettings
+from fairdice.config.auto import ComparisonSettings, ReweightingSettings, SelectionSettings
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import EvidenceSettings, JudgingSettings
@@ -17,6 +17,7 @@ from fairdice.config.learners import (
     FqiConfig,
     IqlConfig,
     ModtConfig,
+    ReferencedConfig,
 )
 from fairdice.config.run import RunSettings
 
@@ -73,7 +74,8 @@ _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
     "the learner": (FairConfig, CloningConfig),
     "the published objective, which a number for --beta picks": (FairDiceConfig,),
-    "--beta auto, the default: reweighting": (ReweightingSettings,),
+    "--beta auto, the default": (ReferencedConfig, ComparisonSettings),
+    "--beta auto: reweighting": (ReweightingSettings,),
     "--beta auto: selection among behaviour modes, for continuous control": (SelectionSettings,),
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),

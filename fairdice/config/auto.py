@@ -7,7 +7,29 @@ from dataclasses import dataclass
 
 from fairdice.base.errors import InputError
 from fairdice.config.fields import setting
-from fairdice.config.learners import FairPolicyConfig
+from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
+
+
+@dataclass(frozen=True)
+class ComparisonSettings:
+    """`learners/auto/compare/`."""
+
+    compare_candidates: bool = setting(True, "with discrete actions, compare candidates on held-out episodes")
+    max_compared_size: int = setting(
+        10**7, "over several steps among states that do not recur: the most rows times inputs times actions", least=0
+    )
+    choice_folds: int = setting(5, "the folds of that comparison", least=2, most=20)
+    tree_leaves: tuple[int, ...] = setting((2, 4), "the sizes of the candidate trees", least=2)
+    min_leaf_rows: int = setting(30, "the fewest rows in a leaf", least=1)
+    finite_temperature: float = setting(
+        0.01, "the finite model's price of leaving the log, as a share of the advantages' spread", above=0
+    )
+    boosting_rate: float = setting(0.2, "the boosted trees' learning rate", above=0, most=1)
+    boosting_leaves: int = setting(4, "the leaves of each of those", least=2)
+    boosting_rounds: int = setting(100, "the most of them", least=1)
+    dice_shares: tuple[float, ...] = setting(
+        (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
+    )
 
 
 @dataclass(frozen=True)
@@ -66,12 +88,9 @@ class SelectionSettings:
     )
     random_modes: float = setting(0.2, "the share of those that are drawn at random", least=0, most=1)
     min_control_steps: int = setting(20, "the mean length from which episodes count as continuous control", least=1)
-    ensemble: int = setting(3, "how many networks are averaged for the policy, and for the dynamics model", least=1)
-    input_noise: float = setting(0.008, "noise on the policy's standardised observations", least=0, traced=True)
     embedding_size: int = setting(8, "the length of a mode's latent embedding", least=1)
     embedding_scale: float = setting(5.0, "multiplies the embeddings, so that they learn faster", above=0)
     embedding_noise: float = setting(0.1, "noise on the embeddings in training", least=0)
-    action_knee: float = setting(0.03, "the error below which the policy's loss is rounded off", above=0)
     opening_share: float = setting(0.15, "the share of rows drawn from an episode's opening", least=0, most=1)
     opening_steps: int = setting(30, "the mean length of that opening", least=1)
     clone_every: int = setting(16, "one row in so many teaches the clone, and another the weighted clone", least=3)
@@ -116,7 +135,7 @@ class SelectionSettings:
 
 
 @dataclass(frozen=True)
-class AutoConfig(SelectionSettings, ReweightingSettings, FairPolicyConfig):
+class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
     """The learner's `complete` fills in what is None."""
 
     beta: str = setting("auto", "chosen from the log", choices=("auto",))

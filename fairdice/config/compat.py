@@ -9,6 +9,12 @@ from fairdice.config.registry import AUTO
 
 CONFIG_VERSION = 4
 _EVERY_LEARNER = "*"
+_ONE_NETWORK: dict[str, object] = {
+    "policy_network": "likelihood",
+    "ensemble": 3,
+    "input_noise": 0.008,
+    "action_knee": 0.03,
+}
 _ADDED: dict[int, dict[str, dict[str, object]]] = {
     2: {AUTO: {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}},
     3: {AUTO: {"ensemble": 1, "doubt": 0.0, "kinship": 0.0}},
@@ -19,7 +25,21 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             **dict.fromkeys(("cross_fit", "propensity_column", "cluster_column")),
             **dict.fromkeys(("eval_gamma", "eval_preference", "eval_alpha", "eval_criterion")),
         },
+        **dict.fromkeys(("fairdice", "optidice", "fair-cql", "bc"), _ONE_NETWORK),
+        "fair-iql": _ONE_NETWORK | {"tie_softness": 0.0},
         AUTO: {
+            "policy_network": "likelihood",
+            "reference_costs": False,
+            "compare_candidates": False,
+            "max_compared_size": 10**7,
+            "choice_folds": 5,
+            "tree_leaves": [2, 4],
+            "min_leaf_rows": 30,
+            "finite_temperature": 0.01,
+            "boosting_rate": 0.2,
+            "boosting_leaves": 4,
+            "boosting_rounds": 100,
+            "dice_shares": [0.7, 0.4, 0.15],
             "enough_gain": 0.98,
             "min_episodes": 8,
             "weighed_rows": 500000,

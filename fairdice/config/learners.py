@@ -11,6 +11,9 @@ from fairdice.config.evidence import DEFAULT_GAMMA
 from fairdice.config.fields import Flags, fields_of, is_off, setting
 from fairdice.config.welfare import ALPHA_FAIR, PIECEWISE, WELFARES, welfare_name
 
+LIKELIHOOD = "likelihood"
+ENSEMBLE = "ensemble"
+
 
 @dataclass(frozen=True)
 class LearnerConfig:
@@ -18,8 +21,6 @@ class LearnerConfig:
 
     conditioned: ClassVar[bool] = False
     """Whether the learner needs the store's `preferences` and `returns_to_go`."""
-    warns_of_negative_returns: ClassVar[bool] = True
-    """False for a learner that has nothing to do with Nash welfare."""
     example_environment: ClassVar[str] = "fairdice/MO-GroupFair-v0"
     """A task that it can take, for a run that names no data."""
     total_train_steps: int = setting(10_000, "number of updates", least=0, below=2**31)
@@ -28,6 +29,11 @@ class LearnerConfig:
         """Raise `InputError` for settings that contradict each other."""
         if (preference := getattr(self, "preference", None)) is not None and not any(preference):
             raise InputError("--preference is all zeros. Give at least one objective a positive weight.")
+
+    @property
+    def minds_negative_returns(self) -> bool:
+        """False for a learner that takes them as they are."""
+        return True
 
     def solved(self) -> Self:
         """The config that the learner is given."""
@@ -74,6 +80,25 @@ class CloningConfig(LearnerConfig):
     tanh_squash_distribution: bool = setting(False, "squash Gaussian samples with tanh, in place of only their mean")
     state_dependent_std: bool = setting(True, "let the Gaussian policy's standard deviation depend on the state")
     temperature: float = setting(1.0, "multiplies the Gaussian policy's standard deviation", above=0)
+    policy_network: str = setting(
+        LIKELIHOOD,
+        "likelihood: one network; ensemble: several smooth ones (bc and fair-iql take it for continuous actions)",
+        choices=(LIKELIHOOD, ENSEMBLE),
+    )
+    ensemble: int = setting(3, "how many networks an ensemble averages", least=1)
+    input_noise: float = setting(0.008, "noise on an ensemble's standardised observations", least=0, traced=True)
+    action_knee: float = setting(0.03, "the error below which an ensemble's loss is rounded off", above=0)
+
+
+@dataclass(frozen=True)
+class BaselineConfig(CloningConfig):
+    """A baseline whose `complete` picks the policy network that suits the log."""
+
+    policy_network: str = setting(None, "ensemble for continuous actions", choices=(LIKELIHOOD, ENSEMBLE))
+    num_layers: int = setting(None, "hidden layers (3 for an ensemble, else 2)", least=1)
+    policy_lr: float = setting(
+        None, "the policy's learning rate (0.003 for an ensemble, else 0.001)", above=0, traced=True
+    )
 
 
 @dataclass(frozen=True)
@@ -118,7 +143,17 @@ class FairConfig(LearnerConfig):
     def episode_welfare(self) -> "FairConfig | None":
         if self.criterion != "episode":
             return None
-        return FairConfig(alpha=self.alpha, preference=self.preference, welfare=self.welfare_name)
+        kind = FairConfig if self.minds_negative_returns else ReferencedConfig
+        return kind(alpha=self.alpha, preference=self.preference, welfare=self.welfare_name)
+
+
+@dataclass(frozen=True)
+class ReferencedConfig(FairConfig):
+    reference_costs: bool = setting(True, "measure an objective with no positive mean from a reference point")
+
+    @property
+    def minds_negative_returns(self) -> bool:
+        return not self.reference_costs
 
 
 @dataclass(frozen=True)
@@ -188,9 +223,10 @@ class CriticConfig(FairPolicyConfig):
 
 
 @dataclass(frozen=True)
-class IqlConfig(CriticConfig):
+class IqlConfig(BaselineConfig, CriticConfig):
     expectile: float = setting(0.7, "IQL: 0.5 values the log's actions, 1 its best", least=0.5, below=1, traced=True)
     softness: float = setting(1.0, "the policy's temperature", above=0, traced=True)
+    tie_softness: float = setting(0.3, "IQL: what is left of that where the objectives cancel", least=0, traced=True)
 
 
 @dataclass(frozen=True)
@@ -200,6 +236,11 @@ class CqlConfig(CriticConfig):
         None, "CQL: the penalty's weight (0.1, or 2 for continuous actions)", least=0, traced=True
     )
     action_samples: int = setting(2, "CQL: continuous actions to draw from the policy, and as many uniformly", least=1)
+
+    def check(self) -> None:
+        super().check()
+        if self.policy_network == ENSEMBLE:
+            raise InputError("fair-cql draws actions from its policy, so it has no --policy_network ensemble.")
 
 
 @dataclass(frozen=True)
@@ -257,10 +298,13 @@ class ModtConfig(MorvsConfig):
 class RandomConfig(LearnerConfig):
     """No updates. The discount and the preference define the value that is reported."""
 
-    warns_of_negative_returns = False
     total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
     gamma: float = setting(DEFAULT_GAMMA, "discount", least=0, below=1)
     preference: tuple[float, ...] | None = setting(None, "a weight for each outcome", least=0)
+
+    @property
+    def minds_negative_returns(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
     "optidice": ("fairdice.learners.dice:Dice", configs.OptiDiceConfig),
     "fair-iql": ("fairdice.learners.iql:Iql", configs.IqlConfig),
     "fair-cql": ("fairdice.learners.cql:Cql", configs.CqlConfig),
-    "bc": ("fairdice.learners.cloning:Cloning", configs.CloningConfig),
+    "bc": ("fairdice.learners.cloning:Cloning", configs.BaselineConfig),
     "fairdice-tabular": ("fairdice.learners.tabular:Tabular", configs.TabularConfig),
     "bc-p": ("fairdice.learners.conditioned:Bcp", configs.BcpConfig),
     "morvs-p": ("fairdice.learners.conditioned:Morvs", configs.MorvsConfig),

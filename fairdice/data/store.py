@@ -110,6 +110,8 @@ class Store:
     frame_stack: int = struct.field(pytree_node=False)
     within: EpisodeCriterion | None = None
     """Under `--criterion episode`. Batches then hold its context in their observations, and its gain as reward."""
+    propensities: jax.Array | None = None
+    clusters: jax.Array | None = None
 
     @property
     def size(self) -> int:
@@ -120,6 +122,10 @@ class Store:
         """Of one observation in a `Batch`: frames are joined on the last axis, oldest first."""
         *lead, last = self.task.observation_shape
         return (*lead, last * self.frame_stack + (self.within.context.shape[1] if self.within else 0))
+
+    @property
+    def mean_length(self) -> float:
+        return self.size / len(self.terminated)
 
     @property
     def long_episodes(self) -> bool:
@@ -133,6 +139,30 @@ class Store:
     def scaled_rewards(self) -> np.ndarray:
         """(N, K) on the host, on the learner's scale."""
         return (np.asarray(self.rewards) - np.asarray(self.reward_scaler.shift)) * np.asarray(self.reward_scaler.factor)
+
+    def returns(self) -> np.ndarray:
+        """(E, K) undiscounted, likewise."""
+        return np.add.reduceat(self.scaled_rewards(), np.asarray(self.episode_starts)[:-1], dtype=np.float64)
+
+    def to_dataset(self) -> Dataset:
+        """This log on the host and on the learner's scales, with only the objectives that count."""
+        host = jax.device_get(self)
+        task = self.task
+        observations = host.observation_scaler(host.observations)
+        return Dataset(
+            task=Task(task.observation_shape, task.actions, tuple(task.counted_names), sensitive=task.sensitive),
+            observations=observations[: self.size],
+            actions=host.actions,
+            rewards=self.scaled_rewards(),
+            successors=host.successors,
+            extra_observations=observations[self.size :],
+            episode_starts=host.episode_starts,
+            terminated=host.terminated,
+            episode_ids=np.arange(len(host.terminated)),
+            groups=host.groups,
+            propensities=host.propensities,
+            clusters=host.clusters,
+        )
 
     def judged_by(self, within: EpisodeCriterion) -> "Store":
         """This log with `within`'s gain as its one reward."""
@@ -238,6 +268,8 @@ def build_store(
         statistics=_statistics(rewards, complete, scaler, dataset.last_rows[dataset.terminated]),
         task=dataset.task,
         frame_stack=frame_stack,
+        propensities=None if dataset.propensities is None else _packed([dataset.propensities]),
+        clusters=None if dataset.clusters is None else _packed([dataset.units], np.int32),
     )
     if dataset.task.least_preference:
         to_go = sums_to_go(store.scaled_rewards().astype(np.float64), dataset.episode_starts)

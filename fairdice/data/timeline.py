@@ -31,12 +31,17 @@ class Timeline(NamedTuple):
         return Timeline(self.states[rows], starts, np.searchsorted(rows, self.steps[own]), self.continued[own])
 
 
+def jumps(dataset: Dataset) -> np.ndarray:
+    """The steps within an episode whose next state is not the following step's."""
+    return np.setdiff1d(np.flatnonzero(dataset.successors >= len(dataset)), dataset.last_rows)
+
+
 def timeline(dataset: Dataset, needed_by: str) -> Timeline:
     if dataset.observations.ndim != 2:
         raise InputError(f"{needed_by} needs flat states, not observations of shape {dataset.task.observation_shape}.")
-    if len(jumps := np.setdiff1d(np.flatnonzero(dataset.successors >= len(dataset)), dataset.last_rows)):
+    if len(broken := jumps(dataset)):
         raise InputError(
-            f"{needed_by} follows each individual from step to step, but the next state of step {jumps[0]} is not the "
+            f"{needed_by} follows each individual from step to step, but the next state of step {broken[0]} is not the "
             "following step's state. Mark the end of an episode there."
         )
     continued = dataset.successors != NO_SUCCESSOR

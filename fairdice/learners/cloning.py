@@ -1,31 +1,27 @@
-"""Behaviour cloning: minimise -E_D[log pi(a | s)]."""
+"""Behaviour cloning: fit the policy to the logged actions, with equal weights."""
 
 import jax
 import jax.numpy as jnp
 
-from fairdice.actors.network import NetworkActor, policy_network
 from fairdice.config.learners import CloningConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
-from fairdice.maths.losses import weighted_nll
-from fairdice.networks.fitting import Fit, Params, initialise
-from fairdice.networks.modules import action_distribution
+from fairdice.learners.shared.policies import PolicyFit, clone, policy_actor, policy_defaults, start_policy
 
 
 class Cloning:
-    def prepare(self, store: Store, config: CloningConfig, key: jax.Array) -> Fit:
-        return initialise(policy_network(config, store.task.actions), store.observation_shape, key)
+    def complete(self, store: Store, config: CloningConfig) -> dict[str, object]:
+        return policy_defaults(store, config)
 
-    def update(self, policy: Fit, store: Store, config: CloningConfig, key: jax.Array) -> tuple[Fit, Metrics]:
+    def prepare(self, store: Store, config: CloningConfig, key: jax.Array) -> PolicyFit:
+        return start_policy(store, config, key)
+
+    def update(
+        self, policy: PolicyFit, store: Store, config: CloningConfig, key: jax.Array
+    ) -> tuple[PolicyFit, Metrics]:
         batch = store.sample_any(key, config.batch_size)
+        policy, loss = clone(policy, batch, jnp.ones(config.batch_size), store, config, key)
+        return policy, {"policy/loss": loss}
 
-        def policy_loss(params: Params) -> jax.Array:
-            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
-            return weighted_nll(distribution.log_prob(batch.action), jnp.ones(config.batch_size))
-
-        loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
-        return policy.step(gradient, config.policy_lr, config.total_train_steps), {"policy/loss": loss}
-
-    def finish(self, policy: Fit, store: Store, config: CloningConfig) -> Result:
-        actor = NetworkActor.of(policy_network(config, store.task.actions), policy.params)
-        return Result(actor, {"effective_sample_share": 1.0})
+    def finish(self, policy: PolicyFit, store: Store, config: CloningConfig) -> Result:
+        return Result(policy_actor(policy, store, config), {"effective_sample_share": 1.0})

@@ -14,12 +14,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fairdice.actors.network import fair_actor, policy_network
+from fairdice.actors.network import policy_network
 from fairdice.config.learners import CqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
 from fairdice.learners.shared.objectives import mu_of
+from fairdice.learners.shared.policies import fair_actor
 from fairdice.maths import losses
 from fairdice.maths.distributions import Options
 from fairdice.networks.fitting import Fit, Params, initialise
@@ -93,4 +94,4 @@ class Cql:
         ), metrics | {"mu": mu_of(state.log_m, config)}
 
     def finish(self, state: State, store: Store, config: CqlConfig) -> Result:
-        return Result(fair_actor(config, store.task.actions, state.policy.params), {"mu": mu_of(state.log_m, config)})
+        return Result(fair_actor(state.policy, store, config), {"mu": mu_of(state.log_m, config)})

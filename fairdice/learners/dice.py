@@ -18,7 +18,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from fairdice.actors.network import fair_actor, policy_network
 from fairdice.base.errors import InputError, listing
 from fairdice.config.fields import is_off
 from fairdice.config.learners import FairDiceConfig
@@ -33,9 +32,10 @@ from fairdice.learners.shared.objectives import (
     stalling_warnings,
     traced_welfare,
 )
+from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, start_policy
 from fairdice.maths import divergence, losses
 from fairdice.networks.fitting import Fit, Params, initialise
-from fairdice.networks.modules import Critic, action_distribution
+from fairdice.networks.modules import Critic
 
 _DIAGNOSED_ROWS = 25_000
 _ANNEALED_SHARE = 0.3
@@ -48,7 +48,7 @@ _LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
 class State(NamedTuple):
     nu: Fit[Params]
     log_m: Fit[jax.Array]
-    policy: Fit[Params]
+    policy: PolicyFit
     nu_scale: jax.Array
 
 
@@ -64,7 +64,7 @@ class Dice:
         return State(
             nu=initialise(_critic(config), store.observation_shape, nu_key),
             log_m=Fit.start(log_m),
-            policy=initialise(policy_network(config, store.task.actions), store.observation_shape, policy_key),
+            policy=start_policy(store, config, policy_key),
             nu_scale=nu_scale,
         )
 
@@ -93,12 +93,7 @@ class Dice:
             state.nu.params, state.log_m.params
         )
         weight = losses.policy_weights(e, beta, config.divergence, config.loss_kind)
-
-        def policy_loss(params: Params) -> jax.Array:
-            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
-            return losses.weighted_nll(distribution.log_prob(batch.action), weight)
-
-        pi_loss, policy_gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+        policy, pi_loss = clone(state.policy, batch, weight, store, config, key)
         decay = config.total_train_steps if config.critic_lr_decay else None
         metrics = {
             "critic/loss": nu_loss,
@@ -113,14 +108,14 @@ class Dice:
         return state._replace(
             nu=state.nu.step(nu_gradient, config.nu_lr, decay),
             log_m=state.log_m.step(m_gradient, jnp.where(config.alpha == 0, 0, config.mu_lr), decay),
-            policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
+            policy=policy,
         ), metrics
 
     def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
         share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
         mu = np.asarray(mu_of(state.log_m.params, config))
         require_reached(store, config, k)
-        actor = fair_actor(config, store.task.actions, state.policy.params)
+        actor = fair_actor(state.policy, store, config)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
         return Result(actor, summary, (*_warnings(share, flow, config), *stalling_warnings(store, config)))
 

@@ -5,6 +5,9 @@
     L(Q) = E_D[|r + gamma (1 - terminal) V(s') - Q(s, a)|^2]
     L(pi) = -E_D[w log pi(a | s)],   w = exp(A / (softness * rms A))
 
+Where the fair policy is random, the objectives' advantages cancel and A nears 0. Dividing by its size would then make
+the policy jump with mu. So `tie_softness` of their own size joins rms A.
+
 V is the value of a milder policy than pi. So a second head U learns pi's own, by temporal differences under the weights
 w, and mu moves slowly towards u'((1 - gamma) E_p0[U]).
 """
@@ -14,15 +17,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fairdice.actors.network import fair_actor, policy_network
 from fairdice.config.learners import IqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
 from fairdice.learners.shared.objectives import mu_of
+from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_defaults, start_policy
 from fairdice.maths import losses
 from fairdice.networks.fitting import Fit, Params, initialise
-from fairdice.networks.modules import action_distribution
 
 _MOST_WEIGHT = 30.0
 _MEMORY = 0.99
@@ -31,7 +33,7 @@ _MEMORY = 0.99
 class State(NamedTuple):
     q: critics.Twins
     v: Fit[Params]
-    policy: Fit[Params]
+    policy: PolicyFit
     log_m: jax.Array
     units: critics.Units
     mean_square: jax.Array
@@ -41,11 +43,14 @@ class State(NamedTuple):
 
 
 class Iql:
+    def complete(self, store: Store, config: IqlConfig) -> dict[str, object]:
+        return policy_defaults(store, config)
+
     def prepare(self, store: Store, config: IqlConfig, key: jax.Array) -> State:
         q_key, v_key, policy_key = jax.random.split(key, 3)
         q, units, log_m = critics.start_critics(store, config, 1, q_key)
         v = initialise(critics.values(config, 2, len(log_m)), store.observation_shape, v_key)
-        policy = initialise(policy_network(config, store.task.actions), store.observation_shape, policy_key)
+        policy = start_policy(store, config, policy_key)
         return State(q, v, policy, log_m, units, jnp.asarray(0.01), jnp.asarray(1.0))
 
     def update(self, state: State, store: Store, config: IqlConfig, key: jax.Array) -> tuple[State, Metrics]:
@@ -66,24 +71,21 @@ class Iql:
 
         def v_loss(params: Params) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             v = jnp.asarray(network.apply(params, batch.observation))
+            parts = (target - v[:, 0]) * direction[None]
             advantage = (target - v[:, 0]) @ direction
             exponent = advantage / (config.softness * jnp.sqrt(state.mean_square + 1e-12))
             weight = jnp.exp(jnp.minimum(exponent, jnp.log(_MOST_WEIGHT)))
             loss = losses.weighted_squares(target - v[:, 0], jnp.abs(config.expectile - (advantage < 0)))
             loss += losses.weighted_squares(backup[:, 1] - v[:, 1], weight / weight.mean() / 2)
-            return loss, (advantage, weight)
+            return loss, (advantage**2 + config.tie_softness**2 * jnp.sum(parts**2, axis=1), weight)
 
         def q_loss(params: list[Params]) -> jax.Array:
             ones = jnp.ones(config.batch_size)
             return sum(losses.weighted_squares(q[:, 0] - backup[:, 0], ones) for q in logged_q(params))  # type: ignore[return-value]
 
-        def policy_loss(params: Params) -> jax.Array:
-            distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
-            return losses.weighted_nll(distribution.log_prob(batch.action), weight / weight.mean())
-
-        (value_loss, (advantage, weight)), v_gradient = jax.value_and_grad(v_loss, has_aux=True)(state.v.params)
+        (value_loss, (squares, weight)), v_gradient = jax.value_and_grad(v_loss, has_aux=True)(state.v.params)
         critic_loss, q_gradient = jax.value_and_grad(q_loss)(state.q.fit.params)
-        pi_loss, policy_gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+        policy, pi_loss = clone(state.policy, batch, weight / weight.mean(), store, config, key)
         metrics = {
             "critic/loss": critic_loss,
             "critic/value_loss": value_loss,
@@ -94,12 +96,12 @@ class Iql:
         return state._replace(
             q=state.q.step(q_gradient, config),
             v=state.v.step(v_gradient, config.critic_lr, config.total_train_steps),
-            policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
+            policy=policy,
             log_m=critics.follow(state.log_m, first[:, 1], state.units, store, config, state.v.adam.count),
-            mean_square=_MEMORY * state.mean_square + (1 - _MEMORY) * jnp.mean(advantage**2),
+            mean_square=_MEMORY * state.mean_square + (1 - _MEMORY) * jnp.mean(squares),
             share=_MEMORY * state.share + (1 - _MEMORY) * metrics["weights/effective_share"],
         ), metrics
 
     def finish(self, state: State, store: Store, config: IqlConfig) -> Result:
         summary = {"mu": mu_of(state.log_m, config), "effective_sample_share": state.share}
-        return Result(fair_actor(config, store.task.actions, state.policy.params), summary)
+        return Result(fair_actor(state.policy, store, config), summary)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 Array = Any  # NumPy's or JAX's
+_NEW_STATES = 0.05
 
 
 def namespace(array: Array) -> ModuleType:
@@ -32,3 +33,8 @@ def row_keys(x: np.ndarray) -> np.ndarray:
 def distinct_rows(x: np.ndarray) -> np.ndarray:
     """(N,) a number from 0 for each row, the same for equal rows."""
     return np.unique(row_keys(x), return_inverse=True)[1]
+
+
+def recur(states: np.ndarray) -> bool:
+    """Whether a further step would seldom be in a state not seen yet (Good, 1953). `states` are (N,) numbers."""
+    return bool(np.sum(np.bincount(states) == 1) <= _NEW_STATES * len(states))

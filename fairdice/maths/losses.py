@@ -67,13 +67,14 @@ def imitation(outputs: jax.Array, action: jax.Array, real: jax.Array, discrete: 
     return jnp.mean(jnp.mean((jnp.tanh(outputs) - action) ** 2, axis=2), where=real)
 
 
-def saturated_distance(output: jax.Array, action: jax.Array, knee: float) -> jax.Array:
-    """The mean distance to (B, A) actions in [-1, 1], rounded off below `knee`. Past a logged bound it is none."""
-    chex.assert_rank(action, 2)
+def saturated_distance(output: jax.Array, action: jax.Array, knee: float, weight: jax.Array) -> jax.Array:
+    """E[w distance] to (B, A) actions in [-1, 1], rounded off below `knee`. Past a logged bound it is none."""
+    chex.assert_rank([action, weight], [2, 1])
+    chex.assert_equal_shape_prefix([action, weight], 1)
     chex.assert_equal_shape([output, action])
     error = output - action
     error = jnp.where((jnp.abs(action) > 0.9999) & (error * action > 0), 0, error)
-    return jnp.mean(jnp.sqrt(jnp.mean(error**2, axis=1) + knee**2)) - knee
+    return jnp.mean(jax.lax.stop_gradient(weight) * (jnp.sqrt(jnp.mean(error**2, axis=1) + knee**2) - knee))
 
 
 def scaled_gaussian_nll(error: jax.Array, deviation: jax.Array, known: jax.Array) -> jax.Array:

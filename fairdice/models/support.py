@@ -25,3 +25,11 @@ def usable(shown: Array, allowed: Array | None) -> Array:
         return shown
     both = shown & allowed
     return namespace(both).where(both.any(axis=1, keepdims=True), both, allowed)
+
+
+def restricted(probabilities: Array, allowed: Array | None) -> Array:
+    """(n, A) among the allowed actions. Where none of those has a chance, all have the same."""
+    if allowed is None:
+        return probabilities
+    odds = namespace(probabilities).where((probabilities * allowed).sum(axis=1, keepdims=True) > 0, probabilities, 1.0)
+    return odds * allowed / (odds * allowed).sum(axis=1, keepdims=True)

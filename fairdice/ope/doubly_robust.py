@@ -85,6 +85,19 @@ class DoublyRobust:
         )
 
 
+def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:
+    """(E, K + 1) each episode's score for its discounted returns and length, on features, to choose among policies."""
+    data = part.data
+    links = within_log(part)
+    longest = len(links.followed)
+    steps = one_step(target, part)
+    chain = projected_chain(steps, target, part, links, np.zeros(longest, int))
+    solution = solve(chain, part, np.eye(data.rewards.shape[1] + 1), gamma, part.line.starts[:-1])
+    if longest <= _FEW_STEPS and (products := _products(steps.ratio, links, part)) is not None:
+        solution = solution._replace(occupancy=products * gamma**data.times)
+    return _scores(chain, solution, part)
+
+
 def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:
     """(N,) the product of the earlier ratios, with a mean of 1 at each step. None if too few episodes bear it."""
     episode = part.data.episode_of

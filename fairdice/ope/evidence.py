@@ -17,7 +17,7 @@ from fairdice.ope.rates import decision_rates
 from fairdice.ope.references import constant_rules, logged_practice
 from fairdice.ope.results import CANNOT_TELL, Estimated, Evidence, GroupEvidence
 from fairdice.ope.sensitivity import erasing_odds
-from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic
+from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic, instability
 from fairdice.ope.unfairness import unfairness_scores
 
 _MOST_GROUPS = 60
@@ -131,17 +131,10 @@ def _groups(data: Dataset) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _instability(policies: Sequence[Policy], whole: Part) -> float:
-    """The share of cross-fitted policies' distance from the log that is the luck of their training data.
-
-    Each fold's luck shapes the policies that score the others. So the folds' errors are correlated, and at worst, for
-    policies that are all luck, the gain's variance doubles. The luck is measured by the jackknife.
-    """
     if len(policies) < 2 or not whole.data.task.actions.discrete:
         return 0.0
     each = np.array([Target.of(policy, whole).probabilities[whole.line.steps] for policy in policies])  # type: ignore[index]
-    luck = (len(policies) - 1) * each.var(axis=0).sum()
-    distance = np.sum((each - whole.log.action_shares[whole.rows]) ** 2) / len(policies)
-    return float(min(1, luck / max(distance, 1e-300)))
+    return instability(each, whole.log.action_shares[whole.rows])
 
 
 def _put(entries: Sequence[GroupEvidence], name: str, figure: Figure, scalar: bool = True) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
-from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
+from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import group_inputs, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
@@ -22,12 +22,6 @@ PURPOSE = "Scoring from a log"
 _MOST_ROWS = 100_000
 _MOST_SIMULATED_ROWS = 1_000_000
 _MOST_PREDICTIONS = 10**8  # rows times actions times objectives
-_NEW_STATES = 0.05
-
-
-def recur(states: np.ndarray) -> bool:
-    """Whether a further step would seldom be in a state not seen yet (Good, 1953). `states` are (N,) numbers."""
-    return bool(np.sum(np.bincount(states) == 1) <= _NEW_STATES * len(states))
 
 
 class Log:

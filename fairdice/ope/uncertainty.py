@@ -56,9 +56,27 @@ class Overlap(NamedTuple):
     """Of those, the ones whose outcome is nearly always censored."""
 
 
+def instability(each: np.ndarray, logged: np.ndarray) -> float:
+    """The share of cross-fitted policies' distance from the log that is the luck of their training data.
+
+    Each fold's luck shapes the policies that score the others. So the folds' errors are correlated, and at worst, for
+    policies that are all luck, the gain's variance doubles. The luck is measured by the jackknife, from the
+    (folds, N, A) probabilities of `each` policy and the (N, A) `logged` ones.
+    """
+    luck = (len(each) - 1) * each.var(axis=0).sum()
+    distance = np.sum((each - logged) ** 2) / len(each)
+    return float(min(1, luck / max(distance, 1e-300)))
+
+
 class Contrasts:
     def __init__(
-        self, estimates: Mapping[str, Estimate], part: Part, members: np.ndarray, terms: Terms, instability: float = 0
+        self,
+        estimates: Mapping[str, Estimate],
+        part: Part,
+        members: np.ndarray,
+        terms: Terms,
+        instability: float = 0,
+        most_unsupported: float = MOST_UNSUPPORTED,
     ) -> None:
         """`members` is (G, E), and its first group is everyone.
 
@@ -70,6 +88,7 @@ class Contrasts:
         self._members = members
         self._terms = terms
         self._instability = instability
+        self._most_unsupported = most_unsupported
         self.range = possible_range(part.log.raw, terms)
         count = min(estimate.resamples for estimate in estimates.values())
         draws: dict[str, list[np.ndarray]] = {name: [] for name in estimates}
@@ -132,7 +151,7 @@ class Contrasts:
                 return (
                     f"For {overlap.unseen[group] / lengths[group]:.0%} of the decisions, outcomes are hardly ever seen."
                 )
-            if (share := min(overlap.unsupported[group] / lengths[group], 1)) > MOST_UNSUPPORTED:
+            if (share := min(overlap.unsupported[group] / lengths[group], 1)) > self._most_unsupported:
                 return leaves_support(share)
             if estimate.refusal:
                 return estimate.refusal

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import rich.box
 import rich.table
 from rich.console import Console
@@ -107,6 +108,17 @@ def print_preprocessing(about: Stored) -> None:
     print(describe_preprocessing(about))
 
 
+def _print_choice(auto: Stored) -> None:
+    """What the default learner chose."""
+    if modes := auto.get("styles"):
+        print(f"It copies the behaviour of {listing(modes)}.")
+    if winner := auto.get("winner"):
+        others = listing((own["name"] for own in auto["candidates"] if own["name"] != winner), 3)
+        gain = brief(np.array([auto["gain"], *auto["interval"]], float))
+        print(f"It chose: {winner}. Runners-up: {others}.")
+        print(f"Its gain in welfare, on folds that had no say in that choice: {gain}.")
+
+
 def print_summary(run: Run) -> None:
     summary = run.summary
     if summary["evaluation"] or not summary["offline"]:
@@ -116,14 +128,13 @@ def print_summary(run: Run) -> None:
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
     work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
-    if modes := summary.get("auto", {}).get("styles"):
-        print(f"It copies the behaviour of {listing(modes)}.")
+    _print_choice(summary.get("auto", {}))
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:
         print(f"Data: {summary['provenance']}.")
     if not (summary["evaluation"] or summary["offline"]):
-        print("The policy itself was not scored. That needs a simulator (--env_name) or --holdout or --cross_fit.")
+        print("The policy's outcomes were not scored. That needs a simulator (--env_name) or --holdout or --cross_fit.")
 
 
 def print_inspection(found: Stored) -> None:

@@ -19,7 +19,7 @@ from fairdice.data.task import Task
 from fairdice.diagnostics.checkup import all_warnings
 from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_dataset
-from fairdice.learners.shared.objectives import require_paid, welfare_of
+from fairdice.learners.shared.objectives import require_paid, welfare_of, with_references
 from fairdice.maths.arrays import Array
 from fairdice.ope.unseen import episode_marks
 from fairdice.transforms.allowed import split_allowed
@@ -171,7 +171,8 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     if fair := config.learner.episode_welfare():
         fair.check_objectives(store.task.counted_names)
         require_paid(store, fair)
-        store = for_episode_criterion(store, welfare_of(fair, np.ones(len(store.task.counted))))
+        welfare = with_references(welfare_of(fair, np.ones(len(store.task.counted))), store, fair)
+        store = for_episode_criterion(store, welfare)
     return Prepared(
         store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference, origin=moved.task.origin),

@@ -112,7 +112,7 @@ def _train_folds(
 def _admit(point: Point, prepared: Prepared) -> bool:
     """Check a point before any long work. False if it is finished already."""
     run = point.run
-    nash = point.config.learner.warns_of_negative_returns
+    nash = point.config.learner.minds_negative_returns
     notes = [note for note in prepared.warnings if nash or not note.endswith(NO_NASH_WELFARE)]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprints)

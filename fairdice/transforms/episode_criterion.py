@@ -76,7 +76,8 @@ def episode_criterion(rewards: np.ndarray, starts: np.ndarray, welfare: Welfare)
     contexts = []
     gains = []
     head_start = np.asarray(forecast.standing.head_start, float)
-    welfare = welfare.replace(preference=tuple(welfare.preference), floor=tuple(head_start))
+    reference = tuple(np.broadcast_to(welfare.reference, len(head_start)))
+    welfare = welfare.replace(preference=tuple(welfare.preference), floor=tuple(head_start), reference=reference)
     for rows, so_far, time in returns_so_far(rewards, starts):
         before = welfare.value(forecast.final(so_far, time))
         final = welfare.value(head_start + so_far + rewards[rows])

@@ -28,7 +28,8 @@ class Welfare(ABC):
     floor: Array = np.finfo(float).tiny
     """(K,) below this, a u that is `positive_only` goes on along its tangent, so that any return has a welfare."""
     unit: float = 1.0
-    """k is the returns divided by this."""
+    reference: Array = 0.0
+    """(K,) k is the returns divided by `unit`, less this."""
     positive_only: ClassVar[bool] = False
     """Whether u needs k > 0. Scaling all of k must then scale all of u'(k) alike."""
 
@@ -54,16 +55,18 @@ class Welfare(ABC):
 
     def value(self, returns: np.ndarray) -> np.ndarray:
         """(...) from (..., K)."""
-        k = returns / self.unit
+        k = returns / self.unit - self.reference
         return (self.utility(k) if self.alpha else k) @ self.preference
 
     def gradient(self, returns: np.ndarray) -> np.ndarray:
         """mu, at an optimum."""
-        return self.preference * self.marginal(returns / self.unit) / self.unit
+        return self.preference * self.marginal(returns / self.unit - self.reference) / self.unit
 
     def conjugate(self, log_m: Array) -> Array:
         """max over k of W(k) - mu . k: the welfare's term in the DICE dual."""
-        return namespace(log_m).asarray(self.preference) @ self.utility_conjugate(log_m)
+        xp = namespace(log_m)
+        shift = xp.exp(log_m) * self.reference if np.any(self.reference) else 0
+        return xp.asarray(self.preference) @ (self.utility_conjugate(log_m) - shift)
 
     @property
     def needs_positive_returns(self) -> bool:
@@ -72,10 +75,16 @@ class Welfare(ABC):
     def replace(self, **changes: Array) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def in_own_units(self) -> Self:
+        """With a `unit` of 1, if that changes no choice."""
+        if self.alpha and not self.positive_only:
+            return self
+        return self.replace(floor=self.floor * self.unit, reference=self.reference * self.unit, unit=1.0)
+
     def of_objectives(self, chosen: np.ndarray) -> Self:
         """Over the objectives that the (K,) mask marks."""
-        floor = np.broadcast_to(self.floor, len(chosen))
-        return self.replace(preference=np.asarray(self.preference)[chosen], floor=floor[chosen])
+        names = ("preference", "floor", "reference")
+        return self.replace(**{name: np.broadcast_to(getattr(self, name), len(chosen))[chosen] for name in names})
 
 
 def welfare_class(name: str) -> type[Welfare]:

@@ -102,7 +102,8 @@ def test_a_stored_config_gives_the_same_settings():
 
 def test_only_shapes_and_code_paths_are_static():
     static, traced = FairDiceConfig(beta=0.1, alpha=0.0, gradient_penalty_coeff=0.1).split()
-    assert {"alpha", "beta", "gamma", "gradient_penalty_coeff", "policy_lr", "nu_lr", "mu_lr"} == traced.keys()
+    rates = {"policy_lr", "nu_lr", "mu_lr"}
+    assert {"alpha", "beta", "gamma", "gradient_penalty_coeff", "input_noise", *rates} == traced.keys()
     assert static == FairDiceConfig(beta=5.0, gradient_penalty_coeff=1e-4).split()[0]
     assert static != FairDiceConfig(gradient_penalty_coeff=0.0).split()[0]
     assert static.joined(traced).beta == 0.1

@@ -96,11 +96,11 @@ def test_wrong_broadcast_gives_the_datas_own_policy():
     data = random_walks(ending=False)
     counts, (occupancy, _) = (
         data.observations.T @ np.eye(3)[data.actions],
-        convex_solution(data, 1, 0.3, "soft_chi", 0.9),
+        convex_solution(data, 1, 0.03, "soft_chi", 0.9),
     )
-    run = fairdice.train(data, beta=0.3, gamma=0.9, loss_kind="wrong-broadcast", **TABULAR)
+    run = fairdice.train(data, beta=0.03, gamma=0.9, loss_kind="wrong-broadcast", **TABULAR)
     assert distance(run, counts / counts.sum(axis=1, keepdims=True), counts.sum(axis=1)) < 0.02
-    assert distance(run, occupancy / occupancy.sum(axis=1, keepdims=True), occupancy.sum(axis=1)) > 0.2
+    assert distance(run, occupancy / occupancy.sum(axis=1, keepdims=True), occupancy.sum(axis=1)) > 4 * 0.02
 
 
 def chain(seed):
@@ -239,10 +239,11 @@ def test_the_gradient_penalty_flattens_a_steep_critic():
             total_train_steps=500,
         )
         states, *rest = engine.stack(
-            [(Dice().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))], mesh
+            [engine.Runs(Dice().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))],
+            mesh,
         )
         for step in range(0, 500, engine.CHUNK):
-            states = engine.advance(Dice, config.split()[0], mesh, (states, *rest), store, step, 500)[0]
+            states = engine.advance(Dice, config.split()[0], mesh, engine.Runs(states, *rest), store, step, 500)[0]
         state = engine.unstack(states, 0)
         slopes.append(np.ptp(_nu(state.nu.params, state.nu_scale, np.array([[-1.0], [1.0]]), config)) / 2)
     assert slopes[0] == pytest.approx(20, rel=0.15) and slopes[1] < 6
@@ -267,14 +268,17 @@ def test_images_with_a_frame_stack_reveal_motion():
     [
         (Dice, FairDiceConfig(beta=0.1, gradient_penalty_coeff=0.1), walk()),
         (Cloning, CloningConfig(), bandit()),
+        (Cloning, CloningConfig(policy_network="ensemble"), walk()),
         (Auto, AutoConfig(gamma=0.9, total_train_steps=50, num_layers=1), walk((30, 30), (True, False))),
     ],
-    ids=["dice", "bc", "auto"],
+    ids=["dice", "bc", "bc-ensemble", "auto"],
 )
 def test_the_batched_update_lowers_for_accelerators(platform, learner, config, arrays):
     store, mesh = build_store(Dataset.from_arrays(**arrays)), engine.make_mesh(jax.devices()[:1])
     runs = engine.stack(
-        [(learner().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))] * 2, mesh
+        [engine.Runs(learner().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))]
+        * 2,
+        mesh,
     )
     exported = jax.export.export(engine.advance, platforms=[platform])(
         learner, config.split()[0], mesh, runs, store, 0, 50

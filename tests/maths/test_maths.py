@@ -134,7 +134,8 @@ def test_running_sums_stay_within_their_episodes(seed, lengths):
 
 def test_losses_by_hand():
     # Past the logged bound 1 there is no error. The other row is 0.4 off, and hypot(0.4, 0.3) is 0.5.
-    assert losses.saturated_distance(jnp.array([[1.7], [0.4]]), jnp.array([[1.0], [0.0]]), 0.3) == pytest.approx(0.1)
+    output, action = jnp.array([[1.7], [0.4]]), jnp.array([[1.0], [0.0]])
+    assert losses.saturated_distance(output, action, 0.3, jnp.array([1.0, 3.0])) == pytest.approx(0.3)
     assert losses.weighted_squares(jnp.array([[1.0, 2.0], [3.0, 0.0]]), jnp.array([2.0, 0.0])) == 5
     assert losses.conservative_gap(jnp.ones((1, 2)), jnp.zeros(1), 3.0) == pytest.approx(1 + 3 * np.log(2))
     with pytest.raises(AssertionError):

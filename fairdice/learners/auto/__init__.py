@@ -1,9 +1,17 @@
 """The default learner, `--beta auto`: FairDICE (Kim et al., 2025) with no beta to tune and no simulator.
 
 FairDICE weighs each logged row by its own reward and next state, so a small beta chases lucky rows, and only a
-simulator shows which beta is safe. This learner takes one of two routes instead. docs/auto.md has their results.
+simulator shows which beta is safe. This learner makes several candidates, and lets the log choose among them. How the
+log can judge a policy decides the route. docs/auto.md has the results and the limits.
 
-`reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). For most logs.
+`compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur.
+
+1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
+   (`effects.py`), the log's own finite model (`finite.py`), and the policies of `reweight/` (`dice.py`).
+2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
+
+`reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
+first order. For what the others cannot take: long episodes, images, `--criterion episode`, short continuous control.
 
 1. `td_errors.py` values the behaviour policy, and gives each row its TD error delta.
 2. `expectations.py` regresses delta and the flow of state features on the state and action, which removes the luck.
@@ -23,8 +31,10 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.reweight import cloning as reweight
-from fairdice.learners.auto.select import training as select
+from fairdice.learners.auto.compare import training as comparing
+from fairdice.learners.auto.reweight import cloning as reweighting
+from fairdice.learners.auto.select import training as selecting
+from fairdice.learners.auto.welfares import noting_references
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_paid
 
@@ -35,12 +45,12 @@ _MOST_UPDATES = 10_000
 _MOST_SELECTION_UPDATES = 7000
 _SHORTEST_HORIZON = 100
 
-State = reweight.State | select.State
+State = comparing.State | reweighting.State | selecting.State
 
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        most = _MOST_SELECTION_UPDATES if select.applies(store.plain, config) else _MOST_UPDATES
+        most = _MOST_SELECTION_UPDATES if selecting.applies(store.plain, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {"total_train_steps": int(round(updates, -2)), "gamma": float(f"{1 - 1 / horizon:.6f}")}
@@ -49,16 +59,24 @@ class Auto:
         store.require_transitions()
         require_paid(store, config)
         seed = int(jax.random.bits(key)) // 2
-        if select.applies(store.plain, config):
-            return select.start(store, config, key, seed)
-        return reweight.start(store, config, key, seed)
+        if comparing.applies(store, config):
+            return comparing.start(store, config, key, seed)
+        if selecting.applies(store.plain, config):
+            return selecting.start(store, config, key, seed)
+        return reweighting.start(store, config, key, seed)
 
     def update(self, state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
-        if isinstance(state, select.State):
-            return select.update(state, store.plain, config, key)
-        return reweight.update(state, store, config, key)
+        if isinstance(state, comparing.State):
+            return comparing.update(state, store, config, key)
+        if isinstance(state, selecting.State):
+            return selecting.update(state, store.plain, config, key)
+        return reweighting.update(state, store, config, key)
 
     def finish(self, state: State, store: Store, config: AutoConfig) -> Result:
-        if isinstance(state, select.State):
-            return select.finish(state, store, config)
-        return reweight.finish(state, store, config)
+        if isinstance(state, comparing.State):
+            result = comparing.finish(state, store, config)
+        elif isinstance(state, selecting.State):
+            result = selecting.finish(state, store, config)
+        else:
+            result = reweighting.finish(state, store, config)
+        return noting_references(result, store, config)

@@ -18,7 +18,7 @@ _ADVICE = (
 def _names(store: Store, config: FairConfig, chosen: np.ndarray) -> str:
     """Those of the chosen objectives whose return must be positive."""
     welfare = welfare_of(config, np.ones(len(chosen)))
-    chosen = chosen & (welfare.preference > 0) & welfare.needs_positive_returns
+    chosen = chosen & (welfare.preference > 0) & welfare.needs_positive_returns & config.minds_negative_returns
     return listing(repr(store.task.counted_names[position]) for position in np.flatnonzero(chosen))
 
 
@@ -47,6 +47,20 @@ def welfare_of(config: FairConfig, sizes: np.ndarray) -> Welfare:
     """The welfare that `config` asks for, of returns whose usual (K,) sizes are given."""
     preference = np.broadcast_to(np.array(config.preference or 1.0), len(sizes))
     return welfare_class(config.welfare_name)(config.alpha, preference, np.where(sizes > 0, sizes, 1) / 100)
+
+
+def with_references(welfare: Welfare, store: Store, config: FairConfig, steps: float = 1) -> Welfare:
+    """`welfare`, with a reference point for each objective whose logged mean is not positive, if `config` allows.
+
+    An alpha-fair utility has no value there. The point, as in Nash's (1950) bargaining problem, is the mean return less
+    the mean absolute one, spread over so many `steps`. For a cost that is twice the logged cost, so that saving a tenth
+    of it is worth about as much as a tenth more of any other objective.
+    """
+    if config.minds_negative_returns or not welfare.needs_positive_returns:
+        return welfare
+    returns = store.returns()
+    mean = returns.mean(axis=0)
+    return welfare.replace(reference=np.where(mean > 0, 0, mean - np.abs(returns).mean(axis=0)) / steps)
 
 
 def traced_welfare(config: FairConfig, objectives: int) -> Welfare:

@@ -85,7 +85,7 @@ def _minimise(p: Program, design: Matrix, beta: float, x: np.ndarray, tolerance:
         y = design @ x / beta
         k, slope = welfare.best_returns(x[states:]) if welfare.alpha else np.ones((2, len(x) - states))
         occupancy = p.share * divergence.weight(y, p.divergence)
-        gradient = design.T @ occupancy + np.concatenate([p.start, -welfare.preference * k])
+        gradient = design.T @ occupancy + np.concatenate([p.start, -welfare.preference * (k + welfare.reference)])
         sizes = np.concatenate(
             [np.full(states, np.abs(p.start).sum()), welfare.preference * (np.abs(k) + (not welfare.positive_only))]
         )

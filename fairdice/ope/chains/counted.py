@@ -7,10 +7,10 @@ size is measured with its own row left out.
 import numpy as np
 from scipy import sparse
 
-from fairdice.maths.arrays import distinct_rows, sums_by
+from fairdice.maths.arrays import distinct_rows, recur, sums_by
 from fairdice.ope.chains.solving import Chain, Errors, Links
 from fairdice.ope.estimator import Target
-from fairdice.ope.log import Part, recur
+from fairdice.ope.log import Part
 
 _PRIORS = (1e-4, 0.1, 0.3, 1.0, 3.0)
 _ROUNDING = 1e-5

@@ -6,16 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fairdice.actors.network import NetworkActor, fair_actor, policy_network
 from fairdice.config.auto import AutoConfig
 from fairdice.data.scaling import action_scaler
 from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_reached
-from fairdice.maths import losses
-from fairdice.networks.fitting import Fit, Params, initialise
-from fairdice.networks.modules import action_distribution
+from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_actor, start_policy
+from fairdice.networks.fitting import Fit
 
 _SLOW_EFFECTS = (
     "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
@@ -24,7 +22,7 @@ _SLOW_EFFECTS = (
 
 
 class State(NamedTuple):
-    policy: Fit[Params]
+    policy: PolicyFit
     rows: jax.Array
     """Each about as often as its weight says."""
     found: dict[str, np.ndarray]
@@ -33,32 +31,38 @@ class State(NamedTuple):
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
     rows, found = resampled_rows(store, config, config.weighed_rows // (2 if store.within else 1), seed)
+    return start_cloning(store, config, key, rows, found)
+
+
+def start_cloning(
+    store: Store, config: AutoConfig, key: jax.Array, rows: jax.Array, found: dict[str, np.ndarray]
+) -> State:
+    policy = start_policy(store, config, key)
+    if isinstance(policy, Fit):
+        policy.params["params"]["head"]["bias"] = _average_choice(store, rows)
+    return State(policy, rows, found)
+
+
+def _average_choice(store: Store, rows: jax.Array) -> jax.Array:
+    """As the bias that the policy starts with. Where states are all alike, only that could learn it, and slowly."""
     space = store.task.actions
     actions = np.asarray(store.actions)[np.asarray(rows)]
-    policy = initialise(policy_network(config, space), store.observation_shape, key)
-    # It starts at the average choice. Where states are all alike, only this bias could learn it, and slowly.
     if space.discrete:
         bias = np.log((np.bincount(actions, minlength=space.size) + 1) / len(actions) * space.size)
     else:
         bias = np.arctanh(np.clip(action_scaler(space)(jnp.asarray(actions.mean(axis=0))[None])[0], -0.99, 0.99))
-    policy.params["params"]["head"]["bias"] = jnp.asarray(bias, jnp.float32)
-    return State(policy, rows, found)
+    return jnp.asarray(bias, jnp.float32)
 
 
 def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
     batch = store.rows(draw(state.rows, config.batch_size, key))
-
-    def policy_loss(params: Params) -> jax.Array:
-        distribution = action_distribution(policy_network(config, store.task.actions), params, batch.observation)
-        return losses.weighted_nll(distribution.log_prob(batch.action), jnp.ones(config.batch_size))
-
-    loss, gradient = jax.value_and_grad(policy_loss)(state.policy.params)
+    policy, loss = clone(state.policy, batch, jnp.ones(config.batch_size), store, config, key)
     metrics = {
         "policy/loss": loss,
         "mu": state.found["mu"],
         "weights/effective_share": state.found["effective_sample_share"],
     }
-    return state._replace(policy=state.policy.step(gradient, config.policy_lr, config.total_train_steps)), metrics
+    return state._replace(policy=policy), metrics
 
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
@@ -75,8 +79,11 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         "auto": about,
     }
     if not found["beta"]:
-        clone = NetworkActor.of(policy_network(config, store.task.actions), state.policy.params)
-        return Result(clone, summary, (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",))
+        return Result(
+            policy_actor(state.policy, store, config),
+            summary,
+            (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",),
+        )
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
     warnings = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
-    return Result(fair_actor(config, store.task.actions, state.policy.params), summary, warnings)
+    return Result(fair_actor(state.policy, store, config), summary, warnings)

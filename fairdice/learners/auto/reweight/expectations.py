@@ -36,11 +36,11 @@ class Expectations:
             targets = targets - shaped @ np.linalg.lstsq(shaped, targets)[0]
         rows = Rows(x, self._head, self._heads, targets, log.episode)
         most = min(config.max_features, config.max_coefficients // self._heads)
-        self.model, self._features = best_features(rows, seed, most)
-        self._terms = self._features(x)
+        self.model, self.features = best_features(rows, seed, most)
+        self._terms = self.features(x)
         marks = np.asarray(x @ np.random.default_rng(0).normal(size=x.shape[1]), np.float32)
         self._recurring = config.recurring_visits * len(np.unique(marks)) <= len(x)
-        of_states = self._features if log.choices else linear(log.x)
+        of_states = self.features if log.choices else linear(log.x)
         self.flow = config.gamma * ~log.terminal[:, None] * of_states(log.next_x)
         """(N, S) gamma (1 - terminal) psi(s') - psi(s), for the features psi that nu is linear in."""
         self.flow -= self._terms if log.choices else of_states(log.x)
@@ -92,7 +92,7 @@ class Expectations:
         actions = self.alternatives.actions
         if actions is not None:
             inputs = (np.hstack([self._log.x[rows], drawn]) for drawn in actions[rows].swapaxes(0, 1))
-            return np.stack([self._features(x) @ coefficients[0] for x in inputs], axis=1)
+            return np.stack([self.features(x) @ coefficients[0] for x in inputs], axis=1)
         terms = self._terms[rows]
         found = []
         for action, weights in enumerate(coefficients):

@@ -11,25 +11,18 @@ from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.shaping import expected_shaped_rewards, state_matters
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.auto.reweight.weighting import weigh_rows
-from fairdice.learners.shared.objectives import welfare_of
+from fairdice.learners.auto.welfares import step_welfare
 from fairdice.maths.intervals import effective_size
-from fairdice.welfare.welfare import Welfare
 
 _DRAWN_ROWS = 2**20
 _DRAWS_PER_ROW = 64
 NO_GAIN = "The log cannot show an improvement on its own behaviour"
 
 
-def step_welfare(config: AutoConfig, rewards: np.ndarray) -> Welfare:
-    """Of mean rewards per step. One objective needs no fairness, whatever its sign."""
-    welfare = welfare_of(config, np.abs(rewards).mean(axis=0, dtype=np.float64))
-    return welfare.replace(alpha=0.0) if np.count_nonzero(welfare.preference) == 1 else welfare
-
-
 def resampled_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[jax.Array, dict[str, np.ndarray]]:
     """From at most `most` rows. Also returns what the weighting found."""
     log = read_transitions(store, most, config.state_components)
-    welfare = step_welfare(config, log.reward)
+    welfare = step_welfare(store, config, log.reward)
     if store.within:  # its states hold the episode so far, which is meant to move
         config = dataclasses.replace(config, history=False, guard_slow=False)
     if store.within and log.choices:

@@ -38,6 +38,12 @@ class Transitions(NamedTuple):
     shaped: np.ndarray | None = None
     """(N, A) the part of each discrete action's one reward that is known without regression."""
 
+    def select(self, chosen: np.ndarray) -> "Transitions":
+        """The rows that an (N,) mask marks."""
+        arrays = {name: getattr(self, name)[chosen] for name in ("rows", "x", "next_x", "action", "reward", "terminal")}
+        _, episode, lengths = np.unique(self.episode[chosen], return_inverse=True, return_counts=True)
+        return self._replace(**arrays, episode=episode, starts=starts_of(lengths))
+
 
 def read_transitions(store: Store, most_rows: int, components: int) -> Transitions:
     size = int(np.prod(store.observation_shape))

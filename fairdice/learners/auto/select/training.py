@@ -15,17 +15,18 @@ from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
 from fairdice.actors.network import architecture
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Batch, Store
-from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows, step_welfare
+from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.auto.select import halving
+from fairdice.learners.auto.welfares import return_welfare
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_reached
+from fairdice.learners.shared.policies import smooth_network, unit_noise
 from fairdice.maths import losses
 from fairdice.models import dynamics
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.fitting import Params
 from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
-from fairdice.welfare.welfare import Welfare
 
 _MOST_INPUTS = 500
 
@@ -56,29 +57,16 @@ def applies(store: Store, config: AutoConfig) -> bool:
     return config.behaviour_modes > 0 and len(store.complete_rows) >= config.min_control_steps * len(store.terminated)
 
 
-def _network(store: Store, config: AutoConfig) -> Smooth:
-    return Smooth(config.hidden_dim, config.num_layers, store.task.actions.size)
-
-
-def _judged(store: Store, config: AutoConfig) -> tuple[np.ndarray, Welfare]:
-    """The episodes' (E, K) returns and their welfare, in the units in which the criterion takes them."""
-    rewards = store.scaled_rewards()
-    starts = np.asarray(store.episode_starts)
-    returns = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)
-    if store.within:
-        return returns, store.within.welfare
-    return returns, step_welfare(config, rewards).replace(unit=store.size / len(returns))
-
-
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
-    returns, welfare = _judged(store, config)
+    returns = store.returns()
+    welfare = return_welfare(store, config)
     policy_key, model_key = jax.random.split(key)
     episodes = halving.candidate_episodes(returns, welfare, config, np.random.default_rng(seed))
     inputs = jnp.zeros((1, store.plain.observation_shape[0] + config.embedding_size))
     embeddings = jnp.zeros((halving.FIRST_EPISODE + len(episodes), config.embedding_size))
 
     def member(key: jax.Array) -> Soap[ModeParams]:
-        return Soap.start(ModeParams(network=_network(store, config).init(key, inputs), codes=embeddings))
+        return Soap.start(ModeParams(network=smooth_network(store, config).init(key, inputs), codes=embeddings))
 
     return State(
         policy=jax.jit(jax.vmap(member))(member_keys(policy_key, config.ensemble)),
@@ -113,13 +101,13 @@ def _learn(
     batch = store.rows(jnp.concatenate([anywhere[:part], draw(state.rows, part, weighted_key), own])[:size])
     clones = jnp.repeat(jnp.array([halving.CLONE, halving.WEIGHTED]), part)
     mode = jnp.append(clones, halving.FIRST_EPISODE + mode)[:size]
-    noise = jax.random.uniform(noise_key, (size, width + store.observation_shape[0]), minval=-(3**0.5), maxval=3**0.5)
+    noise = unit_noise(noise_key, (size, width + store.observation_shape[0]))
 
     def policy_loss(params: ModeParams) -> jax.Array:
         embedding = config.embedding_scale * params["codes"][mode] + config.embedding_noise * noise[:, :width]
         observation = batch.observation + config.input_noise * noise[:, width:]
-        output = mode_output(_network(store, config), params["network"], observation, embedding)
-        return losses.saturated_distance(output, batch.action, config.action_knee)
+        output = mode_output(smooth_network(store, config), params["network"], observation, embedding)
+        return losses.saturated_distance(output, batch.action, config.action_knee, jnp.ones(size))
 
     loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
     moves = store.rows(jnp.append(own[: size // 2], anywhere[size // 2 :]))
@@ -144,8 +132,9 @@ def _act(
 
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
-    returns, welfare = _judged(store, config)
-    network = _network(store, config)
+    returns = store.returns()
+    welfare = return_welfare(store, config)
+    network = smooth_network(store, config)
     params = jax.device_put(state.policy.params)
     embeddings = config.embedding_scale * params["codes"]
     rng = np.random.default_rng(int(state.seed))

@@ -1,0 +1,84 @@
+"""Policies in closed form, for discrete actions. Each gives (n, A) probabilities, on NumPy and under `jit`."""
+
+import jax
+import jax.numpy as jnp
+
+from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.actors.simple import nearest_state
+from fairdice.maths import divergence
+from fairdice.maths.arrays import Array, namespace, one_hot
+from fairdice.models.features import Regressor
+from fairdice.models.support import LEAST_SUPPORT, action_probabilities, usable
+from fairdice.models.trees import Trees
+from fairdice.networks.saved import Saved
+
+
+class Rule(Saved):
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        """From (n, D) states, and the behaviour policy's (n, A) probabilities there."""
+        raise NotImplementedError
+
+
+class Greedy(Rule):
+    """The action whose effects weigh most, among those that the log shows. The weights are drawn from a few."""
+
+    kind = "greedy-rule"
+    effects: Regressor | Trees
+    mu: Array  # (M, K)
+    chances: Array  # (M,)
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        choices = best_actions(self.effects.every_head(x), self.mu, choosable(behaviour, allowed))
+        count = behaviour.shape[1]
+        return self.chances @ one_hot(choices.reshape(-1), count).reshape(len(x), -1, count)
+
+
+def choosable(behaviour: Array, allowed: Array | None) -> Array:
+    return usable(behaviour * behaviour.shape[1] >= LEAST_SUPPORT, allowed)
+
+
+def best_actions(effects: Array, mu: Array, choosable: Array) -> Array:
+    """(n, M) from (n, A, K) effects and (M, K) weights."""
+    xp = namespace(effects)
+    return xp.where(choosable[:, :, None], effects @ mu.T, -xp.inf).argmax(axis=1)
+
+
+class Reweighted(Rule):
+    """The behaviour policy times DICE's weights w(s, a), normalised."""
+
+    kind = "reweighted-rule"
+    advantage: Regressor
+    """e / beta, with a head for each action."""
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        xp = namespace(x)
+        chosen = choosable(behaviour, allowed)
+        advantage = xp.where(chosen, self.advantage.every_head(x)[:, :, 0], -xp.inf)
+        # Below 0 the weights are exponential, so raising all alike keeps their odds, and avoids underflow.
+        advantage -= xp.minimum(advantage.max(axis=1, keepdims=True), 0)
+        odds = (behaviour + 1e-30) * divergence.weight(advantage, "soft_chi")
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+class Lookup(Rule):
+    """A row for each known state. In any other it acts as the log would."""
+
+    kind = "lookup-rule"
+    states: Array
+    probabilities: Array
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        nearest, unknown = nearest_state(x, self.states)
+        return jnp.where(unknown[:, None], behaviour, self.probabilities[nearest])
+
+
+class RuleActor(Actor):
+    kind = "rule"
+    rule: Rule
+    behaviour: Regressor
+    """The logits of the logged actions."""
+
+    def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
+        x = inputs.observation
+        probabilities = self.rule(x, action_probabilities(self.behaviour, x), inputs.allowed)
+        return None, Decision(jax.vmap(jax.random.categorical)(inputs.keys, jnp.log(probabilities)), probabilities)

@@ -1,0 +1,115 @@
+"""Fitting every candidate without each fold, and the winner on the whole log."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from fairdice.actors.actor import Actor
+from fairdice.actors.rules import RuleActor
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import Store
+from fairdice.learners.auto.compare.dice import DiceModel
+from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates, one_step_scores
+from fairdice.learners.auto.compare.finite import FiniteModel
+from fairdice.learners.auto.compare.judging import Entrants, Judge
+from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.reweight.resampling import NO_GAIN
+from fairdice.learners.auto.welfares import return_welfare
+from fairdice.learners.protocol import Result
+from fairdice.maths.intervals import effective_size
+from fairdice.ope.doubly_robust import discounted_scores
+from fairdice.ope.estimator import Target
+from fairdice.ope.log import Part
+from fairdice.ope.results import Estimated
+from fairdice.ope.uncertainty import LOGGED
+
+FINITE = "finite model"
+
+
+def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result:
+    problem = Problem(store, config, seed)
+    everything = np.ones(problem.data.episodes, bool)
+    scores = _action_scores(problem, everything)
+    folds = problem.data.folds(config.choice_folds, seed)
+    entrants = [_entrants(problem, scores, folds != number) for number in range(config.choice_folds)]
+    final = _entrants(problem, scores, everything)
+    judge = Judge(problem, folds[problem.log.kept], entrants)
+    winner = judge.winner(final.incumbent)
+    fit = final.fits.get(winner)
+    gain, refusal = judge.gain(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    leads = sorted(((judge.lead(name), name) for name in (LOGGED, *judge.names)), reverse=True)
+    about = {
+        "route": "candidates",
+        "winner": winner,
+        "improves": bool(fit and gain.low > 0),
+        "gain": gain.value,
+        "interval": [gain.low, gain.high],
+        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975),
+        "cannot_tell": refusal,
+        "candidates": [{"name": name, "gain": lead.value, "standard_error": lead.error} for lead, name in leads],
+    }
+    welfare = return_welfare(store, config)
+    summary = {
+        "auto": about,
+        "beta": fit.beta if fit else None,
+        "mu": welfare.unit * welfare.gradient(judge.returns(winner)),
+        "effective_sample_share": _effective_share(problem, fit.probabilities) if fit else 1.0,
+    }
+    actor = RuleActor(fit.rule, problem.behaviour) if fit else clone
+    return Result(actor, summary, tuple(_warnings(winner if fit else LOGGED, gain, refusal)))
+
+
+def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
+    if problem.one_step:
+        return one_step_scores(problem)
+    if problem.finite:
+        td_errors = FiniteModel(problem, everything).td_errors()
+        return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])
+    return advantage_scores(problem, DiceModel(problem, everything).td_errors(), problem.log.propensities)
+
+
+def _entrants(problem: Problem, scores: np.ndarray, episodes: np.ndarray) -> Entrants:
+    """From the `episodes` that an (E,) mask marks.
+
+    Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
+    already, so it is the incumbent as soon as the log shows that actions matter at all.
+    """
+    fits = effect_candidates(problem, scores, episodes, flexible=problem.one_step or not problem.finite)
+    if problem.finite:
+        model = FiniteModel(problem, episodes)
+        fits[FINITE] = model.solve()
+        if not problem.one_step:
+            return Entrants(
+                fits, model.held_out_scores, FINITE if model.actions_matter() > problem.config.gain_z else None
+            )
+    elif not problem.one_step:
+        fits |= DiceModel(problem, episodes).solve()
+    return Entrants(fits, functools.partial(_doubly_robust_scores, problem.config.gamma))
+
+
+def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
+    if probabilities is None:
+        data = part.data
+        return part.sums(gamma ** data.times[:, None] * np.column_stack([data.rewards, np.ones(len(data))]))
+    return discounted_scores(Target(probabilities[part.places]), part, gamma)
+
+
+def _effective_share(problem: Problem, probabilities: np.ndarray) -> float:
+    """Of the weights pi / b at the logged actions."""
+    log = problem.log
+    propensities = problem.counted_propensities[problem.rows] if problem.finite else log.propensities
+    return float(effective_size(probabilities[log.line.steps, log.data.actions] / propensities)) / len(propensities)
+
+
+def _warnings(winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:
+    if winner == LOGGED:
+        yield f"{NO_GAIN} in held-out episodes, so the policy is its clone."
+    elif refusal:
+        yield f"The policy is the best candidate ({winner}), but held-out episodes cannot tell its gain. {refusal}"
+    elif not gain.low > 0:
+        yield (
+            f"The policy is the best candidate ({winner}), but held-out episodes do not confirm a gain: in welfare it "
+            f"is between {gain.low:.2g} and {gain.high:.2g}."
+        )

@@ -1,0 +1,205 @@
+"""The candidate for states that recur: the best policy in the log's own model, by policy iteration.
+
+A cell is a state with an action. With n rows, its outcomes are shrunk toward its state's by kappa / (n + kappa), where
+kappa best predicts rows that are left out (empirical Bayes; Efron and Morris, 1973). In a deterministic world kappa is
+near 0. Choosing a cell then acts as choosing it in the plain model, but following the log with that chance.
+"""
+
+import functools
+
+import numpy as np
+from scipy import sparse
+
+from fairdice.actors.rules import Lookup
+from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.maths.chains import discounted_sum
+from fairdice.models.shrinkage import cell_effect_z, prior_rows
+from fairdice.ope.log import Part
+from fairdice.welfare.mixtures import Response, best_blend
+
+_MOST_ROUNDS = 100
+_TOLERANCE = 1e-6
+
+
+class FiniteModel:
+    """Of S states and C cells. A policy is (C,) chances. The last state stands for any that no row leaves."""
+
+    def __init__(self, problem: Problem, episodes: np.ndarray) -> None:
+        """From the `episodes` that an (E,) mask marks."""
+        data = problem.data
+        self._problem = problem
+        self._gamma = problem.config.gamma
+        self._choices = data.task.actions.size
+        rows = np.flatnonzero(episodes[data.episode_of] & data.complete)
+        known, examples, state = np.unique(problem.state_of[rows], return_index=True, return_inverse=True)
+        self._examples = data.observations[rows[examples]]
+        self._position = np.full(problem.state_of.max() + 1, len(known))
+        self._position[known] = np.arange(len(known))
+        pairs, cell, counts = np.unique(self._pairs_of(rows), return_inverse=True, return_counts=True)
+
+        # The last state has one cell, which is the average row.
+        self._pairs = np.append(pairs, len(known) * self._choices)
+        self._owner = self._pairs // self._choices
+        self._firsts = np.searchsorted(self._owner, np.arange(len(known) + 1))
+        self._rate = np.append(counts / episodes.sum(), np.inf)
+        """(C,) rows for each episode."""
+        self._behaviour = np.append(counts / np.bincount(state)[self._owner[:-1]], 1)
+        starts = self._states(data.episode_starts[:-1][episodes])
+        self._start = np.bincount(starts, minlength=len(known) + 1) / len(starts)
+        self._reward = self._means(rows, cell) @ self._paid(rows)
+        """(C, K + 1); the last counts steps."""
+        self._shows_move = data.complete & ~self._at_time_limit(rows)
+        moved = self._shows_move[rows]
+        self._gamma *= moved.mean()
+        self._moves = self._mean_moves(rows[moved], cell[moved])
+        """(C, S) gamma P(s' | s, a)."""
+
+        self._logged_value = self._value(self._behaviour, self._reward)
+        targets = self._targets(rows, self._logged_value)[:, :-1] * problem.mu
+        self._outcomes = (state[moved], cell[moved], targets[moved])
+        # A noisy reward is no reason to doubt a sure move. What a real end pays belongs to the move.
+        ongoing = data.rewards[rows] * ~data.terminals[rows, None]
+        of_moves = prior_rows(state[moved], cell[moved], (targets - ongoing * problem.mu)[moved])
+        of_rewards = max(of_moves, prior_rows(state, cell, ongoing * problem.mu))
+        self._trust = np.append(counts / (counts + of_moves), 1)
+        means = self._means(rows, cell) @ ongoing
+        further = np.append(1 - (counts + of_moves) / (counts + of_rewards), 0)
+        self._reward[:, :-1] -= further[:, None] * (means - (self._choosing(self._behaviour) @ means)[self._owner])
+
+    def _at_time_limit(self, rows: np.ndarray) -> np.ndarray:
+        """For each row of the log: whether the clock ended it, in a cell that other `rows` show going on.
+
+        A limit that ends most episodes ends every cell alike. Counted in the cells that it met, it would be noise.
+        """
+        data = self._problem.data
+        longest = data.lengths == data.lengths.max()
+        limited = longest.mean() > 0.5 and data.terminated[longest].all()
+        last = data.terminals & longest[data.episode_of] & limited
+        pairs = self._pairs_of(np.arange(len(data)))
+        return last & np.isin(pairs, pairs[rows[~last[rows]]])
+
+    def _mean_moves(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
+        entries = (self._discounts(rows), (np.arange(len(rows)), self._states(self._problem.data.successors[rows])))
+        return self._means(rows, cell) @ sparse.csr_array(entries, (len(rows), len(self._firsts)))
+
+    def _means(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
+        """(C, n) the share of each of these rows in each cell's mean."""
+        weights = 1 / self._problem.counted_propensities[rows].astype(np.float64)
+        entries = (weights / np.bincount(cell, weights)[cell], (cell, np.arange(len(rows))))
+        return sparse.vstack([sparse.csr_array(entries), np.full((1, len(rows)), 1 / len(rows))], "csr")
+
+    def _states(self, stored: np.ndarray) -> np.ndarray:
+        return self._position[self._problem.state_of[stored]]
+
+    def _pairs_of(self, rows: np.ndarray) -> np.ndarray:
+        return self._states(rows) * self._choices + self._problem.data.actions[rows]
+
+    def _paid(self, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([self._problem.data.rewards[rows], np.ones(len(rows))])
+
+    def _discounts(self, rows: np.ndarray) -> np.ndarray:
+        return self._gamma * ~self._problem.data.terminals[rows]
+
+    def _targets(self, rows: np.ndarray, value: np.ndarray) -> np.ndarray:
+        following = value[self._states(self._problem.data.successors[rows])]
+        return self._paid(rows) + self._discounts(rows)[:, None] * following
+
+    def _choosing(self, policy: np.ndarray) -> sparse.csr_array:
+        """(S, C)."""
+        return sparse.csr_array((policy, (self._owner, np.arange(len(policy)))))
+
+    def _shrunk(self, policy: np.ndarray) -> np.ndarray:
+        """What acts in the plain model as `policy` does in the shrunk one."""
+        trusted = policy * self._trust
+        return trusted + self._behaviour * (1 - np.add.reduceat(trusted, self._firsts))[self._owner]
+
+    def _value(self, policy: np.ndarray, reward: np.ndarray) -> np.ndarray:
+        choosing = self._choosing(policy)
+        return discounted_sum(choosing @ self._moves, choosing @ reward)
+
+    def _visits(self, policy: np.ndarray) -> np.ndarray:
+        return discounted_sum((self._choosing(policy) @ self._moves).T, self._start)
+
+    def _q(self, reward: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """(C, n) in the shrunk model, from (C, n) rewards and (S, n) values."""
+        q = reward + self._moves @ value
+        usual = (self._choosing(self._behaviour) @ q)[self._owner]
+        return usual + self._trust[:, None] * (q - usual)
+
+    def _best_response(self, mu: np.ndarray, temperature: float) -> Response[tuple[np.ndarray, np.ndarray]]:
+        """The policy that maximises mu . returns less `temperature` KL(pi, b) at each step, with the states' visits."""
+        reward = self._reward[:, :-1] @ mu[:, None]
+        value = self._logged_value[:, :-1] @ mu[:, None]
+        for _ in range(_MOST_ROUNDS):
+            q = self._q(reward, value)[:, 0]
+            lag = (q - np.maximum.reduceat(q, self._firsts)[self._owner]) / temperature
+            odds = self._behaviour * np.exp(lag)
+            total = np.add.reduceat(odds, self._firsts)
+            policy = odds / total[self._owner]
+            cost = temperature * (np.add.reduceat(policy * lag, self._firsts) - np.log(total))
+            before = value
+            value = self._value(self._shrunk(policy), reward - cost[self._owner, None])
+            if np.abs(value - before).max() <= _TOLERANCE * np.abs(value).max():
+                break
+        visits = self._visits(self._shrunk(policy))
+        returns = (self._shrunk(policy) * visits[self._owner]) @ self._reward[:, :-1]
+        # Welfare takes undiscounted returns. Scaled so, the log's own steps count as many.
+        scale = self._problem.store.mean_length / (self._start @ self._logged_value[:, -1])
+        return Response((policy, visits), scale * returns, scale * visits @ cost)
+
+    def _temperature(self, mu: np.ndarray) -> float:
+        """A small share of the spread of the logged actions' advantages."""
+        value = self._logged_value[:, :-1] @ mu[:, None]
+        advantage = (self._q(self._reward[:, :-1] @ mu[:, None], value) - value[self._owner])[:-1, 0]
+        spread = np.sqrt(np.average(advantage**2, weights=self._rate[:-1]))
+        return self._problem.config.finite_temperature * max(spread, _TOLERANCE * np.abs(value).max(), 1e-100)
+
+    def solve(self) -> Fitted:
+        """A mixture of policies has the visits of one that chooses at random in each state (Altman, 1999).
+
+        The temperature settles ties toward the log. Otherwise a fair optimum may keep to one objective for long
+        stretches, which is fair only under the discount. It is set again once the optimum's mu is known.
+        """
+        problem = self._problem
+        mu = problem.mu
+        for _ in range(2 if problem.welfare.alpha else 1):
+            respond = functools.partial(self._best_response, temperature=self._temperature(mu))
+            responses, chances = best_blend(respond, problem.welfare, mu)
+            mu = problem.welfare.gradient(chances @ [response.returns for response in responses])
+        table = np.zeros((len(self._firsts), self._choices))
+        for ((policy, visits), _, _), chance in zip(responses, chances, strict=True):
+            table.flat[self._pairs] += chance * policy * (np.maximum(visits, 0) + 1e-12)[self._owner]
+        table /= table.sum(axis=1, keepdims=True)
+        states = self._states(problem.places)
+        probabilities = np.where((states < len(self._examples))[:, None], table[states], problem.chances)
+        return problem.fitted(Lookup(self._examples, table[:-1]), probabilities)
+
+    def actions_matter(self) -> float:
+        """The z of the evidence that, within states, the outcomes depend on the action."""
+        return cell_effect_z(*self._outcomes)
+
+    def td_errors(self) -> np.ndarray:
+        """(N, K) the behaviour policy's, at the steps of the problem's `log`. 0 where no successor is known."""
+        rows = self._problem.rows
+        errors = self._targets(rows, self._logged_value) - self._logged_value[self._states(rows)]
+        return self._shows_move[rows, None] * errors[:, :-1]
+
+    def held_out_scores(self, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
+        """(E, K + 1) for other episodes: the model's value, plus their TD errors times the ratio of occupancies.
+
+        That is double reinforcement learning (Kallus and Uehara, 2020). (R, A) `probabilities` of None are the log's.
+        """
+        problem = self._problem
+        policy = self._behaviour
+        if probabilities is not None:
+            table = np.zeros((len(self._firsts), self._choices))
+            table[self._states(problem.places)] = probabilities
+            policy = table.flat[self._pairs]
+        value = self._value(self._shrunk(policy), self._reward)
+        ratios = self._visits(self._shrunk(policy))[self._owner] * policy / self._rate
+        rows = problem.rows[part.rows]
+        cell = np.minimum(np.searchsorted(self._pairs, self._pairs_of(rows)), len(self._pairs) - 1)
+        counts = self._shows_move[rows] & (self._pairs[cell] == self._pairs_of(rows))
+        errors = self._targets(rows, value) - self._q(self._reward, value)[cell]
+        firsts = self._states(rows[part.data.episode_starts[:-1]])
+        return value[firsts] + part.sums((counts * ratios[cell])[:, None] * errors)

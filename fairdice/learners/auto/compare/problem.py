@@ -1,0 +1,89 @@
+"""What every candidate learns from, and what it returns."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.actors.rules import Rule
+from fairdice.config.auto import AutoConfig
+from fairdice.data.dataset import rows_of
+from fairdice.data.store import Store
+from fairdice.learners.auto.welfares import return_welfare
+from fairdice.maths.arrays import distinct_rows, recur
+from fairdice.models.fitting import fit_classifier
+from fairdice.models.support import action_probabilities, restricted
+from fairdice.ope.log import Log
+
+
+class Fitted(NamedTuple):
+    rule: Rule
+    probabilities: np.ndarray
+    """(R, A) at each state of the log's timeline."""
+    beta: float | None = None
+
+
+class Problem:
+    """A log of E episodes. Its `log` has N steps, and R states with the final ones."""
+
+    def __init__(self, store: Store, config: AutoConfig, seed: int) -> None:
+        self.store = store
+        self.config = config
+        self.seed = seed
+        self.data = store.to_dataset()
+        """On the learner's scales."""
+        self.welfare = return_welfare(store, config).in_own_units()
+        self.logged = self.data.returns().mean(axis=0)
+        self.mu = self.welfare.gradient(self.logged)
+        self.one_step = bool(self.data.terminals.all())
+        self.log = Log(self.data, np.ones(self.data.episodes, bool), seed)
+        """As the estimators see it. Of a very large log, that is a part."""
+        self.states = self.log.line.states
+        """(R, D) what a policy sees, which leaves out the person's group."""
+        self.x = self.states[self.log.line.steps]
+        steps = self.log.data
+        self.persons = steps.units[steps.episode_of]
+        self.behaviour = fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed)
+        self.chances = action_probabilities(self.behaviour, self.states)
+        """(R, A) the behaviour policy's."""
+        self.rows = rows_of(self.data.episode_starts, self.log.kept)
+        """(N,) where the `log`'s steps stand in `data`."""
+
+    @functools.cached_property
+    def places(self) -> np.ndarray:
+        """(R,) where the `log`'s states stand among the stored observations."""
+        line = self.log.line
+        places = np.empty(len(line.states), int)
+        places[line.steps[line.continued] + 1] = self.data.successors[self.rows[line.continued]]
+        places[line.steps] = self.rows
+        return places
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray | None:
+        """(R, A)."""
+        return None if self.store.allowed is None else np.asarray(self.store.allowed)[self.places]
+
+    @functools.cached_property
+    def state_of(self) -> np.ndarray:
+        """A number for each stored observation, the same for equal ones."""
+        return distinct_rows(np.concatenate([self.data.observations, self.data.extra_observations]))
+
+    @functools.cached_property
+    def finite(self) -> bool:
+        return recur(self.state_of[: len(self.data)])
+
+    @functools.cached_property
+    def counted_propensities(self) -> np.ndarray:
+        """For each row of `data`: known, or else the action's share among rows of the same state and group."""
+        data = self.data
+        if data.propensities is not None:
+            return data.propensities
+        groups = [] if data.groups is None else [data.groups[data.episode_of]]
+        situation = distinct_rows(np.column_stack([self.state_of[: len(data)], *groups]))
+        cell = distinct_rows(np.column_stack([situation, data.actions]))
+        return np.bincount(cell)[cell] / np.bincount(situation)[situation]
+
+    def fitted(self, rule: Rule, probabilities: np.ndarray | None = None, beta: float | None = None) -> Fitted:
+        """`rule` with its probabilities, unless those are known already."""
+        probabilities = rule(self.states, self.chances, self.allowed) if probabilities is None else probabilities
+        return Fitted(rule, restricted(probabilities, self.allowed), beta)

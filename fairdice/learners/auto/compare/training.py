@@ -1,0 +1,59 @@
+"""The route's part in the training loop, which fits its first candidate: the clone of the log."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import Store
+from fairdice.data.timeline import jumps
+from fairdice.learners.auto.reweight import cloning
+from fairdice.learners.auto.welfares import step_welfare
+from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.shared.policies import policy_actor
+from fairdice.maths.arrays import distinct_rows, recur
+
+_MOST_INPUTS = 400
+_MOST_CELLS = 10**8
+
+
+class State(NamedTuple):
+    clone: cloning.State
+    seed: jax.Array
+
+
+def applies(store: Store, config: AutoConfig) -> bool:
+    """Whether held-out episodes can score a policy. It depends on no traced setting."""
+    shape = store.observation_shape
+    flat = len(shape) == 1 and store.frame_stack == 1 and shape[0] <= _MOST_INPUTS
+    if not (config.compare_candidates and store.task.actions.discrete and flat) or store.within:
+        return False
+    if store.observations.size > _MOST_CELLS:
+        return False
+    data = store.to_dataset()
+    if len(jumps(data)) or data.units.max() + 1 < config.choice_folds * config.min_episodes:
+        return False
+    if data.terminals.all() or recur(distinct_rows(data.observations)):
+        return True
+    affordable = data.observations.size * store.task.actions.size <= config.max_compared_size
+    return affordable and not store.long_episodes and len(data) > data.episodes
+
+
+def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
+    rewards = store.scaled_rewards()
+    mu = step_welfare(store, config, rewards).gradient(rewards.mean(axis=0, dtype=np.float64))
+    found = {"mu": np.asarray(mu, np.float32), "effective_sample_share": np.ones((), np.float32)}
+    return State(cloning.start_cloning(store, config, key, jnp.arange(store.size), found), jnp.asarray(seed))
+
+
+def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
+    clone, metrics = cloning.update(state.clone, store, config, key)
+    return state._replace(clone=clone), metrics
+
+
+def finish(state: State, store: Store, config: AutoConfig) -> Result:
+    from fairdice.learners.auto.compare.contest import compare  # it loads scikit-learn
+
+    return compare(store, config, policy_actor(state.clone.policy, store, config), int(state.seed))

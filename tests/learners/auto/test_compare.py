@@ -1,0 +1,221 @@
+"""The default learner's comparison of candidates, against optima that are worked out by hand or by CVXPY."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import bandit
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from tasks import episodes, turns
+
+import fairdice
+from fairdice import Dataset
+from fairdice.models.shrinkage import cell_effect_z, prior_rows
+from fairdice.welfare.alpha_fair import AlphaFair
+from fairdice.welfare.mixtures import Response, best_blend
+
+QUICK = {"hidden_dim": 8, "num_layers": 1, "total_train_steps": 100}
+
+
+def decisions(effects, seed=0, rows=2000):
+    """One confounded decision among three actions, with noise of spread 1. Also returns a policy's true gain."""
+
+    def world(count, rng):
+        x = rng.normal(size=(count, 4))
+        return x, 5 + x[:, :1] + effects(x), special.softmax(0.6 * np.outer(np.tanh(x[:, 0]), [1, 0, -1]), axis=1)
+
+    rng = np.random.default_rng(seed)
+    x, means, habits = world(rows, rng)
+    actions = (habits.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1)
+    rewards = means[np.arange(rows), actions] + rng.normal(size=rows)
+    data = Dataset.from_arrays(observations=x, actions=actions, rewards=rewards, terminals=np.ones(rows))
+    x, means, habits = world(5000, rng)
+
+    def gain(probabilities):
+        return np.sum((probabilities(x) - habits) * means) / len(x)
+
+    return data, gain, gain(lambda _: np.eye(3)[means.argmax(axis=1)])
+
+
+@pytest.mark.parametrize(
+    ("effects", "winners"),
+    [
+        (lambda x: np.tile([0, 0.5, 0], (len(x), 1)), ["constant rule"]),
+        (lambda x: np.eye(3)[(x[:, 1] > 0) * (1 + (x[:, 2] > 0.3))], ["tree of 4 leaves", "boosted trees"]),
+        (lambda x: 0.5 * np.outer(x[:, 1:].sum(axis=1), [1, 0, -1]), ["linear effects", "quadratic effects"]),
+    ],
+    ids=["constant", "thresholds", "slopes"],
+)
+def test_the_candidate_that_fits_the_effects_wins_and_its_interval_holds_its_true_gain(effects, winners):
+    data, gain, best = decisions(effects)
+    run = fairdice.train(data, **QUICK)
+    auto, true = run.summary["auto"], gain(run.policy.probabilities)
+    assert auto["winner"] in winners and true > 0.93 * best and auto["improves"]
+    assert auto["interval"][0] < true < auto["interval"][1] < auto["interval"][0] + 0.3
+    assert {"logged practice", "constant rule", *winners} <= {own["name"] for own in auto["candidates"]}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_confounding_alone_earns_no_claim(seed):
+    auto = fairdice.train(decisions(lambda x: np.zeros((len(x), 3)), seed, 600)[0], **QUICK).summary["auto"]
+    assert not auto["improves"] and auto["interval"][0] < 0 < auto["interval"][1]
+
+
+@pytest.mark.parametrize("flag", [{"propensity_column": "chance"}, {"sensitive_columns": "ward"}], ids=str)
+def test_what_the_policy_may_not_see_still_corrects_for_confounding(flag):
+    """The sick ward is treated most, and does worse by 3 although treatment adds 1."""
+    rng = np.random.default_rng(0)
+    ward = rng.integers(2, size=2000)
+    chance = np.where(ward, 0.8, 0.2)
+    action = 1 * (rng.random(2000) < chance)
+    frame = pd.DataFrame({"state": 0, "ward": ward, "action": action, "reward": 5 + action - 3 * ward})
+    frame["chance"] = np.where(action, chance, 1 - chance)
+    run = fairdice.train(Dataset.from_frame(frame, **flag), **QUICK)
+    assert run.policy.probabilities([[0]])[0, 1] > 0.99 and run.summary["auto"]["gain"] == pytest.approx(0.5, abs=0.15)
+    assert fairdice.train(Dataset.from_frame(frame), **QUICK).policy.probabilities([[0]])[0, 1] < 0.01
+
+
+def corridor(seed, count=600):
+    """Cells 0 to 6, from 3. Entering 0 pays the first objective and 6 the second, and each ends the episode.
+
+    The log heads left, with 70% random moves. Action 2 waits. Nash welfare wants each end half of the time.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for episode in range(count):
+        cell = 3
+        while 0 < cell < 6:
+            action = rng.integers(3) if rng.random() < 0.7 else 0
+            after = cell + (-1, 1, 0)[action]
+            rows.append((episode, len(rows), cell, action, after == 0, after == 6, after in (0, 6)))
+            cell = after
+    frame = pd.DataFrame(rows, columns=["id", "step", "state", "action", "reward_a", "reward_b", "terminal"])
+    return Dataset.from_frame(frame.astype(int))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_finite_model_reaches_a_goal_that_the_log_seldom_does_and_claims_no_more_than_is_possible(seed):
+    data = corridor(seed)
+    run = fairdice.train(data, **QUICK)
+    left, right, wait = run.policy.probabilities(np.arange(1, 6)).T
+    chain = np.diag(wait) + np.diag(right[:-1], 1) + np.diag(left[1:], -1)
+    visits = np.linalg.solve(np.eye(5) - chain.T, np.eye(5)[2])
+    assert (visits[0] * left[0], visits[4] * right[4]) == pytest.approx((0.5, 0.5), abs=0.03) and visits.sum() < 5
+    auto, most = run.summary["auto"], np.log(0.25) - np.log(data.returns().mean(axis=0)).sum()
+    assert auto["winner"] == "finite model" and auto["interval"][0] < most < auto["interval"][1] and most > 0.9
+
+
+def test_a_time_limit_and_noisy_rewards_do_not_keep_the_policy_in_one_place():
+    """Each action leads to its own place, which pays its own objective at random. An episode ends after 100 steps."""
+    rng = np.random.default_rng(0)
+    actions = 1 * (rng.random((60, 100)) < 0.15)
+    places = np.hstack([np.zeros((60, 1), int), actions[:, :-1]])
+    rewards = np.eye(2)[places] * (rng.random((60, 100, 1)) < np.where(places, 0.1, 0.9)[:, :, None])
+    moves = fairdice.train(episodes(places[:, :, None] * 1.0, actions, rewards), **QUICK).policy.probabilities([0, 1])
+    shares = np.mean([np.linalg.matrix_power(moves, step)[0] for step in range(100)], axis=0)
+    assert shares == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_an_unknown_state_is_left_to_the_logs_behaviour():
+    policy = fairdice.train(corridor(0), **QUICK).policy
+    assert policy.probabilities([4.5])[0] == pytest.approx([0.53, 0.23, 0.23], abs=0.06)
+
+
+def test_finite_states_in_which_actions_do_not_matter_are_cloned():
+    rng = np.random.default_rng(0)
+    data = episodes(rng.integers(8, size=(300, 5, 1)) * 1.0, rng.integers(3, size=(300, 5)), rng.random((300, 5, 2)))
+    summary = fairdice.train(data, **QUICK).summary
+    assert summary["auto"]["winner"] == "logged practice" and "cannot show an improvement" in summary["warnings"][-1]
+
+
+def test_several_steps_among_continuous_states_invest_for_later():
+    """Action 1 costs 0.3 now, and adds 1 to a state that each step pays, and that halves."""
+    rng, level, rows = np.random.default_rng(0), np.zeros(400), []
+    for _ in range(6):
+        action = rng.integers(2, size=400)
+        rows.append((level[:, None], action, (3 + level - 0.3 * action + 0.3 * rng.normal(size=400))[:, None]))
+        level = level / 2 + action + 0.2 * rng.normal(size=400)
+    run = fairdice.train(
+        episodes(*(np.stack(part, axis=1) for part in zip(*rows, strict=True)), level[:, None]), **QUICK
+    )
+    always = sum(2 * (1 - 0.5**step) - 0.3 for step in range(6))
+    low, high = run.summary["auto"]["interval"]
+    assert run.policy.probabilities([0.0, 1.0, 2.0])[:, 1].min() > 0.95 and 0 < low < always / 2 < high
+    assert any(own["name"].startswith("DICE") for own in run.summary["auto"]["candidates"])
+
+
+def test_only_allowed_actions_are_chosen():
+    rng = np.random.default_rng(0)
+    may = rng.random(600) < 0.5
+    action = np.where(may, rng.choice(["a", "b", "c"], 600), rng.choice(["a", "b"], 600))
+    frame = pd.DataFrame({"state": rng.normal(size=600), "action": action, "may_a": 1, "may_b": 1, "may_c": may})
+    frame["reward"] = frame.action.map({"a": 0, "b": 1, "c": 2}) + 0.1 * rng.normal(size=600)
+    run = fairdice.train(Dataset.from_frame(frame, allowed_action_columns="may_a,may_b,may_c"), **QUICK)
+    assert run.policy.act(frame).tolist() == np.where(may, "c", "b").tolist()
+    assert run.summary["auto"]["gain"] == pytest.approx(0.75, abs=0.1)
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_cost_needs_no_flags_and_its_reference_point_is_named(unit, cli):
+    """Treating pays 3 more and costs 2 more. The log costs 2, so the welfare is log(1 + 3p) + log(4 - 1 - 2p)."""
+    frame = pd.DataFrame({"state": 0, "action": [0, 1] * 100, "reward_gain": [1, 4] * 100})
+    frame.assign(reward_cost=[unit, 3 * unit] * 100).to_csv("log.csv", index=False)
+    printed = cli("train --dataset log.csv --minimise reward_cost --total_train_steps 10 --out run")
+    run = fairdice.Run("run")
+    assert run.policy.probabilities([[0]])[0, 1] == pytest.approx(7 / 12, abs=0.01)
+    assert run.summary["reference_points"] == {"reward_cost": -4 * unit} and f"from {-4 * unit}" in printed.err
+    assert "It chose: constant rule" in printed.out and "piecewise" not in printed.err
+    with pytest.raises(fairdice.InputError, match="never paid a positive reward"):
+        fairdice.train("log.csv", minimise="reward_cost", reference_costs=False)
+
+
+def test_reweighting_takes_the_same_cost():
+    data = Dataset.from_arrays(**bandit(((1, -1), (4, -3)), (500, 500)))
+    policy = fairdice.train(data, compare_candidates=False, hidden_dim=8, total_train_steps=1000).policy
+    assert policy.probabilities([[1]])[0, 1] == pytest.approx(7 / 12, abs=0.03)
+
+
+def test_costs_are_shared_within_each_episode():
+    data = turns()
+    settings = {"hidden_dim": 32, "num_layers": 2, "total_train_steps": 1000}
+    run = fairdice.train(data.replace(rewards=-data.rewards), criterion="episode", **settings)
+    first, second = -2 * data.returns().mean(axis=0)
+    assert list(run.summary["reference_points"].values()) == pytest.approx([first, second])
+    # log(8.4 - n) + log(3.6 - (6 - n)) is largest at n = 5.4.
+    actor, action, taken = run.policy.start(1), None, 0
+    for _ in range(6):
+        action = actor.act(np.ones((1, 1)), action, None if action is None else -np.eye(2)[action])
+        taken += action[0] == 0
+    assert taken == 5
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_the_best_blend_of_greedy_policies_is_cvxpys_optimum(seed):
+    effects = np.random.default_rng(seed).exponential(size=(3, 12, 4)) / 12
+    policy = cp.Variable((12, 4), nonneg=True)
+    logs = sum(cp.log(cp.sum(cp.multiply(policy, own))) for own in effects)
+    best = cp.Problem(cp.Maximize(logs), [cp.sum(policy, axis=1) == 1]).solve()
+
+    def respond(mu):
+        return Response(None, effects[:, np.arange(12), np.tensordot(mu, effects, 1).argmax(axis=1)].sum(axis=1))
+
+    responses, chances = best_blend(respond, AlphaFair(1, np.ones(3)), np.array([9.0, 1, 1]))
+    assert np.log(chances @ [own.returns for own in responses]).sum() == pytest.approx(best, abs=0.005)
+
+
+@pytest.mark.parametrize("between", [0.1, 0.3, 1])
+def test_the_prior_is_worth_the_ratio_of_the_variances_within_and_between_cells(between):
+    rng = np.random.default_rng(0)
+    cell = rng.integers(2000, size=60_000)
+    targets = between * rng.normal(size=(2000, 1))[cell] + rng.normal(size=(60_000, 1))
+    assert 0.4 < prior_rows(cell // 100, cell, targets) * between**2 < 2.5
+
+
+def test_cells_are_found_to_differ_only_where_they_do():
+    rng = np.random.default_rng(0)
+    cell = rng.integers(120, size=3000)
+    noise = (1 + cell[:, None] // 4) * rng.exponential(size=(40, 3000, 1))
+    z = [cell_effect_z(cell // 4, cell, own) for own in noise]
+    assert abs(np.mean(z)) < 0.5 and np.std(z) == pytest.approx(1, abs=0.35)
+    assert cell_effect_z(cell // 4, cell, noise[0] + 0.2 * cell[:, None] // 4 * (cell[:, None] % 4)) > 4
