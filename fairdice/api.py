@@ -10,6 +10,7 @@ from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, Evaluat
 from fairdice.config.data import ReadSettings, TaskSettings
 from fairdice.config.evidence import JudgingSettings, Terms
 from fairdice.config.fields import Flags, build, canonical_keys, fields_of, pick, refuse_unknown
+from fairdice.config.goal import GoalSettings
 from fairdice.config.run import resolve
 from fairdice.data.dataset import Dataset
 from fairdice.evaluation.results import Evaluation
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from fairdice.training.observer import Observer
 
 PathLike = str | os.PathLike[str]
-_EVALUATE_ALIASES = {name: f"eval_{name}" for name in ("episodes", "seed", "gamma", "alpha", "criterion")}
+_EVALUATE_ALIASES = {
+    name: f"eval_{name}" for name in ("episodes", "seed", "gamma", "alpha", "criterion", "welfare", "gini_weights")
+}
 
 
 def load_dataset(path: "PathLike | pd.DataFrame", **settings: object) -> Dataset:
@@ -71,7 +74,9 @@ def evaluate(
         if policy is not None:
             return _evaluate_policy(_policy(policy), log, flags, observer)
         from fairdice.ope.rescoring import score_rule
+        from fairdice.welfare.catalogue import import_welfares
 
+        import_welfares(flags)
         observer.stage("Scoring the log")
         flags = {"eval_preference": chosen.preference, **flags}
         evidence = score_rule(str(chosen.policy_column), log, flags, chosen.eval_seed or 0)
@@ -80,12 +85,18 @@ def evaluate(
 
 def _evaluate_policy(policy: "Policy", log: "Source | None", settings: Flags, observer: "Observer") -> Evaluation:
     from fairdice.evaluation.simulation import simulate
+    from fairdice.transforms.goal import measured_from
+    from fairdice.welfare.catalogue import import_welfares
 
     chosen = pick(EvaluateSettings, settings)
     where = pick(TaskSettings, settings)
     judging = {name: value for name, value in vars(pick(JudgingSettings, settings)).items() if name in settings}
     policy = copy.copy(policy.preferring(chosen.preference))
     policy.config = policy.config | judging
+    import_welfares(judging)
+    if chosen.reference:
+        policy.task = measured_from(policy.task, GoalSettings(reference=chosen.reference))
+        policy.config["reference"] = chosen.reference
     Terms.of(judging).check(policy.task.counted_names)
     seed = policy.config.get("eval_seed", 0) if chosen.eval_seed is None else chosen.eval_seed
     unread = {name for name in settings if not name.startswith("eval_")} - {*vars(chosen), *vars(where)}

@@ -51,8 +51,8 @@ def nash(case: Case, summary: dict) -> Welfare:
     """Nash welfare, from the run's own reference points. One objective is its own welfare."""
     points = summary.get("reference_points", {})
     reference = np.array([points.get(name, 0) for name in summary["counted_objectives"]])
-    floor = np.abs(case.logged - reference) / 100
-    return AlphaFair(float(len(reference) > 1), np.ones(len(reference)), floor, reference=reference)
+    sizes = np.abs(case.logged - reference)
+    return AlphaFair(float(len(reference) > 1), np.ones(len(reference)), sizes, reference=reference)
 
 
 def measure(name: str, seed: int) -> dict:
@@ -62,7 +62,7 @@ def measure(name: str, seed: int) -> dict:
         run = fairdice.train(case.log, save_path=runs, eval_episodes=0, **case.flags)
         found = {"seconds": time.process_time() - began, "auto": run.summary["auto"]}
         welfare = nash(case, run.summary)
-        returns = {"default": case.returns(run.policy), "best": best_mixture(case.front, welfare) @ case.front}
+        returns = {"default": case.returns(run.policy), "best": best_mixture(case.front, welfare).chances @ case.front}
         if name != "placebo":
             alone = {"compare_candidates": False, **case.flags}
             returns["reweighting"] = case.returns(

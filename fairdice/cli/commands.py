@@ -4,11 +4,12 @@ import sys
 from dataclasses import dataclass
 
 from fairdice.config import commands as own
-from fairdice.config.auto import ComparisonSettings, ReweightingSettings, SelectionSettings
+from fairdice.config.auto import AutoConfig, ComparisonSettings, ReweightingSettings, SelectionSettings
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import EvidenceSettings, JudgingSettings
 from fairdice.config.fields import Field, fields_of, setting
+from fairdice.config.goal import GoalSettings
 from fairdice.config.learners import (
     CloningConfig,
     CqlConfig,
@@ -27,7 +28,7 @@ _COMMON = {
     *("alpha", "beta", "gamma", "preference", "criterion", "total_train_steps", "cross_fit", "counterfactual"),
     *("env_name", "episode_column", "time_column", "state_columns", "action_columns", "reward_columns"),
     *("terminal_column", "sensitive_columns", "propensity_column", "cluster_column", "missing", "missing_reward"),
-    *("minimise", "hidden_dim", "num_layers", "dry_run", "executor"),
+    *("minimise", "dry_run", "executor", "welfare", "fair_across", "floor", "budget", "front_points"),
 }
 
 
@@ -73,12 +74,14 @@ _EVIDENCE: dict[str, tuple[type, ...]] = {"evidence": (EvidenceSettings,)}
 _TRAINING: dict[str, tuple[type, ...]] = {
     "the run": (_Preset, RunSettings),
     "the learner": (FairConfig, CloningConfig),
+    "groups, floors and budgets": (GoalSettings,),
     "the published objective, which a number for --beta picks": (FairDiceConfig,),
     "--beta auto, the default": (ReferencedConfig, ComparisonSettings),
     "--beta auto: reweighting": (ReweightingSettings,),
     "--beta auto: selection among behaviour modes, for continuous control": (SelectionSettings,),
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),
+    "--beta auto: its other settings": (AutoConfig,),
     "fitted Q iteration": (FqiConfig,),
     **_EVIDENCE,
     **_FAIRNESS,

@@ -33,6 +33,11 @@ def train(arguments: list[str], flags: Flags) -> None:
     with watching(True, config.run.wandb) as observer:
         run = train_one(config, observer)
     print_summary(run)
+    if "tradeoff" in run.summary:
+        from fairdice.reports.tradeoff_figures import write_tradeoff
+
+        if path := write_tradeoff(run):
+            print(f"The picture is {path}.")
 
 
 def sweep(arguments: list[str], flags: Mapping[str, list[str]]) -> None:

@@ -43,6 +43,9 @@ class EvaluateSettings:
     )
     dataset: str | None = setting(None, "a log to score from, without a simulator")
     policy_column: str | None = setting(None, "with no run: score the rule whose choice stands in this column")
+    reference: tuple[str, ...] | None = setting(
+        None, "NAME=VALUE: the return from which welfare and hypervolume measure"
+    )
     preference: tuple[float, ...] | None = setting(None, "for a preference-conditioned policy", least=0)
 
 

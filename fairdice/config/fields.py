@@ -30,6 +30,8 @@ class Rules:
     help: str = ""
     choices: Collection[str] = ()
     """It may be a registry, which can grow."""
+    or_import: bool = False
+    """Beside the `choices`, it takes package.module:name."""
     least: float | None = None
     above: float | None = None
     most: float | None = None
@@ -78,6 +80,8 @@ class Field:
             return None
         if not self.is_list:
             return self._scalar(value)
+        if isinstance(value, Mapping) and self.kind is str:
+            value = [f"{name}={self._scalar(item)}" for name, item in value.items()]
         if isinstance(value, str):
             text = value.strip()
             bracketed = text[:1] + text[-1:] == "[]"
@@ -111,9 +115,13 @@ class Field:
         return parsed
 
     def _choice(self, text: str) -> str:
+        if self.rules.or_import and ":" in text:
+            return text
         match = {canonical(choice).lower(): choice for choice in self.rules.choices}.get(canonical(text).lower())
         if match is None:
-            raise self._refusal(text, f"one of {listing(self.rules.choices)}")
+            raise self._refusal(
+                text, f"one of {listing(self.rules.choices)}" + ", or module:name" * self.rules.or_import
+            )
         return match
 
     def _number(self, value: Any) -> float:

@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import MODELS, POPULATION
 from fairdice.config.evidence import DEFAULT_GAMMA
 from fairdice.config.fields import Flags, fields_of, is_off, setting
-from fairdice.config.welfare import ALPHA_FAIR, PIECEWISE, WELFARES, welfare_name
+from fairdice.config.welfare import ALPHA_FAIR, BY_RANK, GINI, PIECEWISE, WELFARES, welfare_name
 
 LIKELIHOOD = "likelihood"
 ENSEMBLE = "ensemble"
@@ -21,6 +21,8 @@ class LearnerConfig:
 
     conditioned: ClassVar[bool] = False
     """Whether the learner needs the store's `preferences` and `returns_to_go`."""
+    pursues_goal: ClassVar[bool] = False
+    """Whether it trains for groups, reference points, floors and budgets, which the store's `goal` describes."""
     example_environment: ClassVar[str] = "fairdice/MO-GroupFair-v0"
     """A task that it can take, for a run that names no data."""
     total_train_steps: int = setting(10_000, "number of updates", least=0, below=2**31)
@@ -105,6 +107,7 @@ class BaselineConfig(CloningConfig):
 class FairConfig(LearnerConfig):
     """A welfare of several objectives, however it is maximised."""
 
+    pursues_goal: ClassVar[bool] = True
     alpha: float = setting(
         1.0, "fairness: 0 is the plain sum, 1 Nash welfare, more nears max-min", least=0, traced=True
     )
@@ -112,7 +115,17 @@ class FairConfig(LearnerConfig):
     preference: tuple[float, ...] | None = setting(
         None, "a weight for each objective (all ones unless given)", least=0, traced=True
     )
-    welfare: str = setting(ALPHA_FAIR, "the family of welfare functions", choices=WELFARES)
+    welfare: str = setting(
+        ALPHA_FAIR, "what fair means, or module:name for a function of your own", choices=WELFARES, or_import=True
+    )
+    gini_weights: tuple[float, ...] | None = setting(
+        None, "falling weights, of which the worst-off gets the first (1, 1/2, 1/4, ... unless given)", least=0
+    )
+    across_welfare: str | None = setting(
+        None,
+        "under --criterion episode: a second welfare, of each objective's or group's mean utility",
+        choices=BY_RANK,
+    )
     u_nonlinearity: str = setting(
         "log",
         "log: the alpha-fair utility; piecewise: log above 1 and quadratic below, for negative returns",
@@ -132,11 +145,24 @@ class FairConfig(LearnerConfig):
             raise InputError(f"--u_nonlinearity {self.u_nonlinearity} and --welfare {self.welfare} disagree. Give one.")
         if self.welfare_name == PIECEWISE and self.alpha not in (0, 1):
             raise InputError(f"The piecewise utility replaces the logarithm, so it needs --alpha 1, not {self.alpha}.")
+        if self.welfare in BY_RANK or ":" in self.welfare:
+            if self.alpha != 1:
+                raise InputError(f"--welfare {self.welfare} has no alpha. Leave --alpha out.")
+            if self.preference and not all(self.preference):
+                raise InputError(f"With --welfare {self.welfare}, leave an objective out by --objectives, not by a 0.")
+        if weights := self.gini_weights:
+            if GINI not in (self.welfare, self.across_welfare):
+                raise InputError("--gini_weights needs --welfare gini.")
+            if not weights[0] or list(weights) != sorted(weights, reverse=True):
+                raise InputError(f"--gini_weights must fall from a positive first one, and {listing(weights)} do not.")
+        if self.across_welfare and self.criterion != "episode":
+            raise InputError("--across_welfare joins a welfare within each episode, so it needs --criterion episode.")
 
     def solved(self) -> Self:
         """Under `--criterion episode` the store's one reward is the gain in welfare, to be summed undiscounted."""
         plain: dict[str, object] = {"alpha": 0.0, "welfare": ALPHA_FAIR, "u_nonlinearity": "log", "preference": None}
         plain |= {"gamma": 1.0, "terminal_correction": True}
+        plain |= {"alpha": 1.0, "welfare": self.across_welfare} if self.across_welfare else {}
         changes: Flags = {name: value for name, value in plain.items() if name in fields_of(type(self))}
         return dataclasses.replace(self, **changes) if self.criterion == "episode" else self
 
@@ -144,7 +170,8 @@ class FairConfig(LearnerConfig):
         if self.criterion != "episode":
             return None
         kind = FairConfig if self.minds_negative_returns else ReferencedConfig
-        return kind(alpha=self.alpha, preference=self.preference, welfare=self.welfare_name)
+        shared = {name: getattr(self, name) for name in ("alpha", "preference", "gini_weights", "across_welfare")}
+        return kind(welfare=self.welfare_name, **shared)
 
 
 @dataclass(frozen=True)
@@ -208,7 +235,9 @@ class OptiDiceConfig(FairDiceConfig):
     """Fixed objective weights: FairDICE at alpha = 0."""
 
     alpha: ClassVar[float] = 0.0  # type: ignore[misc]
-    mu_lr: ClassVar[float] = 0.0  # type: ignore[misc]
+    mu_lr: ClassVar[float] = 1e-2  # type: ignore[misc]
+    gini_weights: ClassVar[None] = None  # type: ignore[misc]
+    across_welfare: ClassVar[None] = None  # type: ignore[misc]
     welfare: ClassVar[str] = ALPHA_FAIR  # type: ignore[misc]
     u_nonlinearity: ClassVar[str] = "log"  # type: ignore[misc]
 

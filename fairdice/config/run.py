@@ -12,6 +12,7 @@ from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.config.evidence import EvidenceSettings
 from fairdice.config.fields import Field, Flags, canonical_keys, fields_of, pick, refuse_unknown, setting, values_of
+from fairdice.config.goal import GoalSettings
 from fairdice.config.learners import FairDiceConfig, LearnerConfig
 from fairdice.config.presets import read_yaml
 from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
@@ -20,7 +21,7 @@ from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
 INCIDENTAL = frozenset(
     {"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"}
 )
-_PARTS = ("run", "learner", "fairness", "evidence", "data")
+_PARTS = ("run", "learner", "goal", "fairness", "evidence", "data")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Config:
     fairness: CounterfactualSettings
     evidence: EvidenceSettings
     learner: LearnerConfig
+    goal: GoalSettings
     given: frozenset[str] = frozenset()
     """The names that the user set, by flag or file."""
     ignored: tuple[str, ...] = ()
@@ -80,6 +82,9 @@ class Config:
         former = fields_of(FormerSettings)
         others = ", ".join(f"--{name}" for name in self.ignored if name not in former)
         found = [f"--{name} has no effect. {former[name].rules.help}" for name in self.ignored if name in former]
+        asked = ", ".join(f"--{name}" for name, value in vars(self.goal).items() if value)
+        if asked and not self.learner.pursues_goal:
+            found.append(f"The learner {self.run.learner} is judged by {asked}, but does not train for that.")
         return found + [f"The learner {self.run.learner} has no use for {others}."] * bool(others)
 
     def identity(self) -> dict[str, Any]:
@@ -95,7 +100,14 @@ class Config:
 
 def known_fields(learner: str = "fairdice") -> dict[str, Field]:
     """Every setting that a run accepts. Other learners' are among them, so one preset or grid serves several."""
-    classes: list[type] = [FormerSettings, RunSettings, ReadSettings, CounterfactualSettings, EvidenceSettings]
+    classes: list[type] = [
+        FormerSettings,
+        RunSettings,
+        ReadSettings,
+        GoalSettings,
+        CounterfactualSettings,
+        EvidenceSettings,
+    ]
     classes += [*(cls for _, cls in BUILT_IN.values()), config_class(learner)]
     return {name: field for cls in classes for name, field in fields_of(cls).items()}
 
@@ -131,12 +143,24 @@ def resolve(flags: Flags) -> Config:
     evidence = pick(EvidenceSettings, values)
     if evidence.cross_fit and run.holdout:
         raise InputError("--cross_fit scores every episode, and --holdout only some. Give one of them.")
-    used = {name for part in (run, data, fairness, evidence, learner_config) for name in values_of(part)}
+    goal = _goal(pick(GoalSettings, values), run, learner_config, bool(fairness.counterfactual))
+    used = {name for part in (run, data, fairness, evidence, learner_config, goal) for name in values_of(part)}
     refuse_evaluation({name: value for name, value in values.items() if name not in used})
     switched = (asked, learner) == ("fairdice", "fairdice") and values.get("beta") is None
     switched_by = tuple(name for name in values if name in _published_flags()) if switched else ()
     ignored = tuple(name for name in flags if name not in used)
-    return Config(run, data, fairness, evidence, learner_config, given & used, ignored, switched_by)
+    return Config(run, data, fairness, evidence, learner_config, goal, given & used, ignored, switched_by)
+
+
+def _goal(goal: GoalSettings, run: RunSettings, learner: LearnerConfig, counterfactual: bool) -> GoalSettings:
+    goal.check()
+    if goal.measures and run.normalize_reward:
+        raise InputError("--reference and --relative measure raw returns, so leave --normalize_reward out.")
+    if goal.measures and learner.episode_welfare():
+        raise InputError("--reference and --relative measure mean returns, so they do not go with --criterion episode.")
+    if goal.fair_across and counterfactual and learner.episode_welfare():
+        raise InputError("--fair_across with --counterfactual compares mean returns, so leave --criterion episode out.")
+    return goal
 
 
 def _published_flags() -> set[str]:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
+from fairdice.data.goal import Goal
 from fairdice.data.scaling import Scaler, action_scaler, observation_scaler, reward_scaler
 from fairdice.data.task import Task
 from fairdice.maths.arrays import Array, namespace
@@ -52,6 +53,8 @@ class RewardStatistics(NamedTuple):
     terminal_share: Array
     ongoing_deviation: Array
     """(K,) over the rows that are not terminal."""
+    size: Array
+    """(K,) the mean absolute reward."""
 
 
 class Forecast(Protocol):
@@ -69,10 +72,12 @@ class EpisodeCriterion:
     """What `--criterion episode` adds to a log. `transforms/episode_criterion.py` makes it."""
 
     context: Array  # (N, C) before each row
-    gain: Array  # (N, 1)
+    gain: Array  # (N, 1), or one for each of the things that `--across_welfare` compares
     forecast: Forecast
     welfare: Welfare = struct.field(pytree_node=False)
     """With tuples for its arrays, so that it can be hashed."""
+    first: tuple[float, ...] = struct.field(pytree_node=False)
+    """The forecast welfare at an episode's start, which its gains add to."""
 
 
 def joined(observation: Array, context: Array) -> Array:
@@ -112,6 +117,8 @@ class Store:
     """Under `--criterion episode`. Batches then hold its context in their observations, and its gain as reward."""
     propensities: jax.Array | None = None
     clusters: jax.Array | None = None
+    goal: Goal | None = struct.field(pytree_node=False, default=None)
+    """For a config that `pursues_goal`, where that has reshaped the batches' rewards."""
 
     @property
     def size(self) -> int:
@@ -134,7 +141,7 @@ class Store:
     @property
     def plain(self) -> "Store":
         """With the log's own observations and rewards in its batches, whatever the criterion."""
-        return self.replace(within=None)  # type: ignore[attr-defined]
+        return self.replace(within=None, goal=None if self.within else self.goal)  # type: ignore[attr-defined]
 
     def scaled_rewards(self) -> np.ndarray:
         """(N, K) on the host, on the learner's scale."""
@@ -165,11 +172,25 @@ class Store:
         )
 
     def judged_by(self, within: EpisodeCriterion) -> "Store":
-        """This log with `within`'s gain as its one reward."""
+        """This log with `within`'s gain as its reward."""
         rows = np.arange(self.size, dtype=np.int32)
         ends = np.asarray(self.episode_starts)[1:] - 1
         statistics = _statistics(within.gain, rows, Scaler(np.zeros(1), np.ones(1)), ends)
         return jax.device_put(self.replace(within=within, complete_rows=rows, statistics=statistics))  # type: ignore[attr-defined]
+
+    def pursuing(self, goal: Goal, paid: np.ndarray) -> "Store":
+        """This log with (N, K) `paid` as its batches' rewards."""
+        paid = paid.astype(np.float32)
+        if self.within:
+            return self.judged_by(self.within.replace(gain=paid)).replace(goal=goal)  # type: ignore[attr-defined]
+        scaler = Scaler(np.zeros(len(goal.names), np.float32), np.ones(len(goal.names), np.float32))
+        ends = (np.asarray(self.episode_starts)[1:] - 1)[np.asarray(self.terminated)]
+        statistics = _statistics(paid, np.asarray(self.complete_rows), scaler, ends)
+        task = self.task.replace(
+            objectives=goal.names, scored=None, minimised=(), reward_offset=None, reward_scale=None
+        )
+        changes = {"rewards": paid, "reward_scaler": scaler, "statistics": statistics, "task": task, "goal": goal}
+        return jax.device_put(self.replace(**changes))  # type: ignore[attr-defined]
 
     def rows(self, index: jax.Array) -> Batch:
         """The rows at (B,) positions."""
@@ -292,20 +313,27 @@ def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, ends: np.
     """`ends` are the terminal rows."""
 
     def sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moments = np.zeros((2, rewards.shape[1]))
+        moments = np.zeros((3, rewards.shape[1]))
         highest = np.full(rewards.shape[1], -np.inf)
         for block in blocks(rewards[: len(rows)]):
             scaled = (rewards[rows[block]].astype(np.float64) - scaler.shift) * scaler.factor
-            moments += scaled.sum(axis=0), np.square(scaled).sum(axis=0)
+            moments += scaled.sum(axis=0), np.square(scaled).sum(axis=0), np.abs(scaled).sum(axis=0)
             highest = np.maximum(highest, scaled.max(axis=0))
         return moments, highest
 
     def deviation(moments: np.ndarray, count: int) -> np.ndarray:
-        mean, square = moments / max(count, 1)
+        mean, square, _ = moments / max(count, 1)
         return np.sqrt(np.maximum(square - mean**2, 0)) * (count > 0)
 
     moments, highest = sums(rows)
     count = max(len(rows), 1)
     ongoing = deviation(moments - sums(ends)[0], len(rows) - len(ends))
-    values = (moments[0] / count, deviation(moments, len(rows)), highest, len(ends) / count, ongoing)
+    values = (
+        moments[0] / count,
+        deviation(moments, len(rows)),
+        highest,
+        len(ends) / count,
+        ongoing,
+        moments[2] / count,
+    )
     return RewardStatistics(*(np.asarray(value, np.float32) for value in values))

@@ -116,6 +116,20 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Measuring:
+    """How a policy's welfare measures returns. Each tuple covers the objectives that count, group after group."""
+
+    across: int | None = None
+    """The sensitive column whose groups each have objectives of their own."""
+    reference: tuple[float | None, ...] = ()
+    """What is taken off each raw return, where the user named it."""
+    unit: tuple[float, ...] = ()
+    """What each is then divided by. If empty, the task's declared scale serves in place of both."""
+    cost_reference: tuple[float, ...] = ()
+    """What is taken off after that, for a welfare that needs positive returns."""
+
+
+@dataclass(frozen=True)
 class Task:
     """What a log's numbers mean. Hashable, so that compiled code can treat it as static."""
 
@@ -151,6 +165,7 @@ class Task:
     """After counterfactual preprocessing: the number of levels whose states an observation joins."""
     sensitive: tuple[Levels, ...] = ()
     columns: Columns | None = None
+    measuring: Measuring = Measuring()
 
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)
@@ -163,6 +178,17 @@ class Task:
     @property
     def counted_names(self) -> list[str]:
         return [self.objectives[position] for position in self.counted]
+
+    @property
+    def compared_groups(self) -> Levels | None:
+        return None if self.measuring.across is None or not self.sensitive else self.sensitive[self.measuring.across]
+
+    @property
+    def welfare_names(self) -> list[str]:
+        """Of the objectives that its welfare compares."""
+        if not (groups := self.compared_groups):
+            return self.counted_names
+        return [f"{name}:{value}" for value in groups.values for name in self.counted_names]
 
     @property
     def allowed_columns(self) -> tuple[str, ...]:
@@ -225,6 +251,7 @@ class Task:
             return tuple(Levels(**frozen(column)) for column in columns)
 
         parts = {"actions": ActionSpace(**frozen(stored["actions"])), "sensitive": levels(stored["sensitive"])}
+        parts["measuring"] = Measuring(**frozen(stored.get("measuring", {})))
         if table := stored["columns"]:
             parts["columns"] = Columns(**{**frozen(table), "categories": levels(table["categories"])})
         return cls(**{**frozen(stored), **parts})

@@ -7,8 +7,8 @@ from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.coverage import coverage_warnings
 
 NO_NASH_WELFARE = (
-    "Nash welfare is undefined for the log and the log utility may have no solution. --u_nonlinearity piecewise "
-    "handles negative returns."
+    "Nash welfare is undefined for the log and the log utility may have no solution. Measure it from a "
+    "--reference, or use --welfare piecewise."
 )
 
 

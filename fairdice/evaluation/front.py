@@ -19,6 +19,8 @@ def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task
     points = returns.reshape(len(grid), -1, returns.shape[1]).mean(axis=1)
     scaled = on_declared_scale(returns, lengths, task).reshape(len(grid), -1, grid.shape[1])
     own = points[:, task.counted]
+    named = task.measuring.reference * (not task.compared_groups)
+    reference = np.array([value or 0 for value in named] or 0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a constant return has no correlation
         correlations = [stats.spearmanr(weight, earned)[0] for weight, earned in zip(grid.T, own.T, strict=True)]
@@ -29,8 +31,8 @@ def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task
             mean_return=points.tolist(),
             nsw=nash_welfare(scaled).mean(axis=1).tolist(),
             nsw_of_mean=nash_welfare(scaled.mean(axis=1)).tolist(),
-            hypervolume=hypervolume(own),
-            sparsity=sparsity(own),
+            hypervolume=hypervolume(own - reference),
+            sparsity=sparsity(own - reference),
             rank_correlation=correlations,
         )
     )

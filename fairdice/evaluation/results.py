@@ -19,6 +19,7 @@ class Front(TypedDict):
     nsw: list[Number]
     nsw_of_mean: list[Number]
     hypervolume: Number
+    """From `--reference`, or else the origin."""
     sparsity: Number
     rank_correlation: list[Number]
     """Between each objective's weight and its return."""
@@ -65,7 +66,7 @@ class Scores(WorldMetrics):
     non_positive_episodes: int | None
     mean_length: float
     declared_scale: bool
-    """Whether welfare is taken on a scale that the task declares."""
+    """Whether welfare is taken on a scale that the task, `--reference` or `--relative` declares."""
     intervals: dict[str, Interval]
     """Under the names of their figures."""
     env_name: NotRequired[str | None]
@@ -73,6 +74,10 @@ class Scores(WorldMetrics):
     terms: NotRequired[dict[str, object]]
     """What `welfare` and `value` mean."""
     welfare: NotRequired[Number]
+    group_return: NotRequired[list[list[Number]]]
+    """Under `--fair_across`, each group's `mean_return`."""
+    action_shares: NotRequired[list[Number]]
+    """Under `--budget`, each action's share of the decisions."""
     value: NotRequired[Number]
     """The mean discounted, weighted return, for a population."""
     cf_metric: NotRequired[Number]

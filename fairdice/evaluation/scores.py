@@ -4,12 +4,17 @@ import numpy as np
 
 from fairdice.base.files import plain
 from fairdice.config.evidence import Terms
+from fairdice.config.welfare import ALPHA_FAIR, BY_RANK
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
-from fairdice.evaluation.measures import Outcomes, on_declared_scale, welfare
+from fairdice.evaluation.measures import Outcomes, episode_utilities, on_declared_scale, welfare
 from fairdice.evaluation.results import Interval, Number, Scores
+from fairdice.maths.arrays import one_hot
 from fairdice.maths.intervals import by_unit, interval, interval_of_means
+from fairdice.welfare.catalogue import make_welfare
 from fairdice.welfare.indices import jain_index, nash_welfare
+
+_WIDELY = 5
 
 
 def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task, units: np.ndarray | None = None) -> Scores:
@@ -39,7 +44,7 @@ def score_returns(returns: np.ndarray, lengths: np.ndarray, task: Task, units: n
         worst_return=float(mean.min()),
         non_positive_episodes=int(np.isinf(each).sum()),
         mean_length=float(lengths.mean()),
-        declared_scale=task.reward_scale is not None,
+        declared_scale=task.reward_scale is not None or bool(task.measuring.unit and not task.compared_groups),
         intervals=plain(intervals),
     )
     return plain(scores)
@@ -52,17 +57,54 @@ def score_dataset(dataset: Dataset) -> Scores:
 
 
 def score_welfare(
-    returns: np.ndarray, lengths: np.ndarray, task: Task, terms: Terms, units: np.ndarray | None = None
+    returns: np.ndarray,
+    lengths: np.ndarray,
+    task: Task,
+    terms: Terms,
+    units: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> tuple[Number, Interval]:
-    """The welfare that `terms` name, of episodes with (E, K) returns, and its interval."""
+    """The welfare that `terms` name, of episodes with (E, K) returns and (E, C) `groups`, and its interval."""
+    members = _members(task, groups, len(returns))
+    if not members.any(axis=0).all():
+        return plain([None, [None, None]])
+    each = terms.criterion == "episode"
+    rows = (
+        episode_utilities(Outcomes(returns, lengths, lengths), terms, task)
+        if each
+        else np.column_stack([lengths, returns])
+    )
+    if each and rows.shape[1] * members.shape[1] == 1:
+        return plain([rows.mean(), interval(by_unit(rows, units))[0]])
+    if not np.isfinite(rows).all():
+        return plain([None, [None, None]])
 
-    def of(rows: np.ndarray) -> np.ndarray:
-        return welfare(Outcomes(rows[..., 1:], rows[..., 0], rows[..., 0] * np.nan), terms, task)
+    def of(means: np.ndarray) -> np.ndarray:
+        means = means.reshape(*means.shape[:-1], members.shape[1], -1)
+        means = means[..., 1:] / means[..., :1]
+        if each:
+            flat = means.reshape(*means.shape[:-2], -1)
+            across = terms.across_welfare or ALPHA_FAIR
+            return make_welfare(across, 0.0, np.ones(flat.shape[-1]), gini_weights=terms.gini_weights).of(flat)
+        means = means if task.compared_groups else means[..., 0, :]
+        return welfare(Outcomes(means[..., 1:], means[..., 0], means[..., 0] * np.nan), terms, task)
 
-    episodes = np.column_stack([lengths, returns])
-    if terms.criterion == "episode":
-        return plain([of(episodes).mean(), interval(by_unit(of(episodes)[:, None], units))[0]])
-    return plain([of(episodes.mean(axis=0)), interval_of_means(by_unit(episodes, units), of)])
+    sums = (members[:, :, None] * np.column_stack([np.ones(len(rows)), rows])[:, None]).reshape(len(rows), -1)
+    return plain([of(sums.mean(axis=0)), interval_of_means(by_unit(sums, units), of)])
+
+
+def _members(task: Task, groups: np.ndarray | None, count: int) -> np.ndarray:
+    """(E, G) for the groups that the task's welfare compares. Without such, everyone is in one."""
+    if not (column := task.compared_groups):
+        return np.ones((count, 1), bool)
+    codes = np.full(count, -1) if groups is None else groups[:, task.measuring.across]
+    return one_hot(codes, len(column.values)) > 0
+
+
+def score_groups(returns: np.ndarray, task: Task, groups: np.ndarray | None) -> tuple[list[list[Number]], Interval]:
+    """(G, K) each compared group's mean return, and their intervals."""
+    each = [returns[own] if own.any() else returns[:1] * np.nan for own in _members(task, groups, len(returns)).T]
+    return plain([[own.mean(axis=0) for own in each], [interval(own) for own in each]])
 
 
 def score_warnings(scores: Scores) -> list[str]:
@@ -71,4 +113,18 @@ def score_warnings(scores: Scores) -> list[str]:
     return [
         f"{scores['non_positive_episodes']} of {scores['episodes']} evaluation episodes have a non-positive return on "
         "some objective, so the per-episode NSW is undefined."
+    ]
+
+
+def unit_warnings(logged: np.ndarray, length: np.ndarray, task: Task, terms: Terms) -> list[str]:
+    """Max-min and Gini compare one objective's number with another's. `logged` are the log's (K,) mean returns."""
+    if terms.welfare not in BY_RANK or terms.relative or terms.reference or terms.preference:
+        return []
+    sizes = np.abs(on_declared_scale(logged, length, task))
+    if sizes.max() <= _WIDELY * sizes.min():
+        return []
+    least, most = (f"{task.counted_names[at]!r} ({sizes[at]:.3g})" for at in (sizes.argmin(), sizes.argmax()))
+    return [
+        f"--welfare {terms.welfare} depends on units, and the log's mean returns range from {least} to {most}. If "
+        "those are not in one unit, pass --relative to measure each against the log."
     ]

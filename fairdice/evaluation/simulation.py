@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from fairdice.actors.policy import Policy
 from fairdice.base.files import plain
 from fairdice.config.evidence import Terms
-from fairdice.data.task import Task
+from fairdice.data.task import Task, encode_labels
 from fairdice.envs.finite import FiniteWorld
 from fairdice.envs.population import Population
 from fairdice.envs.world import World
@@ -18,9 +19,9 @@ from fairdice.evaluation.counterfactuals import CounterfactualTrajectories
 from fairdice.evaluation.front import score_front
 from fairdice.evaluation.measures import objective_weights
 from fairdice.evaluation.over_time import MetricsOverTime
-from fairdice.evaluation.results import Exact, Scores
+from fairdice.evaluation.results import Exact, Front, Scores
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
-from fairdice.evaluation.scores import score_returns, score_welfare
+from fairdice.evaluation.scores import score_groups, score_returns, score_welfare
 from fairdice.maths.fronts import preference_grid
 from fairdice.maths.intervals import interval
 from fairdice.welfare.indices import jain_index, nash_welfare
@@ -37,7 +38,9 @@ def simulate(policy: Policy, world: World, episodes: int, seed: int, progress: P
     counterfactuals = CounterfactualTrajectories(policy, world, seed) if isinstance(world, Population) else None
     if counterfactuals and not counterfactuals.known:
         behaviour.start = counterfactuals.start
-    scores = score_behaviour(behaviour, world, task, episodes, seed, progress, Terms.of(policy.config))
+    scores = score_behaviour(
+        behaviour, world, task, episodes, seed, progress, Terms.of(policy.config), bool(policy.config.get("budget"))
+    )
     if counterfactuals:
         scores["cf_metric"], scores["intervals"]["cf_metric"] = counterfactuals.metric()
     if isinstance(world, FiniteWorld) and not policy.actor.needs_memory:
@@ -55,13 +58,24 @@ class _Totals(NamedTuple):
     discounted: np.ndarray  # (E, K)
     lengths: np.ndarray  # (E,)
     over_time: MetricsOverTime
+    actions: np.ndarray  # (E, A) how often each discrete one was taken
+    groups: list[np.ndarray]
+    """(n, C) for each batch of episodes, as the world spells them."""
 
 
 def _play(
     behaviour: Behaviour, world: World, episodes: int, seed: int, progress: Progress | None, gamma: float | None = None
 ) -> _Totals:
+    labels = np.array(world.task.actions.labels)
     shape = episodes, len(world.task.objectives)
-    totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(episodes), MetricsOverTime(world))
+    totals = _Totals(
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(episodes),
+        MetricsOverTime(world),
+        np.zeros((episodes, len(labels))),
+        [],
+    )
     for group in groups_of(episodes, world, progress):
         rows = slice(group.start, group.stop)
         start = functools.partial(behaviour.start, group)
@@ -69,13 +83,36 @@ def _play(
             reward = np.where(step.active[:, None], step.outcome.reward, 0)
             totals.returns[rows] += reward
             totals.lengths[rows] += step.active
+            if len(labels):
+                totals.actions[rows] += (step.action[:, None] == labels) & step.active[:, None]
             if gamma is not None:
                 totals.discounted[rows] += gamma**time * reward
             totals.over_time.after_step(time + 1)
             if progress and time % _STEPS_PER_REPORT == 0:
                 progress(group.start / episodes)
         totals.over_time.after_batch(time + 1)
+        if world.sensitive is not None:
+            totals.groups.append(world.task.spell_groups(world.sensitive))
     return totals
+
+
+def _groups(totals: _Totals, world: World, task: Task) -> np.ndarray | None:
+    """(E, C) among the task's values, if it compares groups that the world has."""
+    if not (task.compared_groups and totals.groups) or len(world.task.sensitive) != len(task.sensitive):
+        return None
+    columns = zip(np.concatenate(totals.groups).T, task.sensitive, strict=True)
+    return np.column_stack([encode_labels(own, c.values, f"The world's {c.name!r}") for own, c in columns])
+
+
+def simulate_front(
+    front: Sequence[tuple[np.ndarray, Policy]], world: World, episodes: int, seed: int, progress: Progress | None
+) -> Front:
+    """Of a policy for each preference."""
+    task = front[0][1].task
+    played = [_play(policy_behaviour(world, policy, seed), world, episodes, seed, progress) for _, policy in front]
+    returns = np.concatenate([own.returns for own in played]) * task.signs
+    lengths = np.concatenate([own.lengths for own in played])
+    return score_front(np.array([preference for preference, _ in front]), returns, lengths, task)
 
 
 def score_behaviour(
@@ -86,8 +123,9 @@ def score_behaviour(
     seed: int,
     progress: Progress | None = None,
     terms: Terms | None = None,
+    shares: bool = False,
 ) -> Scores:
-    """With `terms`, the scores include their welfare and, for a population, the mean discounted value."""
+    """`terms` add their welfare and, for a population, the mean discounted value. `shares` adds the actions'."""
     totals = _play(behaviour, world, episodes, seed, progress, terms and terms.gamma)
     scores: Scores = {
         "env_name": world.task.env_name,
@@ -97,8 +135,18 @@ def score_behaviour(
     }
     if terms:
         scores["terms"] = plain(terms._asdict())
-        found = score_welfare(totals.returns * task.signs, totals.lengths, task, terms)
+        groups = _groups(totals, world, task)
+        found = score_welfare(totals.returns * task.signs, totals.lengths, task, terms, groups=groups)
         scores["welfare"], scores["intervals"]["welfare"] = found
+        if groups is not None:
+            scores["group_return"], scores["intervals"]["group_return"] = score_groups(
+                totals.returns * task.signs, task, groups
+            )
+    if shares and task.actions.discrete:
+        mean = totals.actions.sum(axis=0) / totals.lengths.sum()
+        each = mean + (totals.actions - np.outer(totals.lengths, mean)) / totals.lengths.mean()
+        order = world.task.actions.encode(np.array(task.actions.labels), "The policy's action")
+        scores["action_shares"], scores["intervals"]["action_shares"] = plain([mean[order], interval(each)[order]])
     if terms and isinstance(world, Population):
         values = totals.discounted * task.signs @ objective_weights(terms, task)
         scores["value"], scores["intervals"]["value"] = plain([values.mean(), interval(values)])

@@ -19,7 +19,6 @@ from fairdice.config.learners import CqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
-from fairdice.learners.shared.objectives import mu_of
 from fairdice.learners.shared.policies import fair_actor
 from fairdice.maths import losses
 from fairdice.maths.distributions import Options
@@ -48,7 +47,7 @@ class Cql:
     def update(self, state: State, store: Store, config: CqlConfig, key: jax.Array) -> tuple[State, Metrics]:
         batch_key, first_key, next_key, own_key, uniform_key = jax.random.split(key, 5)
         batch = store.sample(batch_key, config.batch_size)
-        direction = critics.direction_of(state.log_m, state.units, config)
+        direction = critics.direction_of(state.log_m, state.units, store, config)
         step_size = jnp.sqrt(1 - config.gamma + config.gamma * store.statistics.terminal_share)  # in the critics' units
 
         def options(params: Params, x: jax.Array, key: jax.Array, count: int) -> Options:
@@ -91,7 +90,7 @@ class Cql:
             q=state.q.step(q_gradient, config),
             policy=state.policy.step(policy_gradient, config.policy_lr, config.total_train_steps),
             log_m=critics.follow(state.log_m, first[:, 1], state.units, store, config, state.policy.adam.count),
-        ), metrics | {"mu": mu_of(state.log_m, config)}
+        ), metrics | {"mu": critics.mu_of(state.log_m, store, config)}
 
     def finish(self, state: State, store: Store, config: CqlConfig) -> Result:
-        return Result(fair_actor(state.policy, store, config), {"mu": mu_of(state.log_m, config)})
+        return Result(fair_actor(state.policy, store, config), {"mu": critics.mu_of(state.log_m, store, config)})

@@ -5,7 +5,8 @@
     w = max(0, (f')^-1(e / beta))
     L(pi) = -E_D[w log pi(a | s)], with no gradient through w
 
-A preference p weighs the utilities, sum_i p_i u(k_i). Then mu_i = p_i m_i, and the last term is p_i u*(m_i).
+A preference p weighs the utilities, sum_i p_i u(k_i). Then mu_i = p_i m_i, and the last term is p_i u*(m_i). Another
+welfare, a floor or a budget changes only that term, and which mu are allowed.
 docs/methods.md lists where this departs from the released code.
 """
 
@@ -24,18 +25,23 @@ from fairdice.config.learners import FairDiceConfig
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import (
+    ROUGH_TOLERANCE,
     default_beta,
-    marginal_utility,
-    mu_of,
-    require_paid,
+    first_point,
+    occupancy_mass,
+    require_met,
     require_reached,
+    require_suited,
     stalling_warnings,
-    traced_welfare,
+    welfare_of,
+    without_interval,
 )
 from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, start_policy
 from fairdice.maths import divergence, losses
 from fairdice.networks.fitting import Fit, Params, initialise
 from fairdice.networks.modules import Critic
+from fairdice.welfare.separable import Separable
+from fairdice.welfare.welfare import Welfare
 
 _DIAGNOSED_ROWS = 25_000
 _ANNEALED_SHARE = 0.3
@@ -48,6 +54,7 @@ _LOG_MU_LIMIT = 35.0  # Adam squares gradients of this order in float32
 class State(NamedTuple):
     nu: Fit[Params]
     log_m: Fit[jax.Array]
+    """The welfare's theta."""
     policy: PolicyFit
     nu_scale: jax.Array
 
@@ -58,7 +65,7 @@ class Dice:
 
     def prepare(self, store: Store, config: FairDiceConfig, key: jax.Array) -> State:
         store.require_transitions()
-        require_paid(store, config)
+        require_suited(store, config)
         log_m, nu_scale = _starting_point(store, config)
         nu_key, policy_key = jax.random.split(key)
         return State(
@@ -70,15 +77,16 @@ class Dice:
 
     def update(self, state: State, store: Store, config: FairDiceConfig, key: jax.Array) -> tuple[State, Metrics]:
         beta = _annealed_beta(state, config)
+        welfare = _welfare(store, config)
         batch_key, first_key, mix_key = jax.random.split(key, 3)
         batch, linked = _draw(store, config, batch_key)
         first = store.sample_first(first_key, config.start_batch_size)
 
         def critic_loss(nu_params: Params, log_m: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             nu = functools.partial(_nu, nu_params, state.nu_scale, config=config)
-            e, first_nu = _residual(_values(nu, batch, linked, first), mu_of(log_m, config), batch, store, config)
-            loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence)
-            loss += traced_welfare(config, len(log_m)).conjugate(log_m)
+            mu, conjugate = welfare.dual(log_m)
+            e, first_nu = _residual(_values(nu, batch, linked, first), mu, batch, store, config)
+            loss = losses.dual(e, first_nu, _start_weight(store, config), beta, config.divergence) + conjugate
             if is_off(config.gradient_penalty_coeff):
                 return loss, (e, jnp.zeros(()))
             mix = jax.random.uniform(mix_key)
@@ -100,24 +108,33 @@ class Dice:
             "critic/penalty": penalty,
             "policy/loss": pi_loss,
             "critic/beta": beta,
-            "mu": mu_of(state.log_m.params, config),
+            "mu": welfare.dual(state.log_m.params).mu,
             "weights/mean": jnp.mean(weight),
             "weights/max": jnp.max(weight),
             "weights/effective_share": losses.effective_share(weight),
         }
         return state._replace(
             nu=state.nu.step(nu_gradient, config.nu_lr, decay),
-            log_m=state.log_m.step(m_gradient, jnp.where(config.alpha == 0, 0, config.mu_lr), decay),
+            log_m=state.log_m.step(m_gradient, config.mu_lr, decay),
             policy=policy,
         ), metrics
 
     def finish(self, state: State, store: Store, config: FairDiceConfig) -> Result:
         share, flow, k = jax.device_get(_diagnose(state, store, *config.split()))
-        mu = np.asarray(mu_of(state.log_m.params, config))
-        require_reached(store, config, k)
+        welfare = welfare_of(store, config, float(occupancy_mass(store, config)))
+        mu = welfare.dual(np.asarray(state.log_m.params, float)).mu
+        require_reached(store, config, welfare.measured(k))
+        require_met(
+            store, welfare.slack(k), ROUGH_TOLERANCE, " Or training has not converged: see --total_train_steps."
+        )
         actor = fair_actor(state.policy, store, config)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        return Result(actor, summary, (*_warnings(share, flow, config), *stalling_warnings(store, config)))
+        warnings = (*_warnings(share, flow, config), *stalling_warnings(store, config))
+        return Result(actor, summary, warnings, without_interval(welfare.slack(k)))
+
+
+def _welfare(store: Store, config: FairDiceConfig) -> Welfare:
+    return welfare_of(store, config, occupancy_mass(store, config), traced=True)
 
 
 def _critic(config: FairDiceConfig) -> Critic:
@@ -187,15 +204,18 @@ def _starting_point(store: Store, config: FairDiceConfig) -> tuple[jax.Array, ja
     """log m, and the factor on the critic's output. With `precondition`, m is u' at the log's own mean reward."""
     mean = np.asarray(store.statistics.mean, np.float64)
     deviation = np.asarray(store.statistics.deviation, np.float64)
+    # The published objective starts from the mean reward. A reference point must be on the same scale as k.
+    mass = float(occupancy_mass(store, config)) if store.goal else 1.0
+    welfare = welfare_of(store, config, mass)
+    log_m = first_point(store, welfare, mass)
     if not config.precondition:
-        return jnp.zeros(len(mean)), jnp.ones(())
-    log_m = marginal_utility(store, config)
+        return jnp.asarray(log_m * (not isinstance(welfare, Separable)), jnp.float32), jnp.ones(())
     if log_m.max() > _LOG_MU_LIMIT:
         raise InputError(
             f"At --alpha {config.alpha:g}, mean rewards of {listing(mean.round(6))} need objective weights of "
-            f"e^{log_m.max():.0f}, beyond float32. Lower --alpha, or rescale the rewards to be nearer 1."
+            f"e^{log_m.max():.0f}, beyond float32. Lower --alpha, or measure them against the log with --relative."
         )
-    spread = np.linalg.norm(np.array(config.preference or 1, np.float32) * np.exp(log_m) * deviation)
+    spread = np.linalg.norm(welfare.dual(log_m).mu * deviation)
     return jnp.asarray(log_m, jnp.float32), jnp.asarray(max(spread, min(config.beta, 1.0)), jnp.float32)
 
 
@@ -227,7 +247,7 @@ def _diagnose(
         jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
     )
     nu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config)
-    mu = mu_of(state.log_m.params, config)
+    mu = _welfare(store, config).dual(state.log_m.params).mu
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         batch = store.rows(rows)

@@ -21,13 +21,13 @@ from fairdice.config.learners import IqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
-from fairdice.learners.shared.objectives import mu_of
 from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_defaults, start_policy
 from fairdice.maths import losses
 from fairdice.networks.fitting import Fit, Params, initialise
 
 _MOST_WEIGHT = 30.0
 _MEMORY = 0.99
+_CHECKED_STATES = 4096
 
 
 class State(NamedTuple):
@@ -57,7 +57,7 @@ class Iql:
         batch_key, first_key = jax.random.split(key)
         network = critics.values(config, 2, len(state.log_m))
         batch = store.sample(batch_key, config.batch_size)
-        direction = critics.direction_of(state.log_m, state.units, config)
+        direction = critics.direction_of(state.log_m, state.units, store, config)
         later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])
         following, first = jnp.split(jnp.asarray(network.apply(state.v.params, later)), [config.batch_size])
         backup = state.units.backup(batch, config.gamma, following)
@@ -90,7 +90,7 @@ class Iql:
             "critic/loss": critic_loss,
             "critic/value_loss": value_loss,
             "policy/loss": pi_loss,
-            "mu": mu_of(state.log_m, config),
+            "mu": critics.mu_of(state.log_m, store, config),
             "weights/effective_share": losses.effective_share(weight),
         }
         return state._replace(
@@ -103,5 +103,10 @@ class Iql:
         ), metrics
 
     def finish(self, state: State, store: Store, config: IqlConfig) -> Result:
-        summary = {"mu": mu_of(state.log_m, config), "effective_sample_share": state.share}
-        return Result(fair_actor(state.policy, store, config), summary)
+        summary = {"mu": critics.mu_of(state.log_m, store, config), "effective_sample_share": state.share}
+        slack = None
+        if store.goal and store.goal.limits:
+            states = store.sample_first(jax.random.key(0), _CHECKED_STATES)
+            first = jnp.asarray(critics.values(config, 2, len(state.log_m)).apply(state.v.params, states))
+            slack = critics.checked_slack(first[:, 1], state.units, store, config)
+        return Result(fair_actor(state.policy, store, config), summary, slack=slack)

@@ -1,6 +1,6 @@
 """What a learner is. One training loop drives all of them, so a learner never logs, prints or touches files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
@@ -25,6 +25,10 @@ class Result:
     summary: Mapping[str, object] = field(default_factory=dict)
     """Entries for the run's summary.json."""
     warnings: tuple[str, ...] = ()
+    slack: Array | None = None
+    """(C, 3) its own estimate of the slack of each of the goal's limits, and the ends of a 95% interval or NaN."""
+    front: Sequence[tuple[Array, Actor]] = ()
+    """Actors for other (K,) preferences, which are saved and evaluated beside it."""
 
 
 class Learner(Protocol[State, Config]):

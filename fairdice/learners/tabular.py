@@ -15,21 +15,25 @@ from fairdice.data.store import Store
 from fairdice.learners.protocol import Result, WithoutUpdates
 from fairdice.learners.shared import occupancy
 from fairdice.learners.shared.objectives import (
-    marginal_utility,
-    require_paid,
+    first_point,
+    require_met,
     require_reached,
+    require_suited,
     stalling_warnings,
     welfare_of,
+    without_interval,
 )
+from fairdice.maths.chains import discounted_sum
 from fairdice.maths.intervals import effective_size
 
 _MOST_STATES = 3000
+_TOLERANCE = 1e-4  # of a constraint's size
 
 
 class Tabular(WithoutUpdates[TabularConfig]):
     def prepare(self, store: Store, config: TabularConfig, key: jax.Array) -> jax.Array:
         store.require_transitions()
-        require_paid(store, config)
+        require_suited(store, config)
         if not store.task.actions.discrete or store.frame_stack > 1:
             raise InputError("fairdice-tabular needs discrete actions and no frame stack. Use --learner fairdice.")
         count = len(np.unique(_states(store)[1][: store.size]))
@@ -60,18 +64,17 @@ class Tabular(WithoutUpdates[TabularConfig]):
         firsts = position[state_of[log.episode_starts[:-1]]]
         start = np.bincount(firsts[firsts >= 0], minlength=len(known)) / (firsts >= 0).sum()
         start *= 1 - config.gamma + config.terminal_correction * config.gamma * (1 - goes_on.mean())
-        welfare = welfare_of(config, np.ones(reward.shape[1]))
-        counted = welfare.preference > 0
         share = counts / len(rows)
-        program = occupancy.Program(
-            share,
-            reward[:, counted],
-            config.gamma * moves - stays,
-            start,
-            welfare.of_objectives(counted),
-            config.divergence,
-        )
-        optimum = occupancy.solve(program, config.beta, np.exp(marginal_utility(store, config))[counted])
+        mass = float(start.sum() / (1 - config.gamma * goes_on.mean()))
+        welfare = welfare_of(store, config, mass)
+        if welfare.constraints:
+            habits = stays.T * (share / (stays @ (stays.T @ share)))
+            welfare = welfare.beside_log(start @ discounted_sum(config.gamma * habits @ moves, habits @ reward))
+        counted = welfare.preference > 0
+        flow = config.gamma * moves - stays
+        own = welfare.of_objectives(counted)
+        program = occupancy.Program(share, reward[:, counted], flow, start, own, config.divergence)
+        optimum = occupancy.solve(program, config.beta, first_point(store, welfare, mass)[counted])
         used = share * optimum.weight
         mu = np.zeros(len(counted))
         if not optimum.converged:
@@ -79,6 +82,8 @@ class Tabular(WithoutUpdates[TabularConfig]):
             raise TrainingError(
                 "The exact solver did not converge. Raise --beta, lower --alpha, or rescale the rewards."
             )
+        slack = welfare.slack(used @ reward)
+        require_met(store, slack, _TOLERANCE)
         mu[counted] = optimum.mu
         table = np.zeros((len(known), choices))
         table.flat[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
@@ -88,6 +93,7 @@ class Tabular(WithoutUpdates[TabularConfig]):
             TableActor(states, table / table.sum(axis=1, keepdims=True)),
             summary | {"k": used @ reward},
             stalling_warnings(store, config),
+            without_interval(slack),
         )
 
 

@@ -15,6 +15,11 @@ def namespace(array: Array) -> ModuleType:
     return jnp if isinstance(array, jax.Array) else np
 
 
+def sigmoid(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.exp(-xp.logaddexp(0, -x))
+
+
 def one_hot(index: Array, count: int) -> Array:
     return 1.0 * (index[:, None] == np.arange(count)[None])
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 
-import moocore
 import numpy as np
 
 _MOST_HYPERVOLUME_OBJECTIVES = 6  # its cost grows exponentially
@@ -22,10 +21,23 @@ def preference_grid(least: np.ndarray, most_points: int) -> np.ndarray:
     return least + (1 - least.sum()) * compositions(steps, count) / steps
 
 
+def nearness(points: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """(n, P) each point's Chebyshev score (Steuer and Choo, 1983) at each preference, with the front's range as unit.
+
+    Unlike a weighted sum, it spreads its choices evenly, also where the front is straight.
+    """
+    points = points[:, : grid.shape[1]]
+    ends = points[points.argmax(axis=0)]
+    lacks = (ends.max(axis=0) - points) / (np.ptp(ends, axis=0) + 1e-9 * np.abs(ends).max() + 1e-300)
+    return -(lacks[:, None] * grid).max(axis=2) - 0.01 * lacks.sum(axis=1, keepdims=True)
+
+
 def hypervolume(points: np.ndarray) -> float:
     """The volume between the origin and the points."""
     if points.shape[1] > _MOST_HYPERVOLUME_OBJECTIVES:
         return np.nan
+    import moocore
+
     points = points[(points > 0).all(axis=1)]
     return float(moocore.hypervolume(points, ref=np.zeros(points.shape[1]), maximise=True)) if len(points) else 0.0
 

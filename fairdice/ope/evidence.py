@@ -9,9 +9,18 @@ from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.evidence import Terms
 from fairdice.counterfactual.levels import group_name
 from fairdice.data.dataset import Dataset
-from fairdice.evaluation.measures import MEASURES, Measure, Outcomes, nsw_of_mean, weighted_return
+from fairdice.data.task import Task
+from fairdice.evaluation.measures import (
+    MEASURES,
+    Measure,
+    Outcomes,
+    nsw_of_mean,
+    on_declared_scale,
+    weighted_return,
+    welfare,
+)
 from fairdice.ope.estimator import Estimate, Target, check_scorable, find_estimator, joined
-from fairdice.ope.log import Log, Part
+from fairdice.ope.log import Log, Part, scored_parts
 from fairdice.ope.overlap import leaves_support, propensity_refusal
 from fairdice.ope.rates import decision_rates
 from fairdice.ope.references import constant_rules, logged_practice
@@ -47,9 +56,7 @@ def gather_evidence(
     """
     task = log.data.task
     whole = Part(log, log.scored)
-    parts = (
-        [whole] if folds is None else [Part(log, np.flatnonzero(folds[log.kept] == k)) for k in range(len(policies))]
-    )
+    parts = [whole] if folds is None else scored_parts(log, folds)
     targets = [Target.of(policy, part) for policy, part in zip(policies, parts, strict=False)]
     if log.choices is not None:
         targets = [Target.choosing(log.choices, whole) if task.actions.discrete else Target()]
@@ -64,6 +71,8 @@ def gather_evidence(
     names, members = zip(*_groups(whole.data), strict=True)
     contrasts = Contrasts(estimates, whole, np.array(members), terms, _instability(policies, whole))
     statistics = {name: _statistic(measure, terms, log) for name, measure in (MEASURES | {"score": score}).items()}
+    if task.compared_groups:
+        statistics["welfare"] = _across_groups(contrasts, names, terms, task)
 
     groups = _policy_entries(contrasts, statistics, names)
     for group, member in zip(groups, members, strict=True):
@@ -104,7 +113,7 @@ def gather_evidence(
 
 def _score(data: Dataset) -> tuple[str, Measure]:
     """One rule for every learner on this log, so that their scores can be ranked together."""
-    positive = (data.rewards.mean(axis=0) > data.task.declared_scale()[0])[data.task.counted].all()
+    positive = (on_declared_scale(data.returns().mean(axis=0), data.lengths.mean(), data.task) > 0).all()
     if positive and len(data.task.counted) > 1:
         return "NSW of mean returns", nsw_of_mean
     return "weighted mean return", weighted_return
@@ -112,6 +121,23 @@ def _score(data: Dataset) -> tuple[str, Measure]:
 
 def _statistic(measure: Measure, terms: Terms, log: Log) -> Statistic:
     return lambda outcomes: measure(outcomes, terms, log.data.task)[..., None]
+
+
+def _across_groups(contrasts: Contrasts, names: Sequence[str], terms: Terms, task: Task) -> Statistic:
+    """The welfare of the groups' returns. It is everyone's figure, and needs the policy's own for every group."""
+    column = task.compared_groups
+    assert column is not None
+    wanted = [f"{column.name}={value}" for value in column.values]
+    rows = [names.index(name) for name in wanted if name in names]
+    told = len(rows) == len(wanted) and not any(contrasts.refusals[POLICY][row] for row in rows)
+
+    def statistic(outcomes: Outcomes) -> np.ndarray:
+        found = np.full((*outcomes.returns.shape[:-1], 1), np.nan)
+        if told:
+            found[..., 0, 0] = welfare(Outcomes.of(outcomes.stacked()[..., rows, :]), terms, task)
+        return found
+
+    return statistic
 
 
 def _returns(outcomes: Outcomes) -> np.ndarray:

@@ -131,6 +131,13 @@ class Part:
         return np.hstack([self.x, accrued_features(paid, self.line.starts)[1]])
 
 
+def scored_parts(log: Log, folds: np.ndarray | None) -> list[Part]:
+    """The scored episodes or, given the (E,) `folds` of its dataset, each of those."""
+    if folds is None:
+        return [Part(log, log.scored)]
+    return [Part(log, np.flatnonzero(folds[log.kept] == number)) for number in range(folds.max() + 1)]
+
+
 def _affordable(dataset: Dataset, scored: np.ndarray, seed: int) -> np.ndarray:
     """The positions of a random part of the scored episodes, and of the others."""
     space = dataset.task.actions

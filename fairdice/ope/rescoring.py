@@ -14,6 +14,7 @@ from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.config.data import ReadSettings
 from fairdice.config.evidence import JudgingSettings, Terms
 from fairdice.config.fields import Flags, pick
+from fairdice.config.goal import GoalSettings
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import ActionSpace, tidy_label
@@ -24,6 +25,7 @@ from fairdice.ope.unseen import unseen_episodes
 from fairdice.readers.assembly import MOST_DISCRETE
 from fairdice.readers.conforming import conform
 from fairdice.readers.loading import from_dataset, from_frame, kind_of, read_dataset
+from fairdice.transforms.goal import measured_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +111,9 @@ def score_rule(column: str, source: Source, flags: Flags, seed: int) -> Evidence
     space = dataset.task.actions
     judging = pick(JudgingSettings, flags)
     spelled = read_choices(dataset, column)
-    terms = Terms.of(vars(judging))
+    goal = GoalSettings(reference=pick(GoalSettings, flags).reference)
+    dataset = dataset.replace(task=measured_from(dataset.task, goal) if goal.reference else dataset.task)
+    terms = Terms.of(vars(judging) | vars(goal))
     check_evidence(dataset, terms, judging.estimator)
     warnings = list(dataset.warnings)
     if space.discrete:

@@ -181,7 +181,7 @@ class Contrasts:
 
     def _range_of(self, statistic: Statistic) -> tuple[np.ndarray, np.ndarray]:
         """A declared scale may count an episode's length for it, or against it."""
-        ends = Outcomes.of(self.range)
+        ends = Outcomes.of(np.repeat(self.range[:, None], len(self._members), axis=1))
         one, other = (statistic(ends._replace(lengths=lengths)) for lengths in (ends.lengths, ends.lengths[::-1]))
         return np.minimum(one, other)[0], np.maximum(one, other)[1]
 

@@ -32,6 +32,8 @@ def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
         ]
         groups = np.stack([c[g] for c, g in zip(codes, groups.T, strict=True)], axis=1)
         sensitive = task.sensitive
+    elif task.compared_groups:
+        raise InputError(f"The policy is judged across {task.compared_groups.name!r}, which {name} does not record.")
     return dataset.replace(
         task=task.replace(sensitive=sensitive, censored=own.censored),
         actions=task.actions.encode(own.actions.decode(dataset.actions), f"{name}: the action field"),

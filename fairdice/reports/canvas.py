@@ -1,5 +1,6 @@
 """What the report's figures share: their style, their panels and their legend."""
 
+import io
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -39,3 +40,10 @@ def with_legend(figure: Figure) -> Figure:
             loc="outside right upper",
         )
     return figure
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    """In memory, since Matplotlib hides a full disk behind an error of its own."""
+    drawn = io.BytesIO()
+    figure.savefig(drawn, format=kind, dpi=150)
+    return drawn.getvalue()

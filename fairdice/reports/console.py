@@ -21,6 +21,7 @@ from fairdice.reports.evidence import (
     overview_table,
 )
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
+from fairdice.reports.goals import constraint_tables, tradeoff_lines
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
 from fairdice.training.folder import Run
@@ -81,7 +82,8 @@ def print_scores(policy: Stored | None, data: Stored | None, objectives: Sequenc
     if policy and "terms" in policy and not (terms := Terms.stored(policy["terms"])).is_nash:
         cells = [brief(estimate(s, "welfare")) if s.get("welfare") is not None else "" for s in columns.values()]
         welfare.insert(0, [terms.describe_welfare().capitalize(), *cells])
-    rows += welfare if len(objectives) > 1 else []
+    across = bool(policy and policy.get("terms", {}).get("fair_across"))
+    rows += welfare if len(objectives) > 1 else welfare[:across]
     print_table(Table("Means of undiscounted sums over an episode, with 95% intervals", ["", *columns], rows))
     if front := (policy or {}).get("front"):
         print(
@@ -125,10 +127,14 @@ def print_summary(run: Run) -> None:
         print_scores(summary["evaluation"], summary["data"], summary["objectives"])
     if summary["offline"]:
         print_evidence({"terms": Terms.of(run.config)._asdict(), **summary["offline"]})
+    for table in constraint_tables(summary):
+        print_table(table)
     work = f"{summary['steps']:,} updates" if summary["steps"] else "fitted"
     work += f" at beta {summary['beta']:g}" if summary["beta"] else ""
     print(f"\n{summary['learner']}: {work} in {summary['seconds']:.0f} s on {summary['device']}. Saved in {run.path}")
     _print_choice(summary.get("auto", {}))
+    for line in tradeoff_lines(summary):
+        print(line)
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:

@@ -213,12 +213,12 @@ def closing_lines(scores: Stored) -> Iterator[str]:
         figures = (brief(estimate(scores, name)) for name in (key, f"logged_{key}", f"{key}_gain"))
         return "{}: {}. The log has {}, so the gain is {}.".format(title, *figures)
 
-    terms = terms_of(scores)._replace(criterion="mean")
+    terms = terms_of(scores)._replace(criterion="mean", across_welfare=None)
     if scores.get("cannot_tell"):
         yield f"Cannot tell how good the policy is. {scores['cannot_tell']}"
     elif "welfare" not in scores:
         yield f"{scores['score_name']}: {brief(estimate(scores, 'score'))}."
-    elif len(scores["objectives"]) > 1:
+    elif len(scores["objectives"]) > 1 or terms.fair_across:
         if scores["score_name"].startswith("NSW") and scores["score"] is not None:
             yield beside_log(scores["score_name"], "score")
         if not terms.is_nash and scores["welfare"] is not None:

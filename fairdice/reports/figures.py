@@ -78,8 +78,8 @@ def objective_weights(settings: Sequence[Setting]) -> Figure | None:
     if not curves:
         return None
     figure, axes = panels(len(curves))
-    names = _summary(settings)["counted_objectives"]
     for axis, (setting, steps, mu) in zip(axes, curves, strict=True):
+        names = _summary([setting]).get("weighed") or _summary([setting])["counted_objectives"]
         marker = "." if len(steps) < 20 else None
         if len(names) <= MOST_LINES:
             axis.plot(steps, mu, marker=marker, label=names if len(names) > 1 else names[0])

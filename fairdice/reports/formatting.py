@@ -47,8 +47,15 @@ def ranking_tables(title: str, settings: Sequence[Setting]) -> Iterator[Table]:
         for setting in rank(settings, score):
             scored = len(setting.scores(score))
             figure = CANNOT_TELL if setting in refused and not scored else with_interval(*setting.estimate(score))
-            welfare = f"{with_interval(*setting.estimate(own))} at alpha {setting.terms.alpha:g}"
-            rows.append((setting.label, figure, f"{scored} of {len(setting.entries)}", *[welfare] * differing))
+            welfare = f"{with_interval(*setting.estimate(own))} at {setting.terms.about_welfare}"
+            rows.append(
+                (
+                    setting.label + " (misses a constraint)" * setting.misses,
+                    figure,
+                    f"{scored} of {len(setting.entries)}",
+                    *[welfare] * differing,
+                )
+            )
         over = "episodes and seeds" if offline else "seeds"
         header = ("Setting", f"{score_name(settings, score)} [95% over {over}]", "Seeds scored")
         yield Table(f"{title}: {rule}", (*header, *["Its own welfare (not comparable)"] * differing), rows)

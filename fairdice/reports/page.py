@@ -2,7 +2,6 @@
 
 import base64
 import collections
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,9 +12,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from fairdice.base.errors import InputError
-from fairdice.base.files import Stored, atomic, check_writable, write_text
+from fairdice.base.files import Stored, check_writable, write_bytes, write_text
 from fairdice.reports import figures
-from fairdice.reports.canvas import MOST_LINES, STYLE
+from fairdice.reports.canvas import MOST_LINES, STYLE, rendered
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.evidence import (
     closing_lines,
@@ -26,6 +25,8 @@ from fairdice.reports.evidence import (
 )
 from fairdice.reports.fairness_figures import metrics_over_time, value_against_unfairness
 from fairdice.reports.formatting import Table, front_tables, ranking_tables
+from fairdice.reports.goals import constraint_tables, tradeoff_lines
+from fairdice.reports.tradeoff_figures import tradeoff_figure
 from fairdice.reports.worlds import world_tables
 from fairdice.sweeps.baselines import read_baselines
 from fairdice.sweeps.folder import Sweep, result_row
@@ -139,6 +140,13 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
         "Value against unfairness",
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
+    for number, setting in enumerate(chosen):
+        summary = setting.finished[0].run.summary
+        caption = escape(" ".join(tradeoff_lines(summary)))
+        yield from _figure(tradeoff_figure(summary), stem, f"tradeoff-{number}", "The trade-off", caption)
+        yield from (
+            _table(table._replace(title=f"{setting.label}: {table.title}")) for table in constraint_tables(summary)
+        )
     yield from _evidence(chosen)
     tables = list(ranking_tables("Settings", settings))
     yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
@@ -219,11 +227,8 @@ def _evidence(settings: Sequence[Setting]) -> Iterator[str]:
 def _save(figure: Figure, stem: Path) -> str:
     """Write the figure as PDF and SVG, and return the latter in base64."""
     for kind in ("pdf", "svg"):
-        drawn = io.BytesIO()  # Matplotlib hides a full disk behind an error of its own
-        figure.savefig(drawn, format=kind)
-        with atomic(stem.with_suffix(f".{kind}")) as partial:
-            partial.write_bytes(drawn.getvalue())
-    return base64.b64encode(drawn.getvalue()).decode()
+        write_bytes(stem.with_suffix(f".{kind}"), drawn := rendered(figure, kind))
+    return base64.b64encode(drawn).decode()
 
 
 def _warnings(entries: Sequence[Entry]) -> Iterator[str]:

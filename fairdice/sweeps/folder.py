@@ -13,6 +13,7 @@ from fairdice.base.files import check_version, check_writable, read_json, write_
 from fairdice.base.text import write_csv
 from fairdice.config.compat import point_spellings
 from fairdice.config.fields import Flags
+from fairdice.config.goal import MISSED
 from fairdice.config.run import Config
 from fairdice.sweeps.grid import varied
 from fairdice.training.folder import RECORD, SWEEP, Run
@@ -93,6 +94,7 @@ def result_row(run: Run) -> dict[str, object]:
     offline = summary.get("offline") or {}
     ends = offline.get("intervals", {})
     counted = [own for own, name in enumerate(summary.get("objectives", ())) if name in summary["counted_objectives"]]
+    constraints = summary.get("constraints")
     front = evaluation.get("front") or {}
     correlations = front.get("rank_correlation") or [None]
     return {
@@ -111,6 +113,7 @@ def result_row(run: Run) -> dict[str, object]:
                 ("", "_low", "_high"), [offline.get(name), *ends.get(name, [None, None])], strict=True
             )
         },
+        "missed_constraints": sum(own["verdict"] == MISSED for own in constraints) if constraints else None,
         "effective_sample_share": summary.get("effective_sample_share"),
         "seconds": summary.get("seconds"),
         "error": None if run.finished else run.failure,

@@ -50,7 +50,7 @@ def plan_sweep(source: str | None, flags: Mapping[str, Sequence[object]]) -> Pla
 
 def _judged_alike(configs: list[Config]) -> list[Config]:
     """A baseline that lacks a setting, as cloning lacks gamma, is judged by the value that the others were given."""
-    for name in ("gamma", "preference", "alpha", "criterion"):
+    for name in ("gamma", "preference", "alpha", "criterion", "welfare", "gini_weights"):
         values = {getattr(config.learner, name) for config in configs if name in config.given}
         if len(values) == 1 and not any(f"eval_{name}" in config.given for config in configs):
             lent = {f"eval_{name}": values.pop()}

@@ -49,6 +49,10 @@ class Setting:
     def finished(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.row["status"] == "ok"]
 
+    @property
+    def misses(self) -> bool:
+        return any(entry.row["missed_constraints"] for entry in self.entries)
+
     def scores(self, name: str) -> np.ndarray:
         return np.array([entry.row[name] for entry in self.entries if entry.row[name] is not None], float)
 
@@ -137,9 +141,11 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
     return found
 
 
-def _shared_welfare(settings: Sequence[Setting]) -> Terms | None:
-    terms = [setting.terms for setting in settings if setting.finished]
-    return terms[0] if len({own.of_welfare for own in terms}) == 1 else None
+def _asked_for(settings: Sequence[Setting]) -> bool:
+    """Whether all are judged by one welfare other than Nash's. Earlier releases' summaries hold none."""
+    finished = [setting for setting in settings if setting.finished]
+    stored = all("terms" in entry.run.summary for setting in finished for entry in setting.finished)
+    return stored and len({setting.terms.of_welfare for setting in finished}) == 1 and not finished[0].terms.is_nash
 
 
 def main_score(settings: Sequence[Setting]) -> str:
@@ -152,11 +158,10 @@ def main_score(settings: Sequence[Setting]) -> str:
             if any(entry.run.summary["offline"] for s in finished for entry in s.finished)
             else "nsw"
         )
-    if all(len(row["mean_return"]) == 1 for row in rows):
+    if all(len(row["mean_return"]) == 1 for row in rows) and not any(s.terms.fair_across for s in finished):
         alike = len({setting.terms.of_value for setting in finished}) == 1
         return "value" if alike and all(row["value"] is not None for row in rows) else "total_return"
-    terms = _shared_welfare(settings)
-    if terms and not terms.is_nash and all(row["welfare"] is not None for row in rows):
+    if _asked_for(settings) and any(row["welfare"] is not None for row in rows):
         return "welfare"
     each = all(setting.terms.criterion == "episode" for setting in finished)
     return (
@@ -168,8 +173,7 @@ def offline_score(settings: Sequence[Setting]) -> str:
     """The same from the log. A weighted return compares only under equal weights."""
     finished = [setting for setting in settings if len(setting.scores("offline_score"))]
     rows = [entry.row for setting in finished for entry in setting.finished if entry.row["offline_score"] is not None]
-    terms = _shared_welfare(finished)
-    if terms and not terms.is_nash and all(row["offline_welfare"] is not None for row in rows):
+    if _asked_for(finished) and any(row["offline_welfare"] is not None for row in rows):
         return "offline_welfare"
     weighted = any("NSW" not in setting.score_name("offline_score") for setting in finished)
     if weighted and len({setting.terms.preference for setting in finished}) > 1:
@@ -182,10 +186,10 @@ def score_name(settings: Sequence[Setting], name: str) -> str:
 
 
 def rank(settings: Sequence[Setting], score: str) -> list[Setting]:
-    """Best first. A setting with a failed or unscored seed comes after the others, however well its other seeds did."""
+    """Best first. A setting with a seed that failed, is unscored or misses a constraint comes after the others."""
 
-    def badness(setting: Setting) -> tuple[bool, float]:
+    def badness(setting: Setting) -> tuple[bool, bool, float]:
         scores = setting.scores(score)
-        return len(scores) < len(setting.entries), -scores.mean() if len(scores) else np.inf
+        return len(scores) < len(setting.entries), setting.misses, -scores.mean() if len(scores) else np.inf
 
     return sorted(settings, key=badness)

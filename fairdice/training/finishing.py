@@ -16,9 +16,10 @@ from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
 from fairdice.data.task import Task
 from fairdice.evaluation.results import Scores
-from fairdice.evaluation.scores import score_warnings, score_welfare
+from fairdice.evaluation.scores import score_groups, score_warnings, score_welfare
 from fairdice.learners.protocol import Result
-from fairdice.training.folder import FAILURE, FOLDS, POLICY, SUMMARY
+from fairdice.training import constraints
+from fairdice.training.folder import FAILURE, FOLDS, FRONT, POLICY, SUMMARY
 from fairdice.training.inputs import open_world
 from fairdice.training.loop import Member
 from fairdice.training.observer import Observer
@@ -82,6 +83,10 @@ def _evaluate(members: Sequence[Member], policies: Sequence[Policy], observer: O
     return [scores.get(index) for index in range(len(members))]
 
 
+def _scored_policies(policy: Policy, member: Member) -> list[Policy]:
+    return [member.run.fold(number).policy for number in range(member.config.evidence.cross_fit or 0)] or [policy]
+
+
 def _score_offline(
     policy: Policy, prepared: Prepared, member: Member, observer: Observer
 ) -> tuple[Stored | None, list[str]]:
@@ -92,7 +97,7 @@ def _score_offline(
     observer.stage("Scoring held-out episodes")
     config = member.config
     terms = Terms.of(policy.config)
-    policies = [member.run.fold(number).policy for number in range(config.evidence.cross_fit or 0)] or [policy]
+    policies = _scored_policies(policy, member)
     try:
         check_evidence(prepared.log, terms, config.evidence.estimator)
         fairness = config.fairness.for_scoring()
@@ -104,11 +109,46 @@ def _score_offline(
     return evidence.to_json(), evidence.warnings
 
 
+def _constraints(
+    summary: Summary, result: Result, policy: Policy, prepared: Prepared, member: Member
+) -> list[constraints.Constraint]:
+    offline = summary["offline"]
+    actions = [limit.action for limit in prepared.limits if limit.action is not None]
+    shares = {}
+    if actions and offline and offline["longest"] > 1 and not summary["evaluation"]:
+        from fairdice.ope.budgets import action_shares
+
+        found = action_shares(prepared.scoring, _scored_policies(policy, member), actions, prepared.folds)
+        shares = dict(zip(actions, found, strict=True))
+    readers = {
+        "the simulator": constraints.in_simulator(summary["evaluation"], summary["data"]),
+        "held-out episodes": constraints.held_out(offline, prepared.task, shares),
+        "the learner's own estimate": constraints.by_learner(result.slack, prepared.limits),
+    }
+    return list(constraints.check_constraints(prepared.limits, readers))
+
+
+def _save_front(result: Result, prepared: Prepared, member: Member, scores: Scores | None) -> None:
+    """A policy file for each point. With a simulator, `scores` get the front."""
+    front = [(preference, prepared.policy(actor, member.config)) for preference, actor in result.front]
+    for number, (_, policy) in enumerate(front):
+        policy.save(member.run.path / FRONT / f"{number}.safetensors")
+    if front and scores and not prepared.task.compared_groups:
+        from fairdice.evaluation.simulation import simulate_front
+
+        world = open_world(member.config.data, prepared.task)
+        episodes = member.config.flat()["front_episodes"]
+        scores["front"] = simulate_front(front, world, episodes, member.config.run.eval_seed, None)
+
+
 def _data_scores(prepared: Prepared, terms: Terms) -> Scores:
     """The log's own scores, with the welfare that the run is judged by."""
     scores = copy.deepcopy(prepared.behaviour)
-    found = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms, prepared.clusters)
+    found = score_welfare(prepared.returns, prepared.lengths, prepared.task, terms, prepared.clusters, prepared.groups)
     scores["welfare"], scores["intervals"]["welfare"] = found
+    if prepared.task.compared_groups:
+        by_group = score_groups(prepared.returns, prepared.task, prepared.groups)
+        scores["group_return"], scores["intervals"]["group_return"] = by_group
     if prepared.task.censored:  # no episode's own return is known for sure
         unknown: list[float | None] = [None, None]
         scores["nsw"] = None
@@ -149,11 +189,10 @@ def finish_group(
     for member, result, policy, scores in zip(trained, results, policies, evaluations, strict=True):
         if member.error is not None:
             continue
+        _save_front(result, prepared, member, scores)
         offline, caveats = _score_offline(policy, prepared, member, observer)
         own = [*result.warnings, *(score_warnings(scores) if scores else ())]
         own += [warning for warning in caveats if warning not in member.warnings]
-        for warning in own if not prepared.is_fold else ():
-            log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
         terms = Terms.of(policy.config)
         summary = Summary(
             learner=member.config.run.learner,
@@ -166,13 +205,21 @@ def finish_group(
             objectives=prepared.task.objectives,
             counted_objectives=prepared.task.counted_names,
             provenance=prepared.task.provenance,
-            warnings=[*member.warnings, *own],
+            warnings=[],
             evaluation=scores,
             offline=offline,
             counterfactual=prepared.preprocessing.about if prepared.preprocessing else None,
             terms=terms._asdict(),
             data=_data_scores(prepared, terms),
         )
+        if prepared.store.goal and not prepared.store.within:
+            summary["weighed"] = prepared.store.goal.names
+        if prepared.limits:
+            summary["constraints"] = _constraints(summary, result, policy, prepared, member)
+            own += constraints.constraint_warnings(summary["constraints"])
+        summary["warnings"] = [*member.warnings, *own]
+        for warning in own if not prepared.is_fold else ():
+            log.warning(f"{member.run.path.name}: {warning}" if len(members) > 1 else warning)
         write_json(member.run.path / SUMMARY, _with_learners_own(summary, result, prepared))
         if prepared.folds is not None:
             shutil.rmtree(member.run.path / FOLDS)

@@ -36,6 +36,7 @@ CHECKPOINT = "checkpoint.safetensors"
 DATASET = "dataset.npz"
 SWEEP = "sweep.json"
 FOLDS = "cross_fit"
+FRONT = "front"
 _BY_FINGERPRINT = ("dataset", "policies")  # data may move, as long as it is the same
 _FROM_DATA = ("eval_episodes", "env_name")  # unless given; so are the learner's settings that have no default
 _ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
@@ -134,7 +135,7 @@ def reconcile(run: Run, config: Config) -> Config:
         ours = (
             ()
             if (run.path / RECORD).is_file()
-            else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP, FOLDS)
+            else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP, FOLDS, FRONT)
         )
         if clashes := [name for name in ours if (run.path / name).exists()]:
             raise InputError(

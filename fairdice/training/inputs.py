@@ -1,5 +1,6 @@
 """Where a run's data comes from: a file, D4MORL's data folder, or a simulator. Simulators load only if named."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from fairdice.data.d4morl import d4morl_task, official_file, robot_name
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
 from fairdice.readers.adapting import adopt
-from fairdice.readers.loading import from_dataset, missing_file, read_dataset
+from fairdice.readers.loading import from_dataset, kind_of, missing_file, read_dataset
 
 if TYPE_CHECKING:
     from fairdice.envs.world import World
@@ -89,6 +90,10 @@ def obtain(config: Config, budget: float, progress: "Progress", given: Dataset |
     if given is not None:
         return with_environment(from_dataset(given, data, budget), data)
     if run.dataset is not None:
+        if (across := config.goal.fair_across) and kind_of(Path(run.dataset).expanduser()) == "table":
+            others = [name for name in data.sensitive_columns or () if name.lower() != across.lower()]
+            named = len(others) < len(data.sensitive_columns or ())
+            data = data if named else dataclasses.replace(data, sensitive_columns=(*others, across))
         return load(run.dataset, data, budget)
     from fairdice.evaluation.behaviours import named_behaviour, with_noise
     from fairdice.evaluation.collecting import collect

@@ -11,20 +11,23 @@ from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import InputError, TrainingError
+from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
+from fairdice.data.goal import Limit
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.diagnostics.checkup import all_warnings
 from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_dataset
-from fairdice.learners.shared.objectives import require_paid, welfare_of, with_references
+from fairdice.learners.shared.objectives import require_suited, welfare_of, with_references
 from fairdice.maths.arrays import Array
 from fairdice.ope.unseen import episode_marks
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.centring import centred
 from fairdice.transforms.episode_criterion import for_episode_criterion
+from fairdice.transforms.goal import find_limits, with_goal, with_measuring
 from fairdice.transforms.missing import fill_missing
 from fairdice.transforms.preferences import with_preferences
 
@@ -51,6 +54,8 @@ def data_key(config: Config) -> str:
         (
             config.data,
             config.fairness,
+            config.goal,
+            config.learner.pursues_goal,
             config.evidence.cross_fit,
             config.learner.conditioned,
             config.learner.episode_welfare(),
@@ -80,11 +85,13 @@ class Prepared:
     """(E, K) of the whole log. Where outcomes are censored, only their mean is the log's."""
     lengths: np.ndarray
     clusters: np.ndarray | None
+    groups: np.ndarray | None
     behaviour: Scores
     """The scores of the log itself."""
     warnings: tuple[str, ...]
     filling: tuple[Array, tuple[int, ...]]
     """The fields of `CarryMissing`."""
+    limits: tuple[Limit, ...]
     preprocessing: "Preprocessing | None"
 
     @property
@@ -133,6 +140,24 @@ def _complete(dataset: Dataset, config: Config) -> Dataset:
     return dataset.replace(rewards=complete_outcomes(dataset, config.data.data_seed).rewards)
 
 
+def _preprocessed(dataset: Dataset, config: Config) -> tuple[Dataset, "Preprocessing | None"]:
+    if not config.fairness.counterfactual:
+        return dataset, None
+    from fairdice.counterfactual.preprocessing import preprocess
+
+    fair, preprocessing = preprocess(dataset, config.fairness, config.data.data_seed)
+    if config.goal.fair_across and config.learner.pursues_goal:  # fair rewards are the same for every group
+        return fair.replace(rewards=dataset.rewards), preprocessing
+    return fair.replace(groups=None, task=fair.task.replace(sensitive=())), preprocessing
+
+
+def _within_episodes(store: Store, config: FairConfig) -> Store:
+    config.check_objectives(store.task.counted_names)
+    require_suited(store, config)
+    welfare = with_references(welfare_of(store, config), store, config)
+    return for_episode_criterion(store, welfare, bool(config.across_welfare and not store.task.compared_groups))
+
+
 def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -> Prepared:
     """`without_fold` prepares for one of `--cross_fit`'s policies, which is not scored by itself."""
     run = config.run
@@ -154,25 +179,22 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     learned, defaults = fill_missing(plain)
     learned = _complete(learned, config)
     filling = (defaults, learned.task.flagged)
-    preprocessing = None
+    learned = with_measuring(learned, config.goal)
+    limits = find_limits(learned, config.goal)
+    dataset = dataset.replace(task=dataset.task.replace(measuring=learned.task.measuring))
     described = learned  # by the summary's `data`
     if run.holdout:
         described = (
             _complete(fill_missing(split_allowed(centred(dataset))[0])[0], config) if dataset.task.censored else dataset
         )
-    if config.fairness.counterfactual:
-        from fairdice.counterfactual.preprocessing import preprocess
-
-        learned, preprocessing = preprocess(learned, config.fairness, seed)
-        learned = learned.replace(groups=None, task=learned.task.replace(sensitive=()))
+    learned, preprocessing = _preprocessed(learned, config)
     if config.learner.conditioned:
         learned = with_preferences(learned)
     store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)
     if fair := config.learner.episode_welfare():
-        fair.check_objectives(store.task.counted_names)
-        require_paid(store, fair)
-        welfare = with_references(welfare_of(fair, np.ones(len(store.task.counted))), store, fair)
-        store = for_episode_criterion(store, welfare)
+        store = _within_episodes(store, fair)
+    if config.learner.pursues_goal:
+        store = with_goal(store, learned, limits)
     return Prepared(
         store=store,
         task=dataset.task.replace(least_preference=learned.task.least_preference, origin=moved.task.origin),
@@ -186,8 +208,10 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         returns=described.returns(),
         lengths=described.lengths,
         clusters=None if described.clusters is None else described.units,
-        behaviour=score_dataset(described),
+        groups=described.groups,
+        behaviour=score_dataset(described.replace(task=dataset.task)),
         warnings=all_warnings(plain.warn(*learned.warnings)),
         filling=filling,
+        limits=limits,
         preprocessing=preprocessing,
     )

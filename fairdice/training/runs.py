@@ -13,8 +13,10 @@ from fairdice.config.evidence import Terms
 from fairdice.config.fields import values_of
 from fairdice.config.registry import learner_class
 from fairdice.config.run import Config
+from fairdice.config.welfare import ALPHA_FAIR
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.checkup import NO_NASH_WELFARE
+from fairdice.evaluation.scores import unit_warnings
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -24,6 +26,7 @@ from fairdice.training.inputs import obtain
 from fairdice.training.loop import Member, train_group
 from fairdice.training.observer import Observer
 from fairdice.training.preparation import Prepared, prepare
+from fairdice.welfare.catalogue import import_welfares
 
 log = logging.getLogger("fairdice")
 
@@ -45,6 +48,8 @@ def train_points(
 ) -> None:
     """Finish `points`, which must share their `data_key`. A point's own failure goes into its `error`."""
     devices = find_devices(points[0].config.run.device)
+    for point in points:
+        import_welfares(point.config.flat())
     with jax.default_device(devices[0]):
         config = points[0].config
         dataset = obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given).replace(table=None)
@@ -90,7 +95,9 @@ def _train_folds(
     count = points[0].config.evidence.cross_fit or 0
     for number in range(count):
         owners = [point for point in points if point.error is None and not point.run.fold(number).finished]
-        folds = [Point(point.run.fold(number), point.config.replace(eval_episodes=0)) for point in owners]
+        folds = [
+            Point(point.run.fold(number), point.config.replace(eval_episodes=0, front_points=0)) for point in owners
+        ]
         try:
             without = prepare(prepared.log, points[0].config, number) if folds else prepared
         except InputError as error:
@@ -112,7 +119,9 @@ def _train_folds(
 def _admit(point: Point, prepared: Prepared) -> bool:
     """Check a point before any long work. False if it is finished already."""
     run = point.run
-    nash = point.config.learner.minds_negative_returns
+    terms = Terms.of(point.config.flat())
+    logarithmic = terms.welfare == ALPHA_FAIR and terms.alpha and not terms.reference
+    nash = point.config.learner.minds_negative_returns and logarithmic
     notes = [note for note in prepared.warnings if nash or not note.endswith(NO_NASH_WELFARE)]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprints)
@@ -131,8 +140,8 @@ def _admit(point: Point, prepared: Prepared) -> bool:
             "Pass --beta auto for that, or a number to confirm this."
         )
     point.config.learner.check_objectives(prepared.task.counted_names)
-    terms = Terms.of(point.config.flat())
     terms.check(prepared.task.counted_names)
+    notes += unit_warnings(prepared.returns.mean(axis=0), prepared.lengths.mean(), prepared.task, terms)
     if prepared.log is not None:
         from fairdice.ope.estimator import check_scorable, find_estimator
 

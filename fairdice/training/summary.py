@@ -1,13 +1,14 @@
 """What a finished run's `summary.json` holds."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from fairdice.base.files import Stored
 
 if TYPE_CHECKING:
     from fairdice.counterfactual.fitting import Choices
     from fairdice.evaluation.results import Scores
+    from fairdice.training.constraints import Constraint
 
 
 class Summary(TypedDict):
@@ -37,3 +38,6 @@ class Summary(TypedDict):
     """What `welfare` and `value` mean."""
     data: "Scores"
     """The log's own."""
+    weighed: NotRequired[Sequence[str]]
+    """What `mu` weighs, where groups or constraints make that other than the counted objectives."""
+    constraints: NotRequired[list["Constraint"]]

@@ -18,6 +18,8 @@ from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.neural import train_network
 from fairdice.networks.saved import Saved
 from fairdice.transforms.accrued import AccruedReturns, accrued_features
+from fairdice.welfare.alpha_fair import TANGENT_BELOW
+from fairdice.welfare.separable import Separable
 from fairdice.welfare.welfare import Welfare
 
 _MOST_DIRECTIONS = 12
@@ -70,26 +72,38 @@ def _fit_forecast(rewards: np.ndarray, starts: np.ndarray) -> ReturnForecast:
     return jax.tree.map(np.float32, forecast.replace(shift=shift, basis=basis))
 
 
-def episode_criterion(rewards: np.ndarray, starts: np.ndarray, welfare: Welfare) -> EpisodeCriterion:
-    """From (N, K) rewards on the learner's scale. `welfare`'s floor is replaced by c."""
+def episode_criterion(
+    rewards: np.ndarray, starts: np.ndarray, welfare: Welfare, apart: bool = False
+) -> EpisodeCriterion:
+    """From (N, K) rewards on the learner's scale. With `apart`, each objective's utility has a gain of its own."""
     forecast = _fit_forecast(rewards, starts)
     contexts = []
     gains = []
     head_start = np.asarray(forecast.standing.head_start, float)
     reference = tuple(np.broadcast_to(welfare.reference, len(head_start)))
-    welfare = welfare.replace(preference=tuple(welfare.preference), floor=tuple(head_start), reference=reference)
+    sizes = tuple(head_start / TANGENT_BELOW)
+    welfare = welfare.replace(preference=tuple(welfare.preference), sizes=sizes, reference=reference)
+
+    def worth(returns: np.ndarray) -> np.ndarray:
+        if not apart:
+            return welfare.value(returns)[:, None]
+        if not isinstance(welfare, Separable):
+            raise InputError("--across_welfare compares utilities, so it needs --welfare alpha, or else --fair_across.")
+        return welfare.terms(welfare.measured(returns))
+
     for rows, so_far, time in returns_so_far(rewards, starts):
-        before = welfare.value(forecast.final(so_far, time))
-        final = welfare.value(head_start + so_far + rewards[rows])
-        gains.append(np.where(np.isin(rows + 1, starts), final, np.roll(before, -1)) - before)
+        before = worth(forecast.final(so_far, time))
+        final = worth(head_start + so_far + rewards[rows])
+        gains.append(np.where(np.isin(rows + 1, starts)[:, None], final, np.roll(before, -1, axis=0)) - before)
         contexts.append(forecast(so_far, time).astype(np.float32))
     with np.errstate(over="ignore"):
-        gain = np.concatenate(gains)[:, None].astype(np.float32)
-    return EpisodeCriterion(np.vstack(contexts), gain, forecast, welfare)
+        gain = np.concatenate(gains).astype(np.float32)
+    first = worth(forecast.final(np.zeros((1, len(head_start))), np.zeros(1)))[0]
+    return EpisodeCriterion(np.vstack(contexts), gain, forecast, welfare, tuple(first.tolist()))
 
 
-def for_episode_criterion(store: Store, welfare: Welfare) -> Store:
-    within = episode_criterion(store.scaled_rewards(), np.asarray(store.episode_starts), welfare)
+def for_episode_criterion(store: Store, welfare: Welfare, apart: bool) -> Store:
+    within = episode_criterion(store.scaled_rewards(), np.asarray(store.episode_starts), welfare, apart)
     if not np.isfinite(within.gain).all():
         raise InputError("The episodes' welfare is beyond float32. Lower --alpha, or rescale the rewards.")
     return store.judged_by(within)

@@ -7,22 +7,30 @@ import chex
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace
-from fairdice.welfare.welfare import Welfare
+from fairdice.welfare.separable import Separable
+
+TANGENT_BELOW = 0.01  # of the sizes
 
 
-class AlphaFair(Welfare):
+class AlphaFair(Separable):
+    """Near 0 and below, u goes on along its tangent, so that any return has a welfare."""
+
     positive_only = True
 
+    def _curved_part(self, k: Array) -> Array:
+        xp = namespace(k)
+        return xp.maximum(k, TANGENT_BELOW * xp.asarray(self.sizes))
+
     def utility(self, k: np.ndarray) -> np.ndarray:
-        above = np.maximum(k, self.floor)
+        above = self._curved_part(k)
         curved = np.log(above) if self.alpha == 1 else above ** (1 - self.alpha) / (1 - self.alpha)
         return curved + (k - above) * above**-self.alpha
 
-    def marginal(self, k: np.ndarray) -> np.ndarray:
-        return np.maximum(k, self.floor) ** -self.alpha
+    def slope(self, k: np.ndarray) -> np.ndarray:
+        return self.preference * self._curved_part(k) ** -self.alpha
 
     def log_marginal(self, k: Array) -> Array:
-        return -self.alpha * namespace(k).log(k)
+        return -self.alpha * namespace(k).log(self._curved_part(k))
 
     def utility_conjugate(self, log_m: Array) -> Array:
         xp = namespace(log_m)

@@ -1,15 +1,18 @@
 """The best mixture policy (Vamplew et al., 2009): one of several policies is drawn at an episode's start."""
 
+import functools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from fairdice.welfare.planes import Mixture, Planes
+from fairdice.welfare.separable import Separable
 from fairdice.welfare.welfare import Welfare
 
 _ROUNDS = 300
 _STEP_LENGTHS = np.append(0, np.geomspace(1e-4, 1, 60))
-_MOST_RESPONSES = 60
+_MOST_RESPONSES = 100
 _NEGLIGIBLE = 1e-5  # of the weighted returns
 
 Policy = TypeVar("Policy")
@@ -22,12 +25,17 @@ class Response(NamedTuple, Generic[Policy]):
     """In welfare."""
 
 
-def best_mixture(returns: np.ndarray, welfare: Welfare, penalties: np.ndarray | None = None) -> np.ndarray:
-    """(n,) chances for the rows of (n, K) returns that maximise the welfare of their mean, by Frank-Wolfe steps.
+class Blend(NamedTuple, Generic[Policy]):
+    responses: list[Response[Policy]]
+    chances: np.ndarray
+    mu: np.ndarray
 
-    The mean of any (n,) `penalties` is taken off.
-    """
-    penalties = np.zeros(len(returns)) if penalties is None else penalties
+    @property
+    def returns(self) -> np.ndarray:
+        return self.chances @ [response.returns for response in self.responses]
+
+
+def _frank_wolfe(returns: np.ndarray, penalties: np.ndarray, welfare: Welfare) -> tuple[Mixture, bool]:
     chances = 1.0 * (np.arange(len(returns)) == (welfare.value(returns) - penalties).argmax())
     for _ in range(_ROUNDS):
         mean = chances @ returns
@@ -38,26 +46,43 @@ def best_mixture(returns: np.ndarray, welfare: Welfare, penalties: np.ndarray | 
             break
         chances *= 1 - length
         chances[best] += length
-    return chances
+    return Mixture(chances, welfare.gradient(chances @ returns)), True
+
+
+def _solver(welfare: Welfare, first: np.ndarray) -> Callable[[np.ndarray, np.ndarray], tuple[Mixture, bool]]:
+    """Frank-Wolfe steps suit many objectives, and stall at a corner."""
+    if isinstance(welfare, Separable):
+        return functools.partial(_frank_wolfe, welfare=welfare)
+    return Planes(welfare, first).solve
+
+
+def best_mixture(returns: np.ndarray, welfare: Welfare) -> Mixture:
+    """Of the rows of (n, K) returns: the one whose mean has the most welfare."""
+    solve = _solver(welfare, returns.mean(axis=0))
+    for _ in range(_ROUNDS):
+        mixture, settled = solve(returns, np.zeros(len(returns)))
+        if settled:
+            break
+    return mixture
 
 
 def best_blend(
-    respond: Callable[[np.ndarray], Response[Policy]], welfare: Welfare, mu: np.ndarray
-) -> tuple[list[Response[Policy]], np.ndarray]:
-    """The best mixture of all policies, and its chances, by fully corrective Frank-Wolfe steps from the weights `mu`.
+    respond: Callable[[np.ndarray], Response[Policy]], welfare: Welfare, logged: np.ndarray, mu: np.ndarray
+) -> Blend[Policy]:
+    """The best mixture of all policies, by column generation (Dantzig and Wolfe, 1960) from the weights `mu`.
 
-    `respond` gives the policy that maximises mu . returns, less its penalty.
+    `respond` gives the policy that maximises mu . returns, less its penalty. `logged` are the log's returns.
     """
+    solve = _solver(welfare, logged)
     responses = [respond(mu)]
-    chances = np.ones(1)
-    for _ in range(_MOST_RESPONSES if welfare.alpha else 0):
-        mean = chances @ [own.returns for own in responses]
-        mu = welfare.gradient(mean)
+    while True:
+        returns = np.array([own.returns for own in responses])
+        penalties = np.array([own.penalty for own in responses])
+        (chances, mu), settled = solve(returns, penalties)
         new = respond(mu)
-        worth = [mu @ own.returns - own.penalty for own in (*responses, new)]
-        if worth[-1] <= max(worth[:-1]) + _NEGLIGIBLE * mu @ np.abs(mean):
+        lead = mu @ new.returns - new.penalty - (returns @ mu - penalties).max()
+        better = lead > _NEGLIGIBLE * mu @ np.abs(chances @ returns)
+        if len(responses) == _MOST_RESPONSES or (settled and not better):
             break
         responses.append(new)
-        _, returns, penalties = zip(*responses, strict=True)
-        chances = best_mixture(np.array(returns), welfare, np.array(penalties))
-    return [own for own, chance in zip(responses, chances, strict=True) if chance], chances[chances > 0]
+    return Blend([own for own, chance in zip(responses, chances, strict=True) if chance], chances[chances > 0], mu)

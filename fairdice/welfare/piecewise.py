@@ -4,10 +4,10 @@ import chex
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace
-from fairdice.welfare.welfare import Welfare
+from fairdice.welfare.separable import Separable
 
 
-class Piecewise(Welfare):
+class Piecewise(Separable):
     """Its alpha is 1, or 0 for the plain sum."""
 
     def utility(self, k: np.ndarray) -> np.ndarray:

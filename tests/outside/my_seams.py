@@ -6,10 +6,10 @@ from scipy.spatial import KDTree
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import namespace
 from fairdice.ope.estimator import Estimate, means_of
-from fairdice.welfare.welfare import Welfare
+from fairdice.welfare.separable import Separable
 
 
-class Exponential(Welfare):
+class Exponential(Separable):
     """u(k) = (1 - exp(-alpha k)) / alpha. Adding a constant to every return changes no choice."""
 
     def utility(self, k):

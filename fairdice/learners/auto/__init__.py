@@ -9,6 +9,7 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
    (`effects.py`), the log's own finite model (`finite.py`), and the policies of `reweight/` (`dice.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
+3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
 first order. For what the others cannot take: long episodes, images, `--criterion episode`, short continuous control.
@@ -36,7 +37,7 @@ from fairdice.learners.auto.reweight import cloning as reweighting
 from fairdice.learners.auto.select import training as selecting
 from fairdice.learners.auto.welfares import noting_references
 from fairdice.learners.protocol import Metrics, Result
-from fairdice.learners.shared.objectives import require_paid
+from fairdice.learners.shared.objectives import require_suited
 
 # These set the defaults of --total_train_steps and --gamma, which a run stores.
 _EPOCHS = 40
@@ -50,18 +51,18 @@ State = comparing.State | reweighting.State | selecting.State
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        most = _MOST_SELECTION_UPDATES if selecting.applies(store.plain, config) else _MOST_UPDATES
+        most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {"total_train_steps": int(round(updates, -2)), "gamma": float(f"{1 - 1 / horizon:.6f}")}
 
     def prepare(self, store: Store, config: AutoConfig, key: jax.Array) -> State:
         store.require_transitions()
-        require_paid(store, config)
+        require_suited(store, config)
         seed = int(jax.random.bits(key)) // 2
         if comparing.applies(store, config):
             return comparing.start(store, config, key, seed)
-        if selecting.applies(store.plain, config):
+        if selecting.applies(store, config):
             return selecting.start(store, config, key, seed)
         return reweighting.start(store, config, key, seed)
 

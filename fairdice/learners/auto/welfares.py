@@ -1,41 +1,58 @@
 """The welfare that each route maximises."""
 
+import dataclasses
+
 import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Result
-from fairdice.learners.shared.objectives import welfare_of, with_references
+from fairdice.learners.shared.objectives import objective_names, welfare_of, with_references
+from fairdice.welfare.alpha_fair import AlphaFair
+from fairdice.welfare.power_mean import PowerMean
+from fairdice.welfare.separable import Separable
 from fairdice.welfare.welfare import Welfare
 
 
-def step_welfare(store: Store, config: AutoConfig, rewards: np.ndarray) -> Welfare:
-    """Of mean rewards per step, like these (N, K) ones. One objective needs no fairness, whatever its sign."""
-    welfare = welfare_of(config, np.abs(rewards).mean(axis=0, dtype=np.float64))
-    if np.count_nonzero(welfare.preference) == 1:
+def step_welfare(store: Store, config: AutoConfig, steps: float = 1.0) -> Welfare:
+    """Of the mean reward over so many `steps`. One objective needs no fairness, whatever its sign."""
+    welfare = welfare_of(store, config, steps)
+    own = welfare.unconstrained
+    if isinstance(own, Separable) and np.count_nonzero(own.preference) == 1:
         return welfare.replace(alpha=0.0)
-    return with_references(welfare, store, config, store.mean_length)
+    if type(own) is AlphaFair and config.alpha > 1 and config.power_mean:
+        welfare = welfare.in_family(PowerMean, own.alpha, own.preference)
+    return with_references(welfare, store, config, store.mean_length / steps)
 
 
 def return_welfare(store: Store, config: AutoConfig) -> Welfare:
     """Of episodes' (K,) returns: their mean or, under `--criterion episode`, each one."""
     if store.within:
         return store.within.welfare
-    return step_welfare(store, config, store.scaled_rewards()).replace(unit=store.mean_length)
+    return step_welfare(store, config).replace(unit=store.mean_length)
+
+
+def in_returns(store: Store, config: AutoConfig) -> Welfare:
+    """It chooses as `return_welfare` does, and has the units of returns where that can be."""
+    welfare = return_welfare(store, config)
+    return step_welfare(store, config, store.mean_length) if welfare.scale_free else welfare
 
 
 def noting_references(result: Result, store: Store, config: AutoConfig) -> Result:
     """`result`, which says how each objective with no positive mean was treated."""
     welfare = return_welfare(store, config)
+    store = store.plain
     points = np.broadcast_to(welfare.reference, len(welfare.preference)) * welfare.unit
-    named = zip(store.task.counted_names, points, welfare.preference, strict=True)
-    references = {name: float(point) for name, point, weight in named if point and weight}
+    given = store.goal.reference if store.goal else [None] * len(points)
+    named = zip(objective_names(store), points, welfare.preference, given, strict=True)
+    references = {name: float(point) for name, point, weight, own in named if point and weight and own is None}
     if not references:
         return result
     note = (
         f"The mean return of {listing(map(repr, references))} is not positive, so the welfare measures it from "
         f"{listing(f'{point:.4g}' for point in references.values())}, with a harm's sign flipped. Saving a tenth "
-        "of a cost then counts about as much as a tenth more of another objective; see --preference."
+        "of a cost then counts about as much as a tenth more of another objective; see --preference and --reference."
     )
-    return Result(result.actor, {**result.summary, "reference_points": references}, (note, *result.warnings))
+    summary = {**result.summary, "reference_points": references}
+    return dataclasses.replace(result, summary=summary, warnings=(note, *result.warnings))

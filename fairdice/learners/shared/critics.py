@@ -12,9 +12,18 @@ from jax.typing import ArrayLike
 
 from fairdice.config.learners import CriticConfig
 from fairdice.data.store import Batch, Store
-from fairdice.learners.shared.objectives import marginal_utility, mu_of, require_paid, traced_welfare
+from fairdice.learners.shared.objectives import (
+    ROUGH_TOLERANCE,
+    first_point,
+    require_met,
+    require_suited,
+    welfare_of,
+    without_interval,
+    without_tangent,
+)
 from fairdice.networks.fitting import Fit, Params
 from fairdice.networks.modules import Trunk, encode
+from fairdice.welfare.separable import Separable
 
 FIRST_STATES = 16
 _LAST_RATE = 0.003  # as a share of the first
@@ -72,9 +81,9 @@ def _q_network(store: Store, config: CriticConfig, heads: int) -> Values:
 
 
 def start_critics(store: Store, config: CriticConfig, heads: int, key: jax.Array) -> tuple[Twins, Units, jax.Array]:
-    """The Q networks with `heads` sets of values each, their units, and log m, where mu is the preference times m."""
+    """The Q networks with `heads` sets of values each, their units, and the welfare's first theta."""
     store.require_transitions()
-    require_paid(store, config)
+    require_suited(store, config)
     actions = store.task.actions
     statistics = store.statistics
     inputs = jnp.zeros((1, *store.observation_shape)), None if actions.discrete else jnp.zeros((1, actions.size))
@@ -82,7 +91,11 @@ def start_critics(store: Store, config: CriticConfig, heads: int, key: jax.Array
     leak = 1 - config.gamma + config.gamma * statistics.terminal_share
     spread = jnp.where(statistics.deviation > 0, statistics.deviation, jnp.abs(statistics.mean)) + 1e-20
     units = Units(statistics.mean / leak, spread / jnp.sqrt(leak))
-    return Twins(Fit.start(params), params), units, jnp.asarray(marginal_utility(store, config), jnp.float32)
+    return (
+        Twins(Fit.start(params), params),
+        units,
+        jnp.asarray(first_point(store, welfare_of(store, config)), jnp.float32),
+    )
 
 
 def q_values(
@@ -108,24 +121,47 @@ def lower(q: jax.Array, direction: jax.Array) -> jax.Array:
     return jnp.where((worth[0] <= worth[1])[..., None, None], q[0], q[1])
 
 
-def direction_of(log_m: jax.Array, units: Units, config: CriticConfig) -> jax.Array:
+def mu_of(log_m: jax.Array, store: Store, config: CriticConfig) -> jax.Array:
+    return welfare_of(store, config, traced=True).dual(log_m).mu
+
+
+def direction_of(log_m: jax.Array, units: Units, store: Store, config: CriticConfig) -> jax.Array:
     """mu as a unit vector in the critics' units."""
-    direction = mu_of(log_m - log_m.max(), config) * units.spread
+    separable = isinstance(welfare_of(store, config, traced=True), Separable)
+    direction = mu_of(log_m - separable * log_m.max(), store, config) * units.spread
     direction /= direction.max()
     return direction / jnp.linalg.norm(direction)
+
+
+def _mean_reward(first: jax.Array, units: Units, config: CriticConfig) -> jax.Array:
+    return (1 - config.gamma) * (units.level + units.spread * first.mean(axis=0))
+
+
+def _usual_mass(store: Store, config: CriticConfig) -> jax.Array:
+    return (1 - config.gamma) / (1 - config.gamma + config.gamma * store.statistics.terminal_share) + 1e-30
+
+
+def checked_slack(first: jax.Array, units: Units, store: Store, config: CriticConfig) -> np.ndarray:
+    """A `Result`'s, by the policy's (n, K) values at first states."""
+    k = np.asarray(_mean_reward(first, units, config) / _usual_mass(store, config), float)
+    slack = welfare_of(store, config).slack(k)
+    require_met(store, slack, ROUGH_TOLERANCE, " A smaller --softness lets the policy go further from the log.")
+    return without_interval(slack)
 
 
 def follow(
     log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, count: ArrayLike
 ) -> jax.Array:
-    """Log m a small step nearer to log u'(k), where k is (1 - gamma) times the mean of (n, K) `first` values."""
+    """The welfare's theta a step nearer to that of k, which is (1 - gamma) times the mean of (n, K) `first` values."""
     chex.assert_shape(first, (None, len(log_m)))
-    k = (1 - config.gamma) * (units.level + units.spread * first.mean(axis=0))
-    welfare = traced_welfare(config, len(log_m))
-    if welfare.positive_only:
+    k = _mean_reward(first, units, config)
+    welfare = welfare_of(store, config, traced=True)
+    usual = _usual_mass(store, config)
+    if store.goal or not isinstance(welfare, Separable):
+        k = k / usual - welfare.reference
+    elif welfare.positive_only:
         least = _LEAST_RETURN * (1 - config.gamma) * jnp.maximum(units.level, units.spread / 100)
-        usual = (1 - config.gamma) / (1 - config.gamma + config.gamma * store.statistics.terminal_share)
-        k = (jnp.maximum(k, least) + 1e-30) / (usual + 1e-30)  # a common factor, for mu's usual size
+        k = (jnp.maximum(k, least) + 1e-30) / usual  # a common factor, for mu's usual size
+        welfare = without_tangent(welfare)
     # It must slow down sooner than the networks do. Otherwise mu outruns the policy, and they circle the optimum.
-    rate = config.mu_lr * _LAST_RATE ** (count / config.total_train_steps)
-    return log_m + rate * (welfare.log_marginal(k) - log_m)
+    return welfare.followed(log_m, k, config.mu_lr * _LAST_RATE ** (count / config.total_train_steps))

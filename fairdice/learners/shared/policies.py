@@ -93,6 +93,6 @@ def policy_actor(policy: PolicyFit, store: Store, config: CloningConfig) -> Acto
 
 
 def fair_actor(policy: PolicyFit, store: Store, config: CloningConfig) -> Actor:
-    """Under `--criterion episode` the optimum is not random."""
+    """Under `--criterion episode` the optimum is not random, unless a goal joins it."""
     actor = policy_actor(policy, store, config)
-    return Likeliest(actor) if store.within and store.task.actions.discrete else actor
+    return Likeliest(actor) if store.within and not store.goal and store.task.actions.discrete else actor

@@ -1,7 +1,7 @@
 """Fitting every candidate without each fold, and the winner on the whole log."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import special
@@ -15,15 +15,18 @@ from fairdice.learners.auto.compare.effects import advantage_scores, effect_cand
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.auto.welfares import return_welfare
 from fairdice.learners.protocol import Result
+from fairdice.learners.shared.objectives import require_met
 from fairdice.maths.intervals import effective_size
 from fairdice.ope.doubly_robust import discounted_scores
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
+from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
 
@@ -36,9 +39,11 @@ def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result
     entrants = [_entrants(problem, scores, folds != number) for number in range(config.choice_folds)]
     final = _entrants(problem, scores, everything)
     judge = Judge(problem, folds[problem.log.kept], entrants)
-    winner = judge.winner(final.incumbent)
+    winner = judge.winner(final)
+    if not judge.feasible(final):
+        require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
-    gain, refusal = judge.gain(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    gain, slack, refusal = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
     leads = sorted(((judge.lead(name), name) for name in (LOGGED, *judge.names)), reverse=True)
     about = {
         "route": "candidates",
@@ -51,14 +56,20 @@ def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result
         "candidates": [{"name": name, "gain": lead.value, "standard_error": lead.error} for lead, name in leads],
     }
     welfare = return_welfare(store, config)
-    summary = {
+    mu = welfare.gradient(judge.scores_of(winner).mean(axis=0))
+    summary: dict[str, object] = {
         "auto": about,
         "beta": fit.beta if fit else None,
-        "mu": welfare.unit * welfare.gradient(judge.returns(winner)),
+        "mu": welfare.unit * (fit.mu if fit and not isinstance(welfare, Separable) else mu),
         "effective_sample_share": _effective_share(problem, fit.probabilities) if fit else 1.0,
     }
     actor = RuleActor(fit.rule, problem.behaviour) if fit else clone
-    return Result(actor, summary, tuple(_warnings(winner if fit else LOGGED, gain, refusal)))
+    warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
+    if not config.front_points:
+        return Result(actor, summary, warnings, slack)
+    model = winner if fit else next(name for _, name in leads if name in final.fits)
+    summary["tradeoff"], front = trade_off(problem, judge, winner, model, [*entrants, final])
+    return Result(actor, summary, warnings, slack, front)
 
 
 def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
@@ -76,17 +87,19 @@ def _entrants(problem: Problem, scores: np.ndarray, episodes: np.ndarray) -> Ent
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
     already, so it is the incumbent as soon as the log shows that actions matter at all.
     """
-    fits = effect_candidates(problem, scores, episodes, flexible=problem.one_step or not problem.finite)
+    solvers = effect_candidates(problem, scores, episodes, flexible=problem.one_step or not problem.finite)
+    scoring: Callable[..., np.ndarray] = functools.partial(_doubly_robust_scores, problem.config.gamma)
+    incumbent = None
     if problem.finite:
         model = FiniteModel(problem, episodes)
-        fits[FINITE] = model.solve()
+        solvers[FINITE] = model.solve
         if not problem.one_step:
-            return Entrants(
-                fits, model.held_out_scores, FINITE if model.actions_matter() > problem.config.gain_z else None
-            )
+            scoring = model.held_out_scores
+            incumbent = FINITE if model.actions_matter() > problem.config.gain_z else None
     elif not problem.one_step:
-        fits |= DiceModel(problem, episodes).solve()
-    return Entrants(fits, functools.partial(_doubly_robust_scores, problem.config.gamma))
+        solvers |= DiceModel(problem, episodes).solvers()
+    fits = {name: solve(problem.welfare) for name, solve in solvers.items()}
+    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, incumbent)
 
 
 def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
@@ -103,12 +116,12 @@ def _effective_share(problem: Problem, probabilities: np.ndarray) -> float:
     return float(effective_size(probabilities[log.line.steps, log.data.actions] / propensities)) / len(propensities)
 
 
-def _warnings(winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:
+def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:
     if winner == LOGGED:
         yield f"{NO_GAIN} in held-out episodes, so the policy is its clone."
     elif refusal:
         yield f"The policy is the best candidate ({winner}), but held-out episodes cannot tell its gain. {refusal}"
-    elif not gain.low > 0:
+    elif not gain.low > 0 and problem.welfare.allows(problem.logged):
         yield (
             f"The policy is the best candidate ({winner}), but held-out episodes do not confirm a gain: in welfare it "
             f"is between {gain.low:.2g} and {gain.high:.2g}."

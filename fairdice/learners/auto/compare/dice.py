@@ -1,13 +1,17 @@
 """Candidates for several steps among states that do not recur: the policies of DICE reweighting, at a few betas."""
 
+import functools
+
 import numpy as np
 
 from fairdice.actors.rules import Reweighted
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.base.errors import TrainingError
+from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.learners.auto.reweight import beta_path
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.auto.welfares import step_welfare
 from fairdice.models.features import Regressor
+from fairdice.welfare.welfare import Welfare
 
 
 class DiceModel:
@@ -17,7 +21,8 @@ class DiceModel:
         self._problem = problem
         log = read_transitions(problem.store, config.weighed_rows, config.state_components)
         self._log = log.select(episodes[problem.data.episode_of[log.rows]])
-        self._dual = beta_path.Problem(self._log, step_welfare(problem.store, config, log.reward), config, problem.seed)
+        self._dual = beta_path.Problem(self._log, step_welfare(problem.store, config), config, problem.seed)
+        self._latest: tuple[Welfare, list[beta_path.Solution]] | None = None
 
     def td_errors(self) -> np.ndarray:
         """(N, K) the behaviour policy's, at the steps of the problem's `log`. 0 where no successor is known."""
@@ -26,14 +31,22 @@ class DiceModel:
         found[self._log.rows] = self._dual.delta @ self._dual.back
         return found[self._problem.rows]
 
-    def solve(self) -> dict[str, Fitted]:
+    def solvers(self) -> dict[str, Solver]:
         """For each of `dice_shares`, the solution whose weights have the nearest effective sample share."""
-        path = self._dual.useful_path()
-        found = {}
-        for share in self._problem.config.dice_shares if path else ():
-            solution = min(path, key=lambda own: abs(np.log(own.effective_share / share)))
-            advantage = Regressor(self._dual.expectations.features, solution.advantage[:, :, None])
-            found[f"DICE reweighting, {share:.0%} of rows"] = self._problem.fitted(
-                Reweighted(advantage), beta=solution.beta
-            )
-        return found
+        shares = self._problem.config.dice_shares if self._path(self._problem.welfare) else ()
+        return {f"DICE reweighting, {share:.0%} of rows": functools.partial(self._solve, share) for share in shares}
+
+    def _path(self, welfare: Welfare) -> list[beta_path.Solution]:
+        if self._latest is None or self._latest[0] is not welfare:
+            per_step = welfare.replace(unit=welfare.unit / self._problem.store.mean_length)
+            self._latest = welfare, self._dual.under(per_step).useful_path()
+        return self._latest[1]
+
+    def _solve(self, share: float, welfare: Welfare) -> Fitted:
+        if not (path := self._path(welfare)):
+            raise TrainingError("DICE reweighting did not converge at a point of the front. Leave --front_points out.")
+        solution = min(path, key=lambda own: abs(np.log(own.effective_share / share)))
+        rule = Reweighted(Regressor(self._dual.expectations.features, solution.advantage[:, :, None]))
+        steps = self._problem.store.mean_length
+        promised = self._problem.logged + steps * (solution.reached - self._dual.mean)
+        return Fitted(rule, self._problem.probabilities(rule), promised, solution.mu / steps, solution.beta)

@@ -4,6 +4,7 @@ Each step gives every action a score whose mean is what the returns would be, ha
 Regressions of those scores on the state go from a constant to boosted trees.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,17 +12,19 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fairdice.actors.rules import Greedy, best_actions, choosable
 from fairdice.config.auto import AutoConfig
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import Features, Regressor, linear, polynomial
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.trees import Trees
 from fairdice.welfare.mixtures import Response, best_blend
+from fairdice.welfare.welfare import Welfare
 
 _MOST_OUTPUTS = 200  # actions times objectives
 _MOST_ROWS = 30_000
 _PATIENCE = 5
+_JITTER = 1e-3
 
 
 def one_step_scores(problem: Problem) -> np.ndarray:
@@ -43,7 +46,7 @@ def advantage_scores(problem: Problem, td_errors: np.ndarray, propensities: np.n
     return problem.logged + problem.store.mean_length * (ratios - 1)[:, :, None] * td_errors[:, None]
 
 
-def effect_candidates(problem: Problem, scores: np.ndarray, episodes: np.ndarray, flexible: bool) -> dict[str, Fitted]:
+def effect_candidates(problem: Problem, scores: np.ndarray, episodes: np.ndarray, flexible: bool) -> dict[str, Solver]:
     """From the `episodes` that an (E,) mask marks. Unless `flexible`, only the constant rule."""
     rows = np.random.default_rng(problem.seed).permutation(
         np.flatnonzero(episodes[problem.data.episode_of[problem.rows]])
@@ -56,21 +59,24 @@ def effect_candidates(problem: Problem, scores: np.ndarray, episodes: np.ndarray
     }
     if flexible and contrasts[0].size <= _MOST_OUTPUTS and len(rows) >= 2 * problem.config.min_leaf_rows:
         models |= _flexible_models(problem, rows[:_MOST_ROWS], contrasts[:_MOST_ROWS])
-    return {name: problem.fitted(_greedy(problem, model, rows)) for name, model in models.items()}
+    return {name: functools.partial(_greedy, problem, model, rows) for name, model in models.items()}
 
 
-def _greedy(problem: Problem, model: Regressor | Trees, rows: np.ndarray) -> Greedy:
+def _greedy(problem: Problem, model: Regressor | Trees, rows: np.ndarray, welfare: Welfare) -> Fitted:
     places = problem.log.line.steps[rows[:_MOST_ROWS]]
     effects = model.every_head(problem.states[places])
     open_to = choosable(problem.chances, problem.allowed)[places]
+    rng = np.random.default_rng(0)
 
     def best_response(mu: np.ndarray) -> Response[np.ndarray]:
-        mu = mu / np.abs(mu).max()
+        # The optimum's mu ties actions exactly, and a saved policy would part them by its own rounding.
+        mu = mu / np.abs(mu).max() * (1 + _JITTER * rng.uniform(-1, 1, len(mu)))
         actions = best_actions(effects, mu[None], open_to)[:, 0]
         return Response(mu, effects[np.arange(len(effects)), actions].mean(axis=0))
 
-    responses, chances = best_blend(best_response, problem.welfare, problem.mu)
-    return Greedy(model, np.array([response.policy for response in responses]), chances)
+    blend = best_blend(best_response, welfare, problem.logged, welfare.stakes(problem.logged))
+    rule = Greedy(model, np.array([response.policy for response in blend.responses]), blend.chances)
+    return Fitted(rule, problem.probabilities(rule), blend.returns, blend.mu)
 
 
 def _flexible_models(problem: Problem, rows: np.ndarray, y: np.ndarray) -> dict[str, Regressor | Trees]:

@@ -14,8 +14,10 @@ from fairdice.actors.rules import Lookup
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.shrinkage import cell_effect_z, prior_rows
+from fairdice.models.support import restricted
 from fairdice.ope.log import Part
 from fairdice.welfare.mixtures import Response, best_blend
+from fairdice.welfare.welfare import Welfare
 
 _MOST_ROUNDS = 100
 _TOLERANCE = 1e-6
@@ -55,16 +57,26 @@ class FiniteModel:
         """(C, S) gamma P(s' | s, a)."""
 
         self._logged_value = self._value(self._behaviour, self._reward)
-        targets = self._targets(rows, self._logged_value)[:, :-1] * problem.mu
+        budgets = problem.store.goal.budgets if problem.store.goal else np.zeros(len(problem.mu), bool)
+        stakes = problem.mu * ~budgets  # what an action costs is known
+        targets = self._targets(rows, self._logged_value)[:, :-1] * stakes
         self._outcomes = (state[moved], cell[moved], targets[moved])
         # A noisy reward is no reason to doubt a sure move. What a real end pays belongs to the move.
         ongoing = data.rewards[rows] * ~data.terminals[rows, None]
-        of_moves = prior_rows(state[moved], cell[moved], (targets - ongoing * problem.mu)[moved])
-        of_rewards = max(of_moves, prior_rows(state, cell, ongoing * problem.mu))
+        of_moves = prior_rows(state[moved], cell[moved], (targets - ongoing * stakes)[moved])
+        of_rewards = max(of_moves, prior_rows(state, cell, ongoing * stakes))
         self._trust = np.append(counts / (counts + of_moves), 1)
         means = self._means(rows, cell) @ ongoing
         further = np.append(1 - (counts + of_moves) / (counts + of_rewards), 0)
-        self._reward[:, :-1] -= further[:, None] * (means - (self._choosing(self._behaviour) @ means)[self._owner])
+        effects = means - (self._choosing(self._behaviour) @ means)[self._owner]
+        self._reward[:, :-1] -= np.outer(further, ~budgets) * effects
+        self._reward[:, np.flatnonzero(budgets)] = self._unshrinkable(self._reward[:, np.flatnonzero(budgets)])
+
+    def _unshrinkable(self, reward: np.ndarray) -> np.ndarray:
+        """The (C, n) rewards that shrinking turns into `reward`."""
+        odds = self._choosing(self._behaviour / self._trust)
+        usual = (odds @ reward / odds.sum(axis=1)[:, None])[self._owner]
+        return usual + (reward - usual) / self._trust[:, None]
 
     def _at_time_limit(self, rows: np.ndarray) -> np.ndarray:
         """For each row of the log: whether the clock ended it, in a cell that other `rows` show going on.
@@ -144,8 +156,9 @@ class FiniteModel:
         visits = self._visits(self._shrunk(policy))
         returns = (self._shrunk(policy) * visits[self._owner]) @ self._reward[:, :-1]
         # Welfare takes undiscounted returns. Scaled so, the log's own steps count as many.
-        scale = self._problem.store.mean_length / (self._start @ self._logged_value[:, -1])
-        return Response((policy, visits), scale * returns, scale * visits @ cost)
+        logged = self._start @ self._logged_value
+        scale = self._problem.store.mean_length / logged[-1]
+        return Response((policy, visits), self._problem.logged + scale * (returns - logged[:-1]), scale * visits @ cost)
 
     def _temperature(self, mu: np.ndarray) -> float:
         """A small share of the spread of the logged actions' advantages."""
@@ -154,25 +167,25 @@ class FiniteModel:
         spread = np.sqrt(np.average(advantage**2, weights=self._rate[:-1]))
         return self._problem.config.finite_temperature * max(spread, _TOLERANCE * np.abs(value).max(), 1e-100)
 
-    def solve(self) -> Fitted:
+    def solve(self, welfare: Welfare) -> Fitted:
         """A mixture of policies has the visits of one that chooses at random in each state (Altman, 1999).
 
         The temperature settles ties toward the log. Otherwise a fair optimum may keep to one objective for long
         stretches, which is fair only under the discount. It is set again once the optimum's mu is known.
         """
         problem = self._problem
-        mu = problem.mu
-        for _ in range(2 if problem.welfare.alpha else 1):
+        mu = welfare.stakes(problem.logged)
+        for _ in range(2 if welfare.alpha or welfare.constraints else 1):
             respond = functools.partial(self._best_response, temperature=self._temperature(mu))
-            responses, chances = best_blend(respond, problem.welfare, mu)
-            mu = problem.welfare.gradient(chances @ [response.returns for response in responses])
+            blend = best_blend(respond, welfare, problem.logged, mu)
+            mu = blend.mu
         table = np.zeros((len(self._firsts), self._choices))
-        for ((policy, visits), _, _), chance in zip(responses, chances, strict=True):
+        for ((policy, visits), _, _), chance in zip(blend.responses, blend.chances, strict=True):
             table.flat[self._pairs] += chance * policy * (np.maximum(visits, 0) + 1e-12)[self._owner]
         table /= table.sum(axis=1, keepdims=True)
         states = self._states(problem.places)
         probabilities = np.where((states < len(self._examples))[:, None], table[states], problem.chances)
-        return problem.fitted(Lookup(self._examples, table[:-1]), probabilities)
+        return Fitted(Lookup(self._examples, table[:-1]), restricted(probabilities, problem.allowed), blend.returns, mu)
 
     def actions_matter(self) -> float:
         """The z of the evidence that, within states, the outcomes depend on the action."""

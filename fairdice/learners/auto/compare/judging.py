@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Target, joined
@@ -16,6 +16,7 @@ from fairdice.ope.overlap import propensity_refusal
 from fairdice.ope.references import logged_practice
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, POLICY, Contrasts, instability
+from fairdice.welfare.welfare import TOLERANCE
 
 _NEGLIGIBLE = 1e-6  # of the weighted returns
 
@@ -23,6 +24,8 @@ _NEGLIGIBLE = 1e-6  # of the weighted returns
 class Entrants(NamedTuple):
     """The candidates from some episodes."""
 
+    solvers: Mapping[str, Solver]
+    """Kept only for a front."""
     fits: Mapping[str, Fitted]
     """By name, the simplest first."""
     scores: Callable[[np.ndarray | None, Part], np.ndarray]
@@ -41,6 +44,15 @@ class Lead(NamedTuple):
     error: float
 
 
+class Verdict(NamedTuple):
+    gain: Estimated
+    """In the welfare of undiscounted returns."""
+    slack: np.ndarray
+    """(C, 3) of each constraint, with its interval."""
+    refusal: str | None
+    """Why the log cannot tell."""
+
+
 class Judge:
     """It holds each candidate's score for each episode, from its fit without that episode's fold."""
 
@@ -51,40 +63,81 @@ class Judge:
         self._entrants = entrants
         self._parts = [Part(problem.log, np.flatnonzero(folds == number)) for number in range(len(entrants))]
         self.names = [name for name in entrants[0].fits if all(name in own.fits for own in entrants)]
-        scores = {name: self._held_out_scores(name) for name in (LOGGED, *self.names)}
-        scale = problem.store.mean_length / scores[LOGGED][:, -1].mean()  # welfare takes undiscounted returns
-        self._scores = {name: scale * own[:, :-1] for name, own in scores.items()}
+        own = self._discounted_scores([None] * len(entrants))
+        # Welfare takes undiscounted returns, so the log's scores are stretched and moved to those.
+        self._scale = problem.store.mean_length / own[:, -1].mean()
+        self._shift = problem.logged - self._scale * own[:, :-1].mean(axis=0)
+        self._scores = {LOGGED: self._scale * own[:, :-1] + self._shift}
+        self._scores |= {name: self.scores([each.fits[name] for each in entrants]) for name in self.names}
 
-    def _held_out_scores(self, name: str) -> np.ndarray:
+    def _discounted_scores(self, probabilities: Sequence[np.ndarray | None]) -> np.ndarray:
         found = np.empty((len(self._folds), len(self._problem.logged) + 1))
-        for own, part in zip(self._entrants, self._parts, strict=True):
-            found[part.episodes] = own.scores(None if name == LOGGED else own.fits[name].probabilities, part)
+        for own, part, chances in zip(self._entrants, self._parts, probabilities, strict=True):
+            found[part.episodes] = own.scores(chances, part)
         return found
 
-    def returns(self, name: str) -> np.ndarray:
-        """(K,) on held-out episodes."""
-        return self._scores[name].mean(axis=0)
+    def scores(self, fits: Sequence[Fitted]) -> np.ndarray:
+        """(E, K) for the returns, from a fit without each fold."""
+        return self._scale * self._discounted_scores([fit.probabilities for fit in fits])[:, :-1] + self._shift
+
+    def scores_of(self, name: str) -> np.ndarray:
+        return self._scores[name]
+
+    def error(self, scores: np.ndarray, without: int | None = None) -> np.ndarray:
+        """(D,) the standard error of the mean of (E, D) scores."""
+        used = self._folds != without
+        units = np.unique(self._problem.log.data.units[used], return_inverse=True)[1]
+        return standard_error(by_unit(scores[used], units))
+
+    def _slacks(self, name: str) -> np.ndarray:
+        """(E, C) scores. A floor at the log's own level is paired with the log."""
+        problem = self._problem
+        own, logged = (problem.welfare.slack(self._scores[each]) for each in (name, LOGGED))
+        return own - logged * [limit.at_log for limit in problem.limits]
+
+    def slack(self, name: str, entrants: Entrants, without: int | None = None, z: float = 0) -> np.ndarray:
+        """(C,) what its own model promises, unless held-out episodes show less by `z` standard errors."""
+        problem = self._problem
+        if name == LOGGED or not problem.limits:
+            return problem.welfare.slack(problem.logged)
+        scores = self._slacks(name)
+        shown = scores[self._folds != without].mean(axis=0) + z * self.error(scores, without)
+        return np.minimum(problem.welfare.slack(entrants.fits[name].promised), shown)
+
+    def _worth(self, name: str, used: np.ndarray) -> float:
+        """Its welfare, less the price of each constraint by as much as it is missed."""
+        welfare = self._problem.welfare
+        value = welfare.value(self._scores[name][used].mean(axis=0))
+        if name == LOGGED or not (count := welfare.constraints):
+            return float(value)
+        prices = np.median([own.fits[name].mu for own in self._entrants], axis=0) * welfare.sizes * welfare.unit
+        return float(value + prices[-count:] @ np.minimum(self._slacks(name)[used].mean(axis=0), 0))
 
     def lead(self, name: str, over: str = LOGGED, without: int | None = None) -> Lead:
         """Paired over the episodes, `without` one fold's."""
         used = self._folds != without
         welfare = self._problem.welfare
-        ours, theirs = (self._scores[own][used] for own in (name, over))
+        ours, theirs = (self._scores[own] for own in (name, over))
         # Near the optimum welfare is flat, so the question is whether the policy moves the right way at all.
-        along = (ours - theirs) @ welfare.gradient((ours + theirs).mean(axis=0) / 2)
-        units = np.unique(self._problem.log.data.units[used], return_inverse=True)[1]
-        value = welfare.value(ours.mean(axis=0)) - welfare.value(theirs.mean(axis=0))
-        return Lead(float(value), float(standard_error(by_unit(along[:, None], units))[0]))
+        along = (ours - theirs) @ welfare.gradient((ours + theirs)[used].mean(axis=0) / 2)
+        return Lead(self._worth(name, used) - self._worth(over, used), float(self.error(along[:, None], without)[0]))
 
-    def winner(self, incumbent: str | None, without: int | None = None) -> str:
-        """The `incumbent`, or else the log, stays unless a candidate clearly beats it.
+    def feasible(self, entrants: Entrants, without: int | None = None) -> list[str]:
+        """Those that may meet the constraints, the log first."""
+        z = self._problem.config.gain_z
+        return [name for name in (LOGGED, *self.names) if (self.slack(name, entrants, without, z) >= -TOLERANCE).all()]
+
+    def winner(self, entrants: Entrants, without: int | None = None) -> str:
+        """The incumbent, or else the log, stays unless a candidate clearly beats it.
 
         Then the best lower bound wins, but the simplest candidate does if it is within one standard error of that
-        (Breiman et al., 1984).
+        (Breiman et al., 1984). Only those that are `feasible` run or, if none is, the nearest.
         """
         problem = self._problem
-        incumbent = incumbent or LOGGED
-        leads = {name: self.lead(name, incumbent, without) for name in (LOGGED, *self.names) if name != incumbent}
+        if not (running := self.feasible(entrants, without)):
+            return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
+        incumbent = entrants.incumbent if entrants.incumbent in running else running[0]
+        leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
         least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
         if not any(lead.value > problem.config.gain_z * lead.error + least for lead in leads.values()):
             return incumbent
@@ -96,10 +149,10 @@ class Judge:
 
     def fold_winners(self) -> list[str]:
         """What each fold is to score: the choice of the other folds (Tsamardinos et al., 2018)."""
-        return [self.winner(own.incumbent, fold) for fold, own in enumerate(self._entrants)]
+        return [self.winner(own, fold) for fold, own in enumerate(self._entrants)]
 
-    def gain(self, names: Sequence[str]) -> tuple[Estimated, str | None]:
-        """Of each fold's named candidate, in the welfare of undiscounted returns; and any reason not to tell."""
+    def verdict(self, names: Sequence[str]) -> Verdict:
+        """On each fold's named candidate."""
         problem = self._problem
         log = problem.log
         whole = Part(log, log.scored)
@@ -124,4 +177,9 @@ class Judge:
         def welfare(outcomes: Outcomes) -> np.ndarray:
             return problem.welfare.value(outcomes.returns)[..., None]
 
-        return contrasts.figure(welfare, POLICY, LOGGED).at(0, 0), contrasts.refusals[POLICY][0]
+        def slack(outcomes: Outcomes) -> np.ndarray:
+            return problem.welfare.slack(outcomes.returns)
+
+        alone, paired = (np.array(contrasts.figure(slack, POLICY, minus))[:, 0] for minus in (None, LOGGED))
+        slacks = np.where([limit.at_log for limit in problem.limits], paired, alone).T
+        return Verdict(contrasts.figure(welfare, POLICY, LOGGED).at(0, 0), slacks, contrasts.refusals[POLICY][0])

@@ -1,6 +1,7 @@
 """What every candidate learns from, and what it returns."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,26 @@ from fairdice.actors.rules import Rule
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import rows_of
 from fairdice.data.store import Store
-from fairdice.learners.auto.welfares import return_welfare
+from fairdice.learners.auto.welfares import in_returns
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.models.fitting import fit_classifier
 from fairdice.models.support import action_probabilities, restricted
 from fairdice.ope.log import Log
+from fairdice.welfare.welfare import Welfare
 
 
 class Fitted(NamedTuple):
     rule: Rule
     probabilities: np.ndarray
     """(R, A) at each state of the log's timeline."""
+    promised: np.ndarray
+    """(K,) its returns, by its own model."""
+    mu: np.ndarray
     beta: float | None = None
+
+
+Solver = Callable[[Welfare], Fitted]
+"""A fitted model, which gives the best policy under any welfare."""
 
 
 class Problem:
@@ -32,9 +41,12 @@ class Problem:
         self.seed = seed
         self.data = store.to_dataset()
         """On the learner's scales."""
-        self.welfare = return_welfare(store, config).in_own_units()
+        self.welfare = in_returns(store, config)
         self.logged = self.data.returns().mean(axis=0)
-        self.mu = self.welfare.gradient(self.logged)
+        self.welfare = self.welfare.beside_log(self.logged)
+        self.mu = self.welfare.stakes(self.logged)
+        """What each objective and constraint may turn out to be worth."""
+        self.limits = store.goal.limits if store.goal else ()
         self.one_step = bool(self.data.terminals.all())
         self.log = Log(self.data, np.ones(self.data.episodes, bool), seed)
         """As the estimators see it. Of a very large log, that is a part."""
@@ -83,7 +95,6 @@ class Problem:
         cell = distinct_rows(np.column_stack([situation, data.actions]))
         return np.bincount(cell)[cell] / np.bincount(situation)[situation]
 
-    def fitted(self, rule: Rule, probabilities: np.ndarray | None = None, beta: float | None = None) -> Fitted:
-        """`rule` with its probabilities, unless those are known already."""
-        probabilities = rule(self.states, self.chances, self.allowed) if probabilities is None else probabilities
-        return Fitted(rule, restricted(probabilities, self.allowed), beta)
+    def probabilities(self, rule: Rule) -> np.ndarray:
+        """(R, A)."""
+        return restricted(rule(self.states, self.chances, self.allowed), self.allowed)

@@ -42,8 +42,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
 
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
-    rewards = store.scaled_rewards()
-    mu = step_welfare(store, config, rewards).gradient(rewards.mean(axis=0, dtype=np.float64))
+    mu = step_welfare(store, config).stakes(store.scaled_rewards().mean(axis=0, dtype=np.float64))
     found = {"mu": np.asarray(mu, np.float32), "effective_sample_share": np.ones((), np.float32)}
     return State(cloning.start_cloning(store, config, key, jnp.arange(store.size), found), jnp.asarray(seed))
 

@@ -5,8 +5,9 @@
 k is the log's mean reward. w = 1 is feasible, so a large beta clones the log, with terminals too.
 """
 
+import copy
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from fairdice.models.directions import components
 from fairdice.welfare.welfare import Welfare
 
 _DIVERGENCE = "soft_chi"
-_TOLERANCE = 1e-4
 _MOST_TARGETS = 8
 _CELLS_AT_ONCE = 500_000
 
@@ -41,11 +41,11 @@ class Problem:
     """The dual program of a log. Rewards are kept as their few principal components, since objectives may be many."""
 
     def __init__(self, log: Transitions, welfare: Welfare, config: AutoConfig, seed: int) -> None:
-        self.welfare = welfare
         self._config = config
         self._seed = seed
         self.mean = log.reward.mean(axis=0, dtype=np.float64)
-        self.mu = welfare.gradient(self.mean)
+        self.welfare = welfare.beside_log(self.mean)
+        self.mu = welfare.stakes(self.mean)
         """At the log's own mean reward."""
         self.scale = float(np.abs(log.reward).mean(axis=0) @ self.mu) + 1e-30
         """The welfare of one usual step."""
@@ -53,6 +53,14 @@ class Problem:
         self.slow = slow_entries(log, config) if config.guard_slow else np.zeros(log.x.shape[1], bool)
         self.delta = td_errors(log, parts, config, self.slow, seed)
         self.expectations = Expectations(log, self._targets(), config, seed)
+
+    def under(self, welfare: Welfare) -> Self:
+        """The same expectations, for another welfare."""
+        other = copy.copy(self)
+        other.welfare = welfare.beside_log(self.mean)
+        other.mu = welfare.stakes(self.mean)
+        other.scale = self.scale * np.linalg.norm(other.mu) / np.linalg.norm(self.mu)
+        return other
 
     def _targets(self) -> np.ndarray:
         """The main directions of the TD errors as welfare weighs them, which are what the features must predict."""
@@ -82,28 +90,29 @@ class Problem:
             spread = np.sqrt(share @ (delta @ self.back @ self.mu) ** 2)
             betas = 0.5 ** np.arange(first, last + 1) * max(spread, 1e-4 * self.scale)
         welfare = self.welfare.of_objectives(counted)
-        program = occupancy.Program(share, reward[:, counted], flow, -share @ flow, welfare, _DIVERGENCE)
-        m = self.mu[counted] / welfare.preference
-        optima = occupancy.solve_path(program, list(betas), m, [_TOLERANCE] * len(betas))
+        program = occupancy.Program(share, reward[:, counted] / welfare.unit, flow, -share @ flow, welfare, _DIVERGENCE)
+        optima = occupancy.solve_path(program, list(betas), welfare.first_point(welfare.measured(self.mean[counted])))
         for beta, optimum in zip(betas, optima, strict=True):
             if not optimum.converged:
                 return
-            nu = basis @ optimum.dual[: basis.shape[1]]
+            nu = basis @ optimum.nu
             mu = np.zeros(len(counted))
-            mu[counted] = optimum.mu
+            mu[counted] = optimum.mu / welfare.unit
             nu[0] += level @ mu
             advantage = fitted @ np.append(nu, self.back @ mu)
             reached = (share * optimum.weight) @ reward
             yield Solution(beta, mu, reached, advantage / beta, float(effective_size(optimum.weight, share)))
 
     def useful_path(self) -> list[Solution]:
-        """From every row, until a smaller beta promises no more."""
-        found = []
-        before = 0.0
+        """From every row, until a smaller beta promises no more. If none meets the constraints, the nearest."""
+        found: list[Solution] = []
+        before = 0.0 if self.welfare.allows(self.mean) else -np.inf
         for solution in self.path(np.ones(len(self.delta), bool)):
-            found.append(solution)
+            found = [*(own for own in found if self.welfare.allows(own.reached)), solution]
+            if not self.welfare.allows(solution.reached):
+                continue
             gain = float(self.welfare.value(solution.reached) - self.welfare.value(self.mean))
-            if gain < (1 + self._config.stalled_gain) * before:
+            if gain < before + self._config.stalled_gain * max(before, 0):
                 break
             before = gain
         return found

@@ -10,11 +10,14 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.scaling import action_scaler
 from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
+from fairdice.learners.auto.welfares import step_welfare
 from fairdice.learners.protocol import Metrics, Result
-from fairdice.learners.shared.objectives import require_reached
+from fairdice.learners.shared.objectives import require_met, require_reached, without_interval
 from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_actor, start_policy
 from fairdice.networks.fitting import Fit
 
+_MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's
+NO_FRONT = "On this log each point of a front needs a network of its own. Use `fairdice sweep` over --preference."
 _SLOW_EFFECTS = (
     "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
     "may be much smaller, above all if the logged decisions depended on something that is not in the state."
@@ -31,6 +34,7 @@ class State(NamedTuple):
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
     rows, found = resampled_rows(store, config, config.weighed_rows // (2 if store.within else 1), seed)
+    require_met(store, step_welfare(store, config).slack(found["reached"]), _MISSED)
     return start_cloning(store, config, key, rows, found)
 
 
@@ -67,9 +71,13 @@ def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tu
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
     found = state.found
+    welfare = step_welfare(store, config)
     if len(found["mu"]) > 1:
-        require_reached(store, config, found["reached"])
-    about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"])}
+        require_reached(store, config, welfare.measured(found["reached"]))
+    reached = found["reached"] if found["beta"] else np.asarray(store.statistics.mean)
+    slack = without_interval(welfare.slack(reached))
+    notes = (NO_FRONT,) if config.front_points else ()
+    about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
     if not store.within:
         about |= {"gain": found["gain"], "standard_error": found["error"]}
     summary = {
@@ -82,8 +90,9 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         return Result(
             policy_actor(state.policy, store, config),
             summary,
-            (f"{NO_GAIN} in held-out episodes, so the policy is its clone.",),
+            (f"{NO_GAIN} in held-out episodes, so the policy is its clone.", *notes),
+            slack,
         )
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
     warnings = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
-    return Result(fair_actor(state.policy, store, config), summary, warnings)
+    return Result(fair_actor(state.policy, store, config), summary, (*warnings, *notes), slack)

@@ -22,13 +22,14 @@ NO_GAIN = "The log cannot show an improvement on its own behaviour"
 def resampled_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[jax.Array, dict[str, np.ndarray]]:
     """From at most `most` rows. Also returns what the weighting found."""
     log = read_transitions(store, most, config.state_components)
-    welfare = step_welfare(store, config, log.reward)
+    welfare = step_welfare(store, config)
     if store.within:  # its states hold the episode so far, which is meant to move
         config = dataclasses.replace(config, history=False, guard_slow=False)
-    if store.within and log.choices:
+    greedy = bool(store.within and not store.goal)
+    if greedy and log.choices:
         log = log._replace(shaped=expected_shaped_rewards(store, log, config, seed))
         config = dataclasses.replace(config, gamma=config.gamma * state_matters(store, log, config, seed))
-    found = weigh_rows(log, welfare, config, bool(store.within), seed)._asdict()
+    found = weigh_rows(log, welfare, config, greedy, seed)._asdict()
     weights = found.pop("weights")
     if not config.guard_slow:
         del found["held_back"]  # checkpoints of runs from before that setting lack it

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-4  # of one step's welfare
 class Weighting(NamedTuple):
     weights: np.ndarray  # (N,)
     beta: float
-    """0 if no gain showed. The weights are then all 1."""
+    """0 if no gain showed, and the log meets the constraints. The weights are then all 1."""
     mu: np.ndarray
     gain: float
     """In welfare, on held-out episodes."""
@@ -46,10 +46,12 @@ def weigh_rows(log: Transitions, welfare: Welfare, config: AutoConfig, greedy: b
     changes = held_out_changes(problem, log, np.array([solution.beta for solution in path]), seed)
     gains = trusted(changes.gains(), _shares(path) < config.concentrated_share)
     best = int(gains.lower_bound(max(1, config.beta_z)).argmax())
-    if not (gains.lower_bound(config.gain_z) > _NEGLIGIBLE * problem.scale).any():
+    shows = (gains.lower_bound(config.gain_z) > _NEGLIGIBLE * problem.scale).any()
+    if not shows and problem.welfare.allows(mean):
         return cloning._replace(gain=gains.value[best], error=gains.error[best], reached=path[-1].reached)
     lead = changes.gains(changes.moves[best]).first(len(gains.value))
     enough = gains.value >= config.enough_gain * gains.value[best]
+    enough[best] = True
     chosen = int(np.argmax(enough | (lead.value + config.beta_z * lead.error > 0)))
     solution = path[chosen]
     return Weighting(

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
-from fairdice.data.store import Store
-from fairdice.learners.auto.select.penalties import disagreement_forfeit, neighbour_count, neighbour_returns
-from fairdice.learners.auto.select.rollouts import Act, Rollouts
-from fairdice.models.dynamics import Dynamics, held_out_residuals
+from fairdice.learners.auto.fronts import front_grid
+from fairdice.learners.auto.select.penalties import neighbour_count, penalised_returns
+from fairdice.learners.auto.select.rollouts import Rollouts
+from fairdice.maths.fronts import nearness
+from fairdice.models.dynamics import held_out_residuals
 from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
@@ -37,10 +38,12 @@ class Verdict(NamedTuple):
 def candidate_episodes(
     returns: np.ndarray, welfare: Welfare, config: AutoConfig, rng: np.random.Generator
 ) -> np.ndarray:
-    """Best first, by their own welfare and by their worth to the best mixture in turn. The last are random."""
+    """Best first: by their own welfare, their worth to the best mixture and to any front, in turn. Then at random."""
     count = min(config.behaviour_modes, len(returns))
-    mu = welfare.gradient(best_mixture(returns, welfare) @ returns)
+    mu = best_mixture(returns, welfare).mu
     rankings = [np.argsort(-score, kind="stable") for score in (welfare.value(returns), returns @ mu)]
+    if len(grid := front_grid(welfare, config.front_points)):
+        rankings.append(np.argsort(-nearness(returns, grid), axis=0, kind="stable").ravel()[: len(returns)])
     in_turn = np.stack(rankings, axis=1).ravel()
     ranked = in_turn[np.sort(np.unique(in_turn, return_index=True)[1])]
     best = count - int(config.random_modes * count)
@@ -48,28 +51,20 @@ def candidate_episodes(
 
 
 def select_modes(
-    model: Dynamics,
-    act: Act,
-    episodes: np.ndarray,
-    store: Store,
-    logged: np.ndarray,
-    welfare: Welfare,
-    config: AutoConfig,
-    rng: np.random.Generator,
+    rollouts: Rollouts, episodes: np.ndarray, logged: np.ndarray, welfare: Welfare, config: AutoConfig
 ) -> Verdict:
     """The best mode, or mixture of modes, in the learned model. The candidate `episodes` have one each.
 
     A choice that clearly beats neither the `logged` returns nor the clone yields to the clone. Only one that beats both
     improves on the log.
     """
-    rollouts = Rollouts(model, act, store, config, rng)
     if config.selection_rollouts:
         choice = _estimate(rollouts, *_halve(rollouts, episodes, logged, welfare, config))
     else:
         choice = _estimate(rollouts, np.array([FIRST_EPISODE]), np.ones(1))
     gain, error = _difference(choice.returns, logged, welfare, config)
     overfit = 0.0
-    if (choice.modes >= FIRST_EPISODE).any() and len(residuals := held_out_residuals(model, store)):
+    if (choice.modes >= FIRST_EPISODE).any() and len(residuals := held_out_residuals(rollouts.model, rollouts.store)):
         # The model may have learned the luck of the few episodes that act in this mode.
         along = residuals @ welfare.gradient(choice.returns.mean(axis=0))
         overfit = np.mean(np.square(along)) / neighbour_count(len(logged), config)
@@ -80,7 +75,8 @@ def select_modes(
     if (choice.modes != CLONE).any() and gain > config.gain_z * error + _NEGLIGIBLE:
         leads = lead > config.gain_z * np.sqrt(lead_error**2 + overfit) + _NEGLIGIBLE
         return Verdict(choice, gain, error, bool(leads))
-    if config.selection_rollouts and lead <= config.gain_z * max(lead_error, error) + _NEGLIGIBLE:
+    may_clone = config.selection_rollouts and welfare.allows(logged.mean(axis=0))
+    if may_clone and lead <= config.gain_z * max(lead_error, error) + _NEGLIGIBLE:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, config), False)
     return Verdict(choice, gain, error, False)
 
@@ -88,24 +84,11 @@ def select_modes(
 def _halve(
     rollouts: Rollouts, episodes: np.ndarray, logged: np.ndarray, welfare: Welfare, config: AutoConfig
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The modes that are left after rounds with ever fewer, and their chances.
-
-    Rollouts run at many levels of noise. The high ones count for little: they only part modes that are otherwise equal.
-    """
+    """The modes that are left after rounds with ever fewer, and their chances."""
     sources = np.append(np.full(FIRST_EPISODE, -1), episodes)
     modes = np.arange(len(sources))
-    least_noise, most_noise = config.rollout_noise
     for number, kept in enumerate((*config.finalists, 1)):
-        noise = np.geomspace(least_noise, most_noise, max(2, config.selection_rollouts // len(modes)))
-        returns, _, spreads = rollouts.play(modes, noise)
-        weights = noise**-config.rollout_noise_decay / np.sum(noise**-config.rollout_noise_decay)
-        if number == 0:
-            usual_spread = float(np.median(spreads))
-        elif share := config.neighbour_weight:  # finding the neighbours of every candidate would take too long
-            neighbours = neighbour_returns(rollouts, modes, sources[modes], logged)
-            returns = np.concatenate([returns, neighbours], axis=1)
-            weights = np.append((1 - share) * weights, np.full(neighbours.shape[1], share / neighbours.shape[1]))
-        returns = returns - disagreement_forfeit(spreads, usual_spread, config)[:, None, None] * np.abs(returns)
+        returns, weights = penalised_returns(rollouts, modes, sources[modes] if number else None, logged)
         scores, mixture = _rank(returns, weights, welfare, config)
         needed = mixture >= min(config.min_mixture_chance, mixture.max())
         order = np.lexsort([-scores, ~needed])[: max(kept, needed.sum())]
@@ -123,11 +106,13 @@ def _rank(
     each_episode = config.criterion == "episode"
     means = weights @ returns
     scores = welfare.value(returns) @ weights if each_episode else welfare.value(means)
-    mixture = best_mixture(means, welfare)
+    mixture, mu = best_mixture(means, welfare)
     mixed = mixture @ means
+    if welfare.constraints:
+        return means @ mu, mixture
     if each_episode or welfare.value(mixed - config.min_mixture_gain * np.abs(mixed)) <= scores.max():
         return scores, 1.0 * (np.arange(len(scores)) == scores.argmax())
-    return means @ welfare.gradient(mixed), mixture
+    return means @ mu, mixture
 
 
 def _estimate(rollouts: Rollouts, modes: np.ndarray, chances: np.ndarray) -> Choice:

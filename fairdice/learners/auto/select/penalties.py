@@ -44,3 +44,27 @@ def neighbour_returns(rollouts: Rollouts, modes: np.ndarray, own: np.ndarray, lo
         nearest.append(episodes[np.argsort(distances, kind="stable")[: neighbour_count(count, rollouts.config)]])
     neighbours = np.array(nearest)
     return logged[neighbours] * (rollouts.followed.mean() / rollouts.followed[neighbours].mean(axis=1))[:, None, None]
+
+
+def penalised_returns(
+    rollouts: Rollouts, modes: np.ndarray, own: np.ndarray | None, logged: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(modes, n, K) returns of one round, and their (n,) weights.
+
+    Rollouts run at many levels of noise. The high ones count for little: they only part modes that are otherwise equal.
+    The first round has every mode. It sets the usual disagreement, and has no `own` episodes, since finding the
+    neighbours of all would take too long.
+    """
+    config = rollouts.config
+    least_noise, most_noise = config.rollout_noise
+    noise = np.geomspace(least_noise, most_noise, max(2, config.selection_rollouts // len(modes)))
+    returns, _, spreads = rollouts.play(modes, noise)
+    weights = noise**-config.rollout_noise_decay / np.sum(noise**-config.rollout_noise_decay)
+    if own is None:
+        rollouts.usual_spread = float(np.median(spreads))
+    elif share := config.neighbour_weight:
+        neighbours = neighbour_returns(rollouts, modes, own, logged)
+        returns = np.concatenate([returns, neighbours], axis=1)
+        weights = np.append((1 - share) * weights, np.full(neighbours.shape[1], share / neighbours.shape[1]))
+    forfeit = disagreement_forfeit(spreads, rollouts.usual_spread, config)
+    return returns - forfeit[:, None, None] * np.abs(returns), weights

@@ -31,6 +31,7 @@ class Rollouts:
         self.config = config
         self.rng = rng
         self.noise_scale = 1.0 if config.rollout_noise_scale is None else config.rollout_noise_scale
+        self.usual_spread = 0.0
         self.followed = horizons(np.diff(np.asarray(store.episode_starts)), np.asarray(store.terminated), rng)
 
     def play(self, modes: np.ndarray, noise: np.ndarray) -> Played:

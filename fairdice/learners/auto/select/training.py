@@ -15,13 +15,17 @@ from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
 from fairdice.actors.network import architecture
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Batch, Store
+from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, total_weights
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.auto.select import halving
+from fairdice.learners.auto.select.front import front_modes
+from fairdice.learners.auto.select.rollouts import Rollouts
 from fairdice.learners.auto.welfares import return_welfare
 from fairdice.learners.protocol import Metrics, Result
-from fairdice.learners.shared.objectives import require_reached
+from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
 from fairdice.maths import losses
+from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.fitting import Params
@@ -51,6 +55,9 @@ class State(NamedTuple):
 
 def applies(store: Store, config: AutoConfig) -> bool:
     """Whether this is continuous control. It depends on no traced setting, so that all runs of a group agree."""
+    if store.within and store.goal:
+        return False
+    store = store.plain
     shape = store.observation_shape
     if store.task.actions.discrete or store.frame_stack > 1 or len(shape) > 1 or shape[0] > _MOST_INPUTS:
         return False
@@ -73,7 +80,7 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
         model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
         episodes=jnp.asarray(episodes),
         rows=resampled_rows(store, config, config.clone_weighed_rows, seed)[0],
-        mu=jnp.asarray(welfare.unit * welfare.gradient(returns.mean(axis=0))),
+        mu=jnp.asarray(welfare.unit * welfare.stakes(returns.mean(axis=0))),
         seed=jnp.asarray(seed),
     )
 
@@ -140,11 +147,14 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     rng = np.random.default_rng(int(state.seed))
     act = functools.partial(_act, network, params["network"], embeddings)
     episodes = np.asarray(state.episodes)
-    verdict = halving.select_modes(state.model, act, episodes, store.plain, returns, welfare, config, rng)
+    rollouts = Rollouts(state.model, act, store.plain, config, rng)
+    verdict = halving.select_modes(rollouts, episodes, returns, welfare, config)
     choice = verdict.choice
     reached = choice.returns.mean(axis=0)
     if len(reached) > 1:
-        require_reached(store, config, reached)
+        require_reached(store, config, welfare.measured(reached))
+    slack = welfare.slack(choice.returns)
+    require_met(store.plain, slack.mean(axis=0), ROUGH_TOLERANCE)
     actor = ModeEnsemble(
         params=params["network"],
         codes=embeddings[:, choice.modes],
@@ -166,4 +176,15 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     summary = {"mu": welfare.unit * welfare.gradient(reached), "auto": about}
     copied = "the whole log" if choice.modes[0] == halving.CLONE else "the behaviour that did best there"
     warning = f"{NO_GAIN} in the model learned from it. The policy copies {copied}."
-    return Result(actor, summary, () if verdict.improves else (warning,))
+    front = []
+    if config.front_points:
+        grid = front_grid(welfare, config.front_points)
+        modes, others = front_modes(rollouts, episodes, returns, grid, total_weights(store, welfare))
+        error = np.hypot(standard_error(choice.returns), standard_error(returns))
+        summary["tradeoff"] = describe_tradeoff(store, welfare, "a learned model", reached, error, others)
+        actors = (actor.replace(codes=embeddings[:, [mode]], chances=jnp.ones(1)) for mode in modes[1:])
+        front = list(zip(grid, actors, strict=True))
+    needless = verdict.improves or not welfare.allows(returns.mean(axis=0))
+    return Result(
+        actor, summary, () if needless else (warning,), np.column_stack([slack.mean(axis=0), interval(slack)]), front
+    )

@@ -1,0 +1,67 @@
+"""One candidate's fitted models, solved again for other weights and budgets, and scored on held-out episodes."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fairdice.actors.actor import Actor
+from fairdice.actors.rules import RuleActor
+from fairdice.learners.auto.compare.judging import Entrants, Judge
+from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.fronts import BudgetCurve, Tradeoff, describe_tradeoff, front_grid, total_weights
+from fairdice.ope.uncertainty import LOGGED
+from fairdice.welfare.alpha_fair import AlphaFair
+from fairdice.welfare.welfare import Welfare
+
+_LEAST_WEIGHT = 1e-3  # so that an end of the front wastes nothing
+
+
+def trade_off(
+    problem: Problem, judge: Judge, winner: str, model: str, entrants: Sequence[Entrants]
+) -> tuple[Tradeoff, list[tuple[np.ndarray, Actor]]]:
+    """`entrants` are those without each fold, and then the whole log's. Also returns the front's actors."""
+    welfare = problem.welfare
+    *folds, final = entrants
+
+    def scores(other: Welfare) -> np.ndarray:
+        return judge.scores([own.solvers[model](other) for own in folds])
+
+    grid = front_grid(welfare, problem.config.front_points)
+    weights = (grid + _LEAST_WEIGHT) / welfare.unconstrained.sizes
+    sums = [welfare.in_family(AlphaFair, 0.0, own) for own in (total_weights(problem.store, welfare), *weights)]
+    others = np.array([scores(own).mean(axis=0) for own in sums])
+    chosen = judge.scores_of(winner)
+    error = judge.error(chosen - judge.scores_of(LOGGED))
+    source = f"held-out episodes, for the candidate {model!r}"
+    found = describe_tradeoff(problem.store, welfare, source, chosen.mean(axis=0), error, others)
+    if problem.store.goal and problem.store.goal.budgets.any():
+        found["budget"] = _budget_curve(problem, judge, int(problem.store.goal.budgets.argmax()), scores, chosen)
+    actors = (RuleActor(final.solvers[model](own).rule, problem.behaviour) for own in sums[1:])
+    return found, list(zip(grid, actors, strict=True))
+
+
+def _budget_curve(
+    problem: Problem, judge: Judge, entry: int, scores: Callable[[Welfare], np.ndarray], chosen: np.ndarray
+) -> BudgetCurve:
+    welfare = problem.welfare
+    limit = problem.limits[entry - len(problem.logged)]
+    steps = problem.store.mean_length
+    logged = judge.scores_of(LOGGED)
+    bounds = np.linspace(0, 1, max(problem.config.front_points, 2)) ** 2  # most is gained at first
+    gains = []
+    errors = []
+    for bound in bounds:
+        reference = np.array(welfare.reference)
+        reference[entry] = (limit.bound - bound) * steps / welfare.unit
+        own = scores(welfare.replace(reference=reference))
+        gains.append(welfare.value(own.mean(axis=0)) - welfare.value(problem.logged))
+        errors.append(judge.error((own - logged) @ welfare.gradient(own.mean(axis=0))[:, None])[0])
+    return BudgetCurve(
+        name=limit.name,
+        bound=limit.bound,
+        logged=limit.bound - problem.logged[entry] / steps,
+        bounds=bounds,
+        gain=np.array(gains),
+        standard_error=np.array(errors),
+        chosen_gain=float(welfare.value(chosen.mean(axis=0)) - welfare.value(problem.logged)),
+    )
