@@ -31,10 +31,14 @@ def chance_of_staying_well(frame: pd.DataFrame) -> np.ndarray:
     return expit(np.column_stack([usual, usual + effect]))
 
 
+def chance_of_a_visit(frame: pd.DataFrame) -> np.ndarray:
+    return np.asarray(expit(-1.25 + 0.1 * (frame.need - 5) - 0.5 * (frame.region == "remote")))
+
+
 def outreach_log(count: int, seed: int) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     frame = people(count, rng)
-    visited = rng.random(count) < expit(-1.25 + 0.1 * (frame.need - 5) - 0.5 * (frame.region == "remote"))
+    visited = rng.random(count) < chance_of_a_visit(frame)
     well = rng.random(count) < chance_of_staying_well(frame)[np.arange(count), 1 * visited]
     return (
         frame.assign(action=np.where(visited, "visit", "letter"), stayed_well=1 * well).rename_axis("id").reset_index()

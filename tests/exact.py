@@ -37,3 +37,9 @@ def convex_solution(data, alpha, beta, divergence, gamma=0.95, preference=(1, 1,
     occupancy = np.zeros(len(seen))
     occupancy[seen] = share * w.value
     return occupancy.reshape(-1, choices), k.value
+
+
+def gini(k, weights):
+    """The weights fall, and the least entry gets the first."""
+    drops = -np.diff(np.append(weights, 0))
+    return sum(drop * cp.sum_smallest(k, count + 1) for count, drop in enumerate(drops) if drop)

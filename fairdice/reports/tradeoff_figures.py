@@ -40,11 +40,11 @@ def _who_gains(axis: Axes, tradeoff: Stored) -> None:
     places = np.arange(len(tradeoff["objectives"]))
     axis.bar(places - 0.2, tradeoff["logged"], 0.4, color="darkgrey")
     bars = axis.bar(places + 0.2, tradeoff["chosen"], 0.4, yerr=_Z * np.array(tradeoff["standard_error"]), color="C0")
-    axis.bar_label(bars, [f"{gain:+.3g}" for gain in np.subtract(tradeoff["chosen"], tradeoff["logged"])], padding=2)
+    axis.bar_label(bars, [f"{gain:+.2g}" for gain in np.subtract(tradeoff["chosen"], tradeoff["logged"])], padding=2)
     names = [textwrap.fill(name.replace(":", ": "), 14) for name in tradeoff["objectives"]]
     axis.set_xticks(places, names, rotation=45 * (len(places) > 3))
     axis.margins(y=0.12)
-    axis.set(title="Who gains: the log, then the policy", ylabel="mean return")
+    axis.set(title="Who gains", ylabel="mean return")
 
 
 def _front(axis: Axes, tradeoff: Stored) -> None:

@@ -11,7 +11,6 @@ from fairdice.actors.counterfactual import FairInputs
 from fairdice.actors.policy import Policy
 from fairdice.actors.wrappers import CarryMissing, OnlyAllowed, for_raw_inputs
 from fairdice.base.errors import InputError, TrainingError
-from fairdice.config.learners import FairConfig
 from fairdice.config.run import Config
 from fairdice.data.checks import check_dataset
 from fairdice.data.dataset import Dataset
@@ -21,7 +20,7 @@ from fairdice.data.task import Task
 from fairdice.diagnostics.checkup import all_warnings
 from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_dataset
-from fairdice.learners.shared.objectives import require_suited, welfare_of, with_references
+from fairdice.learners.shared.objectives import episode_welfare_of
 from fairdice.maths.arrays import Array
 from fairdice.ope.unseen import episode_marks
 from fairdice.transforms.allowed import split_allowed
@@ -151,13 +150,6 @@ def _preprocessed(dataset: Dataset, config: Config) -> tuple[Dataset, "Preproces
     return fair.replace(groups=None, task=fair.task.replace(sensitive=())), preprocessing
 
 
-def _within_episodes(store: Store, config: FairConfig) -> Store:
-    config.check_objectives(store.task.counted_names)
-    require_suited(store, config)
-    welfare = with_references(welfare_of(store, config), store, config)
-    return for_episode_criterion(store, welfare, bool(config.across_welfare and not store.task.compared_groups))
-
-
 def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -> Prepared:
     """`without_fold` prepares for one of `--cross_fit`'s policies, which is not scored by itself."""
     run = config.run
@@ -192,7 +184,8 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         learned = with_preferences(learned)
     store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)
     if fair := config.learner.episode_welfare():
-        store = _within_episodes(store, fair)
+        apart = bool(fair.across_welfare and not store.task.compared_groups)
+        store = for_episode_criterion(store, episode_welfare_of(store, fair), apart)
     if config.learner.pursues_goal:
         store = with_goal(store, learned, limits)
     return Prepared(

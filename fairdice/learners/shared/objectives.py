@@ -57,6 +57,13 @@ def welfare_of(store: Store, config: FairConfig, mass: Array = 1.0, traced: bool
     )
 
 
+def episode_welfare_of(store: Store, config: FairConfig) -> Welfare:
+    """Under `--criterion episode`, that of one episode's returns."""
+    config.check_objectives(store.task.counted_names)
+    require_suited(store, config)
+    return with_references(welfare_of(store, config), store, config)
+
+
 def objective_names(store: Store) -> list[str]:
     return list(store.goal.names) if store.goal else store.task.counted_names
 

@@ -200,8 +200,8 @@ def test_the_best_blend_of_greedy_policies_is_cvxpys_optimum(seed):
     def respond(mu):
         return Response(None, effects[:, np.arange(12), np.tensordot(mu, effects, 1).argmax(axis=1)].sum(axis=1))
 
-    responses, chances = best_blend(respond, AlphaFair(1, np.ones(3)), np.array([9.0, 1, 1]))
-    assert np.log(chances @ [own.returns for own in responses]).sum() == pytest.approx(best, abs=0.005)
+    blend = best_blend(respond, AlphaFair(1, np.ones(3)), np.ones(3), np.array([9.0, 1, 1]))
+    assert np.log(blend.returns).sum() == pytest.approx(best, abs=0.005)
 
 
 @pytest.mark.parametrize("between", [0.1, 0.3, 1])

@@ -48,7 +48,10 @@ def simulated(monkeypatch, pay, exits_above=np.inf):
 
 def choose(store, act, candidates, pays, **settings):
     logged, rng = np.array(pays, float)[:, None], np.random.default_rng(0)
-    return halving.select_modes(None, act, np.array(candidates), store, logged, SUM, AutoConfig(**settings), rng)
+    config = AutoConfig(**settings)
+    return halving.select_modes(
+        rollouts.Rollouts(None, act, store, config, rng), np.array(candidates), logged, SUM, config
+    )
 
 
 def test_an_ensemble_acts_on_the_mean_of_its_members():

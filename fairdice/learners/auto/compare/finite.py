@@ -61,16 +61,22 @@ class FiniteModel:
         stakes = problem.mu * ~budgets  # what an action costs is known
         targets = self._targets(rows, self._logged_value)[:, :-1] * stakes
         self._outcomes = (state[moved], cell[moved], targets[moved])
-        # A noisy reward is no reason to doubt a sure move. What a real end pays belongs to the move.
-        ongoing = data.rewards[rows] * ~data.terminals[rows, None]
-        of_moves = prior_rows(state[moved], cell[moved], (targets - ongoing * stakes)[moved])
-        of_rewards = max(of_moves, prior_rows(state, cell, ongoing * stakes))
+        # Rewards and moves each have a kappa of their own. What a real end pays beyond other rows belongs to the move.
+        ongoing = ~data.terminals[rows]
+        rewards = data.rewards[rows]
+        means = (
+            self._means(rows[ongoing], cell[ongoing]) @ rewards[ongoing] if ongoing.any() else 0 * self._reward[:, :-1]
+        )
+        of_steps = np.where(ongoing[:, None], rewards, means[cell]) * stakes
+        of_moves = prior_rows(state[moved], cell[moved], (targets - of_steps)[moved])
+        of_rewards = prior_rows(state[ongoing], cell[ongoing], of_steps[ongoing]) if ongoing.any() else 0
         self._trust = np.append(counts / (counts + of_moves), 1)
-        means = self._means(rows, cell) @ ongoing
-        further = np.append(1 - (counts + of_moves) / (counts + of_rewards), 0)
+        self._budgets = np.flatnonzero(budgets)
+        self._spending = self._reward[:, self._budgets]
+        means[:, budgets] = self._spending
+        doubt = np.outer(np.append(of_rewards / (counts + of_rewards), 0), ~budgets)
         effects = means - (self._choosing(self._behaviour) @ means)[self._owner]
-        self._reward[:, :-1] -= np.outer(further, ~budgets) * effects
-        self._reward[:, np.flatnonzero(budgets)] = self._unshrinkable(self._reward[:, np.flatnonzero(budgets)])
+        self._reward[:, :-1] += self._unshrinkable(means - doubt * effects) - means
 
     def _unshrinkable(self, reward: np.ndarray) -> np.ndarray:
         """The (C, n) rewards that shrinking turns into `reward`."""
@@ -98,7 +104,8 @@ class FiniteModel:
         """(C, n) the share of each of these rows in each cell's mean."""
         weights = 1 / self._problem.counted_propensities[rows].astype(np.float64)
         entries = (weights / np.bincount(cell, weights)[cell], (cell, np.arange(len(rows))))
-        return sparse.vstack([sparse.csr_array(entries), np.full((1, len(rows)), 1 / len(rows))], "csr")
+        cells = sparse.csr_array(entries, (len(self._pairs) - 1, len(rows)))
+        return sparse.vstack([cells, np.full((1, len(rows)), 1 / len(rows))], "csr")
 
     def _states(self, stored: np.ndarray) -> np.ndarray:
         return self._position[self._problem.state_of[stored]]
@@ -155,10 +162,14 @@ class FiniteModel:
                 break
         visits = self._visits(self._shrunk(policy))
         returns = (self._shrunk(policy) * visits[self._owner]) @ self._reward[:, :-1]
+        penalty = visits @ cost
+        if len(self._budgets):  # kappa suits the values, and would blur where the policy goes and spends
+            visits = self._visits(policy)
+            returns[self._budgets] = (policy * visits[self._owner]) @ self._spending
         # Welfare takes undiscounted returns. Scaled so, the log's own steps count as many.
         logged = self._start @ self._logged_value
         scale = self._problem.store.mean_length / logged[-1]
-        return Response((policy, visits), self._problem.logged + scale * (returns - logged[:-1]), scale * visits @ cost)
+        return Response((policy, visits), self._problem.logged + scale * (returns - logged[:-1]), scale * penalty)
 
     def _temperature(self, mu: np.ndarray) -> float:
         """A small share of the spread of the logged actions' advantages."""
