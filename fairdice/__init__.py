@@ -11,7 +11,7 @@ from fairdice.base.version import __version__
 
 if TYPE_CHECKING:
     from fairdice.actors.policy import Policy, load_policy
-    from fairdice.api import collect, evaluate, load_dataset, train
+    from fairdice.api import collect, evaluate, explain, export, load_dataset, train
     from fairdice.data.dataset import Dataset
     from fairdice.training.folder import Run
 
@@ -24,6 +24,8 @@ __all__ = [
     "__version__",
     "collect",
     "evaluate",
+    "explain",
+    "export",
     "load_dataset",
     "load_policy",
     "train",

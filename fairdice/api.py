@@ -3,10 +3,11 @@
 import copy
 import logging
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairdice.base.errors import InputError
-from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, EvaluateSettings
+from fairdice.base.errors import InputError, require
+from fairdice.config.commands import EVALUATE_SETTINGS, CollectSettings, EvaluateSettings, ExplainSettings
 from fairdice.config.data import ReadSettings, TaskSettings
 from fairdice.config.evidence import JudgingSettings, Terms
 from fairdice.config.fields import Flags, build, canonical_keys, fields_of, pick, refuse_unknown
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fairdice.actors.policy import Policy
+    from fairdice.explaining.explanation import Explanation
     from fairdice.ope.rescoring import Source
     from fairdice.training.observer import Observer
 
@@ -113,6 +115,26 @@ def _evaluate_policy(policy: "Policy", log: "Source | None", settings: Flags, ob
         observer.stage("Scoring the log")
         scores["offline"] = score_log(policy, log, settings, seed).to_json()
     return scores
+
+
+def explain(policy: "Policy | Run | PathLike", dataset: "Source", **settings: object) -> "Explanation":
+    """A policy with flat states as a few rules, in the names and units of the log `dataset`."""
+    from fairdice.explaining.explanation import explain_policy
+    from fairdice.ope.rescoring import read_for
+
+    flags = canonical_keys(settings)
+    refuse_unknown(flags, [*fields_of(ExplainSettings), *fields_of(ReadSettings)])
+    chosen = pick(ExplainSettings, flags)
+    policy = _policy(policy)
+    return explain_policy(policy, read_for(policy, dataset, flags), chosen.max_rules, chosen.seed)
+
+
+def export(policy: "Policy | Run | PathLike", out: PathLike) -> dict[str, str]:
+    """Write a policy as an ONNX model, and return what each of its inputs and outputs means."""
+    require("onnx", "Exporting", "export")
+    from fairdice.exporting.model import write_onnx
+
+    return write_onnx(_policy(policy), Path(out).expanduser())
 
 
 def collect(

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT, bandit
 
 LAYERS = """base config maths welfare networks data models transforms diagnostics readers counterfactual actors envs
-evaluation ope learners extend training tracking sweeps reports api cli __main__"""
+evaluation ope explaining exporting learners extend training tracking sweeps reports api cli __main__"""
 # `Dataset.from_arrays`, `from_frame` and `save` are public, and import their readers when called.
 UPWARD = {
     "data/dataset.py": [

@@ -42,7 +42,9 @@ class ModeActor(Actor):
         return mode_output(network, self.params, observation, self.codes[mode])
 
     def step(self, mode: jax.Array | None, inputs: Inputs) -> tuple[jax.Array, Decision]:
-        if mode is None:
+        if len(self.chances) == 1:
+            mode = jnp.zeros(len(inputs.observation), int)
+        elif mode is None:
             mode = jax.vmap(jax.random.categorical, (0, None))(inputs.keys, jnp.log(self.chances))
         observation = inputs.observation[:, : self.observed]
         return mode, Decision(jnp.clip(self.output(rebuilt(Smooth, self.architecture), observation, mode), -1, 1))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairdice.actors import conditioned, counterfactual, modes, network, rules, simple, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import conditioned, counterfactual, modes, network, rules, simple, tree, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import Acting, read_observations
 from fairdice.actors.actor import Actor
 from fairdice.base.errors import InputError

@@ -19,6 +19,7 @@ from fairdice.config.learners import (
     IqlConfig,
     ModtConfig,
     ReferencedConfig,
+    TreeConfig,
 )
 from fairdice.config.run import RunSettings
 
@@ -28,7 +29,7 @@ _COMMON = {
     *("alpha", "beta", "gamma", "preference", "criterion", "total_train_steps", "cross_fit", "counterfactual"),
     *("env_name", "episode_column", "time_column", "state_columns", "action_columns", "reward_columns"),
     *("terminal_column", "sensitive_columns", "propensity_column", "cluster_column", "missing", "missing_reward"),
-    *("minimise", "dry_run", "executor", "welfare", "fair_across", "floor", "budget", "front_points"),
+    *("minimise", "dry_run", "executor", "welfare", "fair_across", "floor", "budget", "front_points", "max_depth"),
 }
 
 
@@ -82,6 +83,7 @@ _TRAINING: dict[str, tuple[type, ...]] = {
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
     "preference-conditioned baselines": (ModtConfig,),
     "--beta auto: its other settings": (AutoConfig,),
+    "--learner tree": (TreeConfig,),
     "fitted Q iteration": (FqiConfig,),
     **_EVIDENCE,
     **_FAIRNESS,
@@ -108,6 +110,20 @@ COMMANDS = {
         "Write a log again with the policy's choice beside each row.",
         (1, 1),
         {"options": (own.ActSettings, own.Output, own.OwnLearner), **_READING},
+    ),
+    "explain": Command(
+        "explaining",
+        "RUN --dataset DATA [--json]",
+        "Show a policy as a few rules, with how well they agree with it and what following them would cost.",
+        (1, 1),
+        {"options": (own.ExplainSettings, own.OwnLearner, own.Printing), **_READING},
+    ),
+    "export": Command(
+        "explaining",
+        "RUN --out FILE.onnx",
+        "Write a policy as an ONNX model, to serve it without JAX.",
+        (1, 1),
+        {"options": (own.Output, own.OwnLearner)},
     ),
     "inspect": Command(
         "datasets",

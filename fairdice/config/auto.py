@@ -143,7 +143,6 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)
     policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
     num_layers: int = setting(3, "hidden layers", least=1)
-    power_mean: bool = setting(True, "above alpha 1, take the welfare on the scale of Nash welfare")
     front_points: int = setting(0, "also find the trade-off between objectives or budgets, at so many points", least=0)
     front_episodes: int = setting(3, "episodes for each of those, in a simulator", least=1)
 

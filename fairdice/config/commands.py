@@ -78,6 +78,13 @@ class ActSettings:
 
 
 @dataclass(frozen=True)
+class ExplainSettings:
+    dataset: str | None = setting(None, "the log on whose people the policy is explained")
+    max_rules: int = setting(8, "the most rules", least=1, most=64)
+    seed: int = setting(0, "chooses the rows that are held out", least=0, most=MAX_SEED)
+
+
+@dataclass(frozen=True)
 class FetchSettings:
     env_name: str | None = setting(None, "a D4MORL task")
     quality: str = setting("expert", "which dataset", choices=("expert", "amateur"))

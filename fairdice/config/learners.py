@@ -177,10 +177,26 @@ class FairConfig(LearnerConfig):
 @dataclass(frozen=True)
 class ReferencedConfig(FairConfig):
     reference_costs: bool = setting(True, "measure an objective with no positive mean from a reference point")
+    power_mean: bool = setting(True, "above alpha 1, take the welfare on the scale of Nash welfare")
 
     @property
     def minds_negative_returns(self) -> bool:
         return not self.reference_costs
+
+
+@dataclass(frozen=True)
+class TreeConfig(ReferencedConfig):
+    example_environment = POPULATION
+    total_train_steps: ClassVar[int] = 0  # type: ignore[misc]
+    max_depth: int = setting(2, "tree: the most questions before a decision", least=0, most=5)
+    min_leaf_rows: int = setting(10, "the fewest rows in a leaf", least=1)
+    max_thresholds: int = setting(200, "tree: the most thresholds to try in a column", least=1, most=2000)
+    tree_rounds: int = setting(4, "tree: rounds of policy iteration, over several steps", least=1)
+
+    def check(self) -> None:
+        super().check()
+        if self.criterion == "episode":
+            raise InputError("A tree sees only the state, so it has no --criterion episode. Use the default learner.")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ BUILT_IN: dict[str, tuple[str, type[LearnerConfig]]] = {
     "fair-cql": ("fairdice.learners.cql:Cql", configs.CqlConfig),
     "bc": ("fairdice.learners.cloning:Cloning", configs.BaselineConfig),
     "fairdice-tabular": ("fairdice.learners.tabular:Tabular", configs.TabularConfig),
+    "tree": ("fairdice.learners.tree:Tree", configs.TreeConfig),
     "bc-p": ("fairdice.learners.conditioned:Bcp", configs.BcpConfig),
     "morvs-p": ("fairdice.learners.conditioned:Morvs", configs.MorvsConfig),
     "modt-p": ("fairdice.learners.conditioned:Modt", configs.ModtConfig),

@@ -12,6 +12,7 @@ class Limit(NamedTuple):
     """As a flag would give it, without the value."""
     bound: float
     """In the user's units."""
+    logged: float
     sign: int
     """1 if that is the least, -1 if the most."""
     at_log: bool

@@ -46,6 +46,15 @@ class Log:
         self.x = self.inputs(self.line.states, None if dataset.groups is None else self.raw.groups[self.line.episode])  # type: ignore[index]
         """(R, D) each state of the timeline, then the person's group."""
 
+    def places_in(self, dataset: Dataset) -> np.ndarray:
+        """(R,) where its states stand among the observations, and then the extra ones, of the dataset it came from."""
+        line = self.line
+        rows = rows_of(dataset.episode_starts, self.kept)
+        places = np.empty(len(line.states), int)
+        places[line.steps[line.continued] + 1] = dataset.successors[rows[line.continued]]
+        places[line.steps] = rows
+        return places
+
     def inputs(self, states: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         sizes = tuple(len(column.values) for column in self.raw.task.sensitive)
         return states if groups is None else np.hstack([states, group_inputs(groups, sizes)])

@@ -83,11 +83,15 @@ def _reported(evidence: Evidence, warnings: Sequence[str]) -> Evidence:
     return evidence
 
 
+def read_for(policy: Policy, source: Source, flags: Flags) -> Dataset:
+    """A log in the policy's own terms."""
+    dataset, name = _read(source, flags, policy)
+    return check_dataset(conform(dataset, policy.task, name), name, "row {}".format)
+
+
 def score_log(policy: Policy, source: Source, flags: Flags, seed: int) -> Evidence:
     """If the log holds the policy's training data, the rest is scored."""
-    dataset, name = _read(source, flags, policy)
-    dataset = conform(dataset, policy.task, name)
-    check_dataset(dataset, name, "row {}".format)
+    dataset = read_for(policy, source, flags)
     for warning in dataset.warnings:
         log.warning(warning)
     scored, warnings = unseen_episodes(dataset, policy.seen)

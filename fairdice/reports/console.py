@@ -11,6 +11,7 @@ from fairdice.base.errors import listing
 from fairdice.base.files import Stored
 from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
+from fairdice.reports.conclusion import conclude
 from fairdice.reports.evidence import (
     brief,
     closing_lines,
@@ -22,6 +23,7 @@ from fairdice.reports.evidence import (
 )
 from fairdice.reports.formatting import Table, front_tables, number, ranking_tables, with_interval
 from fairdice.reports.goals import constraint_tables, tradeoff_lines
+from fairdice.reports.rules import rules_table
 from fairdice.sweeps.grid import varied
 from fairdice.sweeps.ranking import Setting
 from fairdice.training.folder import Run
@@ -139,8 +141,10 @@ def print_summary(run: Run) -> None:
         print_preprocessing(summary["counterfactual"])
     if summary["provenance"]:
         print(f"Data: {summary['provenance']}.")
-    if not (summary["evaluation"] or summary["offline"]):
-        print("The policy's outcomes were not scored. That needs a simulator (--env_name) or --holdout or --cross_fit.")
+    if rules := summary.get("rules"):
+        print_table(rules_table(rules))
+    found = conclude(summary)
+    print(f"\n{found.verdict}. {found.reason}", *found.effects, *found.grounds, sep="\n")
 
 
 def print_inspection(found: Stored) -> None:

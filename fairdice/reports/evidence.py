@@ -76,7 +76,7 @@ def brief(figures: np.ndarray) -> str:
     return with_interval(figures[0], figures[1], figures[2], int(np.clip(np.nan_to_num(digits), 3, 6)))
 
 
-def _percent(figures: np.ndarray) -> str:
+def percent(figures: np.ndarray) -> str:
     ends = f" [{100 * figures[1]:.1f}, {100 * figures[2]:.1f}]" if np.isfinite(figures).all() else ""
     return f"{100 * figures[0]:.1f}%{ends}" if np.isfinite(figures[0]) else ""
 
@@ -118,11 +118,11 @@ def overview_table(evidence: Mapping[str, Stored]) -> Table:
 
     def row(label: str, scores: Stored) -> list[str]:
         gain = brief(estimate(scores, f"{key}_gain")) if f"{key}_gain" in scores else ""
-        shares = (_percent(estimate(scores, name)) for name in ("cf_metric", "changed", "unsupported_share"))
+        shares = (percent(estimate(scores, name)) for name in ("cf_metric", "changed", "unsupported_share"))
         return [label, brief(estimate(scores, key)), gain, _count(scores), *shares]
 
     logged = brief(estimate(first, f"logged_{key}")) if "logged_value_within_log" in first else ""
-    rows = [[LOGGED, logged, "", f"{first['episodes']:,}", _percent(estimate(first, "logged_cf_metric")), "", ""]]
+    rows = [[LOGGED, logged, "", f"{first['episodes']:,}", percent(estimate(first, "logged_cf_metric")), "", ""]]
     rows += [row(label, scores) for label, scores in (*evidence.items(), *_rules(first).items())]
     header = ("", "Value", "Gain over the log", "Effective episodes", "Unfairness (CF)", "Changed", "Unsupported")
     harms = ". A harm counts against it" * bool(first["minimised"])
@@ -187,10 +187,10 @@ def _decision_table(scores: Stored) -> Table:
     shares = np.array([groups[0][name] for name in ("logged_action_rates", "action_rates")]).max(axis=0)
     actions = np.sort(np.argsort(-shares, kind="stable")[:_MOST_ACTIONS])
     for group in groups:
-        changed = _percent(estimate(group, "changed"))
+        changed = percent(estimate(group, "changed"))
         about = (group["name"], f"{group['episodes']:,}", f"{group['decisions']:,}", changed)
         for place, action in enumerate(actions):
-            rates = (_percent(estimate(group, name, action)) for name in ("logged_action_rates", "action_rates"))
+            rates = (percent(estimate(group, name, action)) for name in ("logged_action_rates", "action_rates"))
             rows.append((*(("",) * 4 if place else about), str(scores["actions"][action]), *rates))
     more = f" (the {_MOST_ACTIONS} commonest actions)" if len(shares) > _MOST_ACTIONS else ""
     header = ("Group", "Individuals", "Decisions", "Changed", "Action", "Logged rate", "Policy's rate")

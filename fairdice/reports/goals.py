@@ -20,6 +20,7 @@ def constraint_tables(summary: Stored) -> Iterator[Table]:
         (
             own["name"],
             f"{'at most' if own['at_most'] else 'at least'} {number(own['bound'], 4)}",
+            number(own["logged"], 4),
             brief(np.array([own["estimate"], *own["interval"]], float)),
             own["verdict"].replace("unclear", "within noise of the bound"),
             own["source"] or "",
@@ -28,7 +29,7 @@ def constraint_tables(summary: Stored) -> Iterator[Table]:
     ]
     missed = sum(own["verdict"] == MISSED for own in constraints)
     more = f" (the first {len(rows)} of {len(constraints)}; {missed} missed)" * (len(rows) < len(constraints))
-    yield Table(f"Constraints{more}", ("", "Asked", "Policy", "Verdict", "Judged by"), rows)
+    yield Table(f"Constraints{more}", ("", "Asked", "Logged", "Policy", "Verdict", "Judged by"), rows)
 
 
 def tradeoff_lines(summary: Stored) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """`report.html`: one page with its figures inside it, and those figures again as files for papers."""
 
-import base64
 import collections
 import itertools
 import re
@@ -9,24 +8,22 @@ from html import escape
 from pathlib import Path
 
 import matplotlib
-from matplotlib.figure import Figure
 
 from fairdice.base.errors import InputError
-from fairdice.base.files import Stored, check_writable, write_bytes, write_text
+from fairdice.base.files import Stored, check_writable, write_text
 from fairdice.reports import figures
-from fairdice.reports.canvas import MOST_LINES, STYLE, rendered
+from fairdice.reports.canvas import MOST_LINES, STYLE
 from fairdice.reports.comparison import Cell, choose, comparison_table, write_tables
 from fairdice.reports.evidence import (
     closing_lines,
     describe_preprocessing,
     detail_tables,
     offline_scores,
-    overview_table,
 )
 from fairdice.reports.fairness_figures import metrics_over_time, value_against_unfairness
-from fairdice.reports.formatting import Table, front_tables, ranking_tables
-from fairdice.reports.goals import constraint_tables, tradeoff_lines
-from fairdice.reports.tradeoff_figures import tradeoff_figure
+from fairdice.reports.formatting import front_tables, ranking_tables
+from fairdice.reports.markup import html_figure, html_table
+from fairdice.reports.opening import leading, opening
 from fairdice.reports.worlds import world_tables
 from fairdice.sweeps.baselines import read_baselines
 from fairdice.sweeps.folder import Sweep, result_row
@@ -44,7 +41,16 @@ th, td { text-align: left; padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px
 .warnings { background: #fff6e0; border-left: 4px solid #d98e04; padding: 0.5rem 1rem 0.5rem 2rem }
 li { overflow-wrap: anywhere } summary { font-size: 1.17em; font-weight: 600; margin-top: 1.4rem; cursor: pointer }
 details .scroll { max-height: none } details h3 { font-size: 1em; margin-top: 1rem }
-td { white-space: nowrap } @media print { .scroll { max-height: none } td { white-space: normal } }
+td { white-space: nowrap } figure { margin: 0; break-inside: avoid } h2, h3, summary { break-after: avoid }
+ul { margin: 0.2rem 0 } h1.details { margin-top: 4rem; break-before: page } tr { break-inside: avoid }
+.verdict { font-size: 1.2em; color: inherit; padding: 0.7rem 1rem; border-left: 6px solid; overflow-wrap: anywhere }
+.adopt { border-color: #1a7f4b; background: #eaf6ef } .reject { border-color: #b3362b; background: #fbecea }
+.unknown { border-color: #6b7480; background: #f1f3f5 }
+@media print {
+  body { font-size: 10pt; margin: 0; max-width: none } .scroll { max-height: none; overflow: visible }
+  table { font-size: 8pt } td { white-space: normal } th, td { padding-right: 0.6rem }
+  details::details-content { content-visibility: visible }
+}
 """
 _HOW_TO_READ = """<h3>How to read this</h3><ul>
 <li>The figures are for individuals whom the policies were not trained on. Logged outcomes are observed. A policy's are
@@ -84,19 +90,32 @@ def write_report(folders: Sequence[Path], select: str = "simulator") -> Path:
     cells = choose(by_dataset, select)
     body = ["<h1>fairdice report</h1>"]
     numbers = itertools.count(1)
-    if entries:
-        body += [f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>", _table(comparison_table(cells))]
 
     def stem(title: str) -> Path:
         return folders[0] / "figures" / f"{next(numbers)}-{re.sub(r'[^A-Za-z0-9]+', '-', title).strip('-')[:60]}"
 
     with matplotlib.rc_context(STYLE):
+        stems = {dataset: stem(dataset) for dataset in by_dataset}
+        chosen = {dataset: _chosen(settings, cells) for dataset, settings in by_dataset.items()}
         for dataset, settings in by_dataset.items():
-            body += _section(dataset, settings, [cell for cell in cells if cell.dataset == dataset], stem(dataset))
+            rivals = sum(
+                own.values["learner"] == leading(chosen[dataset]).values["learner"]
+                for own in settings
+                if chosen[dataset]
+            )
+            body += opening(dataset, chosen[dataset], rivals, stems[dataset])
+        if entries:
+            body += [
+                '<h1 class="details">Details</h1>',
+                f"<p>{len(entries)} run(s) on {len(by_dataset)} dataset(s).</p>",
+            ]
+            body += [html_table(comparison_table(cells))]
+        for dataset, settings in by_dataset.items():
+            body += _section(dataset, settings, chosen[dataset], stems[dataset])
         for world, contenders in _by_world(cells, baselines.values()).items():
-            body += [f"<h2>In {escape(world)}</h2>", *map(_table, world_tables(contenders))]
+            body += [f"<h2>In {escape(world)}</h2>", *map(html_table, world_tables(contenders))]
             caption = "Means over episodes. Counts, rates and averages cover all the steps so far."
-            body += _figure(metrics_over_time(contenders), stem(world), "course", "Over time", caption)
+            body += html_figure(metrics_over_time(contenders), stem(world), "course", "Over time", caption)
     if cells:
         write_tables(cells, folders[0])
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -125,32 +144,32 @@ def _by_world(cells: Sequence[Cell], baselines: Iterable[Stored]) -> dict[str, d
     return worlds
 
 
-def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], stem: Path) -> Iterator[str]:
+def _chosen(settings: Sequence[Setting], cells: Sequence[Cell]) -> list[Setting]:
+    """Each learner's, the best first."""
+    ranked = rank(settings, main_score(settings))
+    return [setting for setting in ranked if setting.finished and any(cell.setting is setting for cell in cells)]
+
+
+def _section(dataset: str, settings: Sequence[Setting], chosen: Sequence[Setting], stem: Path) -> Iterator[str]:
     score = main_score(settings)
     ranked = [setting for setting in rank(settings, score) if setting.finished]
-    chosen = [setting for setting in ranked if any(cell.setting is setting for cell in cells)]
     yield f"<h2>{escape(dataset)}</h2>"
     if ranked and (provenance := ranked[0].finished[0].run.summary["provenance"]):
         yield f"<p>Data: {escape(provenance)}.</p>"
     yield from _warnings([entry for setting in settings for entry in setting.entries])
-    yield from _figure(
+    yield from html_figure(
         value_against_unfairness(ranked[:MOST_LINES]),
         stem,
         "fairness",
         "Value against unfairness",
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
-    for number, setting in enumerate(chosen):
-        summary = setting.finished[0].run.summary
-        caption = escape(" ".join(tradeoff_lines(summary)))
-        yield from _figure(tradeoff_figure(summary), stem, f"tradeoff-{number}", "The trade-off", caption)
-        yield from (
-            _table(table._replace(title=f"{setting.label}: {table.title}")) for table in constraint_tables(summary)
-        )
     yield from _evidence(chosen)
     tables = list(ranking_tables("Settings", settings))
-    yield from map(_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
-    yield from map(_table, front_tables(ranked))
+    yield from (
+        map(html_table, tables) if tables else ["<p>No run has a welfare score, so the settings are not ranked.</p>"]
+    )
+    yield from map(html_table, front_tables(ranked))
     source = "From the log" if score.startswith("offline_") else "In the simulator"
     for name, title, caption, figure in (
         (
@@ -196,21 +215,14 @@ def _section(dataset: str, settings: Sequence[Setting], cells: Sequence[Cell], s
             figures.objective_weights(ranked),
         ),
     ):
-        yield from _figure(figure, stem, name, title, caption)
-
-
-def _figure(figure: Figure | None, stem: Path, name: str, title: str, caption: str) -> Iterator[str]:
-    if figure is not None:
-        image = _save(figure, stem.with_name(f"{stem.name}-{name}"))
-        yield f'<h3>{title}</h3><p>{caption}</p><img alt="{title}" src="data:image/svg+xml;base64,{image}">'
+        yield from html_figure(figure, stem, name, title, caption)
 
 
 def _evidence(settings: Sequence[Setting]) -> Iterator[str]:
-    """What a review board needs: the policies beside logged practice, how to read that, and each group's figures."""
+    """How to read the offline scores, and each group's figures."""
     if not (evidence := offline_scores(settings)):
         return
     first = next(iter(evidence.values()))
-    yield _table(overview_table(evidence))
     yield _HOW_TO_READ.format(_UNFAIRNESS.format(first["cf_noise"]) if first.get("cf_noise") else "")
     for setting in (setting for setting in settings if setting.label in evidence):
         about = setting.finished[0].run.summary["counterfactual"]
@@ -219,16 +231,9 @@ def _evidence(settings: Sequence[Setting]) -> Iterator[str]:
         yield f"<details{opened}><summary>{escape(setting.label)}, group by group</summary>"
         if about:
             yield f"<p>{escape(describe_preprocessing(about))}</p>"
-        yield from map(_table, detail_tables(scores))
+        yield from map(html_table, detail_tables(scores))
         yield from (f"<p>{escape(line)}</p>" for line in closing_lines(scores))
         yield "</details>"
-
-
-def _save(figure: Figure, stem: Path) -> str:
-    """Write the figure as PDF and SVG, and return the latter in base64."""
-    for kind in ("pdf", "svg"):
-        write_bytes(stem.with_suffix(f".{kind}"), drawn := rendered(figure, kind))
-    return base64.b64encode(drawn).decode()
 
 
 def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
@@ -244,11 +249,3 @@ def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
     ]
     if items:
         yield f'<ul class="warnings scroll">{"".join(items)}</ul>'
-
-
-def _table(table: Table) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    rows = row(table.header, "th") + "".join(row(cells, "td") for cells in table.rows)
-    return f'<h3>{escape(table.title)}</h3><div class="scroll"><table>{rows}</table></div>'

@@ -22,6 +22,8 @@ class Constraint(TypedDict):
     name: str
     bound: float
     at_most: bool
+    logged: float
+    """The log's own level."""
     estimate: float
     interval: list[float]
     source: str | None
@@ -102,6 +104,7 @@ def check_constraints(limits: Sequence[Limit], readers: dict[str, Reader]) -> It
             name=limit.name,
             bound=limit.bound,
             at_most=limit.sign < 0,
+            logged=limit.logged,
             estimate=figure[0],
             interval=figure[1:].tolist(),
             source=source,

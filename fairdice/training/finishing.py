@@ -204,6 +204,7 @@ def finish_group(
             effective_sample_share=None,
             objectives=prepared.task.objectives,
             counted_objectives=prepared.task.counted_names,
+            minimised=prepared.task.minimised,
             provenance=prepared.task.provenance,
             warnings=[],
             evaluation=scores,
@@ -212,6 +213,10 @@ def finish_group(
             terms=terms._asdict(),
             data=_data_scores(prepared, terms),
         )
+        if offline and prepared.log is not None and "rules" not in result.summary:
+            from fairdice.explaining.explanation import mimicked
+
+            summary["rules"] = mimicked(policy, prepared.log, prepared.data_seed)
         if prepared.store.goal and not prepared.store.within:
             summary["weighed"] = prepared.store.goal.names
         if prepared.limits:

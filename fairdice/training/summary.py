@@ -8,6 +8,7 @@ from fairdice.base.files import Stored
 if TYPE_CHECKING:
     from fairdice.counterfactual.fitting import Choices
     from fairdice.evaluation.results import Scores
+    from fairdice.explaining.explanation import Mimicked
     from fairdice.training.constraints import Constraint
 
 
@@ -26,6 +27,8 @@ class Summary(TypedDict):
     """(sum w)^2 / (n sum w^2) of the policy's weights."""
     objectives: Sequence[str]
     counted_objectives: Sequence[str]
+    minimised: Sequence[int]
+    """The positions of the harms, whose signs are flipped."""
     provenance: str | None
     """How the data was made."""
     warnings: list[str]
@@ -41,3 +44,5 @@ class Summary(TypedDict):
     weighed: NotRequired[Sequence[str]]
     """What `mu` weighs, where groups or constraints make that other than the counted objectives."""
     constraints: NotRequired[list["Constraint"]]
+    rules: NotRequired["Mimicked"]
+    """What a policy does, if it is a tree or was scored from the log."""

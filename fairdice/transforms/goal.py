@@ -133,7 +133,17 @@ def _return_limits(data: Dataset, settings: GoalSettings, flag: str, sign: int) 
         bound = sign * logged[group, objective] if value is None else value
         size = max(sizes[group, objective], abs(bound)) or 1.0
         who = group if task.compared_groups else None
-        yield Limit(f"--{flag} {name}", float(bound), sign, value is None, steps, float(size / steps), objective, who)
+        yield Limit(
+            f"--{flag} {name}",
+            float(bound),
+            float(sign * logged[group, objective]),
+            sign,
+            value is None,
+            steps,
+            float(size / steps),
+            objective,
+            who,
+        )
 
 
 def _budgets(data: Dataset, settings: GoalSettings) -> Iterator[Limit]:
@@ -148,8 +158,11 @@ def _budgets(data: Dataset, settings: GoalSettings) -> Iterator[Limit]:
         if label not in labels:
             raise InputError(f"--budget names {name!r}, but the actions are {space}. {nearest(str(name), labels)}")
         action = labels.index(label)
-        share = float(np.mean(data.actions == action)) if value is None else value
-        yield Limit(f"--budget {label}", share, -1, value is None, 1, max(share, _LEAST_BUDGET_SIZE), action=action)
+        logged = float(np.mean(data.actions == action))
+        share = logged if value is None else value
+        yield Limit(
+            f"--budget {label}", share, logged, -1, value is None, 1, max(share, _LEAST_BUDGET_SIZE), action=action
+        )
 
 
 def find_limits(data: Dataset, settings: GoalSettings) -> tuple[Limit, ...]:

@@ -67,7 +67,11 @@ def best_mixture(returns: np.ndarray, welfare: Welfare) -> Mixture:
 
 
 def best_blend(
-    respond: Callable[[np.ndarray], Response[Policy]], welfare: Welfare, logged: np.ndarray, mu: np.ndarray
+    respond: Callable[[np.ndarray], Response[Policy]],
+    welfare: Welfare,
+    logged: np.ndarray,
+    mu: np.ndarray,
+    most: int = _MOST_RESPONSES,
 ) -> Blend[Policy]:
     """The best mixture of all policies, by column generation (Dantzig and Wolfe, 1960) from the weights `mu`.
 
@@ -82,7 +86,7 @@ def best_blend(
         new = respond(mu)
         lead = mu @ new.returns - new.penalty - (returns @ mu - penalties).max()
         better = lead > _NEGLIGIBLE * mu @ np.abs(chances @ returns)
-        if len(responses) == _MOST_RESPONSES or (settled and not better):
+        if len(responses) == most or (settled and not better):
             break
         responses.append(new)
     return Blend([own for own, chance in zip(responses, chances, strict=True) if chance], chances[chances > 0], mu)

@@ -35,9 +35,9 @@ from fairdice.data.store import Store
 from fairdice.learners.auto.compare import training as comparing
 from fairdice.learners.auto.reweight import cloning as reweighting
 from fairdice.learners.auto.select import training as selecting
-from fairdice.learners.auto.welfares import noting_references
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_suited
+from fairdice.learners.shared.welfares import noting_references
 
 # These set the defaults of --total_train_steps and --gamma, which a run stores.
 _EPOCHS = 40

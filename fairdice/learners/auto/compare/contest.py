@@ -11,20 +11,21 @@ from fairdice.actors.rules import RuleActor
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.dice import DiceModel
-from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates, one_step_scores
+from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
 from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
-from fairdice.learners.auto.welfares import return_welfare
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
+from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths.intervals import effective_size
 from fairdice.ope.doubly_robust import discounted_scores
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
+from fairdice.ope.scores import one_step_scores
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
@@ -74,7 +75,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result
 
 def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
     if problem.one_step:
-        return one_step_scores(problem)
+        return one_step_scores(problem.log)
     if problem.finite:
         td_errors = FiniteModel(problem, everything).td_errors()
         return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])

@@ -9,7 +9,7 @@ from fairdice.base.errors import TrainingError
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.learners.auto.reweight import beta_path
 from fairdice.learners.auto.reweight.transitions import read_transitions
-from fairdice.learners.auto.welfares import step_welfare
+from fairdice.learners.shared.welfares import step_welfare
 from fairdice.models.features import Regressor
 from fairdice.welfare.welfare import Welfare
 

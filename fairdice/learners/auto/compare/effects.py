@@ -27,17 +27,8 @@ _PATIENCE = 5
 _JITTER = 1e-3
 
 
-def one_step_scores(problem: Problem) -> np.ndarray:
-    """(N, A, K) doubly robust scores (Dudik et al., 2011)."""
-    log = problem.log
-    actions = log.data.actions
-    expected = log.expected_rewards
-    error = (log.data.rewards - expected[np.arange(len(actions)), actions]) / log.propensities[:, None]
-    return expected + one_hot(actions, expected.shape[1])[:, :, None] * error[:, None]
-
-
 def advantage_scores(problem: Problem, td_errors: np.ndarray, propensities: np.ndarray) -> np.ndarray:
-    """The same over several steps, from the behaviour policy's (N, K) TD errors.
+    """(N, A, K) scores over several steps, from the behaviour policy's (N, K) TD errors.
 
     That is right to first order (Kakade and Langford, 2002): it ignores that a new policy meets other states.
     """

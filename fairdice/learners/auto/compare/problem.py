@@ -10,7 +10,7 @@ from fairdice.actors.rules import Rule
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import rows_of
 from fairdice.data.store import Store
-from fairdice.learners.auto.welfares import in_returns
+from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.models.fitting import fit_classifier
 from fairdice.models.support import action_probabilities, restricted
@@ -60,15 +60,7 @@ class Problem:
         """(R, A) the behaviour policy's."""
         self.rows = rows_of(self.data.episode_starts, self.log.kept)
         """(N,) where the `log`'s steps stand in `data`."""
-
-    @functools.cached_property
-    def places(self) -> np.ndarray:
-        """(R,) where the `log`'s states stand among the stored observations."""
-        line = self.log.line
-        places = np.empty(len(line.states), int)
-        places[line.steps[line.continued] + 1] = self.data.successors[self.rows[line.continued]]
-        places[line.steps] = self.rows
-        return places
+        self.places = self.log.places_in(self.data)
 
     @functools.cached_property
     def allowed(self) -> np.ndarray | None:

@@ -10,9 +10,9 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
 from fairdice.learners.auto.reweight import cloning
-from fairdice.learners.auto.welfares import step_welfare
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
+from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
 
 _MOST_INPUTS = 400

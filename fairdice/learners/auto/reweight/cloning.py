@@ -10,10 +10,10 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.scaling import action_scaler
 from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
-from fairdice.learners.auto.welfares import step_welfare
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_met, require_reached, without_interval
 from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_actor, start_policy
+from fairdice.learners.shared.welfares import step_welfare
 from fairdice.networks.fitting import Fit
 
 _MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's

@@ -11,7 +11,7 @@ from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.shaping import expected_shaped_rewards, state_matters
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.auto.reweight.weighting import weigh_rows
-from fairdice.learners.auto.welfares import step_welfare
+from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.intervals import effective_size
 
 _DRAWN_ROWS = 2**20

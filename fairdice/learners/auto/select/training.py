@@ -20,10 +20,10 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_
 from fairdice.learners.auto.select import halving
 from fairdice.learners.auto.select.front import front_modes
 from fairdice.learners.auto.select.rollouts import Rollouts
-from fairdice.learners.auto.welfares import return_welfare
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
+from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths import losses
 from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics

@@ -1,11 +1,11 @@
-"""The welfare that each route maximises."""
+"""The welfare of a learner that works on the host, and takes costs and a large alpha as they come."""
 
 import dataclasses
 
 import numpy as np
 
 from fairdice.base.errors import listing
-from fairdice.config.auto import AutoConfig
+from fairdice.config.learners import ReferencedConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import objective_names, welfare_of, with_references
@@ -15,7 +15,7 @@ from fairdice.welfare.separable import Separable
 from fairdice.welfare.welfare import Welfare
 
 
-def step_welfare(store: Store, config: AutoConfig, steps: float = 1.0) -> Welfare:
+def step_welfare(store: Store, config: ReferencedConfig, steps: float = 1.0) -> Welfare:
     """Of the mean reward over so many `steps`. One objective needs no fairness, whatever its sign."""
     welfare = welfare_of(store, config, steps)
     own = welfare.unconstrained
@@ -26,20 +26,20 @@ def step_welfare(store: Store, config: AutoConfig, steps: float = 1.0) -> Welfar
     return with_references(welfare, store, config, store.mean_length / steps)
 
 
-def return_welfare(store: Store, config: AutoConfig) -> Welfare:
+def return_welfare(store: Store, config: ReferencedConfig) -> Welfare:
     """Of episodes' (K,) returns: their mean or, under `--criterion episode`, each one."""
     if store.within:
         return store.within.welfare
     return step_welfare(store, config).replace(unit=store.mean_length)
 
 
-def in_returns(store: Store, config: AutoConfig) -> Welfare:
+def in_returns(store: Store, config: ReferencedConfig) -> Welfare:
     """It chooses as `return_welfare` does, and has the units of returns where that can be."""
     welfare = return_welfare(store, config)
     return step_welfare(store, config, store.mean_length) if welfare.scale_free else welfare
 
 
-def noting_references(result: Result, store: Store, config: AutoConfig) -> Result:
+def noting_references(result: Result, store: Store, config: ReferencedConfig) -> Result:
     """`result`, which says how each objective with no positive mean was treated."""
     welfare = return_welfare(store, config)
     store = store.plain

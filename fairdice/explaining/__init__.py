@@ -1,0 +1,1 @@
+"""A saved policy as a few rules."""

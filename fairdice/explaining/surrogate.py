@@ -1,0 +1,142 @@
+"""A small tree that mimics a policy's decisions on a log: a global surrogate (Craven and Shavlik, 1996)."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from fairdice.actors.actor import Actor
+from fairdice.actors.policy import Policy
+from fairdice.actors.tree import TreeActor, tree_inputs
+from fairdice.actors.wrappers import OnlyAllowed
+from fairdice.base.errors import InputError
+from fairdice.data.dataset import Dataset
+from fairdice.data.replay import dataset_moments
+from fairdice.evaluation.replaying import replay
+from fairdice.maths.arrays import one_hot, sums_by
+from fairdice.models.decision_trees import Binned, Split, best_tree, count_leaves, leaf_of, merged
+from fairdice.models.support import restricted
+from fairdice.models.wording import Readable, category_entries, entries_of, in_words
+
+_MOST_ROWS = 30_000
+_THRESHOLDS = 200
+_SEARCHED_ENTRIES = 60
+_SEARCHED_ACTIONS = 10
+_MOSTLY_CERTAIN = 0.9
+_NEAR = 0.1  # of a continuous action's range
+_NEEDLESS = 0.005  # of the targets' variance
+
+
+class Rules(NamedTuple):
+    tree: Split | None
+    values: np.ndarray
+    """(leaves, A) probabilities, or continuous actions."""
+
+
+class Mimic:
+    """A policy's decisions at the steps of a log, and the rules that some of its rows suggest."""
+
+    def __init__(self, policy: Policy, dataset: Dataset, seed: int) -> None:
+        task = policy.task
+        if len(task.observation_shape) > 1:
+            raise InputError(f"Rules need flat states, and this policy is for {task}.")
+        order = np.random.default_rng([seed, 7]).permutation(dataset.episodes)
+        earlier = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
+        data = dataset.select(np.sort(order[earlier < _MOST_ROWS]))
+        self.policy = policy
+        self.persons = data.units[data.episode_of]
+        self._space = space = task.actions
+        self.entries = entries_of(task)
+        width = len(self.entries)
+        sensitive = task.sensitive if "groups" in policy.actor.reads else ()
+        self._sizes = tuple(len(column.values) for column in sensitive)
+        self.entries += [entry for column in sensitive for entry in category_entries(column)]
+        origin = np.append(task.origin[:width] or np.zeros(width), np.zeros(len(self.entries) - width))
+        groups = None if data.groups is None else data.groups[data.episode_of]
+        decided = replay(policy, dataset_moments(data), seed)
+        x = np.float32(tree_inputs(data.observations[:, :width] - origin[:width], groups, self._sizes))
+        self.entries = [
+            entry._replace(missing=bool(gaps))
+            for entry, gaps in zip(self.entries, np.isnan(x).any(axis=0), strict=True)
+        ]
+        self.binned = Binned(x, origin, _THRESHOLDS)
+        self._allowed = data.observations[:, width:] > 0 if task.allowed_columns else None
+        self._span = np.maximum(np.subtract(space.high, space.low), 1e-300)
+        self.decisions = decided.actions
+        """(N, A) probabilities, or continuous actions."""
+        if not space.discrete:
+            self._targets = decided.actions / self._span
+            return
+        drawn = one_hot(space.encode(decided.actions, "The policy's action"), space.size)
+        self.decisions = drawn if decided.probabilities is None else decided.probabilities
+        self._likeliest = one_hot(self.decisions.argmax(axis=1), space.size)
+        self._targets = (self.decisions + self._likeliest) / 2  # the rules should tell both
+
+    def regression(self, rows: np.ndarray, leaves: int) -> DecisionTreeRegressor:
+        """Classification and regression trees (Breiman et al., 1984)."""
+        tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_impurity_decrease=1e-9, random_state=0)
+        return tree.fit(self.binned.bins[:, rows].T, self._targets[rows])
+
+    def fit(self, rows: np.ndarray, most: int) -> Rules:
+        """The fewest rules, up to the `most`, that mimic these rows nearly as well as any."""
+        bins = self.binned.bins[:, rows]
+        trees = [None, *(_as_splits(self.regression(rows, leaves), 0) for leaves in range(2, most + 1))]
+        if most >= 4 and 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES:
+            trees.append(best_tree(bins, self._likeliest[rows], 2, 1))  # greedy splits miss an interaction
+        targets = self._targets[rows]
+        trees.sort(key=count_leaves)
+        losses = np.array(
+            [np.square(targets - _means(tree, bins, targets)[leaf_of(tree, bins)]).sum() for tree in trees]
+        )
+        tree = trees[int(np.argmax(losses <= losses.min() + _NEEDLESS * losses[0]))]
+        tree = merged(tree, [tuple(value) for value in self._values(tree, rows)])
+        return Rules(tree, self._values(tree, rows))
+
+    def _values(self, tree: Split | None, rows: np.ndarray) -> np.ndarray:
+        """A leaf draws lots only where the policy itself does."""
+        bins = self.binned.bins[:, rows]
+        means = _means(tree, bins, self.decisions[rows])
+        if not self._space.discrete:
+            digits = 2 - np.floor(np.log10(np.maximum(self._span, 1e-12))).astype(int)
+            return np.clip(
+                [[*map(round, own.tolist(), digits.tolist())] for own in means], self._space.low, self._space.high
+            )
+        certain = _means(tree, bins, self.decisions[rows].max(axis=1, keepdims=True)) >= _MOSTLY_CERTAIN
+        rounded = np.where(means < means.max(axis=1, keepdims=True), means.round(2), means)
+        likeliest = one_hot(_means(tree, bins, self._likeliest[rows]).argmax(axis=1), self._space.size)
+        return np.where(certain, likeliest, rounded / rounded.sum(axis=1, keepdims=True))
+
+    def following(self, rules: Rules) -> np.ndarray:
+        """As `decisions`, under the rules."""
+        return restricted(rules.values[leaf_of(rules.tree, self.binned.bins)], self._allowed)
+
+    def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """(N,) whether the likeliest actions are the same or, if continuous, within a tenth of their range."""
+        if self._space.discrete:
+            return one.argmax(axis=1) == other.argmax(axis=1)
+        return (np.abs(one - other) <= _NEAR * self._span).all(axis=1)
+
+    def in_words(self, rules: Rules) -> Readable:
+        counts = np.bincount(leaf_of(rules.tree, self.binned.bins), minlength=len(rules.values))
+        return in_words(rules.tree, self.binned, self.entries, self._space, rules.values, counts / counts.sum())
+
+    def as_policy(self, rules: Rules) -> Policy:
+        space = self._space
+        actor: Actor = TreeActor(self.binned.as_arrays(rules.tree, rules.values), space.discrete, self._sizes)
+        policy = copy.copy(self.policy)
+        policy.actor = actor if self._allowed is None else OnlyAllowed(actor, space.size)
+        return policy
+
+
+def _means(tree: Split | None, bins: np.ndarray, values: np.ndarray) -> np.ndarray:
+    leaves = leaf_of(tree, bins)
+    return sums_by(leaves, values, count_leaves(tree)) / np.bincount(leaves)[:, None]
+
+
+def _as_splits(fit: DecisionTreeRegressor, node: int) -> Split | None:
+    tree = fit.tree_
+    if tree.children_left[node] < 0:
+        return None
+    low, high = (_as_splits(fit, children[node]) for children in (tree.children_left, tree.children_right))
+    return Split(int(tree.feature[node]), int(tree.threshold[node]), low, high)
