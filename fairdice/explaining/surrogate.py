@@ -55,7 +55,7 @@ class Mimic:
         origin = np.append(task.origin[:width] or np.zeros(width), np.zeros(len(self.entries) - width))
         groups = None if data.groups is None else data.groups[data.episode_of]
         decided = replay(policy, dataset_moments(data), seed)
-        x = np.float32(tree_inputs(data.observations[:, :width] - origin[:width], groups, self._sizes))
+        x = tree_inputs(data.observations[:, :width] - origin[:width], groups, self._sizes).astype(np.float32)
         self.entries = [
             entry._replace(missing=bool(gaps))
             for entry, gaps in zip(self.entries, np.isnan(x).any(axis=0), strict=True)

@@ -57,7 +57,7 @@ def _ports(policy: Policy, remembers: bool) -> dict[str, Port]:
 
 def _told(policy: Policy, given: dict[str, jax.Array], key: jax.Array, first: bool) -> Inputs:
     rows = {name: own[None] for name, own in given.items()}
-    preference = np.float32([policy.preference]) / np.sum(policy.preference, dtype=np.float32)
+    preference = np.array([policy.preference], np.float32) / np.sum(policy.preference, dtype=np.float32)
     rewards = rows["last_rewards"] * policy.task.signs[None] if "last_rewards" in rows else None
     return Inputs(
         observation=rows[_OBSERVATIONS],

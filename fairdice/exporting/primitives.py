@@ -10,7 +10,10 @@ import string
 from collections.abc import Callable, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.core import ShapedArray
+from jax.dtypes import prng_key
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from fairdice.base.errors import InputError
@@ -31,6 +34,7 @@ _REDUCTIONS = {"sum": "Sum", "prod": "Prod", "max": "Max", "min": "Min", "or": "
 _MOVES = "broadcast_in_dim concatenate pad reshape rev slice split squeeze stack tile transpose unstack"
 _INDEXED = {"gather": [0], "dynamic_slice": [0], "scatter": [0, 2], "dynamic_update_slice": [0, 1]}
 """Which operands hold the entries. The others are indices."""
+_CLIPPED = {"mode": jax.lax.GatherScatterMode.CLIP, "fill_value": None}
 _NAMES = {"conv_general_dilated": "a convolution of images"}
 
 
@@ -39,11 +43,16 @@ def convert(graph: Graph, jaxpr: Jaxpr, constants: Sequence[object], inputs: Seq
     known |= zip(jaxpr.invars, inputs, strict=True)
 
     def read(atom: Var | Literal) -> Operand:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        return np.asarray(atom.val, _array(atom).dtype) if isinstance(atom, Literal) else known[atom]
 
     for equation in jaxpr.eqns:
         known |= zip(equation.outvars, _apply(graph, equation, [*map(read, equation.invars)]), strict=True)
     return [*map(read, jaxpr.outvars)]
+
+
+def _array(atom: Var | Literal) -> ShapedArray:
+    assert isinstance(atom.aval, ShapedArray)
+    return atom.aval
 
 
 def _run(equation: JaxprEqn, operands: Sequence[object]) -> list[np.ndarray]:
@@ -55,11 +64,13 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Operand]) -> Sequenc
     name = equation.primitive.name
     if inner := equation.params.get("call_jaxpr") or (name in ("jit", "pjit") and equation.params["jaxpr"]):
         return convert(graph, inner.jaxpr, inner.consts, operands)
-    if name.startswith("random_"):
+    if name.startswith("random_") or any(jnp.issubdtype(_array(own).dtype, prng_key) for own in equation.invars):
         raise InputError("it draws at random before it decides, or has no probabilities to give")
     if not any(isinstance(own, Value) for own in operands):
         return _run(equation, operands)
-    results = [(tuple(own.aval.shape), np.dtype(own.aval.dtype)) for own in equation.outvars]
+    if name == "gather":  # its indices are found by running it on whole numbers, which have no NaN to fill in
+        equation = equation.replace(params=equation.params | _CLIPPED)
+    results = [(_array(own).shape, _array(own).dtype) for own in equation.outvars]
     if not all(math.prod(shape) for shape, _ in results):
         return [np.zeros(*own) for own in results]
     moved = range(len(operands)) if name in _MOVES.split() else _INDEXED.get(name, [])
@@ -81,10 +92,6 @@ def _move(graph: Graph, equation: JaxprEqn, operands: list[Operand], moved: Sequ
         numbered[at] = np.arange(count, count + size, dtype=np.int32).reshape(operands[at].shape)
         flats += [graph.flat(operands[at])] if size else []
         count += size
-    if equation.primitive.name == "gather":
-        equation = equation.replace(
-            params=equation.params | {"mode": jax.lax.GatherScatterMode.CLIP, "fill_value": None}
-        )
     source = graph.op("Concat", *flats, axis=1) if flats[1:] else flats[0]
     return [
         graph.reshaped(source, own.shape)
@@ -98,11 +105,9 @@ def _gather(graph: Graph, equation: JaxprEqn, operands: list[Operand]) -> list[s
     """At indices that depend on the person. A position is that at index 0, plus each index times its stride."""
     table, indices = operands
     numbers = equation.params["dimension_numbers"]
-    shape = equation.outvars[0].aval.shape
+    shape = _array(equation.outvars[0]).shape
     positions = np.arange(math.prod(table.shape), dtype=np.int32).reshape(table.shape)
-    starts = _run(
-        equation.replace(params=equation.params | {"fill_value": None}), [positions, np.zeros(indices.shape, np.int32)]
-    )
+    starts = _run(equation, [positions, np.zeros(indices.shape, np.int32)])
     axes = list(numbers.start_index_map)
     last = np.subtract(table.shape, equation.params["slice_sizes"])[axes].astype(np.int64)
     strides = np.array([math.prod(table.shape[axis + 1 :]) for axis in axes], np.int64)
@@ -129,7 +134,7 @@ def _dot(graph: Graph, equation: JaxprEqn, operands: list[Operand]) -> list[str]
     terms = ("z" * isinstance(own, Value) + "".join(axes) for own, axes in zip(operands, (left, right), strict=True))
     inputs = (graph.cast(graph.aligned(own, len(own.shape)), np.float32) for own in operands)
     found = graph.op("Einsum", *inputs, equation=f"{','.join(terms)}->z{''.join(result)}")
-    return [graph.cast(found, equation.outvars[0].aval.dtype)]
+    return [graph.cast(found, _array(equation.outvars[0]).dtype)]
 
 
 def _only(operands: list[Operand]) -> Value:
@@ -149,7 +154,7 @@ def _arg(kind: str, graph: Graph, equation: JaxprEqn, operands: list[Operand]) -
     found = graph.op(
         kind, graph.cast(_only(operands).name, np.float32), axis=1 + equation.params["axes"][0], keepdims=0
     )
-    return [graph.cast(found, equation.outvars[0].aval.dtype)]
+    return [graph.cast(found, _array(equation.outvars[0]).dtype)]
 
 
 def _top(graph: Graph, equation: JaxprEqn, operands: list[Operand]) -> list[str]:
@@ -176,7 +181,7 @@ def _elementwise(graph: Graph, equation: JaxprEqn, inputs: list[str | np.ndarray
     name = equation.primitive.name
     op = graph.op
     x = inputs[0]
-    dtype = np.dtype(equation.outvars[0].aval.dtype)
+    dtype = np.dtype(_array(equation.outvars[0]).dtype)
     one = np.ones((), dtype)
     if name in _ELEMENTWISE:
         return op(_ELEMENTWISE[name], *inputs)

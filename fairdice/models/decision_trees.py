@@ -1,6 +1,6 @@
 """Decision trees that a person can read, and the search for the one whose leaves' best actions score most.
 
-Two levels are searched exactly, as in policytree (Zhou et al., 2023). A deeper tree takes each split from such a search.
+Two levels are searched exactly, as in policytree (Zhou et al., 2023). A deeper tree takes each split from that search.
 """
 
 import itertools
@@ -41,7 +41,7 @@ class Binned:
     """Rows of states, with round thresholds between each column's values or, where those are many, its quantiles."""
 
     def __init__(self, x: np.ndarray, origin: np.ndarray, most: int, actions: int = 0) -> None:
-        """(N, D) `x` is in float32, and less the (D,) `origin`. It has fewer thresholds if a search over `actions` must."""
+        """(N, D) `x` is in float32, and less the (D,) `origin`. A search over many `actions` gets fewer thresholds."""
         distinct = [np.unique(column[~np.isnan(column)]) for column in x.T]
         wide = sum(len(own) > _FEWEST_THRESHOLDS for own in distinct)
         most = min(most, max(_FEWEST_THRESHOLDS, int(np.sqrt(_MOST_CELLS / max(wide**2 * actions, 1)))))
@@ -54,7 +54,7 @@ class Binned:
                 edges = np.unique(np.nanquantile(column, np.linspace(0, 1, most + 1), method="lower"))
             spelled = start + edges.astype(str).astype(float)  # 0.3, not float32's 0.30000001
             self.thresholds.append(np.array([roundest(*pair) for pair in itertools.pairwise(spelled)]))
-            self.cuts.append(np.float32(self.thresholds[-1] - start))
+            self.cuts.append((self.thresholds[-1] - start).astype(np.float32))
         self.bins = np.array([np.searchsorted(*own) * ~np.isnan(own[1]) for own in zip(self.cuts, x.T, strict=True)])
         """(D, N) how many thresholds lie below each value. A missing one has none."""
 

@@ -38,8 +38,8 @@ def explanation_tables(found: Stored) -> Iterator[Table]:
         yield Table("The columns that matter", ("Column", "Importance", "Folds whose rules ask about it"), rows)
     if not (cost := found["cost"])["cannot_tell"]:
         figures = zip(cost["objectives"], cost["difference"], cost["intervals"], strict=True)
-        rows = [(name, brief(np.array([value, *ends], float))) for name, value, ends in figures]
-        yield Table("What following the rules instead would cost, with 95% intervals", ("Outcome", "Loss"), rows)
+        losses = [(name, brief(np.array([value, *ends], float))) for name, value, ends in figures]
+        yield Table("What following the rules instead would cost, with 95% intervals", ("Outcome", "Loss"), losses)
 
 
 def explanation_lines(found: Stored) -> Iterator[str]:
