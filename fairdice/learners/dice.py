@@ -243,22 +243,19 @@ def _diagnose(
     count = batches * config.batch_size
     # A small log is covered whole, and a large one by a random sample.
     key = jax.random.key(0)
-    picks = (
-        jax.random.permutation(key, count) % total if total <= count else jax.random.randint(key, (count,), 0, total)
-    )
+    picks = jax.random.permutation(key, count) if total <= count else jax.random.randint(key, (count,), 0, total)
     nu = functools.partial(_nu, state.nu.params, state.nu_scale, config=config)
     mu = _welfare(store, config).dual(state.log_m.params).mu
 
     def one(rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        batch = store.rows(rows)
+        batch = store.rows(store.complete_rows[rows % total])
         e, _ = _residual(_values(nu, batch, None, batch.observation[:0]), mu, batch, store, config)
-        exact = divergence.weight(e / config.beta, config.divergence)
-        lost = jnp.mean(exact * (1 - config.gamma * (1.0 - batch.terminal)))
-        return (
-            losses.policy_weights(e, config.beta, config.divergence, config.loss_kind),
-            lost,
-            exact @ batch.reward / len(e),
-        )
+        counted = rows < total  # the others only fill the batches
+        exact = counted * divergence.weight(e / config.beta, config.divergence)
+        weights = counted * losses.policy_weights(e, config.beta, config.divergence, config.loss_kind)
+        return weights, exact @ (1 - config.gamma * (1.0 - batch.terminal)), exact @ batch.reward
 
-    weights, lost, k = jax.lax.map(one, store.complete_rows[picks].reshape(batches, -1))
-    return losses.effective_share(weights.ravel()), jnp.mean(lost) / _start_weight(store, config), jnp.mean(k, axis=0)
+    weights, lost, k = jax.lax.map(one, picks.reshape(batches, -1))
+    used = min(total, count)
+    share = losses.effective_share(weights.ravel()) * count / used
+    return share, lost.sum() / used / _start_weight(store, config), k.sum(axis=0) / used

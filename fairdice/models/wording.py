@@ -67,7 +67,7 @@ def _number(value: float) -> str:
 
 def _condition(entry: Entry, low: float, high: float) -> str:
     """For values above `low`, and at most `high`."""
-    missing = " or missing" * (entry.missing and low == -np.inf)
+    missing = " or missing" if entry.missing and low == -np.inf else ""
     if entry.level is not None:
         others = [level for level in entry.levels if level != entry.level]
         negated = str(others[0]) if len(others) == 1 else f"not {entry.level}"

@@ -9,6 +9,8 @@ from fairdice.models.least_squares import RIDGE
 from fairdice.ope.log import Log
 
 _MOST_WEIGHTS = 800  # over all actions
+_ROWS_PER_WEIGHT = 30
+_MOST_STEPS = 15
 
 
 def _corrected(log: Log, expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -23,6 +25,19 @@ def one_step_scores(log: Log) -> np.ndarray:
     return _corrected(log, log.expected_rewards, log.data.rewards)
 
 
+def _terms(log: Log) -> np.ndarray:
+    """(R, F) polynomials of the state and, as the rows allow, steps in each entry. A tree's values have steps."""
+    data = log.data
+    count = data.task.actions.size
+    rows = Rows(log.x[log.line.steps], data.actions, count, data.rewards, data.episode_of)
+    features = list(polynomials(rows, _MOST_WEIGHTS // count).values())[:2][-1]
+    smooth = features.replace(low=rows.x.min(axis=0), high=rows.x.max(axis=0))(log.x)
+    room = min(_MOST_WEIGHTS, len(data) // _ROWS_PER_WEIGHT) // count - smooth.shape[1]
+    levels = np.linspace(0, 1, np.clip(room // rows.x.shape[1], 0, _MOST_STEPS) + 2)[1:-1]
+    cuts = np.quantile(rows.x, levels, axis=0, method="lower").T
+    return np.hstack([smooth, *(entry[:, None] > np.unique(own) for entry, own in zip(log.x.T, cuts, strict=True))])
+
+
 def value_scores(log: Log, probabilities: np.ndarray | None, gamma: float) -> np.ndarray:
     """(N, A, K) for Q of the policy with these (R, A) probabilities or, with None, of the log's.
 
@@ -31,9 +46,7 @@ def value_scores(log: Log, probabilities: np.ndarray | None, gamma: float) -> np
     data = log.data
     line = log.line
     count = data.task.actions.size
-    rows = Rows(log.x[line.steps], data.actions, count, data.rewards, data.episode_of)
-    features = list(polynomials(rows, _MOST_WEIGHTS // count).values())[:2][-1]
-    terms = features.replace(low=rows.x.min(axis=0), high=rows.x.max(axis=0))(log.x)
+    terms = _terms(log)
     known = data.complete
     if probabilities is None:  # the action that followed stands for the log's choice
         probabilities = np.zeros((len(terms), count))

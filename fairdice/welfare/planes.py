@@ -14,6 +14,7 @@ from fairdice.welfare.constrained import MOST_PRICE
 from fairdice.welfare.welfare import Welfare
 
 _NEGLIGIBLE = 1e-5  # of the weighted returns
+_RETREATS = (0, 0.5, 0.9, 0.99, 1)
 _TIE_BREAK = 1e-3  # so that the better-off gain what costs the worst-off nothing
 
 
@@ -63,5 +64,11 @@ class Planes:
         mean = chances @ returns
         enough = solved.x[len(returns)] - (welfare.value(mean) - level) / self.worth <= _NEGLIGIBLE
         if not enough:
-            self._points.append(mean)
+            self._points.append(self._with_tangent(mean))
         return Mixture(chances / chances.sum(), mu), bool(enough)
+
+    def _with_tangent(self, returns: np.ndarray) -> np.ndarray:
+        """`returns` or, where W or its slope is not finite, as a logarithm's at 0, a point on the way to the latest."""
+        points = returns + np.outer(_RETREATS, self._points[-1] - returns)
+        finite = np.isfinite(self._welfare.value(points)) & np.isfinite(self._welfare.gradient(points)).all(axis=1)
+        return points[finite.argmax()]

@@ -48,3 +48,11 @@ def test_an_episodes_gains_add_up_to_its_welfare_less_a_constant(seed):
 def test_the_exact_learner_refuses():
     with pytest.raises(fairdice.InputError, match="has no --criterion"):
         fairdice.train(turns(10), criterion="episode", learner="fairdice-tabular")
+
+
+def test_a_second_welfare_joins_the_objectives_mean_utilities_across_episodes():
+    """Action 0 pays (e^2, 1) and action 1 pays (1, e), so the mean logarithms are (2 p, 1 - p), nearly."""
+    actions = np.arange(600)[:, None] % 2
+    data = episodes(np.ones((600, 1, 1)), actions, np.exp([[2, 0], [0, 1]])[actions])
+    policy = fairdice.train(data, criterion="episode", across_welfare="maxmin", **SMALL).policy
+    assert 1 - policy.start(2000).act(np.ones((2000, 1))).mean() == pytest.approx(1 / 3, abs=0.06)

@@ -113,7 +113,7 @@ def require_met(store: Store, slack: np.ndarray, tolerance: float = TOLERANCE, a
     ]
     if missed:
         together = " together with the other constraints" * (len(limits) > len(missed))
-        raise InputError(f"No policy that this log supports meets {listing(missed)}{together}.{advice}")
+        raise InputError(f"No policy that this learner finds in the log meets {listing(missed)}{together}.{advice}")
 
 
 def without_interval(slack: np.ndarray) -> np.ndarray:
