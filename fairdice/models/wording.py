@@ -9,6 +9,7 @@ from fairdice.data.task import ActionSpace, Label, Levels, Task
 from fairdice.models.decision_trees import Binned, Split, count_leaves
 
 _SURE = 0.995
+_MOST_LOTS = 4
 
 
 class Entry(NamedTuple):
@@ -104,8 +105,9 @@ def decision_text(action: Label | list[float], probabilities: dict[str, float] |
         return ", ".join(f"{value:g}" for value in np.atleast_1d(action))
     likely = sorted(((chance, label) for label, chance in probabilities.items() if chance > 1 - _SURE), reverse=True)
     if len(likely) == 1:
-        return str(action)
-    return "by lot: " + ", ".join(f"{label} {chance:.0%}" for chance, label in likely[:4]) + ", ..." * (len(likely) > 4)
+        return action if isinstance(action, str) else f"action {action}"
+    lots = ", ".join(f"{label} ({chance:.0%})" for chance, label in likely[:_MOST_LOTS])
+    return f"by lot: {lots}" + ", ..." * (len(likely) > _MOST_LOTS)
 
 
 def _node(tree: Split | None, binned: Binned, entries: Sequence[Entry], first: int) -> Node:

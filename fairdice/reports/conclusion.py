@@ -9,6 +9,7 @@ from fairdice.base.errors import listing
 from fairdice.base.files import Stored
 from fairdice.config.evidence import Terms
 from fairdice.config.goal import MISSED
+from fairdice.config.welfare import MAX_MIN
 from fairdice.reports.evidence import LOGGED, brief, estimate, percent
 from fairdice.reports.formatting import number
 
@@ -16,6 +17,7 @@ ADOPT = "Adopt"
 REJECT = "Do not adopt"
 UNKNOWN = "Cannot tell"
 _MOST_NAMED = 4
+_EVERYONE = "Everyone"
 
 
 class Change(NamedTuple):
@@ -33,10 +35,13 @@ class Change(NamedTuple):
         """1 for a clear gain, -1 for a clear loss, else 0."""
         return (int(self.difference[1] > 0) - int(self.difference[2] < 0)) * (-1 if self.harm else 1)
 
+    @property
+    def name(self) -> str:
+        return self.outcome if self.group == _EVERYONE else f"{self.outcome} for {self.group}"
+
     def __str__(self) -> str:
-        who = "" if self.group == "Everyone" else f" for {self.group}"
         ends = (number(own, 3) for own in (self.logged, self.logged + self.difference[0]))
-        return f"{self.outcome}{who}, from {' to '.join(ends)} ({_signed(self.difference)})"
+        return f"{self.name}, from {' to '.join(ends)} ({_signed(self.difference)})"
 
 
 class Conclusion(NamedTuple):
@@ -66,7 +71,7 @@ def _changes(summary: Stored) -> Iterator[Change]:
         found = []
         if summary["evaluation"]:
             ours, theirs = (estimate(summary[own], "mean_return", position) for own in ("evaluation", "data"))
-            found = [("Everyone", theirs[0], _unpaired(ours, theirs))]
+            found = [(_EVERYONE, theirs[0], _unpaired(ours, theirs))]
         else:
             for group in offline.get("groups", ()):
                 logged = estimate(group, "logged_mean_return", position)[0]
@@ -75,19 +80,24 @@ def _changes(summary: Stored) -> Iterator[Change]:
             yield Change(group, name, sign < 0, sign * logged, sign * np.array([value, *ends[::sign]]))
 
 
+def _named(changes: list[Change]) -> str:
+    more = len(changes) - _MOST_NAMED
+    return "; ".join(own.name for own in changes[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+
+
 def _effects(changes: list[Change]) -> Iterator[str]:
+    """Everyone's first."""
+    changes = sorted(changes, key=lambda own: own.group != _EVERYONE)
     told = [own for own in changes if np.isfinite(own.difference).all()]
     for title, direction in (("Better", 1), ("Worse", -1)):
-        if clear := [own for own in told if own.direction == direction]:
-            more = f"; and {len(clear) - _MOST_NAMED} more" * (len(clear) > _MOST_NAMED)
-            yield f"{title}: {'; '.join(map(str, clear[:_MOST_NAMED]))}{more}."
-    for title, others in (
-        ("No clear change", [own for own in told if not own.direction]),
-        ("The log says too little about", [own for own in changes if not np.isfinite(own.difference).all()]),
-    ):
-        if others and told:
-            names = (own.outcome + ("" if own.group == "Everyone" else f" for {own.group}") for own in others)
-            yield f"{title}: {listing(names, _MOST_NAMED)}."
+        clear = [own for own in told if own.direction == direction]
+        yield from (f"{title}: {own}." for own in clear[:_MOST_NAMED])
+        if others := clear[_MOST_NAMED:]:
+            yield f"Also {title.lower()}: {_named(others)}."
+    if unclear := [own for own in told if not own.direction]:
+        yield f"No clear change: {_named(unclear)}."
+    if told and (untold := [own for own in changes if not np.isfinite(own.difference).all()]):
+        yield f"The log says too little about: {_named(untold)}."
 
 
 def _measure(summary: Stored) -> str:
@@ -97,6 +107,9 @@ def _measure(summary: Stored) -> str:
         return summary["counted_objectives"][0]
     if not summary["evaluation"]:
         terms = terms._replace(criterion="mean", across_welfare=None)
+    plain = Terms(terms.gamma, None, 1, MAX_MIN, "mean", fair_across=terms.fair_across)
+    if terms == plain and len(summary["counted_objectives"]) == 1:
+        return f"{summary['counted_objectives'][0]} for the worst-off {terms.fair_across}"
     return "Nash welfare" if terms.is_nash else f"the {terms.describe_welfare()}"
 
 
@@ -138,6 +151,8 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
         return UNKNOWN, f"The logged practice breaks the constraints, and keeping them changes {about}."
     if gain[2] < 0:
         return REJECT, f"It is worse than the logged practice in {about}."
+    if summary.get("auto", {}).get("winner") == LOGGED:
+        return UNKNOWN, f"Training found nothing better, so it imitates the logged practice, and may change {about}."
     return UNKNOWN, f"It may be better or worse than the logged practice in {about}."
 
 
@@ -165,7 +180,8 @@ def _grounds(summary: Stored) -> Iterator[str]:
     )
     yield f"It assumes that the log records whatever drove both the decisions and the outcomes.{erasing}"
     rules = {name: own for name, own in offline["references"].items() if name != LOGGED and not own["cannot_tell"]}
-    for name, rule in list(rules.items())[: not summary.get("constraints")]:
+    constant = len(summary.get("rules", {}).get("rules", ())) == 1
+    for name, rule in list(rules.items())[: not (summary.get("constraints") or constant)]:
         if not (lead := estimate(rule, "welfare_lead"))[1] > 0 and np.isfinite(lead[0]):
             yield f"The simpler rule {name!r} may do as well: the policy's lead in welfare is {brief(lead)}."
 

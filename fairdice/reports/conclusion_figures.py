@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from fairdice.base.files import Stored
 from fairdice.models.wording import decision_text
 from fairdice.reports.conclusion import Change
+from fairdice.reports.rules import share_text
 
 _MOST_OUTCOMES = 6
 _MOST_GROUPS = 20
@@ -33,7 +34,7 @@ def tree_figure(rules: Stored) -> Figure:
             rule = rules["rules"][node["rule"]]
             text = textwrap.fill(decision_text(rule["action"], rule["probabilities"])[:70], 26)
             colour = (f"C{actions.index(str(rule['action'])) if rule['probabilities'] else 0}", 0.25)
-            return _box(axis, level, node["rule"], f"{text}\n{rule['share']:.0%} of decisions", colour)
+            return _box(axis, level, node["rule"], f"{text}\n{share_text(rule)} of decisions", colour)
         ends = {answer: draw(node[answer], level + 1) for answer in ("yes", "no")}
         middle = float(np.mean([y for _, y in ends.values()]))
         for answer, (x, y) in ends.items():

@@ -9,7 +9,7 @@ from fairdice.reports.conclusion_figures import gains_figure, tree_figure
 from fairdice.reports.evidence import offline_scores, overview_table
 from fairdice.reports.goals import constraint_tables, tradeoff_lines
 from fairdice.reports.markup import html_figure, html_list, html_table
-from fairdice.reports.rules import rules_title
+from fairdice.reports.rules import rules_title, share_text
 from fairdice.reports.tradeoff_figures import tradeoff_figure
 from fairdice.sweeps.ranking import Setting
 
@@ -30,10 +30,10 @@ def opening(dataset: str, chosen: Sequence[Setting], settings: int, stem: Path) 
     found = conclude(summary)
     yield f"<h2>{escape(dataset)}: {escape(setting.label)}</h2>"
     yield f'<p class="verdict {_CLASSES[found.verdict]}"><b>{found.verdict}.</b> {escape(found.reason)}</p>'
-    yield html_list("Who gains and who loses", [*found.effects, *tradeoff_lines(summary)])
+    yield html_list("Who gains and who loses", found.effects)
     if rules := summary.get("rules"):
         ranked = sorted(rules["rules"], key=lambda rule: -rule["share"])
-        yield html_list(rules_title(rules), (f"{rule['text']} ({rule['share']:.0%} of decisions)" for rule in ranked))
+        yield html_list(rules_title(rules), (f"{rule['text']} ({share_text(rule)} of decisions)" for rule in ranked))
     picked = [f"It was picked from {settings} settings on these same episodes, which flatters it."] * (settings > 1)
     seeds = [f"This is the first of {len(setting.finished)} seeds."] * (len(setting.finished) > 1)
     warned = ["The run's warnings stand with the details."] * bool(summary["warnings"])
@@ -43,7 +43,9 @@ def opening(dataset: str, chosen: Sequence[Setting], settings: int, stem: Path) 
         yield from html_figure(tree_figure(rules), stem, "tree", "The rules as a tree", caption)
     caption = "Mean outcomes, with 95% intervals. Green is clearly better, and red clearly worse."
     yield from html_figure(gains_figure(found.changes), stem, "groups", "Gains by group", caption)
-    yield from html_figure(tradeoff_figure(summary), stem, "tradeoff", "The trade-off", "")
+    yield from html_figure(
+        tradeoff_figure(summary), stem, "tradeoff", "The trade-off", " ".join(tradeoff_lines(summary))
+    )
     yield from map(html_table, constraint_tables(summary))
     if evidence := offline_scores(chosen):
         yield html_table(overview_table(evidence))

@@ -12,12 +12,16 @@ from fairdice.reports.formatting import Table
 _MOST_COLUMNS = 10
 
 
+def share_text(rule: Stored) -> str:
+    return f"{rule['share']:.0%}" if rule["share"] >= 0.01 else "under 1%"
+
+
 def rules_table(rules: Stored) -> Table:
     rows = [
         (
             " and ".join(rule["when"]) or "always",
             decision_text(rule["action"], rule["probabilities"]),
-            f"{rule['share']:.0%}",
+            share_text(rule),
         )
         for rule in sorted(rules["rules"], key=lambda rule: -rule["share"])
     ]

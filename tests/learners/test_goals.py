@@ -113,7 +113,7 @@ def test_the_exact_learner_matches_a_convex_solver(goal, welfare):
 
 
 def villages(count=3000):
-    """A visit adds 0.3 in the town, which has 0.6 and two thirds of the people, and 0.2 on the farms, which have 0.2."""
+    """Two thirds live in the town, where a visit adds 0.3 to 0.6. On the farms it adds 0.2 to 0.2."""
     rng = np.random.default_rng(0)
     farm, visit = np.arange(count) % 3 == 0, rng.random(count) < 0.5
     well = np.where(farm, 0.2 + 0.2 * visit, 0.6 + 0.3 * visit) + 0.05 * rng.normal(size=count)

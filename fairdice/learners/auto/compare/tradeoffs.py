@@ -32,7 +32,7 @@ def trade_off(
     others = np.array([scores(own).mean(axis=0) for own in sums])
     chosen = judge.scores_of(winner)
     error = judge.error(chosen - judge.scores_of(LOGGED))
-    source = f"held-out episodes, for the candidate {model!r}"
+    source = f"cross-validation of the candidate {model!r} on the training episodes"
     found = describe_tradeoff(problem.store, welfare, source, chosen.mean(axis=0), error, others)
     if problem.store.goal and problem.store.goal.budgets.any():
         found["budget"] = _budget_curve(problem, judge, int(problem.store.goal.budgets.argmax()), scores, chosen)
