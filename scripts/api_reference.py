@@ -16,6 +16,7 @@ INTRODUCTION = """# API reference
 """
 RETURNED = ["actors.acting.Acting", "training.summary.Summary", "evaluation.results.Evaluation"]
 RETURNED += [f"evaluation.results.{name}" for name in ("Scores", "WorldMetrics", "Exact", "Front")]
+RETURNED += ["training.constraints.Constraint", "explaining.explanation.Explanation"]
 
 
 def declaration(item: griffe.Object | griffe.Alias) -> str:
