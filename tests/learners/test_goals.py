@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from exact import gini
 from helpers import bandit, read_rows
+from tasks import episodes
 
 import fairdice
 from fairdice import Dataset
@@ -180,3 +181,13 @@ def test_a_sweep_ranks_by_the_welfare_that_was_asked_for(cli):
     assert float(rows[0.001]["offline_score"]) < float(rows[10]["offline_score"])
     ranking = printed[printed.rindex("max-min") :]
     assert ranking.index("beta=0.001") < ranking.index("beta=10")
+
+
+def test_a_budget_holds_over_the_steps_that_the_log_follows():
+    """Episodes are cut off after 4 steps. Action 1 pays only in the first state, which is left at once, and for good.
+    A tenth of the decisions is then 40% of the first ones, however little those count under the discount."""
+    actions = np.random.default_rng(0).integers(2, size=(400, 4))
+    later = np.tile(np.arange(4) > 0, (400, 1))
+    data = episodes(1.0 * later[..., None], actions, (1.0 + actions * ~later)[..., None], np.ones((400, 1)))
+    policy = fairdice.train(data, budget="1=0.1", **LEARNERS["default"]).policy
+    assert policy.probabilities([[0], [1]])[:, 1] == pytest.approx([0.4, 0], abs=0.02)

@@ -6,6 +6,8 @@ near 0. Choosing a cell then acts as choosing it in the plain model, but followi
 """
 
 import functools
+import itertools
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +23,14 @@ from fairdice.welfare.welfare import Welfare
 
 _MOST_ROUNDS = 100
 _TOLERANCE = 1e-6
+_PASSES = 3
+_LONGEST_FOLLOWED = 5000  # steps; beyond that the start hardly counts
+
+
+def _followed(lengths: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """(T,) the chance that an episode is not `cut` off before each step (Kaplan and Meier, 1958)."""
+    reaching = np.bincount(lengths)[::-1].cumsum()[::-1]
+    return np.cumprod(1 - np.bincount(lengths, cut) / reaching)[:-1]
 
 
 class FiniteModel:
@@ -50,13 +60,18 @@ class FiniteModel:
         self._start = np.bincount(starts, minlength=len(known) + 1) / len(starts)
         self._reward = self._means(rows, cell) @ self._paid(rows)
         """(C, K + 1); the last counts steps."""
-        self._shows_move = data.complete & ~self._at_time_limit(rows)
+        alike = self._ends_alike(rows, cell)
+        self._shows_move = data.complete & ~alike
+        self._followed = _followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
         moved = self._shows_move[rows]
         self._gamma *= moved.mean()
-        self._moves = self._mean_moves(rows[moved], cell[moved])
-        """(C, S) gamma P(s' | s, a)."""
+        self._chain = self._mean_moves(rows[moved], cell[moved])
+        """(C, S) P(s' | s, a)."""
+        self._moves = self._gamma * self._chain
 
         self._logged_value = self._value(self._behaviour, self._reward)
+        self._scale = problem.store.mean_length / (self._start @ self._logged_value[:, -1])
+        """From discounted sums to returns: the log's own steps then count as many."""
         budgets = problem.store.goal.budgets if problem.store.goal else np.zeros(len(problem.mu), bool)
         stakes = problem.mu * ~budgets  # what an action costs is known
         targets = self._targets(rows, self._logged_value)[:, :-1] * stakes
@@ -84,20 +99,23 @@ class FiniteModel:
         usual = (odds @ reward / odds.sum(axis=1)[:, None])[self._owner]
         return usual + (reward - usual) / self._trust[:, None]
 
-    def _at_time_limit(self, rows: np.ndarray) -> np.ndarray:
-        """For each row of the log: whether the clock ended it, in a cell that other `rows` show going on.
+    def _ends_alike(self, rows: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        """For each row of the log: whether the clock or mere chance ended it, in a cell that `rows` also show going on.
 
-        A limit that ends most episodes ends every cell alike. Counted in the cells that it met, it would be noise.
+        Such ends strike every cell alike, as a discount does. Counted in the cells that they met, they would be noise.
         """
         data = self._problem.data
         longest = data.lengths == data.lengths.max()
         limited = longest.mean() > 0.5 and data.terminated[longest].all()
-        last = data.terminals & longest[data.episode_of] & limited
+        ends = 1.0 * data.terminals[rows, None]
+        by_chance = 0 < ends.mean() < 1 and cell_effect_z(0 * cell, cell, ends) < self._problem.config.gain_z
+        last = data.terminals & (by_chance | (longest[data.episode_of] & limited))
         pairs = self._pairs_of(np.arange(len(data)))
         return last & np.isin(pairs, pairs[rows[~last[rows]]])
 
     def _mean_moves(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
-        entries = (self._discounts(rows), (np.arange(len(rows)), self._states(self._problem.data.successors[rows])))
+        data = self._problem.data
+        entries = (1.0 * ~data.terminals[rows], (np.arange(len(rows)), self._states(data.successors[rows])))
         return self._means(rows, cell) @ sparse.csr_array(entries, (len(rows), len(self._firsts)))
 
     def _means(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
@@ -160,16 +178,29 @@ class FiniteModel:
             value = self._value(self._shrunk(policy), reward - cost[self._owner, None])
             if np.abs(value - before).max() <= _TOLERANCE * np.abs(value).max():
                 break
-        visits = self._visits(self._shrunk(policy))
-        returns = (self._shrunk(policy) * visits[self._owner]) @ self._reward[:, :-1]
-        penalty = visits @ cost
+        penalty = self._visits(self._shrunk(policy)) @ cost
+        gain = self._sums(policy, self._visits) - self._start @ self._logged_value
+        visits = self._visits(policy if len(self._budgets) else self._shrunk(policy))
+        return Response((policy, visits), self._problem.logged + self._scale * gain[:-1], self._scale * penalty)
+
+    def _sums(self, policy: np.ndarray, visits: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """(K + 1,) over a policy's (S,) `visits`."""
+        shrunk = self._shrunk(policy)
+        sums = (shrunk * visits(shrunk)[self._owner]) @ self._reward
         if len(self._budgets):  # kappa suits the values, and would blur where the policy goes and spends
-            visits = self._visits(policy)
-            returns[self._budgets] = (policy * visits[self._owner]) @ self._spending
-        # Welfare takes undiscounted returns. Scaled so, the log's own steps count as many.
-        logged = self._start @ self._logged_value
-        scale = self._problem.store.mean_length / logged[-1]
-        return Response((policy, visits), self._problem.logged + scale * (returns - logged[:-1]), scale * penalty)
+            sums[self._budgets] = (policy * visits(policy)[self._owner]) @ self._spending
+        return sums
+
+    def _followed_visits(self, policy: np.ndarray) -> np.ndarray:
+        """(S,) undiscounted, for as long as the log follows people."""
+        chain = (self._choosing(policy) @ self._chain).T
+        states = itertools.accumulate(self._followed[1:], lambda now, _: chain @ now, initial=self._start)
+        return np.asarray(sum(share * now for share, now in zip(self._followed, states, strict=True)))
+
+    def _returns(self, policy: np.ndarray) -> np.ndarray:
+        """(K,) over those visits, which is what a goal speaks of."""
+        own, logged = (self._sums(each, self._followed_visits) for each in (policy, self._behaviour))
+        return self._problem.logged + self._problem.store.mean_length / logged[-1] * (own - logged)[:-1]
 
     def _temperature(self, mu: np.ndarray) -> float:
         """A small share of the spread of the logged actions' advantages."""
@@ -182,18 +213,27 @@ class FiniteModel:
         """A mixture of policies has the visits of one that chooses at random in each state (Altman, 1999).
 
         The temperature settles ties toward the log. Otherwise a fair optimum may keep to one objective for long
-        stretches, which is fair only under the discount. It is set again once the optimum's mu is known.
+        stretches, which is fair only under the discount. Each pass sets it from the last one's mu, and corrects the
+        discounted returns by how far they were from the last policy's own.
         """
         problem = self._problem
         mu = welfare.stakes(problem.logged)
-        for _ in range(2 if welfare.alpha or welfare.constraints else 1):
-            respond = functools.partial(self._best_response, temperature=self._temperature(mu))
-            blend = best_blend(respond, welfare, problem.logged, mu)
+        offset = np.zeros(len(mu))
+
+        def respond(temperature: float, weights: np.ndarray) -> Response[tuple[np.ndarray, np.ndarray]]:
+            response = self._best_response(weights, temperature)
+            return response._replace(returns=response.returns + offset)
+
+        for _ in range(_PASSES if welfare.alpha or welfare.constraints else 1):
+            blend = best_blend(functools.partial(respond, self._temperature(mu)), welfare, problem.logged, mu)
             mu = blend.mu
+            parts = [policy * (np.maximum(visits, 0) + 1e-12)[self._owner] for (policy, visits), *_ in blend.responses]
+            occupancy = blend.chances @ parts
+            policy = occupancy / np.add.reduceat(occupancy, self._firsts)[self._owner]
+            if len(self._followed) <= _LONGEST_FOLLOWED:
+                offset += self._returns(policy) - blend.returns
         table = np.zeros((len(self._firsts), self._choices))
-        for ((policy, visits), _, _), chance in zip(blend.responses, blend.chances, strict=True):
-            table.flat[self._pairs] += chance * policy * (np.maximum(visits, 0) + 1e-12)[self._owner]
-        table /= table.sum(axis=1, keepdims=True)
+        table.flat[self._pairs] = policy
         states = self._states(problem.places)
         probabilities = np.where((states < len(self._examples))[:, None], table[states], problem.chances)
         return Fitted(Lookup(self._examples, table[:-1]), restricted(probabilities, problem.allowed), blend.returns, mu)
@@ -223,7 +263,15 @@ class FiniteModel:
         ratios = self._visits(self._shrunk(policy))[self._owner] * policy / self._rate
         rows = problem.rows[part.rows]
         cell = np.minimum(np.searchsorted(self._pairs, self._pairs_of(rows)), len(self._pairs) - 1)
-        counts = self._shows_move[rows] & (self._pairs[cell] == self._pairs_of(rows))
-        errors = self._targets(rows, value) - self._q(self._reward, value)[cell]
+        counts = problem.data.complete[rows] & (self._pairs[cell] == self._pairs_of(rows))
+        errors = np.where(
+            self._shows_move[rows, None],
+            self._targets(rows, value) - self._q(self._reward, value)[cell],
+            self._paid(rows) - self._q(self._reward, 0 * value)[cell],
+        )
         firsts = self._states(rows[part.data.episode_starts[:-1]])
-        return value[firsts] + part.sums((counts * ratios[cell])[:, None] * errors)
+        scores = value[firsts] + part.sums((counts * ratios[cell])[:, None] * errors)
+        if len(self._followed) <= _LONGEST_FOLLOWED:  # a goal speaks of undiscounted returns
+            discounted = self._start @ (value - self._logged_value)[:, :-1]
+            scores[:, :-1] += (self._returns(policy) - problem.logged) / self._scale - discounted
+        return scores

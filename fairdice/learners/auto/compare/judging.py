@@ -123,13 +123,9 @@ class Judge:
         return Lead(self._worth(name, used) - self._worth(over, used), float(self.error(along[:, None], without)[0]))
 
     def feasible(self, entrants: Entrants, without: int | None = None) -> list[str]:
-        """Those that may meet the constraints, the log first. To say that none does takes twice the evidence."""
-        gain_z = self._problem.config.gain_z
-        for z in (gain_z, 2 * gain_z):
-            slacks = {name: self.slack(name, entrants, without, z) for name in (LOGGED, *self.names)}
-            if meeting := [name for name, slack in slacks.items() if (slack >= -TOLERANCE).all()]:
-                return meeting
-        return []
+        """Those that may meet the constraints, the log first. A miss that is in doubt only costs its price."""
+        z = 2 * self._problem.config.gain_z
+        return [name for name in (LOGGED, *self.names) if (self.slack(name, entrants, without, z) >= -TOLERANCE).all()]
 
     def winner(self, entrants: Entrants, without: int | None = None) -> str:
         """The incumbent, or else the log, stays unless a candidate clearly beats it.
