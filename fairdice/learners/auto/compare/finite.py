@@ -7,7 +7,6 @@ near 0. Choosing a cell then acts as choosing it in the plain model, but followi
 
 import functools
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -23,8 +22,7 @@ from fairdice.welfare.welfare import Welfare
 
 _MOST_ROUNDS = 100
 _TOLERANCE = 1e-6
-_PASSES = 3
-_LONGEST_FOLLOWED = 5000  # steps; beyond that the start hardly counts
+_LONGEST_FOLLOWED = 300  # steps
 
 
 def _followed(lengths: np.ndarray, cut: np.ndarray) -> np.ndarray:
@@ -179,28 +177,33 @@ class FiniteModel:
             if np.abs(value - before).max() <= _TOLERANCE * np.abs(value).max():
                 break
         penalty = self._visits(self._shrunk(policy)) @ cost
-        gain = self._sums(policy, self._visits) - self._start @ self._logged_value
-        visits = self._visits(policy if len(self._budgets) else self._shrunk(policy))
-        return Response((policy, visits), self._problem.logged + self._scale * gain[:-1], self._scale * penalty)
-
-    def _sums(self, policy: np.ndarray, visits: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """(K + 1,) over a policy's (S,) `visits`."""
-        shrunk = self._shrunk(policy)
-        sums = (shrunk * visits(shrunk)[self._owner]) @ self._reward
-        if len(self._budgets):  # kappa suits the values, and would blur where the policy goes and spends
-            sums[self._budgets] = (policy * visits(policy)[self._owner]) @ self._spending
-        return sums
+        visits = self._followed_visits(policy if len(self._budgets) else self._shrunk(policy))
+        return Response((policy, visits), self._returns(policy), self._scale * penalty)
 
     def _followed_visits(self, policy: np.ndarray) -> np.ndarray:
-        """(S,) undiscounted, for as long as the log follows people."""
+        """(S,) undiscounted, for as long as the log follows people. For very long episodes the discount stands in."""
+        if len(self._followed) > _LONGEST_FOLLOWED:
+            return self._visits(policy)
         chain = (self._choosing(policy) @ self._chain).T
         states = itertools.accumulate(self._followed[1:], lambda now, _: chain @ now, initial=self._start)
-        return np.asarray(sum(share * now for share, now in zip(self._followed, states, strict=True)))
+        return self._followed @ list(states)
+
+    def _sums(self, policy: np.ndarray) -> np.ndarray:
+        """(K + 1,) over those visits."""
+        shrunk = self._shrunk(policy)
+        sums = (shrunk * self._followed_visits(shrunk)[self._owner]) @ self._reward
+        if len(self._budgets):  # kappa suits the values, and would blur where the policy goes and spends
+            sums[self._budgets] = (policy * self._followed_visits(policy)[self._owner]) @ self._spending
+        return sums
+
+    @functools.cached_property
+    def _logged_sums(self) -> np.ndarray:
+        return self._sums(self._behaviour)
 
     def _returns(self, policy: np.ndarray) -> np.ndarray:
-        """(K,) over those visits, which is what a goal speaks of."""
-        own, logged = (self._sums(each, self._followed_visits) for each in (policy, self._behaviour))
-        return self._problem.logged + self._problem.store.mean_length / logged[-1] * (own - logged)[:-1]
+        """(K,) what a goal speaks of: the log's own returns, plus the model's difference from them."""
+        logged = self._logged_sums
+        return self._problem.logged + self._problem.store.mean_length / logged[-1] * (self._sums(policy) - logged)[:-1]
 
     def _temperature(self, mu: np.ndarray) -> float:
         """A small share of the spread of the logged actions' advantages."""
@@ -213,8 +216,8 @@ class FiniteModel:
         """A mixture of policies has the visits of one that chooses at random in each state (Altman, 1999).
 
         The temperature settles ties toward the log. Otherwise a fair optimum may keep to one objective for long
-        stretches, which is fair only under the discount. Each pass sets it from the last one's mu, and corrects the
-        discounted returns by how far they were from the last policy's own.
+        stretches, which is fair only under the discount. It is set again once the optimum's mu is known. Under a time
+        limit that policy is only near its mixture, so the second pass also corrects for how far apart they were.
         """
         problem = self._problem
         mu = welfare.stakes(problem.logged)
@@ -224,14 +227,13 @@ class FiniteModel:
             response = self._best_response(weights, temperature)
             return response._replace(returns=response.returns + offset)
 
-        for _ in range(_PASSES if welfare.alpha or welfare.constraints else 1):
+        for _ in range(2 if welfare.alpha or welfare.constraints else 1):
             blend = best_blend(functools.partial(respond, self._temperature(mu)), welfare, problem.logged, mu)
             mu = blend.mu
             parts = [policy * (np.maximum(visits, 0) + 1e-12)[self._owner] for (policy, visits), *_ in blend.responses]
             occupancy = blend.chances @ parts
             policy = occupancy / np.add.reduceat(occupancy, self._firsts)[self._owner]
-            if len(self._followed) <= _LONGEST_FOLLOWED:
-                offset += self._returns(policy) - blend.returns
+            offset += self._returns(policy) - blend.returns
         table = np.zeros((len(self._firsts), self._choices))
         table.flat[self._pairs] = policy
         states = self._states(problem.places)
@@ -251,7 +253,8 @@ class FiniteModel:
     def held_out_scores(self, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
         """(E, K + 1) for other episodes: the model's value, plus their TD errors times the ratio of occupancies.
 
-        That is double reinforcement learning (Kallus and Uehara, 2020). (R, A) `probabilities` of None are the log's.
+        That is double reinforcement learning (Kallus and Uehara, 2020). The model then moves it from discounted sums
+        to returns. (R, A) `probabilities` of None are the log's.
         """
         problem = self._problem
         policy = self._behaviour
@@ -271,7 +274,5 @@ class FiniteModel:
         )
         firsts = self._states(rows[part.data.episode_starts[:-1]])
         scores = value[firsts] + part.sums((counts * ratios[cell])[:, None] * errors)
-        if len(self._followed) <= _LONGEST_FOLLOWED:  # a goal speaks of undiscounted returns
-            discounted = self._start @ (value - self._logged_value)[:, :-1]
-            scores[:, :-1] += (self._returns(policy) - problem.logged) / self._scale - discounted
-        return scores
+        discounted = self._start @ (value - self._logged_value)[:, :-1]
+        return scores + np.append((self._returns(policy) - problem.logged) / self._scale - discounted, 0)
