@@ -81,7 +81,7 @@ _TRAINING: dict[str, tuple[type, ...]] = {
     "--beta auto: reweighting": (ReweightingSettings,),
     "--beta auto: selection among behaviour modes, for continuous control": (SelectionSettings,),
     "fair IQL and fair CQL": (CqlConfig, IqlConfig),
-    "preference-conditioned baselines": (ModtConfig,),
+    "fronts, and preference-conditioned baselines": (ModtConfig,),
     "--beta auto: its other settings": (AutoConfig,),
     "--learner tree": (TreeConfig,),
     "fitted Q iteration": (FqiConfig,),

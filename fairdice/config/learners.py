@@ -303,7 +303,7 @@ class ConditionedConfig(LearnerConfig):
     clip_norm: float | None = setting(None, "the largest norm of a gradient", above=0)
     dropout: float = setting(0.0, "the share of units dropped in training", least=0, below=1)
     preference: tuple[float, ...] | None = setting(None, "the preference to act on (equal unless given)", least=0)
-    front_points: int = setting(30, "the most preferences to evaluate a front on; 0 for none", least=0)
+    front_points: int = setting(30, "the most points of the trade-off between objectives; 0 for none", least=0)
     front_episodes: int = setting(3, "episodes for each of those", least=1)
     front_range: str = setting(
         "data", "spread them over the data's preferences, or over all", choices=("data", "simplex")

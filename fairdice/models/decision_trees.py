@@ -45,6 +45,7 @@ class Binned:
         distinct = [np.unique(column[~np.isnan(column)]) for column in x.T]
         wide = sum(len(own) > _FEWEST_THRESHOLDS for own in distinct)
         most = min(most, max(_FEWEST_THRESHOLDS, int(np.sqrt(_MOST_CELLS / max(wide**2 * actions, 1)))))
+        self.binary = [np.array_equal(own + start, [0, 1]) for own, start in zip(distinct, origin, strict=True)]
         self.thresholds: list[np.ndarray] = []
         """In the log's own units."""
         self.cuts: list[np.ndarray] = []

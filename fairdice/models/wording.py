@@ -129,6 +129,10 @@ def in_words(
     shares: np.ndarray,
 ) -> Readable:
     """Each leaf has a row of `values`, which are probabilities or a continuous action, and one of the `shares`."""
+    entries = [
+        entry._replace(level=1, levels=(0, 1)) if binary and entry.level is None else entry
+        for entry, binary in zip(entries, binned.binary, strict=False)
+    ]
     rules = []
     for ranges, value, share in zip(_paths(tree, binned, {}), values, shares, strict=True):
         when = _conditions(ranges, entries)

@@ -144,7 +144,7 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
                 REJECT,
                 f"It beats the logged practice in {about}, but the rule {ahead[0]!r} is clearly better still.",
             )
-        if unchecked := [own["name"] for own in constraints if own["source"] is None]:
+        if unchecked := [own["name"] for own in constraints if None in own["interval"]]:
             return UNKNOWN, f"It beats the logged practice in {about}, but nothing confirms {listing(unchecked)}."
         return ADOPT, f"It beats the logged practice in {about}."
     if any((own["logged"] > own["bound"]) == own["at_most"] and own["logged"] != own["bound"] for own in constraints):

@@ -108,7 +108,7 @@ def check_constraints(limits: Sequence[Limit], readers: dict[str, Reader]) -> It
             estimate=figure[0],
             interval=figure[1:].tolist(),
             source=source,
-            verdict=verdict if np.isfinite(ends).all() or verdict != MET else "unclear",
+            verdict=verdict if np.isfinite(ends).all() or verdict == MISSED else UNCHECKED,
         )
 
 
@@ -117,4 +117,7 @@ def constraint_warnings(constraints: Sequence[Constraint]) -> Iterator[str]:
         texts = (f"{own['name']}={own['bound']:.4g} ({own['estimate']:.4g}, by {own['source']})" for own in missed)
         yield f"The policy misses {listing(texts)}."
     if unchecked := [own["name"] for own in constraints if not np.isfinite(own["interval"]).all()]:
-        yield f"No held-out estimate confirms {listing(unchecked)}. Pass --holdout or --cross_fit, or --env_name."
+        yield (
+            f"No held-out estimate confirms {listing(unchecked)}. That takes --holdout or --cross_fit with enough "
+            "episodes, or --env_name."
+        )

@@ -49,7 +49,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
 
 
 def test_help_shows_the_default_learners_own_defaults(cli):
-    assert "hidden layers [2; with --beta auto, 3]" in " ".join(cli("train --help").out.split())
+    assert "hidden layers [2; with --beta auto, 3]" in " ".join(cli("train --help all").out.split())
 
 
 def test_a_ctrl_c_that_lands_in_a_finaliser_is_not_lost():
