@@ -365,7 +365,7 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as folder:
         policy = fairdice.train(fairdice.Dataset.from_arrays(**_infuse(_nurse(rng), 500, rng)), out=folder).policy
-    actor = policy.start(50_000)
+    actor = policy.start(50_000, seed=0)
     played = (_infuse(decide, 50_000, rng) for decide in (lambda state, step: actor.act(state)[:, 0], _nurse(rng)))
     return policy, *(own["rewards"].sum(axis=0) / 50_000 for own in played)
 

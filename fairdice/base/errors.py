@@ -5,9 +5,15 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+_LONGEST_SHOWN = 200
+
 
 class InputError(ValueError):
     """A mistake in the user's settings or files. The message names the cause and the remedy."""
+
+
+class DamagedError(InputError):
+    """A stored file is not as it was written."""
 
 
 class MissingPackageError(InputError):
@@ -25,11 +31,16 @@ def nearest(name: str, valid: Iterable[str], prefix: str = "") -> str:
     return f"The nearest is {prefix}{by_lower[match[0]]}." if match else ""
 
 
+def shortened(text: str) -> str:
+    """`text` at a length that a message can hold."""
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}... ({len(text):,} characters)"
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Items joined by commas, cut short after `most`."""
     texts = [str(item) for item in items]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
+    return ", ".join(map(shortened, texts[:most])) + more
 
 
 def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:

@@ -1,37 +1,28 @@
 """Text as people's tools write it, and as spreadsheets read it."""
 
-import codecs
 import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fairdice.base.errors import InputError
 from fairdice.base.files import atomic
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[+-]?([\d.,]+([eE][+-]?\d+)?|inf)\s*")
 
 
-def decode(raw: bytes) -> tuple[str, str]:
-    """Text and the name of its encoding: by byte-order mark, else UTF-16, UTF-8 or Windows-1252."""
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return raw.decode(encoding), encoding
-    head = raw[:200]
-    for nulls, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if nulls and nulls.count(0) > 0.8 * len(nulls):
-            return raw.decode(encoding), encoding
+def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
+    """Text and the name of its encoding, which is never guessed: UTF-8, unless a byte-order mark says UTF-16."""
+    if encoding is None:
+        import webencodings
+
+        text, used = webencodings.decode(raw, "utf-8", "strict")
+        return text, used.name
     try:
-        return raw.decode("utf-8"), "utf-8"
-    except UnicodeDecodeError:
-        return raw.decode("cp1252"), "cp1252"
+        return raw.decode(encoding).removeprefix("\ufeff"), encoding
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not a text encoding. Usual ones are utf-8 and cp1252.") from None
 
 
 def inert(cell: object) -> object:

@@ -62,7 +62,10 @@ def act(arguments: list[str], flags: Flags) -> None:
         raise InputError("Pass --dataset, the log whose rows need decisions.")
     path = output_path(pick(Output, flags), _holds_decisions, settings.dataset)
     policy = _open(arguments[0], flags)
-    reading = pick(ReadSettings, {**inherited_reading(policy, "table", columns=False), **flags})
+    inherited = inherited_reading(policy, "table", columns=False)
+    if policy.task.columns and policy.task.columns.marks_episodes:
+        inherited.pop("episode_end", None)  # here it would say that each row is a new person
+    reading = pick(ReadSettings, {**inherited, **flags})
     if reading.missing == "carry" and not policy.task.carry_missing:
         raise InputError("This policy was trained without --missing carry, so it cannot act on missing values.")
     policy = policy.preferring(settings.preference)

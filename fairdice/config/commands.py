@@ -72,7 +72,9 @@ class ConvertSettings:
 @dataclass(frozen=True)
 class ActSettings:
     dataset: str | None = setting(None, "the log whose rows need decisions")
-    seed: int = setting(0, "seeds sampled actions", least=0, most=MAX_SEED)
+    seed: int | None = setting(
+        None, "repeats sampled actions, which are drawn afresh unless given", least=0, most=MAX_SEED
+    )
     greedy: bool = setting(False, "give the likeliest discrete action, in place of a sampled one")
     preference: tuple[float, ...] | None = setting(None, "for a preference-conditioned policy", least=0)
 

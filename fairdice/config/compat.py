@@ -25,6 +25,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "relative": False,
             **dict.fromkeys(("gini_weights", "across_welfare", "fair_across", "floor", "cap", "budget", "reference")),
             **dict.fromkeys(("cross_fit", "propensity_column", "cluster_column")),
+            **dict.fromkeys(("encoding", "delimiter", "header_row")),
             **dict.fromkeys(("eval_gamma", "eval_preference", "eval_alpha", "eval_criterion")),
             **dict.fromkeys(("eval_welfare", "eval_gini_weights")),
         },

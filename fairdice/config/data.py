@@ -28,7 +28,7 @@ class ReadSettings(TaskSettings):
     episode_column: str | None = setting(None, "the column that names each episode or person")
     time_column: str | None = setting(None, "the column of step numbers, times or dates")
     state_columns: tuple[str, ...] | None = setting(None, "the columns that the policy sees")
-    action_columns: tuple[str, ...] | None = setting(None, "the decision: one discrete column, or several numbers")
+    action_columns: tuple[str, ...] | None = setting(None, "the decision: one column, or several of numbers")
     reward_columns: tuple[str, ...] | None = setting(None, "one column for each objective")
     terminal_column: str | None = setting(None, "true where an episode really ended, rather than was cut off")
     sensitive_columns: tuple[str, ...] | None = setting(None, "each person's group; kept, but not shown to the policy")
@@ -45,6 +45,11 @@ class ReadSettings(TaskSettings):
         "row: an action stands beside its state; pycfrl: beside the next state (detected unless given)",
         choices=("row", "pycfrl"),
     )
+    encoding: str | None = setting(None, "a text table's encoding, such as cp1252 (UTF-8 unless given)")
+    delimiter: str | None = setting(
+        None, "what separates a text table's cells: a character, tab or space (detected unless given)", verbatim=True
+    )
+    header_row: int | None = setting(None, "the row that names its columns, from 1 (detected unless given)", least=1)
     decimal: str | None = setting(None, "a table's decimal mark (detected unless given)", choices=("point", "comma"))
     date_format: str | None = setting(None, "the time column's format, such as %d/%m/%Y")
     time_gaps: str = setting("error", "what a skipped step number is", choices=("error", "allow"))

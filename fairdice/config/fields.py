@@ -42,6 +42,8 @@ class Rules:
     """A traced setting whose zero stays a Python number, so that the update can leave out its term."""
     none_is_a_name: bool = False
     """The text "none" is a value, and does not unset it."""
+    verbatim: bool = False
+    """White space is a value, and does not unset it."""
     stored_as: str | None = None
     """Its name in stored configs, results and sweep digests, if that is an older one. Both are flags."""
 
@@ -76,6 +78,8 @@ class Field:
             value = value.tolist()
         unset: tuple[str, ...] = ("none", "null", "") if self.kind is str else ("none", "null", "", "auto")
         unset = unset[self.rules.none_is_a_name :]
+        if self.rules.verbatim and isinstance(value, str) and value.isspace():
+            return value
         if self.optional and (value is None or (isinstance(value, str) and value.strip().lower() in unset)):
             return None
         if not self.is_list:
@@ -108,7 +112,7 @@ class Field:
     def _object(self, value: object) -> dict[str, object]:
         try:
             parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RecursionError):
             parsed = None
         if not isinstance(parsed, dict):
             raise self._refusal(value, 'a JSON object, such as {"horizon": 100}')

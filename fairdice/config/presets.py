@@ -1,6 +1,7 @@
 """Reading settings from YAML: a user's file, a preset, or a run's stored config."""
 
 import contextlib
+import itertools
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,33 @@ import yaml
 
 from fairdice.base.errors import InputError, listing
 from fairdice.base.files import check_version
-from fairdice.base.text import decode
 from fairdice.config.compat import CONFIG_VERSION, upgraded
 from fairdice.config.fields import canonical_keys
+
+_MOST_REPEATED = 200_000  # characters that aliases may add to a file
+
+
+def _written_out(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """The characters that `node` would take with every alias written out."""
+    if node not in sizes:
+        if isinstance(node, yaml.ScalarNode):
+            sizes[node] = 1 + len(node.value)
+        else:
+            children = itertools.chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            sizes[node] = 1 + sum(_written_out(child, sizes) for child in children)
+    return sizes[node]
 
 
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, and leaves YAML 1.1's guesses (010 is 8, 1:30 is 90, `no` is false) to each setting."""
+
+    def construct_document(self, node: yaml.Node) -> object:
+        if _written_out(node, {}) > node.end_mark.index + _MOST_REPEATED:
+            raise InputError(
+                f"{self.name} is too large once its aliases are written out. They may add {_MOST_REPEATED:,} "
+                "characters."
+            )
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, object]:
         seen = set()
@@ -58,10 +79,13 @@ def find_config(name: str | Path) -> Path:
 def read_yaml(name: str | Path) -> dict[str, Any]:
     path = find_config(name)
     try:
-        loader = _Loader(decode(path.read_bytes())[0])
-        loader.name = str(path)
-        values = loader.get_single_data()
-    except (yaml.YAMLError, UnicodeError) as error:
+        with path.open("rb") as file:
+            values = _Loader(file).get_single_data()
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply, or has an alias inside its own anchor.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that. ({error})") from error
+    except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold settings, one `name: value` on each line.")

@@ -32,7 +32,7 @@ def dataset_moments(dataset: Dataset, line: Timeline | None = None) -> Moments:
     return Moments(
         observations=dataset.observations if line is None else line.states,
         starts=dataset.episode_starts if line is None else line.starts,
-        last_actions=task.actions.decode(dataset.actions)[before],
+        last_actions=task.actions.spell(dataset.actions)[before],
         last_rewards=(dataset.rewards * task.signs)[before],
         sensitive=None if dataset.groups is None else task.spell_groups(dataset.groups),
     )

@@ -1,30 +1,69 @@
 """Gymnasium spaces in a `Task`'s terms. Environments and Minari datasets share these, so that their arrays agree."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from fairdice.base.errors import InputError
-from fairdice.data.task import ActionSpace
+from fairdice.data.parts import Part, Path, join_parts
+from fairdice.data.task import MOST_ACTIONS, ActionSpace
+
+_LONGEST_TEXT = 4096
+_ARRAYS = spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete
 
 
 def describe_actions(space: spaces.Space, owner: str) -> ActionSpace:
-    if isinstance(space, spaces.Discrete):
-        return ActionSpace(labels=tuple(range(int(space.start), int(space.start + space.n))))
     if isinstance(space, spaces.Box):
         return ActionSpace(low=tuple(map(float, space.low.flat)), high=tuple(map(float, space.high.flat)))
-    raise InputError(f"{owner} has the action space {space}. Only Discrete and Box are supported.")
+    if isinstance(space, spaces.Discrete):
+        choices = [range(int(space.start), int(space.start + space.n))]
+    elif isinstance(space, spaces.MultiDiscrete):
+        choices = [range(start, start + n) for start, n in zip(space.start.flat, space.nvec.flat, strict=True)]
+    elif isinstance(space, spaces.MultiBinary):
+        choices = [range(2)] * math.prod(space.shape)
+    else:
+        raise InputError(
+            f"{owner} has the action space {space}. Only Discrete, MultiDiscrete, MultiBinary and Box are supported."
+        )
+    if (count := math.prod(map(len, choices))) > MOST_ACTIONS:
+        raise InputError(f"{owner} has {count:,} discrete actions, and the limit is {MOST_ACTIONS:,}.")
+    if isinstance(space, spaces.Discrete):
+        return ActionSpace(labels=tuple(choices[0]))
+    return ActionSpace.of_vectors(list(itertools.product(*choices)))
+
+
+def describe_observations(space: spaces.Space) -> tuple[Part, ...]:
+    """Nothing for a space whose observations are arrays already."""
+    return () if isinstance(space, _ARRAYS) else tuple(_parts(space, ()))
+
+
+def _parts(space: spaces.Space, path: Path) -> Iterator[Part]:
+    if isinstance(space, _ARRAYS):
+        yield Part(path, space.shape or (1,))
+    elif isinstance(space, spaces.Discrete):
+        yield Part(path, (int(space.n),), "choice", int(space.start))
+    elif isinstance(space, spaces.Text):
+        if space.max_length > _LONGEST_TEXT:
+            raise InputError(f"A Text observation may have {_LONGEST_TEXT:,} characters, not {space.max_length:,}.")
+        yield Part(path, (space.max_length,), "text")
+    elif isinstance(space, spaces.Dict):
+        for key in sorted(space.keys()):
+            yield from _parts(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for position, own in enumerate(space):
+            yield from _parts(own, (*path, position))
+    else:
+        raise InputError(
+            f"The observation space {space} is not supported. Gymnasium's FilterObservation can leave such a part out."
+        )
 
 
 def flatten_observations(space: spaces.Space, batch: Any) -> np.ndarray:
-    """A batch of observations as one array: a Box keeps its shape, Discrete is one-hot, and parts are joined."""
-    if isinstance(space, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete):
-        return np.asarray(batch).reshape(len(batch), *(space.shape or (1,)))
-    if isinstance(space, spaces.Discrete):
-        return (np.reshape(batch, (-1, 1)) == space.start + np.arange(space.n)[None]).astype(np.float32)
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        keys: Any = sorted(space.keys()) if isinstance(space, spaces.Dict) else range(len(space))
-        parts = [flatten_observations(space[key], batch[key]) for key in keys]
-        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1, dtype=np.float32)
-    raise InputError(f"The observation space {space} is not supported.")
+    """A batch of observations, or a list of them, as one array. A Box keeps its shape, and parts are joined."""
+    if parts := describe_observations(space):
+        return join_parts(parts, batch).astype(np.float32)
+    return np.asarray(batch).reshape(len(batch), *(space.shape or (1,)))

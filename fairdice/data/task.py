@@ -9,28 +9,11 @@ import numpy as np
 
 from fairdice.base.errors import InputError, listing, nearest
 from fairdice.base.files import Stored
+from fairdice.data.labels import Label, as_numbers, encode_labels, label_array
+from fairdice.data.labels import tidy_label as tidy_label
+from fairdice.data.parts import Part
 
-Label = str | int | float
-
-
-def tidy_label(value: Label | bytes) -> Label:
-    """A label as users write it: 1.0 and True become 1."""
-    if isinstance(value, bytes):
-        return value.decode()
-    return int(value) if not isinstance(value, str) and float(value).is_integer() else value
-
-
-def encode_labels(values: np.ndarray, labels: Sequence[Label], what: str) -> np.ndarray:
-    """The position of each value among `labels`. The text "1" and the number 1 are the same label."""
-    positions = {str(label): position for position, label in enumerate(labels)}
-    if values.dtype == object:
-        values = np.array([str(tidy_label(value)) for value in values])
-    distinct, inverse = np.unique(values, return_inverse=True)
-    spelled = [str(tidy_label(value)) for value in distinct.tolist()]
-    unknown = [text for text in spelled if text not in positions]
-    if unknown:
-        raise InputError(f"{what} holds {listing(unknown)}, but the known values are {listing(labels, 20)}.")
-    return np.array([positions[text] for text in spelled], np.int32)[inverse]
+MOST_ACTIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +23,14 @@ class ActionSpace:
     labels: tuple[Label, ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    vectors: tuple[tuple[float, ...], ...] = ()
+    """The numbers that each label stands for, where the log spells a discrete action as several."""
+
+    @classmethod
+    def of_vectors(cls, rows: Sequence[Sequence[float]]) -> "ActionSpace":
+        """The vector (0, 2) gets the label 0|2."""
+        vectors = tuple(tuple(int(entry) if entry % 1 == 0 else float(entry) for entry in row) for row in rows)
+        return cls(tuple("|".join(map(str, row)) if len(row) > 1 else row[0] for row in vectors), vectors=vectors)
 
     @property
     def discrete(self) -> bool:
@@ -49,19 +40,39 @@ class ActionSpace:
     def size(self) -> int:
         return len(self.labels or self.low)
 
+    @property
+    def widths(self) -> set[int]:
+        """How many entries an action may be given in."""
+        return {1, *map(len, self.vectors[:1])} if self.discrete else {self.size}
+
     def decode(self, stored: np.ndarray) -> np.ndarray:
+        """Stored actions as their labels, or in the task's units."""
+        return label_array(self.labels)[stored] if self.discrete else stored
+
+    def spell(self, stored: np.ndarray) -> np.ndarray:
         """Stored actions as the log spells them."""
-        return np.array(self.labels)[stored] if self.discrete else stored
+        return np.array(self.vectors)[stored] if self.vectors else self.decode(stored)
 
     def encode(self, spelled: np.ndarray, what: str) -> np.ndarray:
-        """The inverse of `decode`."""
-        if spelled.size != len(spelled) * (1 if self.discrete else self.size):
+        """The inverse of `decode`, and of `spell`."""
+        if not spelled.ndim or int(np.prod(spelled.shape[1:])) not in self.widths:
             raise InputError(f"{what} has shape {spelled.shape}, but the task's actions are {self}.")
-        if self.discrete:
+        if self.discrete and spelled.size == len(spelled):
             return encode_labels(spelled.reshape(-1), self.labels, what)
-        if spelled.dtype.kind not in "fiub":
+        if spelled.dtype.kind in "US":
             raise InputError(f"{what} holds text, but the task's actions are {self}.")
-        return spelled.reshape(len(spelled), self.size).astype(np.result_type(spelled, np.float32), copy=False)
+        numbers = as_numbers(spelled, what).reshape(len(spelled), max(self.widths))
+        if not (finite := np.isfinite(numbers).all(axis=1)).all():
+            raise InputError(f"{what} is missing, or is not finite, in row {finite.argmin()}.")
+        if not self.discrete:
+            return numbers.astype(np.result_type(numbers, np.float32), copy=False)
+        rows, inverse = np.unique(numbers, axis=0, return_inverse=True)
+        names = np.array(ActionSpace.of_vectors(rows.tolist()).labels)
+        return encode_labels(names, ActionSpace.of_vectors(self.vectors).labels, what)[inverse]
+
+    def adopt(self, stored: np.ndarray, theirs: "ActionSpace", what: str) -> np.ndarray:
+        """Actions that are stored for `theirs`, as this space stores them."""
+        return self.encode(theirs.decode(stored) if self.discrete and not self.vectors else theirs.spell(stored), what)
 
     def __str__(self) -> str:
         if self.discrete:
@@ -76,6 +87,16 @@ class Levels:
 
     name: str
     values: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What a table showed of how it is written. It settles what a later table's own cells leave open."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    layout: str | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +117,7 @@ class Columns:
     """For each action, the column that says where it is allowed. These end each observation."""
     propensity: str | None = None
     cluster: str | None = None
+    notation: Notation = dataclasses.field(default=Notation(), compare=False)
 
     @property
     def marks_episodes(self) -> bool:
@@ -166,6 +188,8 @@ class Task:
     sensitive: tuple[Levels, ...] = ()
     columns: Columns | None = None
     measuring: Measuring = Measuring()
+    parts: tuple[Part, ...] = ()
+    """What was joined into an observation, where that came as a dictionary, a tuple or a choice."""
 
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)
@@ -244,17 +268,29 @@ class Task:
 
     @classmethod
     def from_json(cls, stored: Stored) -> "Task":
+        def tupled(value: object) -> object:
+            return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value
+
         def frozen(values: Stored) -> Stored:
-            return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+            return {name: tupled(value) for name, value in values.items()}
 
         def levels(columns: Sequence[Stored]) -> tuple[Levels, ...]:
             return tuple(Levels(**frozen(column)) for column in columns)
 
         parts = {"actions": ActionSpace(**frozen(stored["actions"])), "sensitive": levels(stored["sensitive"])}
         parts["measuring"] = Measuring(**frozen(stored.get("measuring", {})))
+        parts["parts"] = tuple(Part(**frozen(part)) for part in stored.get("parts", ()))
         if table := stored["columns"]:
-            parts["columns"] = Columns(**{**frozen(table), "categories": levels(table["categories"])})
+            nested = {"categories": levels(table["categories"]), "notation": Notation(**table.get("notation", {}))}
+            parts["columns"] = Columns(**{**frozen(table), **nested})
         return cls(**{**frozen(stored), **parts})
+
+
+def matching(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
+    """Which of our columns each of theirs stands for: by name if they have the same names, else by position."""
+    by_name = {name.lower(): name for name in ours} | {name: name for name in ours}
+    found = [by_name.get(name, by_name.get(name.lower(), "")) for name in theirs]
+    return found if {*found} == {*ours} else list(ours)
 
 
 def numbered_objectives(count: int) -> tuple[str, ...]:
@@ -264,11 +300,15 @@ def numbered_objectives(count: int) -> tuple[str, ...]:
 def check_same_task(ours: Task, theirs: Task, our_name: str, their_name: str) -> None:
     """Refuse two tasks that are named differently or whose shapes disagree."""
     renamed = ours.env_name and theirs.env_name and ours.env_name != theirs.env_name
-    widths = [1 if task.actions.discrete else task.actions.size for task in (ours, theirs)]
+    if ours.parts and theirs.parts and [own.path for own in ours.parts] != [own.path for own in theirs.parts]:
+        raise InputError(
+            f"{our_name} has {listing(part.name for part in ours.parts)}, but {their_name} has "
+            f"{listing(part.name for part in theirs.parts)}."
+        )
     if (
         renamed
         or ours.observation_shape != theirs.observation_shape
-        or widths[0] != widths[1]
+        or not ours.actions.widths & theirs.actions.widths
         or len(ours.objectives) != len(theirs.objectives)
     ):
         raise InputError(f"{our_name} is for one task ({ours}), but {their_name} is another ({theirs}).")

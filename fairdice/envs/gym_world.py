@@ -1,14 +1,12 @@
 """Any Gymnasium environment as a world: one copy of it for each episode."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 
-from fairdice.data.spaces import describe_actions, flatten_observations
+from fairdice.data.spaces import describe_actions, describe_observations, flatten_observations
 from fairdice.data.task import Task, numbered_objectives
 from fairdice.envs.global_random import GlobalRandom
 from fairdice.envs.world import Outcome, World
@@ -32,7 +30,9 @@ class GymWorld(World):
         else:
             count = np.size(first.step(first.action_space.sample())[1])  # type: ignore[arg-type]
         objectives = getattr(first.unwrapped, "objective_names", numbered_objectives(count))
-        self.task = Task(shape, actions, tuple(objectives), env_name=name)
+        self.task = Task(
+            shape, actions, tuple(objectives), env_name=name, parts=describe_observations(first.observation_space)
+        )
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self._random = GlobalRandom(seeds)
@@ -46,6 +46,8 @@ class GymWorld(World):
         reward = np.zeros((len(actions), len(self.task.objectives)))
         terminated, truncated = np.zeros((2, len(actions)), bool)
         space = self.action_space
+        if (own := self.task.actions).vectors:
+            actions = own.spell(own.encode(actions, "The action"))
         with self._random.lent():
             for i in np.flatnonzero(active):
                 action = (
@@ -58,8 +60,4 @@ class GymWorld(World):
         return Outcome(self._observe(), reward, terminated, truncated | (self._time >= self._limit))
 
     def _observe(self) -> np.ndarray:
-        space = self._envs[0].observation_space
-        if isinstance(space, spaces.Box):  # some tasks declare a dtype that would truncate what they return
-            return flatten_observations(space, np.array(self._latest))
-        batch: Any = create_empty_array(space, len(self._latest))
-        return flatten_observations(space, concatenate(space, self._latest, batch))
+        return flatten_observations(self._envs[0].observation_space, self._latest)

@@ -138,6 +138,7 @@ def policy_behaviour(world: World, policy: Policy, seed: int, preferences: np.nd
     def start(group: range) -> Act:
         sensitive = None if world.sensitive is None else world.task.spell_groups(world.sensitive)
         preference = policy.preference if preferences is None else preferences[group]
-        return Acting(policy.actor, policy.task, len(group), seed, preference, sensitive, group.start).act
+        acting = Acting(policy.actor, policy.task, len(group), seed, preference, sensitive, group.start)
+        return acting.choose if world.task.actions.discrete else acting.act
 
     return Behaviour(policy.task.quality, start, f"a saved {policy.config.get('learner')} policy")

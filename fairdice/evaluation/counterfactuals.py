@@ -40,7 +40,9 @@ class CounterfactualTrajectories:
                 [None] * levels if world.counterfactual_rewards is None else world.counterfactual_rewards.swapaxes(0, 1)
             )
             levels_now = zip(actors, world.counterfactuals.swapaxes(0, 1), rewards, strict=True)
-            actions = np.stack([actor.act(state, last_actions, reward) for actor, state, reward in levels_now], axis=1)
+            actions = np.stack(
+                [actor.choose(state, last_actions, reward) for actor, state, reward in levels_now], axis=1
+            )
             counts[world.ongoing] += np.hstack([np.ones((size, 1)), disagreements(actions)])[world.ongoing]
             assert world.sensitive is not None
             return np.take_along_axis(actions, world.sensitive, axis=1)[:, 0]

@@ -1,20 +1,26 @@
 """Writing a log again with a policy's decisions beside its rows."""
 
+import logging
+import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fairdice.actors.policy import Policy
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
 from fairdice.base.text import write_csv
 from fairdice.config.commands import ActSettings
-from fairdice.config.data import ReadSettings
+from fairdice.config.data import MAX_SEED, ReadSettings
 from fairdice.data.dataset import Dataset
 from fairdice.data.replay import dataset_moments
+from fairdice.data.task import Task
+from fairdice.diagnostics.extent import Extent
 from fairdice.evaluation.replaying import nothing_allowed, replay
 from fairdice.readers.conforming import conform_states
 from fairdice.readers.loading import kind_of, read_dataset
+
+log = logging.getLogger("fairdice")
 
 Column = tuple[str, list[object]]
 
@@ -24,12 +30,13 @@ def write_decisions(
 ) -> tuple[int, list[str]]:
     """Write the log at `source` again as CSV, with the policy's choices. Returns its rows and warnings."""
     if kind_of(source) == "table":
-        from fairdice.readers.tables.cells import read_cells
+        from fairdice.readers.tables.files import read_cells
         from fairdice.readers.tables.replay import table_moments
 
         if settings.first_episodes or settings.episode_share or settings.drop_preferences:
             raise InputError("act writes every row of a table, so it takes no episode filter for one.")
-        cells = read_cells(source)
+        known = policy.task.columns
+        cells = read_cells(source, settings, settings.state_columns or (known.states if known else ()))
         moments, rows = table_moments(cells, policy.task, settings, policy.actor.reads, policy.actor.needs_memory)
         columns = [(name, column.to_pylist()) for name, column in zip(cells.names, cells.columns, strict=True)]
     else:
@@ -40,18 +47,35 @@ def write_decisions(
         if dataset.preferences is not None and "preference" in policy.actor.reads and not options.preference:
             moments.preferences = dataset.preferences[:, policy.task.counted]
     order = np.argsort(rows)
+    seed = secrets.randbelow(MAX_SEED) if options.seed is None else options.seed
     actions, probabilities, unsupported, _ = (
-        None if part is None else part[order] for part in replay(policy, moments, options.seed)
+        None if part is None else part[order] for part in replay(policy, moments, seed)
     )
     if options.greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
     added = list(_spread("policy_action", np.asarray(actions)))
+    if (space := policy.task.actions).vectors:
+        vectors = space.spell(space.encode(np.asarray(actions), "The action"))
+        added += _spread("policy_action", vectors) if vectors.shape[1] > 1 else ()
     if probabilities is not None:
         added += [
             (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)
         ]
     closed = nothing_allowed(policy, moments.observations[order])
     warnings = []
+    if not options.greedy and probabilities is not None and (probabilities.max(axis=1) < 1).any():
+        if options.seed is None:
+            log.info(f"The actions are drawn at random. --seed {seed} repeats these draws.")
+        elif len(rows) == 1:
+            warnings.append("Every one-row file gets the same draw from one --seed. Leave it out to serve people.")
+    if policy.extent is not None:
+        reasons = _outside(policy.extent, moments.observations[order], policy.task)
+        added.append(("policy_outside", list(reasons)))
+        if beyond := [reason for reason in reasons if reason]:
+            warnings.append(
+                f"{len(beyond):,} of {len(rows):,} row(s) lie outside what the training log covered, in "
+                f"{listing(dict.fromkeys(beyond), 4)}. Their advice rests on no evidence: see policy_outside."
+            )
     if unsupported is not None:
         added.append(("policy_unsupported", unsupported.astype(int).tolist()))
         if count := (unsupported & ~closed).sum():
@@ -67,6 +91,18 @@ def write_decisions(
     header, values = zip(*columns, *added, strict=True)
     write_csv(out, header, zip(*values, strict=True))
     return len(rows), warnings
+
+
+def _outside(extent: Extent, observations: np.ndarray, task: Task) -> list[str]:
+    """For each row, the columns in which it lies outside the training log. Empty if it does not."""
+    states = observations[:, : len(extent.low)]
+    entries = extent.entries_outside(states)
+    sources = task.feature_sources()
+    reasons = [""] * len(states)
+    for row in np.flatnonzero(extent.outside(states)):
+        columns = dict.fromkeys(sources[entry] for entry in np.flatnonzero(entries[row]))
+        reasons[row] = listing(columns) or "a combination of values"
+    return reasons
 
 
 def _short(values: np.ndarray) -> list[object]:
@@ -91,6 +127,6 @@ def _dataset_columns(dataset: Dataset) -> Iterator[Column]:
     yield "step", dataset.times.tolist()
     if dataset.observations.ndim == 2:
         yield from _spread("state", dataset.observations, task.columns.features() if task.columns else None)
-    yield from _spread("action", task.actions.decode(dataset.actions))
+    yield from _spread("action", task.actions.spell(dataset.actions))
     yield from _spread("reward", dataset.rewards * task.signs, task.objectives if task.columns else None)
     yield "terminal", dataset.terminals.astype(int).tolist()

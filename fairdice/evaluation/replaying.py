@@ -38,8 +38,10 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
         moments.observations[closed, -len(policy.task.allowed_columns) :] = 1
     starts = moments.starts
     told = moments.last_rewards if "last_reward" in policy.actor.reads else None
-    if told is not None and np.isnan(np.delete(told, starts[:-1], axis=0)).any():
-        raise InputError("This policy decides by earlier outcomes, and some of those are censored.")
+    if told is not None:
+        if np.isnan(np.delete(told, starts[:-1], axis=0)).any():
+            raise InputError("This policy decides by earlier outcomes, and some of those are censored.")
+        moments = dataclasses.replace(moments, last_rewards=np.nan_to_num(told))  # nothing led to a first state
     if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
         moments = Moments(moments.observations, starts)
         starts = np.arange(starts[-1] + 1)
@@ -56,7 +58,7 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
         for step in range(lengths[group[0]]):
             live = step < lengths[group]
             rows = starts[group] + np.minimum(step, lengths[group] - 1)
-            chosen = acting.act(
+            chosen = acting.choose(
                 moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows)
             )
             memory = _flatten(acting.memory, len(group)) if remember else None

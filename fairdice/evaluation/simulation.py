@@ -155,8 +155,8 @@ def score_behaviour(
 
 def exact_scores(policy: Policy, world: FiniteWorld) -> Exact | None:
     """From the world's own model, with no sampling. Welfare is of the discounted returns."""
-    acting = policy.start(len(world.observations))
-    acting.act(world.observations)
+    acting = policy.start(len(world.observations), seed=0)
+    acting.choose(world.observations)
     if acting.probabilities is None:
         return None
     probabilities = np.zeros(world.transitions.shape[:2])

@@ -69,11 +69,12 @@ def _read(source: Source, flags: Flags, policy: Policy | None) -> tuple[Dataset,
     else:
         kind = "native" if isinstance(source, Dataset) else "table"
     reading = pick(ReadSettings, {**(inherited_reading(policy, kind, columns=True) if policy else {}), **flags})
+    task = policy.task if policy else None
     if isinstance(source, str | os.PathLike):
-        return read_dataset(Path(source), reading), str(source)
+        return read_dataset(Path(source), reading, task=task), str(source)
     if isinstance(source, Dataset):
         return from_dataset(source, reading, None), "The dataset"
-    return from_frame(source, vars(reading) | dict.fromkeys(("env_name", "env_kwargs", "quality"))), "The dataset"
+    return from_frame(source, vars(reading) | dict.fromkeys(("env_name", "env_kwargs", "quality")), task), "The dataset"
 
 
 def _reported(evidence: Evidence, warnings: Sequence[str]) -> Evidence:

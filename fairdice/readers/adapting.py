@@ -16,7 +16,7 @@ def adopt(dataset: Dataset, env: Task) -> Dataset:
     check_same_task(own, env, "The dataset", "--env_name")
     actions = dataset.actions
     if space != own.actions:
-        actions = space.encode(own.actions.decode(actions), f"For {env.env_name}, the dataset's action field")
+        actions = space.adopt(actions, own.actions, f"For {env.env_name}, the dataset's action field")
     if not space.discrete:
         seen = data_bounds(actions)
         if np.any(np.less(seen.low, space.low)) or np.any(np.greater(seen.high, space.high)):
@@ -35,6 +35,7 @@ def adopt(dataset: Dataset, env: Task) -> Dataset:
         quality=env.quality or own.quality,
         frame_stack=env.frame_stack,
         scored=own.scored or env.scored,
+        parts=env.parts or own.parts,
     )
     if env.reward_scale and not own.minimised:
         task = task.replace(reward_offset=env.reward_offset, reward_scale=env.reward_scale)
@@ -58,7 +59,7 @@ def _set_actions(dataset: Dataset, settings: ReadSettings) -> Dataset:
     bounds = {"action_low": settings.action_low, "action_high": settings.action_high}
     kind = settings.action_type or ("continuous" if any(bounds.values()) else None)
     if kind and (kind == "discrete") != space.discrete:
-        space, actions = read_actions(space.decode(actions), kind, "The action field")
+        space, actions = read_actions(space.spell(actions), kind, "The action field")
     for flag, bound in bounds.items():
         if bound and space.discrete:
             raise InputError(f"--{flag} is for continuous actions, but --action_type is discrete.")

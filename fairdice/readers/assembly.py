@@ -1,17 +1,19 @@
 """Turning the arrays that a reader found into a `Dataset`."""
 
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, shortened
 from fairdice.config.data import ReadSettings
 from fairdice.data.checks import Locator, check_dataset, check_values
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, blocks
-from fairdice.data.task import ActionSpace, Levels, Task, numbered_objectives, tidy_label
+from fairdice.data.labels import LONGEST_LABEL, as_numbers, distinct_values, is_missing, tidy_label
+from fairdice.data.task import MOST_ACTIONS, ActionSpace, Levels, Task, numbered_objectives
 
 MOST_DISCRETE = 64
-_MOST_LABELS = 10_000
 
 
 def differing_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -39,32 +41,62 @@ def separate_extras(
 
 
 def levels_of(values: np.ndarray, name: str) -> tuple[Levels, np.ndarray]:
-    """A column's distinct values, sorted, and each value's position among them."""
-    distinct, codes = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)
-    return Levels(name, tuple(tidy_label(value) for value in distinct.tolist())), codes.astype(np.int32)
+    """A column's distinct values, sorted, and each value's position among them. Numbers among text become text."""
+    distinct, codes = distinct_values(values)
+    if (missing := np.array([is_missing(value) for value in distinct])[codes]).any():
+        raise InputError(f"{name} is missing in row {missing.argmax()}.")
+    labels = [tidy_label(value) if isinstance(value, bytes | Real | np.bool_) else str(value) for value in distinct]  # type: ignore[arg-type]
+    if any(isinstance(label, str) for label in labels):
+        labels = [str(label) for label in labels]
+    if len(longest := max(map(str, labels), key=len)) > LONGEST_LABEL:
+        raise InputError(f"{name} holds {shortened(longest)}. The limit for a label is {LONGEST_LABEL:,} characters.")
+    positions = {label: position for position, label in enumerate(sorted({*labels}))}
+    return Levels(name, tuple(positions)), np.array([positions[label] for label in labels], np.int32)[codes]
 
 
 def data_bounds(actions: np.ndarray) -> ActionSpace:
     return ActionSpace(low=tuple(map(float, actions.min(axis=0))), high=tuple(map(float, actions.max(axis=0))))
 
 
-def read_actions(spelled: np.ndarray, kind: str | None, what: str) -> tuple[ActionSpace, np.ndarray]:
+def _whole(numbers: np.ndarray) -> bool:
+    return numbers.dtype.kind != "f" or all((numbers[block] % 1 == 0).all() for block in blocks(numbers))
+
+
+def _vector_actions(spelled: np.ndarray, names: Sequence[str]) -> tuple[ActionSpace, np.ndarray]:
+    """Each row that the log shows is one action. A one-hot row is named after its column."""
+    rows, codes = np.unique(spelled.astype(np.float64), axis=0, return_inverse=True)
+    if not (np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all()):
+        return ActionSpace.of_vectors(rows.tolist()), codes.astype(np.int32)
+    rows = rows[::-1].astype(int)
+    labels = tuple(names[column] if names else column for column in rows.argmax(axis=1).tolist())
+    return ActionSpace(labels, vectors=tuple(map(tuple, rows.tolist()))), (len(rows) - 1 - codes).astype(np.int32)
+
+
+def read_actions(
+    spelled: np.ndarray, kind: str | None, what: str, names: Sequence[str] = ()
+) -> tuple[ActionSpace, np.ndarray]:
     """The action space that a log shows, and its actions as stored. `kind` overrides the detection."""
     spelled = spelled.reshape(len(spelled), -1)
     text = spelled.dtype.kind in "OUS"
     single = spelled.shape[1] == 1
     if text and (kind == "continuous" or not single):
         raise InputError(f"{what} holds text, so it must be a single column of discrete actions.")
-    if kind == "discrete" and not single:
-        raise InputError(f"{what} has {spelled.shape[1]} columns, but discrete actions need exactly one.")
-    if text or kind == "discrete" or (kind is None and single and (spelled % 1 == 0).all()):
+    few = kind is None and not text and _whole(spelled) and all(len(np.unique(c)) <= MOST_DISCRETE for c in spelled.T)
+    if not (text or few or kind == "discrete"):
+        numbers = spelled if spelled.dtype.kind == "f" else spelled.astype(np.float64)
+        return data_bounds(numbers), numbers
+    if single:
         levels, codes = levels_of(spelled[:, 0], what)
-        if len(levels.values) > _MOST_LABELS and (text or kind):
-            raise InputError(f"{what} has {len(levels.values):,} distinct values: too many to be discrete actions.")
-        if text or kind or len(levels.values) <= MOST_DISCRETE:
-            return ActionSpace(labels=levels.values), codes
-    numbers = spelled if spelled.dtype.kind == "f" else spelled.astype(np.float64)
-    return data_bounds(numbers), numbers
+        space = ActionSpace(labels=levels.values)
+    else:
+        space, codes = _vector_actions(spelled, names)
+    if space.size > MOST_ACTIONS:
+        remedy = "" if text else " If they are amounts, pass --action_type continuous."
+        raise InputError(
+            f"{what} has {space.size:,} distinct values: too many to be discrete actions, whose limit is "
+            f"{MOST_ACTIONS:,}.{remedy}"
+        )
+    return space, codes
 
 
 def assemble(
@@ -78,6 +110,7 @@ def assemble(
     starts: np.ndarray,
     extras: tuple[np.ndarray, np.ndarray] | None,
     objectives: tuple[str, ...] = (),
+    action_names: Sequence[str] = (),
     **episode_fields: Any,
 ) -> Dataset:
     """A checked dataset. `actions` are as the log spells them; `extras` is what `separate_extras` returns."""
@@ -90,11 +123,11 @@ def assemble(
         )
     rewards = rewards.reshape(len(rewards), -1)
     extra_rows, extra = extras or (np.zeros(0, np.int64), observations[:0])
-    if actions.dtype == object:
-        actions = np.array(actions.tolist())
+    if actions.dtype == object and not any(isinstance(action, str | bytes) for action in actions.flat):
+        actions = as_numbers(actions.tolist(), f"{source}: actions")
     if actions.dtype.kind not in "OUS":
         check_values(actions, f"{source}: actions", locate)
-    space, actions = read_actions(actions, settings.action_type, f"{source}: actions")
+    space, actions = read_actions(actions, settings.action_type, f"{source}: actions", action_names)
     dtype = np.result_type(observations, extra)
     task = Task(
         observations.shape[1:],

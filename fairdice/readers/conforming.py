@@ -4,13 +4,14 @@ import numpy as np
 
 from fairdice.base.errors import InputError, listing
 from fairdice.data.dataset import Dataset
-from fairdice.data.task import Task, check_same_task, encode_labels
+from fairdice.data.labels import encode_labels
+from fairdice.data.task import Columns, Task, check_same_task, matching
 
 
 def conform_states(dataset: Dataset, task: Task, name: str) -> Dataset:
     """`dataset` with `task`'s features."""
     if dataset.task.columns and task.columns and dataset.task.columns.features() != task.columns.features():
-        dataset = _reorder(dataset, task, name)
+        dataset = _reorder(dataset, dataset.task.columns, task.columns, name)
     check_same_task(task, dataset.task, "The policy", name)
     return dataset
 
@@ -23,38 +24,58 @@ def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
         raise InputError(
             f"The policy's outcomes are {listing(task.objectives)}, but {name} has {listing(own.objectives)}."
         )
+    if own.columns and task.columns and matching(task.columns.actions, own.columns.actions) != [*task.columns.actions]:
+        raise InputError(f"The policy's actions are {listing(task.columns.actions)}: name them in that order.")
     groups = dataset.groups
     sensitive = own.sensitive
     if groups is not None and len(task.sensitive) == len(sensitive):
-        codes = [
-            encode_labels(np.array(theirs.values, object), ours.values, f"{name}: the sensitive column {theirs.name!r}")
-            for ours, theirs in zip(task.sensitive, sensitive, strict=True)
-        ]
-        groups = np.stack([c[g] for c, g in zip(codes, groups.T, strict=True)], axis=1)
+        groups = _groups(dataset, task, name)
         sensitive = task.sensitive
     elif task.compared_groups:
         raise InputError(f"The policy is judged across {task.compared_groups.name!r}, which {name} does not record.")
     return dataset.replace(
         task=task.replace(sensitive=sensitive, censored=own.censored),
-        actions=task.actions.encode(own.actions.decode(dataset.actions), f"{name}: the action field"),
+        actions=task.actions.adopt(dataset.actions, own.actions, f"{name}: the action field"),
         rewards=dataset.rewards * own.signs * task.signs,
         groups=groups,
     )
 
 
-def _reorder(dataset: Dataset, task: Task, name: str) -> Dataset:
-    """A category that this log never shows becomes zeros, or is missing where its column is."""
-    theirs, ours = ([feature.lower() for feature in t.feature_names()] for t in (dataset.task, task))
-    their_sources, our_sources = ([source.lower() for source in t.feature_sources()] for t in (dataset.task, task))
-    if {*theirs} - {*ours} or {*our_sources} != {*their_sources}:
-        raise InputError(
-            f"The policy reads {listing(task.feature_names(), 30)}, but {name} holds "
-            f"{listing(dataset.task.feature_names(), 30)}."
-        )
-    index = [theirs.index(f) if f in theirs else their_sources.index(s) for f, s in zip(ours, our_sources, strict=True)]
-    present = np.isin(ours, theirs)
+def _reorder(dataset: Dataset, theirs: Columns, ours: Columns, name: str) -> Dataset:
+    """Columns go by name. A category that this log never shows becomes zeros, or is missing where its column is."""
+    their_names = (*theirs.states, *theirs.allowed)
+    our_names = (*ours.states, *ours.allowed)
+    if sorted(map(str.lower, their_names)) != sorted(map(str.lower, our_names)):
+        raise InputError(f"The policy reads {listing(our_names, 30)}, but {name} holds {listing(their_names, 30)}.")
+    their_levels = {levels.name: levels.values for levels in theirs.categories}
+    our_levels = {levels.name: levels.values for levels in ours.categories}
+    edges = np.cumsum([len(their_levels.get(column, "1")) for column in their_names])[:-1]
+    whole = np.split(np.concatenate([dataset.observations, dataset.extra_observations]), edges, axis=1)
+    found = {}
+    for own, column, part in zip(matching(our_names, their_names), their_names, whole, strict=True):
+        if (column in their_levels) != (own in our_levels):
+            raise InputError(
+                f"Only one of the policy and {name} has categories in {column!r}. Pass the table itself, which is then "
+                "read as the policy's own was."
+            )
+        if own in our_levels:
+            codes = encode_labels(np.array(their_levels[column], object), our_levels[own], f"{name}: column {column!r}")
+            part = part @ np.eye(len(our_levels[own]))[codes]
+        found[own] = part
+    states = np.hstack([found[column] for column in our_names])
     return dataset.replace(
-        task=dataset.task.replace(observation_shape=task.observation_shape, columns=task.columns),
-        observations=dataset.observations[:, index] * present,
-        extra_observations=dataset.extra_observations[:, index] * present,
+        task=dataset.task.replace(observation_shape=states.shape[1:], columns=ours),
+        observations=states[: len(dataset)],
+        extra_observations=states[len(dataset) :],
     )
+
+
+def _groups(dataset: Dataset, task: Task, name: str) -> np.ndarray:
+    assert dataset.groups is not None
+    ours = {levels.name: levels.values for levels in task.sensitive}
+    theirs = dataset.task.sensitive
+    found = {}
+    for own, levels, codes in zip(matching([*ours], [c.name for c in theirs]), theirs, dataset.groups.T, strict=True):
+        what = f"{name}: the sensitive column {levels.name!r}"
+        found[own] = encode_labels(np.array(levels.values, object), ours[own], what)[codes]
+    return np.stack([found[own] for own in ours], axis=1)

@@ -1,7 +1,7 @@
 """The one way in for every log: recognise it by content, filter it, and check that it fits."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,12 @@ from fairdice.config.data import ReadSettings
 from fairdice.config.fields import Flags, build, fields_of, refuse_unknown
 from fairdice.data import d4morl
 from fairdice.data.dataset import Dataset
+from fairdice.data.labels import as_numbers
+from fairdice.data.task import Task
 from fairdice.readers.adapting import apply_settings
 from fairdice.readers.filters import Source, check_fits, choose_episodes
-from fairdice.readers.formats.flat import KEYS, FlatSource
+from fairdice.readers.formats.flat import KEYS, LABELLED, OBSERVATIONS, FlatSource
+from fairdice.readers.formats.layouts import ALIASES, BOUNDARIES
 from fairdice.readers.formats.native import DESCRIPTION, open_native
 from fairdice.readers.formats.npz import Npz
 from fairdice.readers.formats.pickles import PickleSource
@@ -25,9 +28,10 @@ if TYPE_CHECKING:
 
 # Training holds the log as read (often float64) and a float32 copy, so the copy may take this share of memory.
 HOST_SHARE = 0.25
+_QUICKLY_VERIFIED = 2**26  # a larger file opens unread, and is compared with its checksums before training
 _TABLE_SETTINGS = (
     *(name for name in fields_of(ReadSettings) if name.endswith(("_column", "_columns"))),
-    *("layout", "decimal", "date_format"),
+    *("layout", "decimal", "date_format", "encoding", "delimiter", "header_row"),
 )
 _APPLIES_TO = dict.fromkeys(_TABLE_SETTINGS, ("table",)) | {
     "horizon": ("npz", "hdf5", "pickle"),
@@ -77,19 +81,21 @@ def kind_of(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, kind: str, settings: ReadSettings) -> Iterator[Source]:
-    if kind == "native":
-        yield open_native(Npz(path))
-    elif kind == "npz":
-        yield FlatSource(Npz(path), str(path), "flat arrays (.npz)", settings)
+def _opened(path: Path, kind: str, settings: ReadSettings, task: Task | None, thorough: bool) -> Iterator[Source]:
+    if kind in ("native", "npz"):
+        file = Npz(path)
+        file.check_size(file if kind == "native" else (*KEYS, *ALIASES, *BOUNDARIES), settings.memory_gb)
+        yield open_native(file) if kind == "native" else FlatSource(file, str(path), "flat arrays (.npz)", settings)
+        if thorough or path.stat().st_size <= _QUICKLY_VERIFIED:
+            file.verify()
     elif kind == "pickle":
         with path.open("rb") as file:
             yield PickleSource(file, path, settings)
     elif kind == "table":
-        from fairdice.readers.tables.cells import read_cells
+        from fairdice.readers.tables.files import read_cells
         from fairdice.readers.tables.steps import read_table
 
-        yield read_table(read_cells(path), settings)
+        yield read_table(read_cells(path, settings), settings, task)
     else:
         import h5py
 
@@ -126,12 +132,17 @@ def narrow(source: Source, settings: ReadSettings, name: str, budget: float | No
     return apply_settings(source.select(episodes), settings)
 
 
-def read_dataset(path: str | Path, settings: ReadSettings, budget: float | None = None) -> Dataset:
-    """Read any log. `budget` is the room on the device that will train on it, in bytes."""
+def read_dataset(
+    path: str | Path, settings: ReadSettings, budget: float | None = None, task: Task | None = None
+) -> Dataset:
+    """Read any log. `budget` is the room on the device that will train on it, in bytes.
+
+    A table is read in the terms of `task`, if it is for a policy.
+    """
     path = Path(path).expanduser()
     kind = kind_of(path)
     _refuse_foreign_settings(settings, kind, str(path))
-    with _opened(path, kind, settings) as source:
+    with _opened(path, kind, settings, task, thorough=budget is not None) as source:
         dataset = narrow(source, settings, str(path), budget)
     if kind == "native":
         before = dataset.reading.get("format", "collected")
@@ -158,24 +169,36 @@ def from_dataset(dataset: Dataset, settings: ReadSettings, budget: float | None)
     return narrow(dataset, settings, "The dataset", budget)
 
 
+def _array(key: str, given: object) -> object:
+    if isinstance(given, Mapping) and key in OBSERVATIONS:
+        return given
+    if isinstance(given, list | tuple) and given and key in OBSERVATIONS and isinstance(given[0], Mapping):
+        return {name: _array(key, [row.get(name) for row in given]) for name in given[0]}
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(
+            f"{key} has rows of unequal length. If it has an array for each episode, join those with "
+            f"numpy.concatenate, and flag each episode's last row ({error})."
+        ) from error
+    if key in (*LABELLED, "episode_ids"):
+        return np.where(np.ma.getmaskarray(given), np.array(None), array) if np.ma.is_masked(given) else array
+    return as_numbers(given if np.ma.is_masked(given) else array, key)
+
+
 def from_arrays(keywords: Flags) -> Dataset:
-    refuse_unknown(keywords, [*KEYS, *fields_of(ReadSettings), "minimize"])
-    settings = _without_environment({key: value for key, value in keywords.items() if key not in KEYS})
+    keys = (*KEYS, *BOUNDARIES, *ALIASES)
+    refuse_unknown(keywords.keys() - ALIASES.keys(), [*KEYS, *BOUNDARIES, *fields_of(ReadSettings), "minimize"])
+    settings = _without_environment({key: value for key, value in keywords.items() if key not in keys})
     _refuse_foreign_settings(settings, "npz", "this log")
-    arrays = {}
-    for key in KEYS:
-        try:
-            if keywords.get(key) is not None:
-                arrays[key] = np.asarray(keywords[key])
-        except ValueError as error:
-            raise InputError(f"{key} has rows of unequal length ({error}).") from error
+    arrays = {key: _array(ALIASES.get(key, key), keywords[key]) for key in keys if keywords.get(key) is not None}
     return narrow(FlatSource(arrays, "The log", "flat arrays", settings), settings, "The log")
 
 
-def from_frame(frame: "pd.DataFrame", keywords: Flags) -> Dataset:
-    from fairdice.readers.tables.cells import frame_cells
+def from_frame(frame: "pd.DataFrame", keywords: Flags, task: Task | None = None) -> Dataset:
+    from fairdice.readers.tables.cells import frame_cells, without_blank_rows
     from fairdice.readers.tables.steps import read_table
 
     settings = _without_environment(keywords)
     _refuse_foreign_settings(settings, "table", "a DataFrame")
-    return narrow(read_table(frame_cells(frame), settings), settings, "The DataFrame")
+    return narrow(read_table(without_blank_rows(frame_cells(frame)), settings, task), settings, "The DataFrame")

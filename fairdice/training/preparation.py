@@ -18,6 +18,7 @@ from fairdice.data.goal import Limit
 from fairdice.data.store import Store, build_store
 from fairdice.data.task import Task
 from fairdice.diagnostics.checkup import all_warnings
+from fairdice.diagnostics.extent import Extent, find_extent
 from fairdice.evaluation.results import Scores
 from fairdice.evaluation.scores import score_dataset
 from fairdice.learners.shared.objectives import episode_welfare_of
@@ -72,6 +73,7 @@ class Prepared:
     """The data's, then any that earlier releases gave the same file."""
     seen: np.ndarray
     """`episode_marks` of what training sees."""
+    extent: Extent | None
     log: Dataset | None
     """The raw data, kept only if some of it is to be scored."""
     held: np.ndarray
@@ -115,7 +117,7 @@ class Prepared:
             actor = CarryMissing(actor, *self.filling)
         if self.task.allowed_columns:
             actor = OnlyAllowed(actor, self.task.actions.size)
-        return Policy(actor, self.task, config.flat(), self.seen)
+        return Policy(actor, self.task, config.flat(), self.seen, self.extent)
 
 
 def _fingerprints(dataset: Dataset) -> tuple[str, ...]:
@@ -193,6 +195,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         task=dataset.task.replace(least_preference=learned.task.least_preference, origin=moved.task.origin),
         fingerprints=_fingerprints(dataset),
         seen=episode_marks(training),
+        extent=find_extent(split_allowed(training)[0].observations),
         log=dataset if run.holdout or folds is not None else None,
         held=held,
         folds=folds,

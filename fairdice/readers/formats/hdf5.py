@@ -9,8 +9,10 @@ import numpy as np
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import Dataset
-from fairdice.readers.formats.flat import KEYS, FlatSource, cut_at_horizon
-from fairdice.readers.formats.npz import MOST_COMPRESSION
+from fairdice.data.parts import parts_of
+from fairdice.readers.formats.flat import KEYS, OBSERVATIONS, FlatSource, cut_at_horizon
+from fairdice.readers.formats.layouts import ALIASES, BOUNDARIES
+from fairdice.readers.formats.npz import MOST_COMPRESSION, check_unpacked, most_unpacked
 
 D4RL_HORIZON = 1000
 D4RL_TASKS = {
@@ -32,11 +34,18 @@ def open_hdf5(file: h5py.File, path: Path, settings: ReadSettings) -> FlatSource
     arrays: dict[str, Any] = dict(file)
     if "infos/qpos" in file and settings.d4rl_objectives:
         arrays["infos/qpos"] = file["infos/qpos"]
-    for key in arrays.keys() & {*KEYS, "infos/qpos"}:
-        if not isinstance(arrays[key], h5py.Dataset):
-            raise InputError(f"{path}: {key} is a group, where an array is expected.")
-        if arrays[key].nbytes > max(path.stat().st_size * MOST_COMPRESSION, _ALWAYS_AFFORDABLE):
-            raise InputError(f"{path}: {key} claims shape {arrays[key].shape}, which is more than the file holds.")
+    unpacked = 0
+    for key in sorted(arrays.keys() & {*KEYS, *ALIASES, *BOUNDARIES, "infos/qpos"}):
+        if isinstance(arrays[key], h5py.Group) and ALIASES.get(key, key) not in OBSERVATIONS:
+            if key in KEYS:
+                raise InputError(f"{path}: {key} is a group, where an array is expected.")
+            del arrays[key]
+            continue
+        for array in (part.take(arrays[key]) for part in parts_of(arrays[key])):
+            if array.nbytes > max(path.stat().st_size * MOST_COMPRESSION, _ALWAYS_AFFORDABLE):
+                raise InputError(f"{path}: {key} claims shape {array.shape}, which is more than the file holds.")
+            unpacked += array.nbytes
+    check_unpacked(path, unpacked, most_unpacked(path, settings.memory_gb))
     if settings.d4rl_objectives:
         return _D4rlSource(arrays, str(path), settings)
     return FlatSource(arrays, str(path), "HDF5", settings)

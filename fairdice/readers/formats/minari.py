@@ -12,7 +12,7 @@ from fairdice.base.errors import InputError, require
 from fairdice.base.files import atomic, read_json
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import NO_SUCCESSOR, Dataset, device_row_bytes, starts_of
-from fairdice.data.spaces import describe_actions, flatten_observations
+from fairdice.data.spaces import describe_actions, describe_observations, flatten_observations
 from fairdice.data.task import Task
 from fairdice.readers.assembly import assemble
 from fairdice.transforms.allowed import split_allowed
@@ -91,9 +91,12 @@ class MinariSource:
             groups=self._ours("groups", episodes),
             reading={"format": "Minari"},
         )
-        actions = space.encode(dataset.task.actions.decode(dataset.actions), f"{self.folder}: actions")
+        actions = space.adopt(dataset.actions, dataset.task.actions, f"{self.folder}: actions")
         if self.ours:
             return dataset.replace(task=Task.from_json(self.ours["task"]), actions=actions)
+        dataset = dataset.replace(
+            task=dataset.task.replace(parts=describe_observations(self.storage.observation_space))
+        )
         if not np.isfinite([*space.low, *space.high]).all():
             return dataset
         return dataset.replace(task=dataset.task.replace(actions=space), actions=actions)

@@ -4,7 +4,7 @@ import math
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,22 @@ _ZIP64_EXTRA = 20
 _ALIGNMENT = 64
 _PADDING_ID = 0xD935  # the extra field that zip aligners use
 MOST_COMPRESSION = 1100  # deflate cannot do better
+_USUAL_COMPRESSION = 500  # real logs stay well below this
+_ALWAYS_UNPACKED = 2**29
+_CHUNK = 2**22
+
+
+def most_unpacked(path: Path, memory_gb: float | None) -> float:
+    """The bytes that a compressed file may expand to."""
+    return max(_ALWAYS_UNPACKED, _USUAL_COMPRESSION * path.stat().st_size, 2e9 * (memory_gb or 0))
+
+
+def check_unpacked(path: Path, size: int, most: float) -> None:
+    if size > most:
+        raise InputError(
+            f"{path} is too large: its {path.stat().st_size / 1e6:,.1f} MB unpack to {size / 1e9:.3g} GB, and the limit "
+            f"for it is {most / 1e9:.3g} GB. Save it uncompressed, or raise --memory_gb."
+        )
 
 
 class Npz(Mapping[str, np.ndarray]):
@@ -31,6 +47,24 @@ class Npz(Mapping[str, np.ndarray]):
                 self._members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
         except zipfile.BadZipFile as error:
             raise InputError(f"{path} is cut off or damaged ({error}). Copy or write it again.") from error
+
+    def check_size(self, keys: Collection[str], memory_gb: float | None) -> None:
+        """From the headers alone. A compressed array is unpacked whole, whichever episodes are wanted."""
+        packed = [info for key, info in self._members.items() if key in keys and info.compress_type]
+        room = max(memory_bytes() / 3, 2e9 * (memory_gb or 0))
+        most = min(most_unpacked(self.path, memory_gb), room)
+        check_unpacked(self.path, sum(info.file_size for info in packed), most)
+
+    def verify(self) -> None:
+        """Compare each mapped array with its checksum. Unpacking does that for the others."""
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                for info in (info for info in self._members.values() if not info.compress_type):
+                    with archive.open(info) as member:
+                        while member.read(_CHUNK):
+                            pass
+        except (zipfile.BadZipFile, EOFError) as error:
+            raise InputError(f"{self.path} is cut off or damaged ({error}). Copy or write it again.") from error
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
@@ -61,10 +95,6 @@ class Npz(Mapping[str, np.ndarray]):
             if size > min(info.file_size - header, self.path.stat().st_size * MOST_COMPRESSION):
                 raise InputError(f"{name} claims shape {shape}, which is more than the file holds.")
             if info.compress_type != zipfile.ZIP_STORED or not size or not shape:
-                if size > memory_bytes() / 2:
-                    raise InputError(
-                        f"{name} unpacks to {size / 1e9:.3g} GB, too much for memory. Save it uncompressed."
-                    )
                 member.seek(0)
                 return npy.read_array(member, allow_pickle=False)
         with self.path.open("rb") as file:

@@ -1,13 +1,7 @@
-"""Finding the table in a file: its encoding, delimiter and header. Cells of a text file stay text here."""
+"""A table's cells by column, from a DataFrame or a Parquet file. Those of a text file stay text."""
 
 import collections
-import contextlib
-import csv
-import gzip
-import io
-import itertools
-import re
-import zlib
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,15 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from fairdice.base.errors import InputError
-from fairdice.base.text import decode
+from fairdice.data.labels import tidy_label
 
-_DELIMITERS = ("\t", ";", "|", ",")  # ties go to the earlier: decimal commas can make a comma look like one
-_SAMPLE_ROWS = 200
-_TWO_NUMBERS = re.compile(r"^\d+ +\S")  # the end of one number and the next cell, between two decimal commas
+MOST_COLUMNS = 50_000
 
 
 @dataclass
@@ -39,10 +30,23 @@ class Cells:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @functools.cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions = collections.defaultdict(list)
+        for position, name in enumerate(self.names):
+            positions[name.lower()].append(position)
+        return positions
+
+    def spellings(self, name: str) -> list[str]:
+        """The columns of that name or, if there is none, of that name in another letter case."""
+        alike = [self.names[position] for position in self._positions.get(name.lower(), ())]
+        return [own for own in alike if own == name] or alike
+
     def __getitem__(self, name: str) -> pa.Array:
-        if self.names.count(name) > 1:
-            raise InputError(f"{self.source} has {self.names.count(name)} columns named {name!r}. Rename all but one.")
-        return self.columns[self.names.index(name)]
+        found = [position for position in self._positions[name.lower()] if self.names[position] == name]
+        if len(found) > 1:
+            raise InputError(f"{self.source} has {len(found)} columns named {name!r}. Rename all but one.")
+        return self.columns[found[0]]
 
     def where(self, row: int) -> str:
         return f"row {self.numbers[row]}"
@@ -58,163 +62,83 @@ def is_blank(column: pa.Array) -> np.ndarray:
     return np.asarray(pc.is_null(column, nan_is_null=True))
 
 
-def read_cells(path: Path) -> Cells:
-    raw = path.read_bytes()
-    try:
-        if raw.startswith(b"PAR1"):
-            return frame_cells(pyarrow.parquet.read_table(pa.BufferReader(raw)).to_pandas(), str(path), "Parquet")
-        text, encoding = decode(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
-    except UnicodeError:
-        text = "\0"
-    except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is cut off or damaged ({error}).") from error
-    if "\0" in text:
+def check_width(source: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Save it as arrays.")
+
+
+def check_size(source: object, size: float, room: float) -> None:
+    if size > room:
         raise InputError(
-            f"{path} is not in a format that fairdice reads: CSV, TSV, Parquet, .npz, HDF5, Minari or a D4MORL pickle."
+            f"{source} holds more than {room / 1e9:.3g} GB of cells, which is all that memory has room for, since a "
+            "table is read whole. Leave out rows or columns, or raise --memory_gb."
         )
-    del raw
-    return _text_cells(text, str(path), encoding)
+
+
+def parquet_cells(path: Path, room: float) -> Cells:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        about = file.metadata
+        check_width(str(path), about.num_columns)
+        check_size(path, 4 * about.num_rows * about.num_columns, room)
+        return frame_cells(file.read().to_pandas(types_mapper=_nullable_integers), str(path), "Parquet")
+
+
+def _nullable_integers(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """With a gap among them they would become floats, which round long ids together."""
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
 
 
 def frame_cells(frame: pd.DataFrame, source: str = "The DataFrame", kind: str = "DataFrame") -> Cells:
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__module__}.{type(frame).__name__}.")
+    check_width(source, frame.shape[1])
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [_arrow(frame.iloc[:, position]) for position in range(frame.shape[1])]
+    columns = [_arrow(series) for _, series in frame.items()]
     names = [str(name).strip() for name in frame.columns]
-    return _without_blank_rows(Cells(source, names, columns, np.arange(len(frame)), {"format": kind}))
+    return Cells(source, names, columns, np.arange(len(frame)), {"format": kind})
 
 
 def _arrow(series: pd.Series) -> pa.Array:
+    """Numbers, truth values, times or text, whichever of pandas' types holds them."""
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        positions = series.cat.codes.to_numpy()
+        return _arrow(pd.Series(series.cat.categories)).take(pa.array(positions, mask=positions < 0))
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
     try:
         column = pa.array(series, from_pandas=True)
-    except pa.ArrowException:  # numbers and text mixed
-        column = pa.array(series.astype("string"), from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # numbers and text mixed
+        return _as_text(series)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    kind = column.type
+    if pa.types.is_null(kind) or pa.types.is_decimal(kind) or pa.types.is_float16(kind):
+        return column.cast(pa.float64())
+    # One row of a mixed column must read as it did among the others, which is as text.
+    is_mixed = series.dtype == object and pa.types.is_integer(kind)
+    is_plain = is_text(column) or (pa.types.is_primitive(kind) and not pa.types.is_time(kind))
+    return column if (is_plain and not is_mixed) or pa.types.is_nested(kind) else _as_text(series)
 
 
-def _sample(text: str, delimiter: str) -> list[list[str]]:
-    rows = csv.reader(io.StringIO(text[:1_000_000], newline=None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        return list(itertools.islice(rows, _SAMPLE_ROWS))
-    except csv.Error:
-        return []
+def _as_text(series: pd.Series) -> pa.Array:
+    cells = series.astype(object).where(series.notna(), None)
+    return pa.array([None if cell is None else _spelled(cell) for cell in cells], pa.large_string())
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows share the commonest width above one, and that width."""
-    widths = collections.Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+def _spelled(cell: object) -> str:
+    return str(tidy_label(cell)) if isinstance(cell, bytes) else str(cell)
 
 
-def _find_header(rows: list[list[str]]) -> int:
-    """The first row that names nearly every column in use. Rows above it are titles."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = int(np.median([count for count in filled if count > 1]))
-    return next(
-        index
-        for index, count in enumerate(filled)
-        if count >= max(2, usual - 1) and not rows[index][0].startswith("# ")
-    )
-
-
-def _is_table(rows: list[list[str]]) -> bool:
-    return any(sum(bool(cell.strip()) for cell in row) > 1 for row in rows)
-
-
-def _spaces_separate(text: str, rows: list[list[str]]) -> bool:
-    """Whether spaces do better than the delimiter that gave `rows`, which may be a decimal comma."""
-    by_spaces = _usual_width(_sample(text, " "))[0]
-    by_other = _usual_width(rows)[0]
-    if not _is_table(rows) or by_spaces > 2 * by_other:
-        return True
-    return by_spaces > by_other and any(_TWO_NUMBERS.search(cell) for cell in rows[_find_header(rows)])
-
-
-def _spaces_to_tabs(text: str) -> str:
-    """Any run of spaces separates cells, as in R's `write.table`. That leaves the column of row numbers unnamed."""
-    lines = (line.strip() for line in io.StringIO(text, newline=None))
-    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True))
-    if _is_table(rows[:_SAMPLE_ROWS]):
-        header = _find_header(rows[:_SAMPLE_ROWS])
-        body = [row for row in rows[header + 1 :] if row]
-        numbered = len({row[0] for row in body if row[0].isdigit()}) == len(body)
-        if numbered and all(len(row) == len(rows[header]) + 1 for row in body):
-            rows[header].insert(0, "")
-    written = io.StringIO()
-    csv.writer(written, delimiter="\t").writerows(rows)
-    return written.getvalue()
-
-
-def _text_cells(text: str, source: str, encoding: str) -> Cells:
-    samples = {delimiter: _sample(text, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(samples, key=lambda mark: _usual_width(samples[mark])[0])
-    rows = samples[delimiter]
-    if spaced := _spaces_separate(text, rows):
-        with contextlib.suppress(csv.Error):
-            text = _spaces_to_tabs(text)
-        delimiter = "\t"
-        rows = _sample(text, delimiter)
-    if not _is_table(rows):
-        raise InputError(
-            f"{source} is empty, or is not a table: no commas, semicolons, tabs or spaces separate its columns."
-        )
-    header = _find_header(rows)
-    # Between spaces no cell can be empty, so one too many has shifted the others.
-    width = max(len(rows[header]), 0 if spaced else _usual_width(rows[header:])[1])
-    names = [name.strip() for name in rows[header]] + [""] * (width - len(rows[header]))
-    lines = io.StringIO(text[:1_000_000], newline="")
-    collections.deque(itertools.islice(csv.reader(lines, delimiter=delimiter), header + 1), 0)
-    body = pa.py_buffer(text.rstrip("\x1a").encode())[len(text[: lines.tell()].encode()) :]
-    shown = " " if spaced else delimiter
-    columns, numbers = _parse(body, source, delimiter, width, header + 1, shown)
-    reading = {"format": "table", "encoding": encoding, "delimiter": repr(shown), "header": f"row {header + 1}"}
-    return _without_blank_rows(Cells(source, names, columns, numbers, reading))
-
-
-def _parse(
-    body: pa.Buffer, source: str, delimiter: str, width: int, rows_above: int, shown: str
-) -> tuple[list[pa.Array], np.ndarray]:
-    if not body.size:
-        raise InputError(f"{source} is empty: it has a header and no rows.")
-    uneven: list[pyarrow.csv.InvalidRow] = []
-
-    def note(row: pyarrow.csv.InvalidRow) -> str:
-        uneven.append(row)
-        return "error" if row.text.strip(f" \t\xa0{delimiter}") else "skip"
-
-    keys = [str(position) for position in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
-        )
-    except pa.ArrowException as error:
-        if not uneven:
-            raise InputError(f"{source} cannot be read as a table ({error}).") from error
-        row = uneven[-1]
-        raise InputError(
-            f"{source}: row {rows_above + row.number} has {row.actual_columns} cells where the header has {width}: "
-            f"{row.text[:80].replace(delimiter, shown)!r}. The file may be cut off, or a cell may hold an unquoted "
-            f"{shown!r}."
-        ) from error
-    numbers = np.setdiff1d(
-        np.arange(1, len(table) + len(uneven) + 1), [row.number for row in uneven], assume_unique=True
-    )
-    return [column.combine_chunks() for column in table.columns], rows_above + numbers
-
-
-def _without_blank_rows(cells: Cells) -> Cells:
+def without_blank_rows(cells: Cells, only_last: bool = False) -> Cells:
     blank = np.ones(len(cells), bool)
     for column in cells.columns:
         if blank.any():
             blank &= is_blank(column)
+    if only_last:
+        blank = np.logical_and.accumulate(blank[::-1])[::-1]
     if blank.all():
         raise InputError(f"{cells.source} is empty: it has no rows.")
     if blank.any():

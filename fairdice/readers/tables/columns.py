@@ -32,10 +32,8 @@ _EXCLUSIVE = (
 
 def find_column(cells: Cells, name: str, asked_by: str) -> str:
     """The header's spelling of `name`."""
-    if name in cells.names:
-        return name
-    alike = [own for own in cells.names if own.lower() == name.lower()]
-    if len(alike) != 1:
+    alike = cells.spellings(name)
+    if len({*alike}) != 1:
         raise InputError(
             f"{cells.source} has no column {name!r}, which {asked_by} names. "
             f"{nearest(name, filter(None, cells.names))} "
@@ -44,7 +42,7 @@ def find_column(cells: Cells, name: str, asked_by: str) -> str:
     return alike[0]
 
 
-def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
+def choose_columns(cells: Cells, settings: ReadSettings, required: Sequence[str] = _REQUIRED) -> Columns:
     chosen: dict[str, list[str]] = {}
     for flag in _USUAL:
         if given := getattr(settings, flag, None):
@@ -52,18 +50,21 @@ def choose_columns(cells: Cells, settings: ReadSettings) -> Columns:
                 find_column(cells, name, f"--{flag}") for name in ([given] if isinstance(given, str) else given)
             ]
     _refuse_double_use(chosen)
-    free = [name for name in cells.names if not any(name in names for names in chosen.values())]
+    named = {name for names in chosen.values() for name in names}
+    free = [name for name in cells.names if name not in named]
     for flag, patterns in _USUAL.items():
         if flag not in chosen:
             matches = ([name for name in free if re.fullmatch(pattern, name.lower())] for pattern in patterns)
             chosen[flag] = next(filter(None, matches), [])
         if flag.endswith("_column") and len(chosen[flag]) > 1:
             raise InputError(f"{cells.source}: {listing(chosen[flag])} could each be the --{flag}. Name one.")
-    if lacking := [f"--{flag}" for flag in _REQUIRED if not chosen[flag]]:
+    if lacking := [f"--{flag}" for flag in required if not chosen[flag]]:
         raise InputError(
             f"{cells.source}: pass {listing(lacking)}, because no column has a usual name (state*, obs*, action, "
             f"reward*). The header ({cells.reading.get('header', 'the column names')}) has "
             f"{listing(filter(None, cells.names), 30)}."
+            + " If that is not the header, pass --header_row or --delimiter."
+            * ("header" in cells.reading)
         )
     single = {flag: next(iter(names), None) for flag, names in chosen.items()}
     return Columns(
@@ -86,7 +87,7 @@ def _refuse_double_use(chosen: dict[str, list[str]]) -> None:
         if len(set(names)) < len(names):
             raise InputError(f"--{flag} names a column twice: {listing(names)}.")
     for one, other in _EXCLUSIVE:
-        if both := [name for name in chosen.get(one, ()) if name in chosen.get(other, ())]:
+        if both := sorted({*chosen.get(one, ())} & {*chosen.get(other, ())}):
             raise InputError(f"The column {both[0]!r} is named by both --{one} and --{other}.")
 
 

@@ -11,6 +11,7 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import starts_of
 from fairdice.data.task import Columns
+from fairdice.readers.tables.layout import blank_rows
 from fairdice.readers.tables.values import Values
 
 _DAYS = {
@@ -19,6 +20,7 @@ _DAYS = {
     "named": ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", ""),
 }
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+LONGEST_ID = 256
 _SECONDS_A_DAY = 86_400
 _UNEVEN = 1.15  # months differ by less than this
 _COUNTER_SHARE = 0.8
@@ -39,24 +41,28 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
     ids, episode = _episodes(values, columns)
     starts = starts_of(np.bincount(episode))
     if columns.time is None:
-        if len(ids) < len(episode):
+        if len(ids) < len(episode) and not _one_decision_each(values, columns, episode):
             values.warnings.append(
                 "The table has no time column, so each episode's rows are taken in the file's order."
             )
         return Order(np.argsort(episode, kind="stable"), starts, ids)
     if (absent := values.absent(columns.time)).any():
         raise values.refuse(columns.time, int(absent.argmax()), "Every row needs a time.")
-    dated = (
-        bool(settings.date_format)
-        or pa.types.is_temporal(values.cells[columns.time].type)
-        or not values.is_numeric(columns.time)
-    )
-    time = _dates(values, columns.time, episode, settings.date_format) if dated else values.numbers(columns.time)
+    typed = pa.types.is_temporal(values.cells[columns.time].type)
+    written = not typed and (bool(settings.date_format) or not values.is_numeric(columns.time))
+    time = _dates(values, columns.time, episode, settings.date_format) if written else values.numbers(columns.time)
     if not np.isfinite(time).all():
         raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
     order = Order(np.lexsort((time, episode)), starts, ids)
-    _check_gaps(values, columns.time, order, time, dated, settings.time_gaps == "allow")
+    _check_gaps(values, columns.time, order, time, typed or written, settings.time_gaps == "allow")
     return order
+
+
+def _one_decision_each(values: Values, columns: Columns, episode: np.ndarray) -> bool:
+    """Whether no episode has more than a step and the state that it led to, so that there is nothing to order."""
+    if not columns.rewards or np.bincount(episode).max() > 2:
+        return False
+    return bool(np.bincount(episode, ~blank_rows(values, columns)).max() <= 1)
 
 
 def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> Order:
@@ -97,7 +103,7 @@ def _episodes(values: Values, columns: Columns) -> tuple[np.ndarray, np.ndarray]
         )
         episode = np.cumsum(ends) - ends
         return np.arange(episode[-1] + 1), episode
-    texts, codes = values.texts(columns.episode)
+    texts, codes = values.texts(columns.episode, LONGEST_ID)
     if (codes < 0).any():
         raise values.refuse(columns.episode, int((codes < 0).argmax()), "Every row needs its episode's id.")
     ids = np.array(texts)
@@ -136,7 +142,10 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
         )
     if "ISO8601" in whole:
         return whole["ISO8601"]
+    if values.earlier.date_format in whole:
+        return whole[values.earlier.date_format]
     (first, days), *others = whole.items()
+    values.date_format = None if others else first
     for other, other_days in others:
         differ = np.lexsort((days, episode)) != np.lexsort((other_days, episode))
         if differ.any():

@@ -1,28 +1,30 @@
 """Reading a new table the way a policy's own was read. It needs only the columns that the policy uses."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.replay import Moments
-from fairdice.data.task import Columns, Task
+from fairdice.data.task import Columns, Task, matching
 from fairdice.readers.tables.allowed import read_flags
 from fairdice.readers.tables.cells import Cells, frame_cells
 from fairdice.readers.tables.columns import choose_columns, find_column
+from fairdice.readers.tables.layout import blank_rows, find_layout
 from fairdice.readers.tables.ordering import Order, order_rows
 from fairdice.readers.tables.states import encode_states
 from fairdice.readers.tables.steps import (
-    blank_rows,
-    find_layout,
     read_action_cells,
     read_groups,
     read_reward_cells,
     table_values,
 )
 from fairdice.readers.tables.values import Values
+
+_FEEDBACK = frozenset({"last_action", "last_reward"})
 
 
 def _states(values: Values, columns: Columns, names: tuple[str, ...], task: Task) -> np.ndarray:
@@ -38,67 +40,105 @@ def _states(values: Values, columns: Columns, names: tuple[str, ...], task: Task
     return states
 
 
-def frame_states(frame: pd.DataFrame, task: Task) -> np.ndarray:
-    """The observations in a DataFrame that has a policy's state columns."""
-    cells = frame_cells(frame)
-    if len(cells) != len(frame):
-        cells = frame_cells(frame.assign(**{" ": 0}))  # a row of missing values is still a row to decide on
+def frame_states(table: object, task: Task) -> np.ndarray:
+    """The observations in a DataFrame with a policy's state columns, or in a dictionary or records that make one."""
+    if isinstance(table, Mapping) and not any(map(np.ndim, table.values())):
+        table = [table]
+    if not hasattr(table, "columns"):
+        try:
+            table = pd.DataFrame(table, dtype=None if isinstance(table, np.ndarray) else object)
+        except ValueError as error:
+            raise InputError(f"The observations do not make a table: {error}.") from error
+    cells = frame_cells(table)
     assert task.columns is not None
     names = tuple(find_column(cells, name, "the policy") for name in task.columns.states)
-    return _states(Values(cells, names, None), task.columns, names, task)
+    values = table_values(cells, Columns(None, None, names, (), ()), ReadSettings(), task)
+    return _states(values, task.columns, names, task)
 
 
 def _own_columns(cells: Cells, known: Columns, settings: ReadSettings, reads: frozenset[str]) -> Columns:
-    """The table's spelling of the policy's columns, or the ones that flags name instead."""
+    """The table's spelling of the policy's columns, or the ones that flags name instead, in the policy's order."""
 
-    def needed(flag: str, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(find_column(cells, name, "the policy") for name in getattr(settings, flag) or names)
+    def named(flag: str, names: tuple[str, ...], needed: bool) -> tuple[str, ...]:
+        given = getattr(settings, flag) or names
+        if len(given) == len(names):
+            by_ours = dict(zip(matching(names, given), given, strict=True))
+            given = [by_ours[name] for name in names]
+        if not (needed or all(map(cells.spellings, given))):
+            return ()
+        return tuple(find_column(cells, name, "the policy") for name in given)
 
     def present(given: str | None, name: str | None) -> str | None:
-        if given:
-            return find_column(cells, given, "a flag")
-        return next((own for own in cells.names if name and own.lower() == name.lower()), None)
+        return find_column(cells, given, "a flag") if given else next(iter(cells.spellings(name) if name else ()), None)
 
-    feedback = bool(reads & {"last_action", "last_reward"})
-    return Columns(
+    own = Columns(
         episode=present(settings.episode_column, known.episode),
         time=present(settings.time_column, known.time),
-        states=needed("state_columns", known.states),
-        actions=needed("action_columns", known.actions) if feedback else (),
-        rewards=needed("reward_columns", known.rewards) if feedback else (),
+        states=named("state_columns", known.states, True),
+        actions=(),
+        rewards=(),
         terminal=present(settings.terminal_column, known.terminal),
         timeout=present(None, known.timeout),
-        sensitive=needed("sensitive_columns", known.sensitive) if "groups" in reads else (),
+        sensitive=named("sensitive_columns", known.sensitive, True) if "groups" in reads else (),
     )
+    if not reads & _FEEDBACK:
+        return own
+    actions = named("action_columns", known.actions, False)
+    return dataclasses.replace(own, actions=actions, rewards=named("reward_columns", known.rewards, False))
+
+
+def _first_steps(values: Values, time: str | None) -> bool:
+    """Whether every row has one time, so that none can follow another."""
+    return time is not None and len(values.texts(time)[0]) == 1
+
+
+def _order(values: Values, own: Columns, task: Task, settings: ReadSettings) -> Order:
+    count = len(values.cells)
+    if own.marks_episodes or (task.columns and not task.columns.marks_episodes):
+        return order_rows(values, own, settings)
+    if count > 1 and not _first_steps(values, own.time) and not settings.episode_end:
+        raise InputError(
+            f"{values.cells.source} marks no episode boundaries, and this policy looks back at a person's earlier "
+            "rows. Pass --episode_column or, if each row is a new person, --episode_end terminal."
+        )
+    return Order(np.arange(count), np.arange(count + 1), np.arange(count))
 
 
 def table_moments(
     cells: Cells, task: Task, settings: ReadSettings, reads: frozenset[str], needs_memory: bool
 ) -> tuple[Moments, np.ndarray]:
     """Every row of the table as a moment, and the row that each came from."""
-    own = _own_columns(cells, task.columns, settings, reads) if task.columns else choose_columns(cells, settings)
-    values = table_values(cells, own, settings)
-    states = _states(values, task.columns or own, own.states, task)
-    if needs_memory or np.isnan(states).any():
-        if not (own.marks_episodes or (task.columns and not task.columns.marks_episodes)):
-            raise InputError(f"{cells.source} marks no episode boundaries. Pass --episode_column.")
-        order = order_rows(values, own, settings)
+    if task.columns:
+        own = _own_columns(cells, task.columns, settings, reads)
     else:
-        order = Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
+        own = choose_columns(cells, settings, required=("state_columns",))
+    values = table_values(cells, own, settings, task)
+    states = _states(values, task.columns or own, own.states, task)
+    order = Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
+    if needs_memory or np.isnan(states).any():
+        order = _order(values, own, task, settings)
     moments = Moments(states[order.rows], order.starts)
     if "groups" in reads:
         levels, groups = read_groups(values, own.sensitive, order)
         if groups is not None:
             moments.sensitive = task.replace(sensitive=levels).spell_groups(groups)
     later = np.setdiff1d(np.arange(len(cells)), order.starts)
-    if reads & {"last_action", "last_reward"} and len(later):
-        layout = find_layout(blank_rows(values, own), order, settings.layout)
-        outcomes = order.rows[later - (layout == "row")]
-        spread = np.minimum(np.searchsorted(later, np.arange(len(cells))), len(later) - 1)
+    if not (reads & _FEEDBACK and len(later)):
+        return moments, order.rows
+    for told, names, part in (("last_action", own.actions, "actions"), ("last_reward", own.rewards, "rewards")):
+        if told in reads and not names:
+            wanted = listing(getattr(task.columns, part)) if task.columns else f"--{part[:-1]}_columns"
+            raise InputError(
+                f"This policy decides by a person's earlier {part}, so histories need {wanted}, which {cells.source} "
+                "lacks. Only the row that awaits a decision may be empty there."
+            )
+    blank = blank_rows(values, own)[order.rows]
+    layout = settings.layout or find_layout(blank, order.starts, values.earlier.layout)
+    outcomes = order.rows[later - (layout == "row")]
+    spread = np.minimum(np.searchsorted(later, np.arange(len(cells))), len(later) - 1)
+    if "last_action" in reads:
         kind = "discrete" if task.actions.discrete else "continuous"
-        moments = dataclasses.replace(
-            moments,
-            last_actions=read_action_cells(values, own.actions, outcomes, kind)[spread],
-            last_rewards=read_reward_cells(values, own.rewards, outcomes, settings)[spread],
-        )
+        moments.last_actions = read_action_cells(values, own.actions, outcomes, kind)[spread]
+    if "last_reward" in reads:
+        moments.last_rewards = read_reward_cells(values, own.rewards, outcomes, settings)[spread]
     return moments, order.rows

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairdice.base.errors import InputError, listing
+from fairdice.base.machine import memory_bytes
 from fairdice.data.checks import REMEDIES, check_values
 from fairdice.data.task import Columns, Levels
 from fairdice.readers.tables.values import Values
@@ -17,8 +18,9 @@ def find_categories(
 ) -> tuple[Levels, ...]:
     """The state columns that hold categories, with every value that they or their `next_` twins show."""
     found = []
+    categories = {*forced}
     for position, name in enumerate(states):
-        if name in forced or values.holds_text(name, "list the column in --category_columns"):
+        if name in categories or values.holds_text(name, "list the column in --category_columns"):
             labels = dict.fromkeys(
                 label for twin in (name, *following[position : position + 1]) for label in values.levels(twin)[0].values
             )
@@ -36,6 +38,12 @@ def find_categories(
 def encode_states(values: Values, columns: Columns, names: Sequence[str], may_be_missing: bool) -> np.ndarray:
     """(rows, features) in the table's order. `names` are the table's columns that stand for `columns.states`."""
     known = {levels.name: levels for levels in columns.categories}
+    width = len(columns.features())
+    if 8 * width * len(values.cells) > memory_bytes() / 3:
+        raise InputError(
+            f"{values.cells.source}: its {len(values.cells):,} rows have {width:,} entries each once categories are "
+            "one-hot, which is too much for memory. Leave out the columns with many categories."
+        )
     parts = []
     for state, name in zip(columns.states, names, strict=True):
         part = _one_hot(values, name, known[state]) if state in known else values.numbers(name)[:, None]
@@ -45,16 +53,8 @@ def encode_states(values: Values, columns: Columns, names: Sequence[str], may_be
     return np.concatenate(parts, axis=1)
 
 
-def known_positions(values: Values, name: str, known: Levels, rows: np.ndarray) -> np.ndarray:
-    """For `rows` of a column, each cell's position among a policy's `known` values, -1 if it is empty."""
-    own, codes = values.levels(name, rows)
-    positions = {str(label): position for position, label in enumerate(known.values)}
-    found = np.array([*(positions.get(str(label), -2) for label in own.values), -1], np.int32)[codes]
-    if (found == -2).any():
-        raise values.refuse(name, rows[(found == -2).argmax()], f"The policy knows only {listing(known.values, 20)}.")
-    return found
-
-
 def _one_hot(values: Values, name: str, known: Levels) -> np.ndarray:
-    codes = known_positions(values, name, known, np.arange(len(values.cells)))
+    own, codes = values.levels(name)
+    positions = {label: position for position, label in enumerate(known.values)}
+    codes = np.array([*(positions[label] for label in own.values), -1])[codes]
     return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(known.values))[None])

@@ -9,48 +9,48 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
 from fairdice.data.dataset import Dataset, TableRows, starts_of
-from fairdice.data.task import Columns, Levels
+from fairdice.data.labels import MISSING, MISSING_WORDS, Label, find_labels, label_array
+from fairdice.data.task import Columns, Levels, Notation, Task, matching
 from fairdice.readers.assembly import assemble, separate_extras
 from fairdice.readers.tables.allowed import add_allowed
 from fairdice.readers.tables.cells import Cells
 from fairdice.readers.tables.columns import choose_columns, describe_columns, find_column, following_columns
-from fairdice.readers.tables.ordering import Order, order_rows
+from fairdice.readers.tables.layout import blank_rows, find_layout
+from fairdice.readers.tables.ordering import LONGEST_ID, Order, order_rows
 from fairdice.readers.tables.states import encode_states, find_categories
-from fairdice.readers.tables.values import MISSING_WORDS, Values
+from fairdice.readers.tables.values import Values
 
 _NO_ACTION = "Only an episode's final row may lack an action: fill it in, or remove the episode"
+_NO_CHOICE = "The rule must choose at every logged decision"
 
 
-def table_values(cells: Cells, columns: Columns, settings: ReadSettings) -> Values:
-    names = (*columns.states, *following_columns(cells, columns), *columns.actions, *columns.rewards, columns.time)
-    return Values(cells, [name for name in names if name in cells.names], settings.decimal)  # type: ignore[misc]
+def table_values(cells: Cells, columns: Columns, settings: ReadSettings, task: Task | None = None) -> Values:
+    """Given a policy's `task`, labels are read as that one's, whatever else the table shows."""
+    following = following_columns(cells, columns)
+    names = (*columns.states, *following, *columns.actions, *columns.rewards, *filter(None, [columns.time]))
+    if not (task and task.columns):
+        return Values(cells, names, settings.decimal)
+    categories = {levels.name: levels.values for levels in task.columns.categories}
+    known = {
+        name: categories[state]
+        for own in (columns.states, following)
+        for name, state in zip(own, matching(task.columns.states, columns.states), strict=False)
+        if state in categories
+    }
+    if task.actions.discrete and len(columns.actions) == 1:
+        known[columns.actions[0]] = task.actions.labels
+    if len(columns.sensitive) == len(task.sensitive):
+        values = {levels.name: levels.values for levels in task.sensitive}
+        known |= zip(columns.sensitive, map(values.__getitem__, matching([*values], columns.sensitive)), strict=True)
+    return Values(cells, names, settings.decimal, known, task.columns.notation)
 
 
-def blank_rows(values: Values, columns: Columns) -> np.ndarray:
-    """Rows with neither an action nor a reward. "none" counts as an action, where the column is text."""
-    blank = np.all([values.absent(name) for name in columns.rewards], axis=0)
-    for name in columns.actions:
-        blank &= values.absent(name)
-        if not values.is_numeric(name):
-            texts, codes = values.texts(name)
-            blank &= ~np.isin(codes, [code for code, text in enumerate(texts) if text.lower() == "none"])
-    return blank
-
-
-def find_layout(blank: np.ndarray, order: Order, given: str | None) -> str:
-    """PyCFRL's layout has the blank row first in each episode; the other has it last, or not at all."""
-    long = np.diff(order.starts) > 1
-    first = blank[order.rows[order.starts[:-1][long]]]
-    last = blank[order.rows[order.starts[1:][long] - 1]]
-    return given or ("pycfrl" if first.sum() > max(last.sum(), long.sum() / 2) else "row")
-
-
-def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
+def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -> Dataset:
     columns = choose_columns(cells, settings)
-    values = table_values(cells, columns, settings)
+    values = table_values(cells, columns, settings, task)
     following = following_columns(cells, columns)
     forced = [find_column(cells, name, "--category_columns") for name in settings.category_columns or ()]
-    if stray := [name for name in forced if name not in columns.states]:
+    if stray := sorted({*forced} - {*columns.states}):
         raise InputError(
             f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
         )
@@ -60,7 +60,7 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
     columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))
     states = encode_states(values, columns, columns.states, settings.missing == "carry")
     blank = blank_rows(values, columns)
-    layout = find_layout(blank, order, settings.layout)
+    layout = settings.layout or find_layout(blank[order.rows], order.starts, values.earlier.layout)
     firsts = order.starts[:-1]
     lasts = order.starts[1:] - 1
     if layout == "pycfrl" and not blank[order.rows[firsts]].all():
@@ -108,6 +108,7 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         starts=starts,
         extras=extras,
         objectives=columns.rewards,
+        action_names=columns.actions,
         terminated=terminated,
         clusters=_read_clusters(values, columns.cluster, order)[kept] if columns.cluster else None,
         table=TableRows(values, np.stack([state_rows, outcome_rows], axis=1)),
@@ -115,6 +116,10 @@ def read_table(cells: Cells, settings: ReadSettings) -> Dataset:
         groups=None if groups is None else groups[kept],
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
     )
+    notation = Notation(
+        cells.reading.get("delimiter"), values.shown_decimal, settings.date_format or values.date_format, layout
+    )
+    columns = dataclasses.replace(columns, notation=notation)
     dataset = dataset.replace(task=dataset.task.replace(sensitive=sensitive, columns=columns))
     if columns.propensity:
         dataset = dataset.replace(propensities=_read_propensities(values, columns.propensity, outcome_rows, dataset))
@@ -127,12 +132,14 @@ def read_action_cells(
     values: Values, names: Sequence[str], rows: np.ndarray, kind: str | None, remedy: str = _NO_ACTION
 ) -> np.ndarray:
     """The actions of `rows` as the table spells them."""
-    if len(names) == 1 and kind != "continuous" and not values.is_numeric(names[0]):
-        if kind is None:
+    first = names[0]
+    labelled = first in values.known or not values.is_numeric(first) or values.holds_codes(first)
+    if len(names) == 1 and kind != "continuous" and labelled:
+        if kind is None and first not in values.known:
             values.holds_text(names[0], "pass --action_type discrete")
         levels, codes = values.levels(names[0], rows)
         _check_cells(values, names[0], np.where(codes < 0, np.nan, 0), rows, remedy)
-        return np.array(levels.values)[codes]
+        return label_array(levels.values)[codes]
     return np.stack([_check_cells(values, name, values.numbers(name)[rows], rows, remedy) for name in names], axis=1)
 
 
@@ -157,7 +164,7 @@ def _read_propensities(values: Values, name: str, rows: np.ndarray, dataset: Dat
 
 def _read_clusters(values: Values, name: str, order: Order) -> np.ndarray:
     """(E,) numbered in the order of their names, which are compared as text: 07 is not 7."""
-    texts, codes = values.texts(name)
+    texts, codes = values.texts(name, LONGEST_ID)
     places = [-1 if text.lower() in MISSING_WORDS[:-1] else place for place, text in enumerate(texts)]
     ranks = np.append(np.argsort(np.argsort(texts)), -1)
     return _one_per_episode(values, name, ranks[np.array([*places, -1])[codes[order.rows]]], order)
@@ -174,7 +181,19 @@ def read_choices(dataset: Dataset, name: str) -> np.ndarray:
     beside_action = values.absent(name)[state_rows[dataset.episode_starts[:-1]]].all()
     kind = "discrete" if dataset.task.actions.discrete else "continuous"
     rows = action_rows if beside_action else state_rows
-    return read_action_cells(values, [name], rows, kind, "The rule must choose at every logged decision")
+    labels = dataset.task.actions.labels
+    if any(isinstance(label, str) for label in labels):  # its few values must not decide whether 07 is a number
+        return _text_choices(values, name, rows, labels)
+    return read_action_cells(values, [name], rows, kind, _NO_CHOICE)
+
+
+def _text_choices(values: Values, name: str, rows: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
+    texts, codes = values.texts(name)
+    found = find_labels(texts, labels)
+    empty = np.append(found, MISSING)[codes[rows]] == MISSING
+    _check_cells(values, name, np.where(empty, np.nan, 0), rows, _NO_CHOICE)
+    chosen = [labels[code] if code >= 0 else text for text, code in zip(texts, found, strict=True)]
+    return label_array(chosen)[codes[rows]]
 
 
 def _check_cells(values: Values, name: str, numbers: np.ndarray, rows: np.ndarray, remedy: str | None) -> np.ndarray:

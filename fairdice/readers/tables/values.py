@@ -4,18 +4,28 @@ import collections
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairdice.base.errors import InputError, listing
-from fairdice.data.task import Label, Levels, tidy_label
+from fairdice.base.errors import InputError, listing, shortened
+from fairdice.data.labels import (
+    LONGEST_LABEL,
+    MISSING,
+    MISSING_WORDS,
+    Label,
+    distinct_values,
+    find_labels,
+    tidy_label,
+    why_not_found,
+)
+from fairdice.data.task import Levels, Notation
 from fairdice.readers.tables.cells import Cells, is_blank, is_text
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "none")
 _PROOF_ROWS = 2000
+_CELLS_AT_ONCE = 10**6
 _TRUTH = {"true": 1, "false": 0}
 _FLAGS = {"1": 1, "t": 1, "y": 1, "yes": 1, "0": 0, "f": 0, "n": 0, "no": 0, **_TRUTH}
 _GROUPERS = "[ '’\xa0\u202f]"  # noqa: RUF001
@@ -41,10 +51,18 @@ def _tidy(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS, text.type)), None, text)
 
 
+def _days(column: pa.Array) -> np.ndarray:
+    """Durations in days, and times in days since 1970."""
+    if not pa.types.is_duration(column.type):
+        column = column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
+    ticks = np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit)
+    return _floats(column.cast(pa.int64())) / ticks
+
+
 def _plain_numbers(column: pa.Array, decimal: str) -> np.ndarray:
     """The fast way, for a column of nothing but bare numbers and empty cells. Raises for any other."""
     if pa.types.is_temporal(column.type):
-        raise pa.ArrowInvalid("not a number")
+        return _days(column)
     if is_text(column):
         if decimal == "comma":
             if pc.any(pc.match_substring(column, ".")).as_py():
@@ -56,39 +74,67 @@ def _plain_numbers(column: pa.Array, decimal: str) -> np.ndarray:
 
 
 class Values:
-    """The cells of one table as typed columns. `numeric` names the columns whose cells reveal the decimal mark."""
+    """The cells of one table as typed columns. `numeric` names the columns whose cells reveal the decimal mark.
 
-    def __init__(self, cells: Cells, numeric: Sequence[str], decimal: str | None) -> None:
+    For a policy, `known` has its values for each column of labels, and `earlier` is how its own table was written.
+    """
+
+    def __init__(
+        self,
+        cells: Cells,
+        numeric: Sequence[str],
+        decimal: str | None,
+        known: Mapping[str, Sequence[Label]] | None = None,
+        earlier: Notation | None = None,
+    ) -> None:
         self.cells = cells
         self.warnings = list[str]()
-        self._numeric = [name for name in numeric if is_text(cells[name])]
+        self.known = known or {}
+        self.earlier = earlier or Notation()
+        self.date_format: str | None = None
+        """What the times turned out to be written in."""
+        texts = {name for name, labels in self.known.items() if any(isinstance(label, str) for label in labels)}
+        self._numeric = [name for name in numeric if is_text(cells[name]) and name not in texts]
         self._decimal = decimal
         self._parsed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def refuse(self, name: str, row: int, complaint: str) -> InputError:
         cell = self.cells[name][int(row)].as_py()
-        shown = "is empty" if cell in (None, "") else f"holds {cell!r}"
+        shown = "is empty" if cell in (None, "") else f"holds {shortened(repr(cell))}"
         return InputError(f"{self.cells.source}: column {name!r} {shown} in {self.cells.where(row)}. {complaint}")
 
-    @functools.cached_property
+    @property
     def decimal(self) -> str:
-        """The file's decimal mark, from cells that can be read in only one way."""
+        return self.shown_decimal or "point"
+
+    @functools.cached_property
+    def shown_decimal(self) -> str | None:
+        """The file's decimal mark: from cells that can be read in only one way, else that of a like table before."""
         if self._decimal:
             return self._decimal
-        plain = self.cells.reading.get("delimiter") != repr(";")
-        if plain and not any(pc.any(pc.match_substring(self.cells[name], ",")).as_py() for name in self._numeric):
-            return "point"
+        delimiter = self.cells.reading.get("delimiter")
+        earlier = self.earlier.decimal if delimiter in (None, self.earlier.delimiter) else None
+        if delimiter != repr(";") and earlier != "comma" and not self._holds(","):
+            return "point" if self._holds(".") else None
         # The first rows usually settle it. A later cell with the other mark is then refused as not a number.
-        return self._proven_mark(_PROOF_ROWS, False) or self._proven_mark(len(self.cells), True) or "point"
+        return self._proven_mark(_PROOF_ROWS, False) or self._proven_mark(len(self.cells), not earlier) or earlier
+
+    def _holds(self, mark: str) -> bool:
+        return any(pc.any(pc.match_substring(self.cells[name], mark)).as_py() for name in self._numeric)
 
     def _proven_mark(self, rows: int, last_chance: bool) -> str | None:
         proof: dict[str, tuple[str, int]] = {}
-        for name in self._numeric:
-            text = _tidy(self.cells[name][:rows])
+        rows = min(rows, len(self.cells))
+        # Many short columns are matched at once, since each call compiles its pattern.
+        together = max(1, _CELLS_AT_ONCE // max(rows, 1))
+        for first in range(0, len(self._numeric), together):
+            names = self._numeric[first : first + together]
+            text = _tidy(pa.concat_arrays([self.cells[name][:rows].cast(pa.large_string()) for name in names]))
             point = _matches(text, _PATTERNS["point"])
             comma = _matches(text, _PATTERNS["comma"])
             found = {"point": point & ~comma, "comma": comma & ~point, "either": point & comma & _matches(text, "[.,]")}
-            proof = {kind: (name, int(rows.argmax())) for kind, rows in found.items() if rows.any()} | proof
+            places = {kind: divmod(int(cells.argmax()), rows) for kind, cells in found.items() if cells.any()}
+            proof = {kind: (names[column], row) for kind, (column, row) in places.items()} | proof
         if "point" in proof and "comma" in proof:
             name, row = proof["point"]
             other = f"column {name!r} has {self.cells[name][row].as_py()!r} in {self.cells.where(row)}"
@@ -153,7 +199,7 @@ class Values:
         numbers, other = self._parse(name)
         return np.isnan(numbers) & ~other
 
-    def texts(self, name: str) -> tuple[list[str], np.ndarray]:
+    def texts(self, name: str, longest: int = LONGEST_LABEL) -> tuple[list[str], np.ndarray]:
         """The distinct trimmed texts, and each cell's position among them, -1 if it is empty. "7.0" is "7"."""
         column = self.cells[name]
         if (
@@ -166,6 +212,9 @@ class Values:
             encoded = pc.cast(column, pa.large_string()).dictionary_encode()
         except pa.ArrowException:
             raise self.refuse(name, 0, f"A column of {column.type} cannot be used here.") from None
+        if (long := np.asarray(pc.utf8_length(encoded.dictionary)) > longest).any():
+            row = pc.index(encoded.indices, int(long.argmax())).as_py()
+            raise self.refuse(name, row, f"The limit for such a label is {longest:,} characters. Use a short code.")
         # An apostrophe before a formula sign is how spreadsheets, and fairdice, keep text from being run.
         tidy = pc.replace_substring_regex(pc.utf8_trim_whitespace(encoded.dictionary), r"^'([=+\-@])", r"\1")
         tidy = pc.replace_substring_regex(tidy, r"^(-?\d+)[.,]0{1,2}$", r"\1")
@@ -173,22 +222,50 @@ class Values:
         codes = np.asarray(pc.fill_null(merged.indices.take(encoded.indices), -1))
         return merged.dictionary.to_pylist(), codes
 
+    def holds_codes(self, name: str) -> bool:
+        """Whether different digits spell one number, as 07 and 7 do, and as very long codes do once rounded."""
+        column = self.cells[name]
+        if not (is_text(column) or pa.types.is_integer(column.type)):
+            return False
+        distinct = pc.unique(pc.utf8_trim_whitespace(pc.unique(column).cast(pa.large_string())))
+        digits = distinct.filter(pc.ascii_is_decimal(distinct))
+        return len(np.unique(_floats(digits))) < len(digits)
+
     def levels(self, name: str, rows: np.ndarray | None = None) -> tuple[Levels, np.ndarray]:
-        """The sorted labels that `rows` show, and each of those rows' position among them, -1 if it is empty."""
+        """The policy's labels, else the sorted ones that `rows` show; and each row's position, -1 if it is empty."""
         rows = np.arange(len(self.cells)) if rows is None else rows
-        labels: list[Label]
-        if self.is_numeric(name):
+        if name in self.known:
+            return Levels(name, tuple(self.known[name])), self._known_positions(name, rows)
+        if self.is_numeric(name) and not self.holds_codes(name):
             numbers = self.numbers(name)[rows]
             distinct = np.unique(numbers[~np.isnan(numbers)])
             codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
             return Levels(name, tuple(map(tidy_label, distinct.tolist()))), codes.astype(np.int32)
         texts, codes = self.texts(name)
+        if self.is_numeric(name):
+            codes = np.where(self.absent(name), -1, codes)
         shown = sorted((code for code in np.unique(codes[rows]) if code >= 0), key=texts.__getitem__)
         labels = [texts[code] for code in shown]
         positions = np.full(len(texts) + 1, -1, np.int32)
         positions[shown] = np.arange(len(shown))
-        self._question(name, [texts[code] for code in shown])
+        self._question(name, labels)
         return Levels(name, tuple(labels)), positions[codes[rows]]
+
+    def _known_positions(self, name: str, rows: np.ndarray) -> np.ndarray:
+        labels = self.known[name]
+        column = self.cells[name]
+        cells: Sequence[object]
+        if is_text(column) and any(isinstance(label, str) for label in labels):
+            cells, codes = self.texts(name)
+        elif is_text(column) or pa.types.is_temporal(column.type):
+            numbers, other = self._parse(name)
+            cells, codes = distinct_values(np.where(other, np.inf, numbers))
+        else:
+            cells, codes = distinct_values(np.array(column.to_pylist(), object))
+        found = np.append(find_labels(cells, labels), np.int32(MISSING))[codes[rows]]
+        if (strange := found < MISSING).any():
+            raise self.refuse(name, rows[strange.argmax()], why_not_found(found[strange.argmax()], labels))
+        return found
 
     def _question(self, name: str, labels: list[str]) -> None:
         spellings = collections.defaultdict(list)
