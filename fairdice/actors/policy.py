@@ -115,8 +115,7 @@ class Policy:
         chosen = acting.choose(array)
         if acting.outside is not None and acting.outside.any():
             warnings.warn(OUTSIDE, stacklevel=3)
-        space = self.task.actions
-        return space.spell(space.encode(chosen, "The action")), acting.probabilities
+        return self.task.actions.respell(chosen), acting.probabilities
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file, which holds no code."""

@@ -68,7 +68,9 @@ def _number(value: object) -> float | None:
     number = float(value)  # type: ignore[arg-type]
     if not math.isfinite(number):
         return None
-    return int(value) if number.is_integer() else float(np.float32(number))  # type: ignore[call-overload]
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return int(number) if number.is_integer() else float(np.float32(number))
 
 
 def find_labels(values: Sequence[object], labels: Sequence[Label]) -> np.ndarray:

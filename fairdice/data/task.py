@@ -53,6 +53,10 @@ class ActionSpace:
         """Stored actions as the log spells them."""
         return np.array(self.vectors)[stored] if self.vectors else self.decode(stored)
 
+    def respell(self, decoded: np.ndarray) -> np.ndarray:
+        """From what `decode` gives to what `spell` does."""
+        return self.spell(self.encode(decoded, "The action")) if self.vectors else decoded
+
     def encode(self, spelled: np.ndarray, what: str) -> np.ndarray:
         """The inverse of `decode`, and of `spell`."""
         if not spelled.ndim or int(np.prod(spelled.shape[1:])) not in self.widths:

@@ -46,8 +46,7 @@ class GymWorld(World):
         reward = np.zeros((len(actions), len(self.task.objectives)))
         terminated, truncated = np.zeros((2, len(actions)), bool)
         space = self.action_space
-        if (own := self.task.actions).vectors:
-            actions = own.spell(own.encode(actions, "The action"))
+        actions = self.task.actions.respell(actions)
         with self._random.lent():
             for i in np.flatnonzero(active):
                 action = (

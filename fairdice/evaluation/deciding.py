@@ -54,9 +54,8 @@ def write_decisions(
     if options.greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
     added = list(_spread("policy_action", np.asarray(actions)))
-    if (space := policy.task.actions).vectors:
-        vectors = space.spell(space.encode(np.asarray(actions), "The action"))
-        added += _spread("policy_action", vectors) if vectors.shape[1] > 1 else ()
+    if len(policy.task.actions.widths) > 1:
+        added += _spread("policy_action", policy.task.actions.respell(np.asarray(actions)))
     if probabilities is not None:
         added += [
             (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)

@@ -89,8 +89,8 @@ def _opened(path: Path, kind: str, settings: ReadSettings, task: Task | None, th
         if thorough or path.stat().st_size <= _QUICKLY_VERIFIED:
             file.verify()
     elif kind == "pickle":
-        with path.open("rb") as file:
-            yield PickleSource(file, path, settings)
+        with path.open("rb") as pickled:
+            yield PickleSource(pickled, path, settings)
     elif kind == "table":
         from fairdice.readers.tables.files import read_cells
         from fairdice.readers.tables.steps import read_table
@@ -181,9 +181,9 @@ def _array(key: str, given: object) -> object:
             f"{key} has rows of unequal length. If it has an array for each episode, join those with "
             f"numpy.concatenate, and flag each episode's last row ({error})."
         ) from error
-    if key in (*LABELLED, "episode_ids"):
-        return np.where(np.ma.getmaskarray(given), np.array(None), array) if np.ma.is_masked(given) else array
-    return as_numbers(given if np.ma.is_masked(given) else array, key)
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        array = np.where(np.ma.getmaskarray(given), np.array(None), array)
+    return array if key in (*LABELLED, "episode_ids") else as_numbers(array, key)
 
 
 def from_arrays(keywords: Flags) -> Dataset:

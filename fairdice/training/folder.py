@@ -37,13 +37,8 @@ DATASET = "dataset.npz"
 SWEEP = "sweep.json"
 FOLDS = "cross_fit"
 FRONT = "front"
-_BY_FINGERPRINT = (
-    "dataset",
-    "policies",
-    "encoding",
-    "delimiter",
-    "header_row",
-)  # what counts is the data that they give
+# Of these, only the data that they give counts.
+_BY_FINGERPRINT = ("dataset", "policies", "encoding", "delimiter", "header_row")
 _FROM_DATA = ("eval_episodes", "env_name")  # unless given; so are the learner's settings that have no default
 _ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
 """The folders whose code cannot change a result. The settings are stored with the run."""

@@ -86,10 +86,27 @@ def test_mistakes_in_yaml_are_named(text, message):
         resolve({"config": "mine.yaml"})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_yaml_in_windows_encodings(encoding):
     Path("mine.yaml").write_bytes("tag: café\r\nbeta: 2\r\n".encode(encoding))
     assert resolve({"config": "mine.yaml"}).run.tag == "café"
+
+
+def test_the_encoding_of_yaml_is_never_guessed():
+    Path("mine.yaml").write_bytes("tag: Łódź".encode("cp1250"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        resolve({"config": "mine.yaml"})
+
+
+def test_aliases_work_until_they_would_fill_the_memory():
+    def nested(levels):
+        lines = [f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else 'x'] * 9)}]" for n in range(levels)]
+        Path("mine.yaml").write_text("\n".join(["env_kwargs:", *lines]))
+        return resolve({"config": "mine.yaml"})
+
+    assert nested(2).data.env_kwargs["a1"] == [["x"] * 9] * 9
+    with pytest.raises(InputError, match="aliases"):
+        nested(9)
 
 
 def test_a_stored_config_gives_the_same_settings():

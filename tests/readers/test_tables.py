@@ -69,7 +69,7 @@ VARIANTS = {
     "excel hint": "sep=;\n" + EUROPEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "titles": "Ward log, exported today\n\nSite: north,,,,,,,,,\n" + CLEAN,

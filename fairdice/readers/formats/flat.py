@@ -74,7 +74,7 @@ class FlatSource:
             self.arrays[key] = join_parts(parts, self.arrays[key])
         return parts
 
-    def _check_shapes(self, present: list[str], boundaries: Mapping[str, Any]) -> None:
+    def _check_shapes(self, present: list[str], boundaries: Mapping[str, np.ndarray]) -> None:
         if lacking := [key for key in REQUIRED if key not in self.arrays]:
             raise InputError(
                 f"{self.name} lacks {listing(lacking)}. It holds: {listing(present, 20) or 'nothing'}. Each key needs "

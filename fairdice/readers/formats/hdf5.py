@@ -41,7 +41,8 @@ def open_hdf5(file: h5py.File, path: Path, settings: ReadSettings) -> FlatSource
                 raise InputError(f"{path}: {key} is a group, where an array is expected.")
             del arrays[key]
             continue
-        for array in (part.take(arrays[key]) for part in parts_of(arrays[key])):
+        for part in parts_of(arrays[key]):
+            array: h5py.Dataset = part.take(arrays[key])
             if array.nbytes > max(path.stat().st_size * MOST_COMPRESSION, _ALWAYS_AFFORDABLE):
                 raise InputError(f"{path}: {key} claims shape {array.shape}, which is more than the file holds.")
             unpacked += array.nbytes

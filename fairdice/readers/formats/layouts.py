@@ -1,7 +1,6 @@
 """Other ways in which people store episodes in arrays. Each is read under our keys, or refused with its cause."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def our_keys(present: list[str]) -> dict[str, str]:
     return {ALIASES[name]: name for name in reversed(present) if name in ALIASES} | {name: name for name in present}
 
 
-def refuse_other_shapes(arrays: Mapping[str, Any], name: str) -> None:
+def refuse_other_shapes(arrays: Mapping[str, np.ndarray], name: str) -> None:
     """From shapes alone."""
     observations, actions, rewards = (arrays[key].shape for key in ("observations", "actions", "rewards"))
     flags = [arrays[key].shape for key in ("terminals", "timeouts", "dones") if key in arrays]
@@ -82,7 +81,7 @@ def marked_ends(key: str, values: np.ndarray, rows: int, name: str) -> np.ndarra
     return np.isin(np.arange(1, rows + 1), edges)
 
 
-def refuse_padding(arrays: Mapping[str, Any], rows: int, name: str) -> None:
+def refuse_padding(arrays: Mapping[str, np.ndarray], rows: int, name: str) -> None:
     for key in _PADDING:
         if key in arrays and getattr(arrays[key], "shape", ()) in ((rows,), (rows, 1)):
             mask = np.asarray(arrays[key][:])

@@ -32,8 +32,8 @@ def most_unpacked(path: Path, memory_gb: float | None) -> float:
 def check_unpacked(path: Path, size: int, most: float) -> None:
     if size > most:
         raise InputError(
-            f"{path} is too large: its {path.stat().st_size / 1e6:,.1f} MB unpack to {size / 1e9:.3g} GB, and the limit "
-            f"for it is {most / 1e9:.3g} GB. Save it uncompressed, or raise --memory_gb."
+            f"{path} is too large: its {path.stat().st_size / 1e6:,.1f} MB unpack to {size / 1e9:.3g} GB, and the "
+            f"limit for it is {most / 1e9:.3g} GB. Save it uncompressed, or raise --memory_gb."
         )
 
 
