@@ -4,6 +4,10 @@ executor: slurm
 slurm:
   partition: gpu
   account: null
+  qos: null
+  constraint: null
+  gres: null  # such as gpu:a100:1, in place of gpus
+  setup: []  # shell lines, such as: module load cuda
   gpus: 1
   cpus: 4
   mem_gb: 32

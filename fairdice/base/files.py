@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fairdice.base.errors import InputError
+from fairdice.base.errors import DamagedError, InputError
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -34,6 +34,12 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path, name: str) -> None:
+    """Remove what killed processes left of their attempts to write the files that `name` matches."""
+    for partial in folder.glob(f".{name}.????????{PARTIAL_SUFFIX}"):
         partial.unlink(missing_ok=True)
 
 
@@ -65,7 +71,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+        raise DamagedError(f"{path} is damaged: {error}.") from error
 
 
 def check_version(source: object, found: object, known: int) -> None:

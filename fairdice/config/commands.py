@@ -113,6 +113,11 @@ class SweepSettings:
 class SlurmSettings:
     partition: str | None = setting(None, "Slurm: the partition")
     account: str | None = setting(None, "Slurm: the account")
+    qos: str | None = setting(None, "Slurm: the quality of service")
+    constraint: str | None = setting(None, "Slurm: the features that a node must have")
+    gres: str | None = setting(None, "Slurm: generic resources, such as gpu:a100:1, in place of --gpus")
+    setup: tuple[str, ...] | None = setting(None, "Slurm: shell lines that each job runs first", verbatim=True)
+    sbatch: dict[str, object] | None = setting(None, 'Slurm: further options of sbatch, such as {"wckey": "lab"}')
     gpus: int = setting(0, "Slurm: GPUs for each job", least=0)
     cpus: int = setting(1, "Slurm: cores for each job", least=1)
     mem_gb: int | None = setting(None, "Slurm: memory for each job", least=1)

@@ -43,7 +43,7 @@ class Rules:
     none_is_a_name: bool = False
     """The text "none" is a value, and does not unset it."""
     verbatim: bool = False
-    """White space is a value, and does not unset it."""
+    """Text is taken as it is: white space does not unset it, and commas do not split it."""
     stored_as: str | None = None
     """Its name in stored configs, results and sweep digests, if that is an older one. Both are flags."""
 
@@ -86,7 +86,7 @@ class Field:
             return self._scalar(value)
         if isinstance(value, Mapping) and self.kind is str:
             value = [f"{name}={self._scalar(item)}" for name, item in value.items()]
-        if isinstance(value, str):
+        if isinstance(value, str) and not self.rules.verbatim:
             text = value.strip()
             bracketed = text[:1] + text[-1:] == "[]"
             value = [

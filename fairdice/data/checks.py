@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset, Described, blocks
+from fairdice.data.task import MOST_MODELLED_ACTIONS, ActionSpace
 
 LARGEST = 1e15
 """Training squares values in float32, which overflows near 1e19."""
@@ -44,6 +45,16 @@ def check_values(array: np.ndarray, what: str, locate: Locator, remedy: str | No
             )
         count = sum(int(np.isnan(array[other]).sum()) for other in blocks(array))
         raise InputError(f"{what} has {count:,} missing (empty or NaN) value(s), the first in {place}. {remedy}.")
+
+
+def check_action_count(actions: ActionSpace) -> None:
+    """For whatever models the outcome of each action."""
+    if actions.discrete and actions.size > MOST_MODELLED_ACTIONS:
+        raise InputError(
+            f"The log has {actions.size:,} different actions. The default learner, trees and scores from a log model "
+            f"each one's outcome, and their limit is {MOST_MODELLED_ACTIONS}. Group the actions, pass --action_type "
+            "continuous if they are amounts, or give --beta a number and leave out --holdout and --cross_fit."
+        )
 
 
 def check_dataset(dataset: Dataset, source: str, locate: Locator, zero_rewards: bool = False) -> Dataset:

@@ -14,6 +14,7 @@ from fairdice.data.labels import tidy_label as tidy_label
 from fairdice.data.parts import Part
 
 MOST_ACTIONS = 10_000
+MOST_MODELLED_ACTIONS = 500
 
 
 @dataclass(frozen=True)

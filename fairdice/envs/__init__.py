@@ -1,7 +1,10 @@
 """Environments with vector rewards. Importing this package registers their Gymnasium ids, under `fairdice/`."""
 
+import pkgutil
+
 import gymnasium
 
+from fairdice.base.errors import InputError
 from fairdice.data.d4morl import ROBOTS
 
 _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
@@ -17,6 +20,17 @@ _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
     },
 }
 
-for _id, (_entry_point, _keywords) in _ENTRY_POINTS.items():
+
+def create(task: str, render_mode: str | None = None, **keywords: object) -> gymnasium.Env:
+    """What `gymnasium.make` calls. Training libraries pass `render_mode=None` to every environment."""
+    if render_mode is not None:
+        raise InputError(f"{task} draws no pictures, so its render_mode must be None, not {render_mode!r}.")
+    env: gymnasium.Env = pkgutil.resolve_name(f"fairdice.envs.{_ENTRY_POINTS[task][0]}")(**keywords)
+    return env
+
+
+for _id, (_, _keywords) in _ENTRY_POINTS.items():
     # Gymnasium's passive checker warns about every vector reward.
-    gymnasium.register(f"fairdice/{_id}", f"fairdice.envs.{_entry_point}", kwargs=_keywords, disable_env_checker=True)
+    gymnasium.register(
+        f"fairdice/{_id}", "fairdice.envs:create", kwargs={"task": _id, **_keywords}, disable_env_checker=True
+    )

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from fairdice.data.checks import check_action_count
 from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
@@ -30,6 +31,7 @@ class Log:
 
         `choices` are those of a rule, at each step. Of a very large log, random episodes are kept.
         """
+        check_action_count(dataset.task.actions)
         self.seed = seed
         self.kept = _affordable(dataset, scored, seed)
         self.scored = np.flatnonzero(scored[self.kept])

@@ -5,16 +5,19 @@ import time
 from pathlib import Path
 
 from fairdice.base.errors import listing
+from fairdice.base.files import remove_partials
+from fairdice.base.locks import claimed
 from fairdice.readers.loading import kind_of
-from fairdice.sweeps.folder import Sweep
+from fairdice.sweeps.folder import RESULTS, Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, by_data, train_all
-from fairdice.sweeps.slurm import make_executor, run_jobs
+from fairdice.sweeps.slurm import make_executor, refuse_earlier_jobs, run_jobs
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.devices import find_devices
-from fairdice.training.folder import Run, reconcile
+from fairdice.training.folder import SWEEP, Run, reconcile
 from fairdice.training.inputs import locate_data
 from fairdice.training.observer import Observer
+from fairdice.training.repair import repair
 from fairdice.training.runs import Point
 
 log = logging.getLogger("fairdice")
@@ -38,11 +41,21 @@ class _Table(Observer):
 
 def run_sweep(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
     """Finish what is missing, and return the plan's points."""
+    with claimed(sweep.path):
+        refuse_earlier_jobs(sweep)
+        for name in (SWEEP, RESULTS):
+            remove_partials(sweep.path, name)
+        return _run_claimed(plan, sweep, progress)
+
+
+def _run_claimed(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
     local = plan.settings.executor == "local"
     located = [locate_data(config) for config in plan.configs]
     points = [
         Point(run, locate_data(reconcile(run, config))) for run, config in zip(sweep.add(located), located, strict=True)
     ]
+    for point in points:
+        repair(point.run)
     for dataset in {
         point.config.run.dataset for point in points if point.config.run.dataset and not point.run.finished
     }:

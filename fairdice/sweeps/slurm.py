@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fairdice.base.errors import InputError, TrainingError, require
+from fairdice.base.files import write_text
 from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, train_all
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.folder import FAILURE
 from fairdice.training.observer import Observer
-from fairdice.training.process import configure_process
+from fairdice.training.process import configure_process, hang_ups_interrupt
 from fairdice.training.runs import Point
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("fairdice")
 
+_SUBMITTED = "jobs/submitted.txt"
 _POLL_SECONDS = 2
 _POLLS_PER_QUERY = 15
 _WARNING_SECONDS = 30  # Slurm signals a job this long before its time limit
@@ -77,11 +79,17 @@ def make_executor(plan: Plan, sweep: Sweep) -> "submitit.Executor":
     optional = {
         "partition": slurm.partition,
         "account": slurm.account,
-        "gpus_per_node": slurm.gpus,
+        "qos": slurm.qos,
+        "constraint": slurm.constraint,
+        "gres": slurm.gres,
+        "gpus_per_node": 0 if "gpu" in (slurm.gres or "") else slurm.gpus,
+        "setup": list(slurm.setup or ()),
+        "additional_parameters": slurm.sbatch,
         "mem": slurm.mem_gb and f"{slurm.mem_gb}G",
     }
     executor.update_parameters(
         job_name="fairdice",
+        wckey=None,  # submitit would send its own name, which a cluster that checks wckeys refuses
         time=limit,
         cpus_per_task=slurm.cpus,
         array_parallelism=slurm.parallel_jobs,
@@ -107,34 +115,53 @@ def run_jobs(
         return
     for point in (point for job in work for point in job.points):
         (point.run.path / FAILURE).unlink(missing_ok=True)
-    try:
-        waiting = list(zip(executor.submit_array(work), work, strict=True))
-    except RuntimeError as error:
-        raise InputError(f"Slurm refused the jobs: {error}") from error
-    log.info(f"Submitted {len(work)} job(s), from {waiting[0][0].job_id}. Their logs are in {executor.folder}.")
+    with hang_ups_interrupt():
+        try:
+            waiting = list(zip(executor.submit_array(work), work, strict=True))
+        except RuntimeError as error:
+            raise InputError(f"Slurm refused the jobs: {error}") from error
+        array = waiting[0][0].job_id.partition("_")[0] if plan.settings.executor == "slurm" else None
+        try:
+            if array:
+                write_text(sweep.path / _SUBMITTED, array)
+            log.info(f"Submitted {len(work)} job(s), from {waiting[0][0].job_id}. Their logs are in {executor.folder}.")
+            _wait(waiting, array, observer)
+            (sweep.path / _SUBMITTED).unlink(missing_ok=True)
+        finally:
+            for submitted, _ in waiting:
+                submitted.cancel(check=False)
+
+
+def _wait(waiting: "list[tuple[submitit.Job[None], Job]]", array: str | None, observer: Observer) -> None:
+    """Take each job off the list as it ends. `array` is Slurm's id for them all."""
     polls = itertools.count(1)
-    try:
-        while waiting:
-            time.sleep(_POLL_SECONDS)
-            if plan.settings.executor != "slurm":
-                ended = [pair for pair in waiting if pair[0].done()]
-            elif next(polls) % _POLLS_PER_QUERY == 0 and _left_the_queue(waiting[0][0].job_id):
-                ended = list(waiting)
-            else:  # submitit's own `done` needs Slurm's accounting, which not every cluster has
-                ended = [pair for pair in waiting if pair[0].paths.result_pickle.exists()]
-            for submitted, job in ended:
-                waiting.remove((submitted, job))
-                _report(submitted, job, observer)
-    finally:
-        for submitted, _ in waiting:
-            submitted.cancel(check=False)
+    while waiting:
+        time.sleep(_POLL_SECONDS)
+        if array is None:
+            ended = [pair for pair in waiting if pair[0].done()]
+        elif next(polls) % _POLLS_PER_QUERY == 0 and _left_the_queue(array):
+            ended = list(waiting)
+        else:  # submitit's own `done` needs Slurm's accounting, which not every cluster has
+            ended = [pair for pair in waiting if pair[0].paths.result_pickle.exists()]
+        for submitted, job in ended:
+            waiting.remove((submitted, job))
+            _report(submitted, job, observer)
 
 
-def _left_the_queue(job_id: str) -> bool:
-    """Whether Slurm is done with a job's whole array. A job that was killed leaves no result to say so."""
-    queue = subprocess.run(
-        ["squeue", "--noheader", "--jobs", job_id.partition("_")[0]], capture_output=True, text=True, check=False
-    )
+def refuse_earlier_jobs(sweep: Sweep) -> None:
+    """A command that was killed outright could not cancel its jobs, and those still write into the folder."""
+    record = sweep.path / _SUBMITTED
+    if record.is_file() and shutil.which("squeue") and not _left_the_queue(array := record.read_text().strip()):
+        raise InputError(
+            f"Slurm's job {array}, from an earlier command, may still be training in {sweep.path}. Wait until it has "
+            f"left the queue, or stop it with `scancel {array}`. The same command then finishes what is missing."
+        )
+    record.unlink(missing_ok=True)
+
+
+def _left_the_queue(array: str) -> bool:
+    """Whether Slurm is done with a whole array. A job that was killed leaves no result to say so."""
+    queue = subprocess.run(["squeue", "--noheader", "--jobs", array], capture_output=True, text=True, check=False)
     return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
 
 

@@ -37,6 +37,7 @@ DATASET = "dataset.npz"
 SWEEP = "sweep.json"
 FOLDS = "cross_fit"
 FRONT = "front"
+OWN_NAMES = (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP, FOLDS, FRONT)
 # Of these, only the data that they give counts.
 _BY_FINGERPRINT = ("dataset", "policies", "encoding", "delimiter", "header_row")
 _FROM_DATA = ("eval_episodes", "env_name")  # unless given; so are the learner's settings that have no default
@@ -133,11 +134,7 @@ def reconcile(run: Run, config: Config) -> Config:
     """
     check_writable(run.path / CONFIG)
     if not run.started:
-        ours = (
-            ()
-            if (run.path / RECORD).is_file()
-            else (CONFIG, METRICS, SUMMARY, POLICY, CHECKPOINT, DATASET, SWEEP, FOLDS, FRONT)
-        )
+        ours = () if (run.path / RECORD).is_file() else OWN_NAMES
         if clashes := [name for name in ours if (run.path / name).exists()]:
             raise InputError(
                 f"{run.path} already holds {listing(clashes)}, and is not this run's folder. Choose another --out."

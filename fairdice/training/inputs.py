@@ -58,6 +58,14 @@ def load(path: str | Path, settings: ReadSettings, budget: float | None = None) 
     return with_environment(read_dataset(path, settings, budget), settings)
 
 
+def _replications_file(data: ReadSettings, folders: list[Path]) -> Path | None:
+    """The replication names the files of its other tasks, such as GroupFair, as D4MORL does."""
+    if not (data.env_name and data.preference_dist and data.quality in ("expert", "amateur")):
+        return None
+    name = official_file(data.env_name, data.quality, data.preference_dist)
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
 def locate_data(config: Config) -> Config:
     """`config` with the source of its data spelled out, so that a repeat of the run finds the same."""
     run = config.run
@@ -65,14 +73,16 @@ def locate_data(config: Config) -> Config:
     if run.dataset is not None:
         path = Path(run.dataset).expanduser()
         return config.replace(dataset=str(path.absolute())) if path.exists() else config
+    folders = [Path(run.data_dir).expanduser()] if run.data_dir else [Path("datasets"), Path("data")]
     if not (robot := robot_name(data.env_name)):
+        if "episodes" not in config.given and (found := _replications_file(data, folders)):
+            return config.replace(dataset=str(found.absolute()))
         example = POPULATION if config.fairness.counterfactual else config.learner.example_environment
         return config.replace(env_name=data.env_name or example)
     if run.policies:
         return config.replace(policies=str(Path(run.policies).expanduser().absolute()))
     if data.quality == "random":
         return config
-    folders = [Path(run.data_dir).expanduser()] if run.data_dir else [Path("datasets"), Path("data")]
     official = official_file(robot, data.quality, data.preference_dist)
     for folder in folders:
         if (folder / official).is_file():

@@ -3,18 +3,25 @@
 import _thread
 import contextlib
 import gc
+import glob
 import logging
 import os
+import re
 import shutil
+import signal
 import sys
 import threading
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from fairdice.base.machine import core_count
 
 log = logging.getLogger("fairdice")
 
 _ROOM_FOR_CACHE = 200e6
+_BROKEN_ENTRY = r"Error (?:reading|writing) persistent compilation cache entry for '([^']+)'"
 
 
 class _Messages(logging.Handler):
@@ -50,6 +57,53 @@ def keep_interrupts() -> None:
         sys.unraisablehook = hook
 
 
+@contextlib.contextmanager
+def hang_ups_interrupt() -> Iterator[None]:
+    """A closed terminal or a `kill` acts as Ctrl-C does, so that clean-up runs. Under nohup it stays ignored."""
+    endings = [getattr(signal, name) for name in ("SIGHUP", "SIGTERM") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    unhandled = [ending for ending in endings if is_main and signal.getsignal(ending) == signal.SIG_DFL]
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # both the shell and the terminal send a hang-up
+        raise KeyboardInterrupt
+
+    for ending in unhandled:
+        signal.signal(ending, interrupt)
+    try:
+        yield
+    finally:
+        for ending in unhandled:
+            signal.signal(ending, signal.SIG_DFL)
+
+
+class _CacheHealer:
+    """JAX writes its cache's entries in place, and never replaces one. It only warns of a broken one, by its program.
+
+    This stands in for `warnings.showwarning`, and removes that program's entries, so that they are written anew.
+    """
+
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._show = warnings.showwarning
+
+    def __call__(
+        self,
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: TextIO | None = None,
+        line: str | None = None,
+    ) -> None:
+        if not (broken := re.match(_BROKEN_ENTRY, str(message))):
+            self._show(message, category, filename, lineno, file, line)
+            return
+        with contextlib.suppress(OSError):
+            for entry in self._cache.glob(f"{glob.escape(broken[1])}-*-cache"):
+                entry.unlink(missing_ok=True)
+
+
 def configure_process(device: str | None = None, all_cores: bool = False) -> None:
     """Turn on the compilation cache. With `all_cores`, each CPU core becomes a device that trains runs of its own."""
     gc.set_threshold(50_000)  # importing and tracing make millions of objects that live on
@@ -60,9 +114,12 @@ def configure_process(device: str | None = None, all_cores: bool = False) -> Non
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairdice" / "jax"
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
-        # JAX does not write its entries atomically, and one that a full disk cut short would warn for ever.
         if os.access(cache, os.W_OK) and shutil.disk_usage(cache).free > _ROOM_FOR_CACHE:
             jax.config.update("jax_compilation_cache_dir", str(cache))
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if folder and "://" not in folder and not isinstance(warnings.showwarning, _CacheHealer):
+        warnings.filterwarnings("always", _BROKEN_ENTRY)
+        warnings.showwarning = _CacheHealer(Path(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")  # so that no GPU memory is reserved

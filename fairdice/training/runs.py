@@ -12,8 +12,10 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.evidence import Terms
 from fairdice.config.fields import values_of
 from fairdice.config.registry import learner_class
+from fairdice.config.replication import script_warnings
 from fairdice.config.run import Config
 from fairdice.config.welfare import ALPHA_FAIR
+from fairdice.data.checks import check_action_count
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.checkup import NO_NASH_WELFARE
 from fairdice.evaluation.scores import unit_warnings
@@ -121,7 +123,8 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     run = point.run
     terms = Terms.of(point.config.flat())
     logarithmic = terms.welfare == ALPHA_FAIR and terms.alpha and not terms.reference
-    nash = point.config.learner.minds_negative_returns and logarithmic
+    trained_for = getattr(point.config.learner, "welfare_name", ALPHA_FAIR)
+    nash = point.config.learner.minds_negative_returns and logarithmic and trained_for == ALPHA_FAIR
     notes = [note for note in prepared.warnings if nash or not note.endswith(NO_NASH_WELFARE)]
     if run.started:
         point.changed = folder.changes(run, prepared.fingerprints)
@@ -134,6 +137,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
                 "The code has changed since this run started, so its result may differ from an unbroken run's."
             )
     notes += point.config.unused_warnings()
+    notes += script_warnings(point.config, prepared.task.reward_scale is not None)
     if switched_by := listing(f"--{name}" for name in point.config.switched_by):
         log.warning(
             f"Because of {switched_by}, this run uses FairDICE's published objective, and not the default learner. "
@@ -145,6 +149,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
     if prepared.log is not None:
         from fairdice.ope.estimator import check_scorable, find_estimator
 
+        check_action_count(prepared.task.actions)
         find_estimator(point.config.evidence.estimator, prepared.task.actions)
         if prepared.folds is not None:
             check_scorable(prepared.task)

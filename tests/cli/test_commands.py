@@ -10,6 +10,8 @@ from helpers import TINY_FLAGS, bandit, flat, write_d4morl
 
 import fairdice
 from fairdice.base.errors import require
+from fairdice.config.replication import script_warnings
+from fairdice.config.run import resolve
 
 SHORTER = "--hidden_dim 8 --total_train_steps 20 --eval_episodes 2"
 
@@ -113,3 +115,23 @@ def test_help_fits_two_screens_and_help_all_has_every_flag(cli):
     short, whole = cli("train --help").out, cli("train --help all").out
     assert len(short.splitlines()) < 100 and "--help all" in short
     assert "--expectile" not in short and "--expectile" in whole and "--cross_fit" in short
+
+
+def test_the_replications_lines_find_its_file_and_are_told_of_other_defaults(cli):
+    words = "train --env_name MO-GroupPolicy-v1 --quality amateur --preference_dist uniform --loss_kind fixed-fairdice"
+    data = fairdice.collect("MO-GroupFair", quality="amateur", episodes=3, env_kwargs={"horizon": 5})
+    write_d4morl(
+        "data/MO-GroupPolicy-v1/MO-GroupPolicy-v1_50000_amateur_uniform.pkl",
+        flat(data) | {"preferences": np.full((len(data), 100), 0.01)},
+    )
+    printed = cli(words, SHORTER, "--eval_episodes 0 --out a").err
+    assert fairdice.Run("a").summary["data"]["mean_return"] == pytest.approx(data.returns().mean(axis=0))
+    advice = printed.partition("For the same experiment, add ")[2].splitlines()[0]
+    assert "--mu_lr 0.0003" in advice and "normalize_reward" not in advice
+
+    def warnings(flags, declares_scale):
+        return script_warnings(resolve({"preference_dist": "wide", "divergence": "SOFT_CHI", **flags}), declares_scale)
+
+    assert "--normalize_reward False" in warnings({}, True)[0]
+    assert "200 episodes are collected" in warnings({}, False)[1]
+    assert not warnings({"config": "published", "dataset": "log.pkl"}, True)

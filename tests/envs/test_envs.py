@@ -192,3 +192,12 @@ def test_names():
         resolve_name("MO-Swimer-v2")
     with pytest.raises(InputError, match="horizn"):
         make_world("MO-GroupFair", {"horizn": 3})
+
+
+@pytest.mark.parametrize("name", ["MO-GroupFair-v0", "MO-FourRooms-v0", "Lending-v0", "CounterfactualClinic-v0"])
+def test_render_mode_may_be_none(name):
+    plain = gymnasium.make(f"fairdice/{name}")
+    env = gymnasium.make(f"fairdice/{name}", render_mode=None)
+    np.testing.assert_array_equal(env.reset(seed=1)[0], plain.reset(seed=1)[0])
+    with pytest.raises(ValueError, match="draws no pictures"):
+        gymnasium.make(f"fairdice/{name}", render_mode="rgb_array")

@@ -1,5 +1,7 @@
 import http.server
 import threading
+import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from helpers import shared, walk, write_d4morl
 
 from fairdice import load_dataset
-from fairdice.readers.fetching import sources
+from fairdice.readers.fetching import download, sources
 
 NAME = "MO-Swimmer-v2/MO-Swimmer-v2_50000_expert_uniform.pkl"
 
@@ -16,10 +18,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server, wanted = self.server, self.headers.get("Range")
         server.requests.append((self.path, wanted))
+        if server.refusals:
+            self.send_response(429)
+            if after := server.refusals.pop(0):
+                self.send_header("Retry-After", after)
+            return self.end_headers()
         if self.path not in server.files:
             return self.send_error(404)
         content, tag = server.files[self.path], f'"{hash(server.files[self.path])}"'
-        start = int(wanted[6:-1]) if wanted and server.ranges and self.headers.get("If-Range", tag) == tag else 0
+        ranges = server.ranges and not content.startswith(b"<")
+        start = int(wanted[6:-1]) if wanted and ranges and self.headers.get("If-Range", tag) == tag else 0
         self.send_response(206 if start else 200)
         self.send_header("Content-Type", "text/html" if content.startswith(b"<") else "application/octet-stream")
         self.send_header("Content-Length", str(len(content) - start))
@@ -42,9 +50,10 @@ def server(monkeypatch):
             True,
         )
         server.files = {f"/{NAME}": content(0)}
+        server.refusals = []
         for name, path in (("DRIVE_LISTING", "/list/{}"), ("DRIVE_FILE", "/file/{}"), ("POLICIES", "/policies")):
             monkeypatch.setattr(sources, name, server.url + path)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
@@ -107,3 +116,34 @@ def test_a_missing_dataset_says_how_to_get_it(cli):
     printed = cli("train --env_name MO-Ant-v2 --quality amateur", status=2).err
     assert "datasets/MO-Ant-v2/MO-Ant-v2_50000_amateur_uniform.pkl" in printed
     assert "fairdice fetch --env_name MO-Ant-v2 --quality amateur" in printed
+
+
+@pytest.mark.parametrize(
+    ("refusals", "waits", "status"),
+    [
+        (["7", "Thu, 01 Jan 1970 00:00:00 GMT", None], [7, 0, 4], 0),
+        (["3600"], [], 2),
+        (["1"] * 9, [1] * 5, 2),
+    ],
+    ids=["as long as it says", "too long", "too often"],
+)
+def test_a_busy_server_is_asked_again(cli, server, monkeypatch, refusals, waits, status):
+    slept = []
+    monkeypatch.setattr(download, "time", types.SimpleNamespace(sleep=slept.append, time=time.time))
+    server.refusals = list(refusals)
+    printed = cli(f"fetch --env_name MO-Swimmer-v2 --url {server.url}", status=status)
+    assert slept == waits
+    assert "too many requests" in printed.err if status else Path("datasets", NAME).read_bytes() == content(0)
+
+
+def test_drives_confirmation_form_is_sent_also_when_resuming(cli, server):
+    form = """<html><form id="search" action="/find"><input type="hidden" name="q" value="no"></form>
+    <form id="download-form" action="/download" method="get"><input type="submit" value="Download anyway"/>
+    <input type="hidden" name="id" value="f_1"><input type="hidden" name="uuid" value="a&amp;b"></form>"""
+    server.files = {f"/{NAME}": form.encode(), "/download?id=f_1&uuid=a%26b": content(0)}
+    server.most = 1000
+    cli(f"fetch --env_name MO-Swimmer-v2 --url {server.url}", status=2)
+    server.most = None
+    cli(f"fetch --env_name MO-Swimmer-v2 --url {server.url}")
+    assert server.requests[-1] == ("/download?id=f_1&uuid=a%26b", "bytes=3000-")
+    assert Path("datasets", NAME).read_bytes() == content(0)

@@ -31,6 +31,7 @@ import jax
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
+from fairdice.data.checks import check_action_count
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare import training as comparing
 from fairdice.learners.auto.reweight import cloning as reweighting
@@ -58,6 +59,7 @@ class Auto:
 
     def prepare(self, store: Store, config: AutoConfig, key: jax.Array) -> State:
         store.require_transitions()
+        check_action_count(store.task.actions)
         require_suited(store, config)
         seed = int(jax.random.bits(key)) // 2
         if comparing.applies(store, config):
