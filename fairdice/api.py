@@ -44,6 +44,7 @@ def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, 
 
     A `Dataset` is copied into the run's folder, so that the run can be repeated. A path is only recorded.
     """
+    from fairdice.reports.exhibits import exhibits
     from fairdice.tracking.observers import watching
     from fairdice.training.single import train_one
 
@@ -51,7 +52,7 @@ def train(dataset: Dataset | PathLike | None = None, *, progress: bool = False, 
         raise InputError("Read a DataFrame first, with fairdice.Dataset.from_frame(frame, ...).")
     given = dataset if isinstance(dataset, Dataset) else None
     config = resolve(settings if given is not None or dataset is None else {**settings, "dataset": dataset})
-    with watching(progress, config.run.wandb) as observer:
+    with watching(progress, config.run.wandb, exhibitor=exhibits) as observer:
         return train_one(config, observer, given)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 
 from fairdice.base.errors import InputError
@@ -9,6 +10,7 @@ from fairdice.base.files import check_writable
 from fairdice.config.commands import BaselineSettings, DashboardSettings, Printing, ReportSettings
 from fairdice.config.fields import Flags, build, pick
 from fairdice.config.presets import read_yaml
+from fairdice.config.run import wandb_project
 
 log = logging.getLogger("fairdice")
 
@@ -46,15 +48,16 @@ def baselines(arguments: list[str], flags: Flags) -> None:
 
 
 def dashboard(arguments: list[str], flags: Flags) -> None:
-    from fairdice.tracking.dashboard import build_dashboard
+    from fairdice.tracking.dashboard import build_dashboard, panel_name
 
     settings = pick(DashboardSettings, flags)
-    if not (settings.wandb_entity or settings.dry_run):
+    entity = settings.wandb_entity or os.environ.get("WANDB_ENTITY", "")
+    if not (entity or settings.dry_run):
         raise InputError("Pass --wandb_entity, the W&B user or team that owns the project.")
-    workspace = build_dashboard(settings.wandb_entity or "", settings.wandb_project)
+    workspace = build_dashboard(entity, wandb_project(settings.wandb_project))
     if settings.dry_run:
         for section in workspace.sections:
-            print(f"{section.name}: {', '.join(getattr(panel, 'title', '') for panel in section.panels)}")
+            print(f"{section.name}: {', '.join(map(panel_name, section.panels))}")
         return
     try:
         print(f"The dashboard is at {workspace.save().url}")

@@ -12,6 +12,7 @@ from fairdice.config.presets import read_yaml
 from fairdice.config.registry import learner_name
 from fairdice.config.run import resolve
 from fairdice.reports.console import print_comparison, print_plan, print_rankings, print_summary
+from fairdice.reports.exhibits import exhibits
 from fairdice.sweeps.folder import RESULTS, Sweep
 from fairdice.sweeps.grid import Plan, plan_sweep
 from fairdice.sweeps.ranking import problems, sweep_entries
@@ -30,7 +31,7 @@ def train(arguments: list[str], flags: Flags) -> None:
     configure_process(config.run.device)
     from fairdice.training.single import train_one
 
-    with watching(True, config.run.wandb) as observer:
+    with watching(True, config.run.wandb, exhibitor=exhibits) as observer:
         run = train_one(config, observer)
     print_summary(run)
     if "tradeoff" in run.summary:
@@ -89,7 +90,7 @@ def _run(plan: Plan, all_or_none: bool = False) -> Sweep:
     from fairdice.sweeps.running import run_sweep
 
     log.info(f"The sweep's folder is {folder.path}.")
-    points = run_sweep(plan, folder, progress=True)
+    points = run_sweep(plan, folder, progress=True, exhibitor=exhibits)
     failed = [point for point in points if not point.run.finished]
     if len(failed) == len(points) or (all_or_none and any(not point.run.diverged for point in failed)):
         kind = TrainingError if failed[0].run.diverged else InputError

@@ -135,5 +135,5 @@ class ReportSettings:
 @dataclass(frozen=True)
 class DashboardSettings:
     wandb_entity: str | None = setting(None, "the W&B user or team")
-    wandb_project: str = setting("fairdice", "the W&B project")
+    wandb_project: str | None = setting(None, "the W&B project (WANDB_PROJECT, else fairdice, unless given)")
     dry_run: bool = setting(False, "list the panels, without contacting W&B")

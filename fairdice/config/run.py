@@ -1,6 +1,7 @@
 """A run's complete settings: the defaults, then `--config`, then flags."""
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +52,7 @@ class RunSettings:
     save_path: str = setting("runs", "where a run without --out gets its folder")
     tag: str = setting("", "a label for the run")
     wandb: bool = setting(False, "also log to Weights & Biases")
-    wandb_project: str = setting("fairdice", "the W&B project")
+    wandb_project: str | None = setting(None, "the W&B project (WANDB_PROJECT, else fairdice, unless given)")
     wandb_entity: str | None = setting(None, "the W&B user or team")
 
 
@@ -96,6 +97,10 @@ class Config:
         merged = {**self.flat(), "out": self.run.out, **values}
         parts = {name: pick(type(getattr(self, name)), merged) for name in _PARTS}
         return dataclasses.replace(self, **parts)
+
+
+def wandb_project(given: str | None) -> str:
+    return given or os.environ.get("WANDB_PROJECT") or "fairdice"
 
 
 def known_fields(learner: str = "fairdice") -> dict[str, Field]:

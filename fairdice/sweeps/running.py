@@ -12,6 +12,7 @@ from fairdice.sweeps.folder import RESULTS, Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, by_data, train_all
 from fairdice.sweeps.slurm import make_executor, refuse_earlier_jobs, run_jobs
+from fairdice.tracking.exhibits import Exhibitor
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.devices import find_devices
 from fairdice.training.folder import SWEEP, Run, reconcile
@@ -39,16 +40,16 @@ class _Table(Observer):
             self._due = now + max(_SECONDS_BETWEEN_TABLES, 20 * (time.monotonic() - now))
 
 
-def run_sweep(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
+def run_sweep(plan: Plan, sweep: Sweep, progress: bool, exhibitor: Exhibitor | None = None) -> list[Point]:
     """Finish what is missing, and return the plan's points."""
     with claimed(sweep.path):
         refuse_earlier_jobs(sweep)
         for name in (SWEEP, RESULTS):
             remove_partials(sweep.path, name)
-        return _run_claimed(plan, sweep, progress)
+        return _run_claimed(plan, sweep, progress, exhibitor)
 
 
-def _run_claimed(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
+def _run_claimed(plan: Plan, sweep: Sweep, progress: bool, exhibitor: Exhibitor | None) -> list[Point]:
     local = plan.settings.executor == "local"
     located = [locate_data(config) for config in plan.configs]
     points = [
@@ -71,7 +72,7 @@ def _run_claimed(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
     sweep.save()
     try:
         with watching(
-            progress, local and any(point.config.run.wandb for point in todo), sweep.group, len(todo)
+            progress, local and any(point.config.run.wandb for point in todo), sweep.group, len(todo), exhibitor
         ) as watchers:
             observer = Several([Refusals(), _Table(sweep), watchers])
             if local:
@@ -80,7 +81,7 @@ def _run_claimed(plan: Plan, sweep: Sweep, progress: bool) -> list[Point]:
                 for point in done:  # only their data is looked at, and this machine may lack the jobs' device
                     point.config = point.config.replace(device=None)
                 train_all(done, observer, None)
-                run_jobs(executor, by_data(todo), plan, sweep, observer)
+                run_jobs(executor, by_data(todo), plan, sweep, observer, exhibitor)
     finally:
         for point in points:
             sweep.note(point.run, point.changed)

@@ -16,6 +16,7 @@ from fairdice.base.files import write_text
 from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, train_all
+from fairdice.tracking.exhibits import Exhibitor
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.folder import FAILURE
 from fairdice.training.observer import Observer
@@ -38,11 +39,13 @@ class Job:
     points: list[Point]
     group: str
     group_size: int | None
+    exhibitor: Exhibitor | None
 
     def __call__(self) -> None:
         configure_process(self.points[0].config.run.device, all_cores=True)
         left = [point for point in self.points if not (point.run.finished or point.run.diverged)]
-        with watching(True, any(point.config.run.wandb for point in left), self.group, len(left)) as watchers:
+        wandb = any(point.config.run.wandb for point in left)
+        with watching(True, wandb, self.group, len(left), self.exhibitor) as watchers:
             train_all(left, Several([Refusals(), watchers]), self.group_size)
 
     def checkpoint(self) -> object:
@@ -100,7 +103,12 @@ def make_executor(plan: Plan, sweep: Sweep) -> "submitit.Executor":
 
 
 def run_jobs(
-    executor: "submitit.Executor", families: Sequence[list[Point]], plan: Plan, sweep: Sweep, observer: Observer
+    executor: "submitit.Executor",
+    families: Sequence[list[Point]],
+    plan: Plan,
+    sweep: Sweep,
+    observer: Observer,
+    exhibitor: Exhibitor | None,
 ) -> None:
     """Submit the points and wait. If the wait is interrupted the jobs are cancelled, so no two ever train one point."""
     work = []
@@ -108,7 +116,7 @@ def run_jobs(
     for family in families:
         alike = sorted(family, key=lambda point: repr((point.config.run.learner, point.config.learner.split()[0])))
         work += [
-            Job(alike[first : first + size], sweep.group, plan.settings.group_size)
+            Job(alike[first : first + size], sweep.group, plan.settings.group_size, exhibitor)
             for first in range(0, len(alike), size)
         ]
     if not work:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from fairdice.config.run import Config
+from fairdice.tracking.exhibits import Exhibitor
 from fairdice.training.folder import Run
 from fairdice.training.observer import Observer
 
@@ -30,7 +31,9 @@ class Several(Observer):
 
 
 @contextlib.contextmanager
-def watching(progress: bool, wandb: bool = False, group: str | None = None, points: int = 0) -> Iterator[Observer]:
+def watching(
+    progress: bool, wandb: bool = False, group: str | None = None, points: int = 0, exhibitor: Exhibitor | None = None
+) -> Iterator[Observer]:
     """An observer that imports only what it is asked to use. `group` and `points` describe a sweep."""
     with contextlib.ExitStack() as stack:
         observers: list[Observer] = []
@@ -41,5 +44,5 @@ def watching(progress: bool, wandb: bool = False, group: str | None = None, poin
         if wandb:
             from fairdice.tracking.weights_and_biases import WeightsAndBiases
 
-            observers.append(stack.enter_context(contextlib.closing(WeightsAndBiases(group))))
+            observers.append(stack.enter_context(contextlib.closing(WeightsAndBiases(group, exhibitor))))
         yield Several(observers)

@@ -1,8 +1,13 @@
 """With the real client, offline or against a loopback port that refuses connections."""
 
+import contextlib
 import json
+import os
+import re
 import socket
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +22,7 @@ BLOCK, HEADER = 32768, 7
 
 
 def records(folder):
-    (path,) = Path(folder).glob("wandb/*run-*/*.wandb")
+    (path,) = Path(folder).glob("wandb/offline-run-*/*.wandb")
     data, position, pending = path.read_bytes(), HEADER, b""
     while position + HEADER <= len(data):
         if -position % BLOCK in range(1, HEADER):
@@ -63,7 +68,7 @@ def test_each_point_is_one_run_in_the_sweeps_group():
     for run, found in zip(runs[:2], logged, strict=False):
         config = {item.key: json.loads(item.value_json) for item in found["run"][0].config.update}
         assert config["mu_lr"] == run.config["mu_lr"]
-        for ours, theirs in zip(run.metrics, found["history"], strict=True):
+        for ours, theirs in zip(run.metrics, found["history"][:4], strict=True):
             assert [theirs["_step"], theirs["mu/0"], theirs["mu/1"]] == [ours["step"], *ours["mu"]]
             assert all(theirs[name] == ours[name] for name in ("critic/loss", "policy/loss", "weights/effective_share"))
         assert [entry.path for entry in found["artifact"][0].manifest.contents] == ["policy.safetensors"]
@@ -80,22 +85,38 @@ def test_the_agents_command_logs_evaluation_and_a_histogram_of_100_weights():
     assert done.returncode == 0, done.stderr
     found = read_back("a")
     assert (found["run"][0].run_id, found["run"][0].sweep_id) == ("agent1", "sweep1")
-    assert found["history"][-1][sweep["metric"]["name"]] == fairdice.Run("a").summary["evaluation"]["nsw_of_mean"]
+    logged = {name: value for line in found["history"] for name, value in line.items()}
+    assert logged[sweep["metric"]["name"]] == fairdice.Run("a").summary["evaluation"]["nsw_of_mean"]
     assert sum(found["history"][0]["mu.values"]) == 100
 
 
 @pytest.mark.parametrize("key", [{}, {"WANDB_API_KEY": "0" * 40}], ids=["no login", "no connection"])
-def test_an_unreachable_service_costs_no_run(key):
+def test_with_no_service_a_terminal_is_asked_nothing_and_all_is_logged_for_later(key):
+    keyboard, terminal = os.openpty()
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         online = {
             "WANDB_MODE": "online",
             "WANDB_BASE_URL": f"http://127.0.0.1:{refusing.getsockname()[1]}",
             "WANDB_INIT_TIMEOUT": "2",
+            "WANDB_PROJECT": "mine",
+            "TERM": "xterm",
+            "COLUMNS": "1000",
         }
-        done = command(f"train --dataset log.npz {TINY_FLAGS} --wandb --out a", env=online | key, input="", timeout=200)
-    assert done.returncode == 0 and "Logging offline" in done.stderr, done.stderr
-    assert fairdice.Run("a").finished and list(Path("a").glob("wandb/offline-run-*"))
+        words = [sys.executable, "-m", "fairdice", *f"train --dataset log.npz {TINY_FLAGS} --wandb --out a".split()]
+        process = subprocess.Popen(words, env=os.environ | online | key, stdin=terminal, stderr=terminal)
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError), os.fdopen(keyboard, "rb", 0) as screen:
+            while b"Enter your choice" not in shown and (more := screen.read(4096)):
+                shown += more
+        assert process.wait() == 0 and b"Logging offline" in shown and b"Enter your choice" not in shown, shown
+    folder = Path(re.search(r"wandb sync ([\w/.-]+)", shown.decode())[1])
+    assert folder.is_absolute() and list(folder.glob("*.wandb"))
+    found = read_back("a")
+    assert found["run"][0].project == "mine"
+    assert [line["_step"] for line in found["history"][:4]] == [100, 200, 300, 400]
+    assert found["artifact"][0].manifest.contents[0].local_path == str(Path("a/policy.safetensors").absolute())
 
 
 def test_a_client_that_fails_in_the_middle_costs_no_run(monkeypatch, caplog):
@@ -110,15 +131,35 @@ def test_a_client_that_fails_in_the_middle_costs_no_run(monkeypatch, caplog):
     assert len(run.metrics) == 4 and run.finished and caplog.text.count("Training goes on") == 1
 
 
-def test_the_dashboard_shows_metrics_that_are_logged(cli):
+def test_the_dashboard_shows_what_the_default_learner_and_the_published_one_log(cli):
     pytest.importorskip("wandb_workspaces", reason="needs the dashboard extra")
+    import wandb
+
     from fairdice.tracking.dashboard import build_dashboard
 
+    state = np.arange(400) % 2
+    action = np.arange(400) // 2 % 2
+    rewards = np.column_stack([1 + (action == state), 2 + action])
+    np.savez("two.npz", **bandit() | {"observations": state[:, None], "actions": action, "rewards": rewards})
+    run = fairdice.train("two.npz", wandb=True, holdout=0.5, front_points=3, total_train_steps=5, out="a")
+    wandb.teardown()
+    logged = {name: value for line in read_back("a")["history"] for name, value in line.items()}
+    assert logged["auto/gain"] == run.summary["auto"]["gain"] and logged["conclusion"].startswith("Adopt")
+    (table,) = Path("a").glob("wandb/*run-*/files/media/table/tables/candidates*")
+    assert json.loads(table.read_text())["data"] == [[*own.values()] for own in run.summary["auto"]["candidates"]]
+
+    def shown(section):
+        lists = (getattr(panel, key, None) for panel in section.panels for key in ("y", "metrics", "media_keys"))
+        tables = {panel.table_name for panel in section.panels if hasattr(panel, "table_name")}
+        return tables | {name for names in lists for name in names or ()}
+
     workspace = build_dashboard("someone", "project")
-    plotted = {name for section in workspace.sections[1:] for panel in section.panels for name in panel.y}
-    assert plotted == fairdice.train("log.npz", **TINY).metrics[0].keys() - {"step", "mu"}
+    opened = {name for section in workspace.sections if section.is_open for name in shown(section)}
+    assert opened - {name.partition(".")[0] for name in logged} == {"evaluation/welfare"}  # there is no simulator
+    published = fairdice.train("log.npz", **TINY).metrics[0].keys() - {"step", "mu"}
+    assert published - opened == shown(workspace.sections[-1])
     assert "evaluation/nsw" in workspace._to_model().spec.model_dump_json()
-    assert "Row weights" in cli("dashboard --dry_run").out
+    assert "tables/candidates" in cli("dashboard --dry_run").out
 
 
 def test_nested_scores_become_flat_numbers():
