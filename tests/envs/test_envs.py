@@ -45,6 +45,8 @@ def test_every_environment_passes_gymnasiums_checker_and_takes_mo_wrappers(id):
 @pytest.mark.parametrize(("legacy", "suffix"), [(False, ""), (True, "_mj210")])
 def test_d4morl_replays_the_reference_rollouts(name, legacy, suffix):
     need_mujoco()
+    if name == "MO-Ant-v2" and not legacy:
+        pytest.importorskip("mujoco", minversion="4.2")  # the reference's own, since the integrator has changed
     reference, env = (
         np.load(shared(f"d4morl/rollouts/{name}.npz")),
         gymnasium.make(f"fairdice/{name}", legacy_physics=legacy),
