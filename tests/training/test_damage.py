@@ -16,7 +16,7 @@ import fairdice
 from fairdice import InputError
 from fairdice.base import machine
 from fairdice.base.locks import claimed
-from fairdice.training.process import _CacheHealer
+from fairdice.training.process import configure_process
 
 TRAIN = f"train --dataset log.npz {TINY_FLAGS} --out a"
 POLICY = Path("a/policy.safetensors")
@@ -82,7 +82,8 @@ def test_a_broken_entry_of_the_compilation_cache_is_written_anew():
     (entry,) = cache.glob(f"jit_{double.__name__}-*-cache")
     entry.write_bytes(entry.read_bytes()[:40])
     with warnings.catch_warnings():
-        warnings.showwarning = _CacheHealer(cache)
+        warnings.simplefilter("ignore")
+        configure_process()
         jax.jit(functools.wraps(double)(lambda x: 2 * x))(1.0)
     assert entry.stat().st_size > 40
     entry.unlink()
