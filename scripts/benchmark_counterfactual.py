@@ -1,71 +1,64 @@
-"""The figures of docs/counterfactual.md: python scripts/benchmark_counterfactual.py [PART ...]
+"""The preprocessing in worlds of numbers: python scripts/benchmark_counterfactual.py FILE [WORLD ...]
 
-The parts are quality, offline, discrete and speed. FIRST_SEED chooses another five logs.
+Each log adds a line to FILE, and logs that are there already are skipped. LOGS and FIRST_SEED choose them. Without a
+FILE, it times training.
 """
 
+import json
 import logging
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import fairdice
+from fairdice.training.process import configure_process
 
-SEEDS = range(int(os.environ.get("FIRST_SEED", 0)), int(os.environ.get("FIRST_SEED", 0)) + 5)
-WORLDS: dict[str, tuple[str, dict[str, Any], int]] = {
-    "univariate": ("CounterfactualUnivariate", {}, 500),
-    "scaled noise": ("CounterfactualUnivariate", {"noise": "scaled"}, 500),
+WORLDS: dict[str, tuple[str, dict[str, object], int]] = {
+    **{
+        noise: ("CounterfactualUnivariate", {"noise": noise}, 500)
+        for noise in ("additive", "scaled", "varying", "skewed")
+    },
     "clinic": ("CounterfactualClinic", {}, 2000),
-    "clinic, equal regions": ("CounterfactualClinic", {"shares": [1 / 3] * 3}, 2000),
 }
 
 
-def collect(name: str, keywords: dict[str, Any], people: int, seed: int) -> fairdice.Dataset:
-    return fairdice.collect(name, env_kwargs=keywords, episodes=people, seed=seed)
+def one_log(world: str, seed: int) -> dict[str, list[float]]:
+    """The true value and CF metric of each method."""
+    name, keywords, people = WORLDS[world]
+
+    def scores(learner: str, known: bool = False, **settings: object) -> list[float]:
+        data = fairdice.collect(name, env_kwargs=keywords | {"true_noise": known}, episodes=people, seed=seed)
+        with tempfile.TemporaryDirectory() as folder:
+            found = fairdice.train(data, learner=learner, out=f"{folder}/run", **settings).summary["evaluation"]
+        return [found["value"], found["cf_metric"]]
+
+    return {
+        "cf-fqi": scores("cf-fqi"),
+        "--cf_by_column False": scores("cf-fqi", cf_by_column=False),
+        "true noise": scores("fqi-unaware", known=True),
+    }
 
 
-def show(title: str, scores: list[dict[str, Any]], *names: str) -> None:
-    columns = {name: np.array([entry[name] for entry in scores], float) for name in names}
-    figures = (f"{name} {c.mean():.3f} ({c.min():.3f} to {c.max():.3f})" for name, c in columns.items())
-    print(f"{title}: {', '.join(figures)}", flush=True)
-
-
-def true_figures(title: str, world: tuple[str, dict[str, Any], int], learner: str, **settings: Any) -> None:
-    runs = [fairdice.train(collect(*world, seed), learner=learner, **settings) for seed in SEEDS]
-    show(title, [run.summary["evaluation"] for run in runs], "value", "cf_metric")
-
-
-def quality() -> None:
-    """In the simulator, over five logs."""
-    for title, (name, keywords, people) in WORLDS.items():
-        true_figures(f"{title}, cf-fqi", (name, keywords, people), "cf-fqi")
-        true_figures(f"{title}, true noise", (name, keywords | {"true_noise": True}, people), "fqi-unaware")
-    true_figures("scaled noise, cf-fqi made additive", WORLDS["scaled noise"], "cf-fqi", counterfactual="additive")
-
-
-def offline() -> None:
-    """Estimates from held-out individuals beside the simulator's figures."""
-    for title, world in list(WORLDS.items())[:3]:
-        for learner in ("cf-fqi", "fqi-unaware", "fqi-full", "random"):
-            summaries = [fairdice.train(collect(*world, seed), learner=learner, holdout=0.2).summary for seed in SEEDS]
-            show(f"{title}, {learner}, true", [s["evaluation"] for s in summaries], "value", "cf_metric")
-            show("  from the log", [s["offline"] for s in summaries], "value_within_log", "cf_metric")
-            ends = np.array([s["offline"]["intervals"]["value_within_log"] for s in summaries], float).T
-            truth = np.array([s["evaluation"]["value"] for s in summaries])
-            print(f"  the value's interval holds the truth in {((ends[0] <= truth) & (truth <= ends[1])).sum()} of 5")
-
-
-def discrete() -> None:
-    """What a discrete state column costs."""
-    world = ("CounterfactualClinic", {"discrete_marker": True}, 2000)
-    summaries = [fairdice.train(collect(*world, seed), learner="cf-fqi", holdout=0.2).summary for seed in SEEDS]
-    show("clinic with a yes-or-no marker, cf-fqi", [s["evaluation"] for s in summaries], "value", "cf_metric")
-    show("  from the log", [s["offline"] for s in summaries], "value_within_log", "cf_metric")
-    true_figures("  fqi-unaware", world, "fqi-unaware")
+def quality(path: Path, worlds: list[str]) -> None:
+    path.touch()
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    first = int(os.environ.get("FIRST_SEED", 0))
+    for seed in range(first, first + int(os.environ.get("LOGS", 20))):
+        for world in worlds:
+            if not any((line["world"], line["seed"]) == (world, seed) for line in lines):
+                lines.append({"world": world, "seed": seed, **one_log(world, seed)})
+                with path.open("a") as file:
+                    print(json.dumps(lines[-1]), file=file)
+    for title, own in pd.DataFrame(lines).groupby("world"):
+        print(f"{title}, {len(own)} logs")
+        for method in own.columns[2:]:
+            value, metric = np.array(own[method].tolist()).T
+            print(f"  {method:22} value {value.mean():.3f}, CF {metric.mean():.4f} (at most {metric.max():.3f})")
 
 
 def speed() -> None:
@@ -79,18 +72,19 @@ def speed() -> None:
         "print(f'{time.perf_counter() - began:.1f} s, after {began - launched:.1f} s of imports')"
     )
     for people in (500, 5000):
-        collect("CounterfactualUnivariate", {}, people, 0).save("log.npz")
+        fairdice.collect("CounterfactualUnivariate", episodes=people).save("log.npz")
         for cache in ("cold", "warm", "warm"):
             env = os.environ | {"XDG_CACHE_HOME": str(Path.cwd()), "OPENBLAS_NUM_THREADS": "1"}
             done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True, check=True)
             print(f"{people} people, {cache} cache: {done.stdout.splitlines()[-1]}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (quality, offline, discrete, speed)}
-
 if __name__ == "__main__":
+    configure_process()
     logging.getLogger("fairdice").setLevel(logging.ERROR)
-    for part in sys.argv[1:] or PARTS:
+    if sys.argv[1:]:
+        quality(Path(sys.argv[1]), sys.argv[2:] or list(WORLDS))
+    else:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            PARTS[part]()
+            speed()

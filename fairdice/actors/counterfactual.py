@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.actors.actor import Decision, Inputs
 from fairdice.actors.wrappers import Wrapper
+from fairdice.counterfactual.means import MeanCounterfactuals
 from fairdice.counterfactual.model import Counterfactuals
 
 
@@ -13,7 +14,7 @@ class FairInputs(Wrapper):
     """Gives the inner actor the state at every level and the fair reward, and never the level itself."""
 
     kind = "fair-inputs"
-    model: Counterfactuals
+    model: Counterfactuals | MeanCounterfactuals
     table: jax.Array
     """The level of each combination of sensitive values, -1 where it has none."""
     shown: jax.Array | None
@@ -45,9 +46,8 @@ class FairInputs(Wrapper):
                     self.model.rewards(earlier, counterfactuals, inputs.last_action, inputs.last_reward, level)
                 )
             counterfactuals = self.model.advance(earlier, counterfactuals, inputs.last_action, state, level)
-        fair = inputs._replace(
-            observation=counterfactuals.reshape(len(counterfactuals), -1), last_reward=reward, groups=None
-        )
+        told = self.model.told(state, counterfactuals).reshape(len(state), -1)
+        fair = inputs._replace(observation=told, last_reward=reward, groups=None)
         inner, decision = self.inner.step(inner, fair)
         if self.shown is not None:
             unseen = ~self.shown[level, decision.action]

@@ -54,7 +54,7 @@ def _made_fair(dataset: Dataset, settings: CounterfactualSettings, seed: int) ->
     from fairdice.counterfactual.preprocessing import preprocess
 
     plain, allowed = split_allowed(dataset)
-    fair, how = preprocess(fill_missing(plain)[0], settings, seed)
+    fair, how = preprocess(fill_missing(plain)[0], settings, seed, drawn=True)
     print_preprocessing(how.about)
     return fair if allowed is None else join_allowed(fair, dataset.task.allowed_columns, allowed)
 
@@ -68,6 +68,8 @@ def convert(arguments: list[str], flags: Flags) -> None:
     reading = pick(ReadSettings, flags)
     fairness = pick(CounterfactualSettings, flags)
     dataset = load(arguments[0], reading)
+    if fairness.max_unfairness is not None:
+        raise InputError("--max_unfairness limits a trained policy, so it belongs to `train` and `compare`.")
     if fairness.counterfactual and dataset.task.censored:
         raise InputError("A censored outcome has no counterfactual to write. Pass --counterfactual to `train` instead.")
     if fairness.counterfactual:

@@ -59,17 +59,16 @@ def compare(arguments: list[str], flags: Flags) -> None:
     values = values if pick(EvidenceSettings, values).cross_fit else {"holdout": _HELD_OUT, **values}
     out = values.pop("out", None)
     fairness = values.pop("counterfactual", None)
+    limit = values.pop("max_unfairness", None)
+    curve = values.pop("unfairness_curve", True)
+    fair = {"counterfactual": fairness or "auto", "max_unfairness": limit, "unfairness_curve": curve}
     learners = dict.fromkeys([*_COMPARED, learner_name(values.pop("learner", _COMPARED[0]))])
-    configs = [resolve({**values, "learner": _COMPARED[0], "counterfactual": fairness or "auto"})]
+    configs = [resolve({**values, "learner": _COMPARED[0], **fair})]
     terms = Terms.of(configs[0].flat())
     for name in list(learners)[1:]:
         own: dict[str, object] = {"learner": name, "counterfactual": None}
         if name not in _COMPARED:  # whatever it is trained for, its value means what the others' does
-            own |= {
-                "counterfactual": fairness or "auto",
-                "eval_gamma": terms.gamma,
-                "eval_preference": terms.preference,
-            }
+            own |= {**fair, "eval_gamma": terms.gamma, "eval_preference": terms.preference}
         configs.append(resolve(values | own))
     if not (configs[0].run.holdout or configs[0].evidence.cross_fit):
         raise InputError("compare scores individuals that training has not seen, so --holdout must be above 0.")

@@ -184,9 +184,15 @@ def _settle_beta(learner: str, values: Flags, flags: Flags) -> Flags:
 
 
 def _fairness(learner: str, given: CounterfactualSettings) -> CounterfactualSettings:
+    limited = given.max_unfairness is not None
+    if limited and not (given.cf_by_column and given.counterfactual in (None, "auto") and learner != "fqi-full"):
+        raise InputError(
+            "--max_unfairness needs --counterfactual auto and --cf_by_column True, before any learner but fqi-full."
+        )
     if learner == "fqi-full" and given.counterfactual:
         raise InputError(
             "fqi-full decides by the sensitive attribute, which --counterfactual hides. Use --learner cf-fqi, or "
             "leave --counterfactual out."
         )
-    return dataclasses.replace(given, counterfactual=given.counterfactual or ("auto" if learner == "cf-fqi" else None))
+    implied = "auto" if learner == "cf-fqi" or limited else None
+    return dataclasses.replace(given, counterfactual=given.counterfactual or implied)

@@ -1,25 +1,22 @@
-"""Choosing the models of the recursion for a log, and fitting them to any weighting of its individuals."""
+"""Choosing and fitting the recursion of `model.py`, which takes every column as a number."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from fairdice.base.errors import InputError, listing
+from fairdice.base.errors import listing
 from fairdice.config.counterfactual import CounterfactualSettings
-from fairdice.counterfactual.levels import find_levels
 from fairdice.counterfactual.model import Conditional, Counterfactuals, Fold, action_inputs, missing_entries
+from fairdice.counterfactual.people import People
 from fairdice.counterfactual.scales import Scales
-from fairdice.data.dataset import Dataset
-from fairdice.data.timeline import Timeline, timeline
+from fairdice.data.timeline import Timeline
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
-from fairdice.models.inputs import group_inputs
 from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_DISCRETE_VALUES = 12
 _NOISELESS = 1e-4  # of an output's variance
-_FEWEST_ACTIONS = 5
 _MOST_PRECISION = 10
 
 
@@ -32,9 +29,11 @@ class Choices(TypedDict):
     reward_model: str
     levels: dict[str, int]
     """How many individuals each has."""
+    columns: NotRequired[dict[str, str]]
+    """The noise model of each state column."""
 
 
-class _Design:
+class Design:
     """One `Conditional`: its rows, and the choices made for it."""
 
     def __init__(
@@ -101,51 +100,51 @@ class _Design:
         return Conditional(self._codes, Regressor(features, weights), scales)
 
 
+def _step_inputs(people: People) -> np.ndarray:
+    dataset = people.dataset
+    line = people.timeline
+    return np.hstack([action_inputs(dataset.actions, len(dataset.task.actions.labels)), line.states[line.steps]])
+
+
+def _codes(people: People, settings: CounterfactualSettings) -> np.ndarray:
+    return people.codes[:, :0] if settings.cf_mode == "sensitive" else people.codes
+
+
+def reward_design(people: People, settings: CounterfactualSettings, seed: int) -> Design:
+    """Rewards have additive noise: a learner needs only their mean."""
+    person = people.dataset.episode_of
+    y = np.asarray(people.dataset.rewards, float)
+    return Design(
+        _step_inputs(people), y, person, people.level[person], _codes(people, settings), settings.cf_model, seed
+    )
+
+
 class Dynamics:
     """What a log without missing values says of first states, transitions and rewards at each level."""
 
-    def __init__(self, dataset: Dataset, settings: CounterfactualSettings, seed: int, rewards: bool = True) -> None:
-        self.partition = partition = find_levels(dataset, settings.pool_below)
-        assert dataset.groups is not None
-        self.dataset = dataset
-        self.level = partition.of(dataset.groups)
-        self.timeline = timeline(dataset, "Counterfactual fairness")
-        self._choices = len(dataset.task.actions.labels)
+    def __init__(self, people: People, settings: CounterfactualSettings, seed: int) -> None:
+        self._people = people
         self._given = settings.counterfactual
-        line = self.timeline
-        count = len(partition.names)
-        if not line.continued.any() and not dataset.terminated.all():
-            raise InputError(
-                "No step of this log has a next state. If each ends its episode, pass --episode_end terminal."
-            )
-        separate = np.zeros((count, 0))
-        if settings.cf_mode == "sensitive":
-            codes = separate
-        else:
-            codes = np.eye(count)[:, 1:] if partition.pooled else group_inputs(partition.members, partition.table.shape)
+        dataset = people.dataset
+        line = people.timeline
+        count = len(people.shares)
         person = line.episode[line.steps]
         states = line.states
-        x = np.hstack([action_inputs(dataset.actions, self._choices), states[line.steps]])
+        x = _step_inputs(people)
 
-        def design(x: np.ndarray, y: np.ndarray, person: np.ndarray, codes: np.ndarray, model: str) -> _Design:
-            y = _imputed(np.hstack([one_hot(self.level[person], count), x]), y, dataset.task.flagged, seed)
-            return _Design(x, y, person, self.level[person], codes, model, seed)
+        def design(x: np.ndarray, y: np.ndarray, person: np.ndarray, codes: np.ndarray, model: str) -> Design:
+            level = people.level[person]
+            y = imputed(np.hstack([one_hot(level, count), x]), y, missing_entries(y, dataset.task.flagged), seed)
+            return Design(x, y, person, level, codes, model, seed)
 
-        people = np.arange(dataset.episodes)
-        self._first = design(np.zeros((len(people), 0)), states[line.starts[:-1]], people, separate, "linear")
+        everyone = np.arange(dataset.episodes)
+        nothing = np.zeros((len(everyone), 0))
+        self._first = design(nothing, states[line.starts[:-1]], everyone, np.zeros((count, 0)), "linear")
         # Where every episode is one decision, nothing shows a state moving, so it is taken to stay.
         moves = line.continued if line.continued.any() else ~line.continued
         following = states[(line.steps + line.continued)[moves]]
-        self._state = design(x[moves], following, person[moves], codes, settings.cf_model)
-        self._reward = _Design(
-            x,
-            np.asarray(dataset.rewards, float),
-            person,
-            self.level[person],
-            codes,
-            settings.cf_model if rewards else "linear",
-            seed,
-        )
+        self._state = design(x[moves], following, person[moves], _codes(people, settings), settings.cf_model)
+        self._reward = reward_design(people, settings, seed)
         self._discrete = _discrete_entries(line)
         if settings.counterfactual != "additive":
             forced = np.full(states.shape[1], settings.counterfactual == "location-scale")
@@ -157,23 +156,14 @@ class Dynamics:
         folds = [
             Fold(*(part.fit(weight) for part in (self._first, self._state, self._reward))) for weight in weightings
         ]
-        return Counterfactuals(
-            tuple(folds), np.bincount(self.level) / len(self.level), self._choices, self.dataset.task.flagged
-        )
-
-    @property
-    def shown(self) -> np.ndarray | None:
-        """(L, A) whether the log shows each discrete action at each level."""
-        if not self._choices:
-            return None
-        counts = np.zeros((len(self.partition.names), self._choices))
-        np.add.at(counts, (np.repeat(self.level, self.dataset.lengths), self.dataset.actions), 1)
-        return counts >= _FEWEST_ACTIONS
+        people = self._people
+        task = people.dataset.task
+        attributes = people.attributes if len(people.attribute_entries) else None
+        return Counterfactuals(tuple(folds), people.shares, len(task.actions.labels), task.flagged, attributes)
 
     def describe(self) -> Choices:
-        scaled = listing(
-            self.dataset.task.feature_names()[i] for i in np.flatnonzero(self._state.scaled | self._first.scaled)
-        )
+        names = self._people.dataset.task.feature_names()
+        scaled = listing(names[i] for i in np.flatnonzero(self._state.scaled | self._first.scaled))
         if self._given != "auto":
             reason = "it was asked for"
         elif scaled:
@@ -187,31 +177,24 @@ class Dynamics:
             "reason": reason,
             "state_model": self._state.model,
             "reward_model": self._reward.model,
-            "levels": dict(zip(self.partition.names, np.bincount(self.level).tolist(), strict=True)),
+            "levels": self._people.counts,
         }
 
     def warnings(self) -> list[str]:
-        task = self.dataset.task
-        found = []
-        if self._discrete.any():
-            names = dict.fromkeys(task.feature_sources()[entry] for entry in np.flatnonzero(self._discrete))
-            found.append(
-                f"Discrete state columns ({listing(names, 30)}) break the assumption of counterfactual preprocessing. "
-                "Only their mean is corrected, so where the sensitive attribute affects them some unfairness remains, "
-                "and a CF metric from the log can miss it."
-            )
-        if self.shown is not None and len(lacking := np.argwhere(~self.shown & self.shown.any(axis=0))):
-            pairs = listing(f"{task.actions.labels[a]} for {self.partition.names[level]}" for level, a in lacking)
-            found.append(f"The log hardly shows the action {pairs}, so its effect there is a guess.")
-        if self.partition.pooled:
-            found.append(f"One level is {self.partition.names[-1]}. Decisions need not be fair within it.")
-        return found
+        sources = self._people.dataset.task.feature_sources()
+        entries = np.setdiff1d(np.flatnonzero(self._discrete), self._people.attribute_entries)
+        if not (names := dict.fromkeys(sources[entry] for entry in entries)):
+            return []
+        return [
+            f"Discrete state columns ({listing(names, 30)}) are carried as numbers. Only their mean is corrected, so "
+            "where the sensitive attribute affects them the policy is not fair. --counterfactual auto with "
+            "--cf_by_column True gives each a model of its own."
+        ]
 
 
-def _imputed(x: np.ndarray, y: np.ndarray, flagged: tuple[int, ...], seed: int) -> np.ndarray:
+def imputed(x: np.ndarray, y: np.ndarray, unseen: np.ndarray, seed: int) -> np.ndarray:
     """Targets to fit, where a carried value would teach that nothing moves: a linear guess plus another row's error."""
     y = y.copy()
-    unseen = missing_entries(y, flagged)
     rng = np.random.default_rng([seed, 6])
     for entry in np.flatnonzero(unseen.any(axis=0) & ~unseen.all(axis=0)):
         gaps = unseen[:, entry]

@@ -44,19 +44,23 @@ def sensitive_sizes(task: Task, needed_by: str) -> tuple[int, ...]:
     return tuple(len(column.values) for column in task.sensitive)
 
 
-def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
+def find_levels(dataset: Dataset, pool_below: int | None, held_out: np.ndarray | None = None) -> Partition:
+    """The (E', C) groups of those `held_out` must have a level too, or they could not be scored."""
     task = dataset.task
     sizes = sensitive_sizes(dataset.task, "Counterfactual fairness")
     assert dataset.groups is not None
-    members, counts = np.unique(dataset.groups, axis=0, return_counts=True)
+    everyone = dataset.groups if held_out is None else np.vstack([dataset.groups, held_out])
+    members, position = np.unique(everyone, axis=0, return_inverse=True)
+    counts = np.bincount(position[: dataset.episodes], minlength=len(members))
+    besides = ", besides those held out" * (len(everyone) > dataset.episodes)
     small = counts < (pool_below or 0)
     while small.any() and not small.all() and counts[small].sum() < max(pool_below or 0, FEWEST_PEOPLE):
         small[np.where(small, np.inf, counts).argmin()] = True
     if few := np.flatnonzero(~small & (counts < FEWEST_PEOPLE)).tolist():
         raise InputError(
             f"Too few individuals to learn from, where a level needs {FEWEST_PEOPLE}: "
-            f"{listing(f'{counts[level]} with {group_name(task, members[level])}' for level in few)}. Pass "
-            f"--pool_below {FEWEST_PEOPLE} to treat the small levels as one, or merge them in the table."
+            f"{listing(f'{counts[level]} with {group_name(task, members[level])}' for level in few)}{besides}. "
+            f"Pass --pool_below {FEWEST_PEOPLE} to treat the small levels as one, or merge them in the table."
         )
     count = int((~small).sum() + small.any())
     if not 2 <= count <= _MOST_LEVELS or math.prod(sizes) > _MOST_COMBINATIONS:
@@ -65,7 +69,8 @@ def find_levels(dataset: Dataset, pool_below: int | None) -> Partition:
             f"{' after pooling' if small.any() else ''}, and counterfactual fairness needs 2 to {_MOST_LEVELS}. "
             "Choose other --sensitive_columns, or another --pool_below."
         )
-    table = np.full(sizes, count - 1 if small.any() else -1, np.int32)
+    table = np.full(sizes, -1, np.int32)
+    table[tuple(members[small].T)] = count - 1
     table[tuple(members[~small].T)] = np.arange((~small).sum())
     names = [group_name(task, member) for member in members[~small]]
     kept = members[~small]

@@ -6,6 +6,8 @@
 Additive noise is sigma = 1. First states and rewards are carried over in the same way. It runs on NumPy and on JAX.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace, one_hot
@@ -68,17 +70,28 @@ class Counterfactuals(Saved):
     choices: int = static()
     flagged: tuple[int, ...] = static()
     """`Task.flagged`. A value that was not seen is not moved: each level keeps its own last one."""
+    attributes: Array | None = None
+    """(L, d) each level's value of the entries that repeat the sensitive attribute, and NaN in the others."""
 
     def start(self, state: Array, level: Array) -> Array:
         nothing = namespace(state).zeros((len(state), len(self.shares), 0))
         counterfactuals = sum(fold.first.carry(nothing[:, 0], level, state, nothing) for fold in self.folds) / len(
             self.folds
         )
-        return namespace(state).where(missing_entries(state, self.flagged)[:, None], state[:, None], counterfactuals)
+        unseen = missing_entries(state, self.flagged)[:, None]
+        return self._with_attributes(namespace(state).where(unseen, state[:, None], counterfactuals))
 
     def advance(self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array) -> Array:
         moved = self._carry([fold.state for fold in self.folds], state, counterfactuals, action, following, level)
-        return namespace(state).where(missing_entries(following, self.flagged)[:, None], counterfactuals, moved)
+        unseen = missing_entries(following, self.flagged)[:, None]
+        return self._with_attributes(namespace(state).where(unseen, counterfactuals, moved))
+
+    def _with_attributes(self, counterfactuals: Array) -> Array:
+        """Fitted values would differ a little from the logged ones, and so show a learner whose level is real."""
+        if self.attributes is None:
+            return counterfactuals
+        known = self.attributes[None]
+        return namespace(counterfactuals).where(known == known, known, counterfactuals)
 
     def rewards(self, state: Array, counterfactuals: Array, action: Array, reward: Array, level: Array) -> Array:
         """(n, L, K)."""
@@ -97,8 +110,18 @@ class Counterfactuals(Saved):
         outcome: Array,
         level: Array,
     ) -> Array:
-        xp = namespace(state)
-        action = action_inputs(action, self.choices)
-        x = xp.concatenate([action, state], axis=1)
-        others = xp.concatenate([xp.repeat(action[:, None], counterfactuals.shape[1], axis=1), counterfactuals], axis=2)
-        return sum(model.carry(x, level, outcome, others) for model in models) / len(models)
+        return carry_over(models, state, counterfactuals, action_inputs(action, self.choices), outcome, level)
+
+    def told(self, state: Array, counterfactuals: Array) -> Array:
+        """What the learner's actor gets."""
+        return counterfactuals
+
+
+def carry_over(
+    models: Sequence[Conditional], state: Array, counterfactuals: Array, action: Array, outcome: Array, level: Array
+) -> Array:
+    """(n, L, outputs) the mean over the models, for an `action` as inputs."""
+    xp = namespace(state)
+    x = xp.concatenate([action, state], axis=1)
+    others = xp.concatenate([xp.repeat(action[:, None], counterfactuals.shape[1], axis=1), counterfactuals], axis=2)
+    return sum(model.carry(x, level, outcome, others) for model in models) / len(models)

@@ -10,7 +10,11 @@ _ENTRY_POINTS: dict[str, tuple[str, dict[str, str]]] = {
     **{f"MO-{name}-v0": ("finite:FiniteEnv", {"name": name}) for name in ("FourRooms", "RandomMOMDP")},
     **{name: ("d4morl:D4morlEnv", {"name": name}) for name in ROBOTS},
     **{f"D4RL-{name}-v0": ("d4rl:D4rlEnv", {"name": name}) for name in ("Hopper", "Walker2d", "HalfCheetah", "Ant")},
-    **{f"Counterfactual{name}-v0": ("population:PopulationEnv", {"name": name}) for name in ("Univariate", "Clinic")},
+    **{
+        f"Counterfactual{name}-v0": ("population:PopulationEnv", {"name": f"fairdice.envs.{module}:{name}"})
+        for module, names in (("population", ("Univariate", "Clinic")), ("mixed", ("Mixed", "Services")))
+        for name in names
+    },
     **{
         f"{name}-v0": (f"longterm.{name.lower()}:{name}Env", {})
         for name in ("Lending", "Attention", "College", "Disease")

@@ -1,5 +1,6 @@
 """Worlds of individuals with a sensitive attribute. Each keeps the state that it would have at every level."""
 
+import pkgutil
 from collections.abc import Sequence
 
 import numpy as np
@@ -91,7 +92,11 @@ class Population(World):
 
 
 class Univariate(Population):
-    """The simulation of Wang et al., as PyCFRL has it. With `noise="scaled"`, z sets the size of the noise."""
+    """The simulation of Wang et al., as PyCFRL has it.
+
+    With `noise="scaled"`, z sets the size of the noise. With "varying" the state and the action do too, and with
+    "skewed" z also sets its skew.
+    """
 
     attribute = Levels("z1", (0, 1))
     shares = (0.5, 0.5)
@@ -102,19 +107,27 @@ class Univariate(Population):
         self, delta: float = 1.0, horizon: int = 10, noise: str = "additive", true_noise: bool = False
     ) -> None:
         self._delta = numbers("delta", delta, (), -np.inf)
-        self._scaled = one_of("noise", noise, ("additive", "scaled")) == "scaled"
+        self._kind = one_of("noise", noise, ("additive", "scaled", "varying", "skewed"))
+        self._scaled = noise != "additive"
         super().__init__(("reward",), (whole("horizon", horizon), horizon), true_noise)
+
+    def _shaped(self, z: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """Skewed noise is a shifted log-normal."""
+        skew = 0.7 - 0.3 * z
+        return np.expm1(skew * u) / skew if self._kind == "skewed" else u
 
     def first(self, level: np.ndarray, u: np.ndarray) -> np.ndarray:
         z = level[:, None]
-        return z - 0.5 + (0.5 + z) * u if self._scaled else -0.3 + self._delta * z + u
+        return z - 0.5 + (0.5 + z) * self._shaped(z, u) if self._scaled else -0.3 + self._delta * z + u
 
     def move(self, level: np.ndarray, s: np.ndarray, a: np.ndarray, u: np.ndarray) -> np.ndarray:
         y = level[:, None] - 0.5
         b = a[:, None] - 0.5
         delta = self._delta
         if self._scaled:
-            return 0.5 * y + 0.5 * s - 0.4 * b + (1 + y) * np.exp(0.25 * np.tanh(s)) * u
+            more = np.exp(0.2 * np.tanh(s) + 0.5 * b - 0.4 * y * b) if self._kind == "varying" else 1
+            spread = (1 + y) * np.exp(0.25 * np.tanh(s)) * more
+            return 0.5 * y + 0.5 * s - 0.4 * b + spread * self._shaped(level[:, None], u)
         return -0.3 + delta * y + 0.5 * s + 0.4 * b + 0.3 * s * b + 0.3 * delta * s * y + 0.4 * delta * y * b + u
 
     def reward(self, level: np.ndarray, s: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -192,6 +205,7 @@ class Clinic(Population):
 
 class PopulationEnv(WorldEnv):
     def __init__(self, name: str, **keywords: object) -> None:
-        world = {"Univariate": Univariate, "Clinic": Clinic}[name](**keywords)
+        """`name` is a `Population`'s, as module:Name."""
+        world = pkgutil.resolve_name(name)(**keywords)
         shapes = world.task.observation_shape, (len(world.task.objectives),)
         super().__init__(world, *(spaces.Box(-np.inf, np.inf, shape) for shape in shapes))

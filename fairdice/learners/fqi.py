@@ -15,8 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairdice.actors.simple import GreedyActor, q_inputs
-from fairdice.base.errors import InputError, TrainingError
+from fairdice.base.errors import InputError, TrainingError, listing
 from fairdice.config.learners import FqiConfig
+from fairdice.counterfactual.columns import attribute_entries
 from fairdice.counterfactual.levels import sensitive_sizes
 from fairdice.data.store import Batch, Store
 from fairdice.learners.protocol import Result, WithoutUpdates
@@ -80,7 +81,8 @@ class Fqi(WithoutUpdates[FqiConfig]):
                 "policy was saved. Lower --gamma, or try another --q_model."
             )
         q, rounds = solution.result
-        return Result(GreedyActor(q, behaviour, basis, config.min_support, sizes), {"q_model": model, "rounds": rounds})
+        actor = GreedyActor(q, behaviour, basis, config.min_support, sizes)
+        return Result(actor, {"q_model": model, "rounds": rounds}, () if sizes else _awareness(store))
 
 
 class FullFqi(Fqi):
@@ -88,6 +90,23 @@ class FullFqi(Fqi):
 
     def sensitive(self, store: Store) -> tuple[int, ...]:
         return sensitive_sizes(store.task, "fqi-full")
+
+
+def _awareness(store: Store) -> tuple[str, ...]:
+    """A warning if the state gives the attribute away. The column of `--fair_across` may be a state."""
+    task = store.task
+    hidden = [column for column in range(len(task.sensitive)) if column != task.measuring.across]
+    if store.groups is None or not hidden:
+        return ()
+    groups = np.asarray(store.groups)[np.asarray(store.episode_of)][:, hidden]
+    entries = attribute_entries(np.asarray(store.observations)[: store.size], groups, task.flagged)
+    if not len(entries):
+        return ()
+    names = listing(dict.fromkeys(task.feature_sources()[entry] for entry in entries))
+    return (
+        f"The state repeats the sensitive attribute ({names}), so this policy is not unaware of it. Leave that out of "
+        "--state_columns, or use --learner cf-fqi.",
+    )
 
 
 @jax.jit

@@ -22,7 +22,7 @@ from fairdice.evaluation.measures import (
 from fairdice.ope.estimator import Estimate, Target, check_scorable, find_estimator, joined
 from fairdice.ope.log import Log, Part, scored_parts
 from fairdice.ope.overlap import leaves_support, propensity_refusal
-from fairdice.ope.rates import decision_rates
+from fairdice.ope.rates import advice_of, decision_rates
 from fairdice.ope.references import constant_rules, logged_practice
 from fairdice.ope.results import CANNOT_TELL, Estimated, Evidence, GroupEvidence
 from fairdice.ope.sensitivity import erasing_odds
@@ -77,8 +77,9 @@ def gather_evidence(
     groups = _policy_entries(contrasts, statistics, names)
     for group, member in zip(groups, members, strict=True):
         group.counts = {"episodes": member.sum(), "decisions": member @ whole.data.lengths}
-    if task.actions.discrete:
-        for name, figure in decision_rates(targets, parts, whole, np.array(members)).items():
+    advice = advice_of(targets, parts, whole) if task.actions.discrete else None
+    if advice is not None:
+        for name, figure in decision_rates(advice, whole, np.array(members)).items():
             _put(groups, name, figure, scalar=name == "changed")
     evidence = Evidence(
         groups=groups,
@@ -103,12 +104,30 @@ def gather_evidence(
         details=own.details,
         warnings=list(_warnings(groups[0], own, contrasts.overlap[POLICY].unsupported[0], log)),
     )
-    if log.data.groups is not None and policies:
-        unfairness = unfairness_scores(policies, parts, fairness)
+    if log.data.groups is not None:
+        unfairness = unfairness_scores(policies, advice, whole, fairness)
         evidence.figures |= unfairness.figures
         evidence.cf_noise = unfairness.noise
+        evidence.cf_columns = unfairness.columns
         evidence.warnings += unfairness.warnings
     return evidence
+
+
+def policy_value(
+    log: Log, policies: Sequence[Policy], terms: Terms, estimator: str, folds: np.ndarray | None = None
+) -> Estimated:
+    """Only the evidence's `value_within_log`."""
+    whole = Part(log, log.scored)
+    parts = scored_parts(log, folds)
+    method = find_estimator(estimator, log.data.task.actions)[1]
+    fits = [method.fit(Target.of(policy, part), part, terms) for policy, part in zip(policies, parts, strict=True)]
+    own = joined(fits, parts)
+    if refusal := propensity_refusal(log):
+        own = own.refused(refusal)
+    estimates = {POLICY: own, LOGGED: logged_practice(whole, terms)}
+    everyone = np.ones((1, whole.data.episodes), bool)
+    contrasts = Contrasts(estimates, whole, everyone, terms, _instability(policies, whole))
+    return contrasts.figure(_statistic(MEASURES["value_within_log"], terms, log), POLICY).at(0, 0)
 
 
 def _score(data: Dataset) -> tuple[str, Measure]:

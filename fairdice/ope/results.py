@@ -74,6 +74,7 @@ class Evidence:
     """The estimator's own."""
     warnings: list[str]
     cf_noise: str | None = None
+    cf_columns: dict[str, str] | None = None
 
     def to_json(self) -> Stored:
         everyone = self.groups[0].to_json() | _flattened(self.groups[0].figures | self.figures)
@@ -93,6 +94,7 @@ class Evidence:
                 "unsupported_share": self.unsupported_share,
                 **self.details,
                 "cf_noise": self.cf_noise,
+                "cf_columns": self.cf_columns,
                 "actions": self.task.actions.labels,
                 "objectives": self.task.objectives,
                 "minimised": self.task.minimised,

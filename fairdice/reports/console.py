@@ -15,6 +15,7 @@ from fairdice.reports.conclusion import conclude
 from fairdice.reports.evidence import (
     brief,
     closing_lines,
+    describe_limit,
     describe_preprocessing,
     detail_tables,
     estimate,
@@ -104,8 +105,12 @@ def print_evidence(scores: Stored) -> None:
 
 
 def print_comparison(settings: Sequence[Setting]) -> None:
+    from fairdice.reports.unfairness_curve import curve_table, with_curves
+
     if evidence := offline_scores(settings):
         print_table(overview_table(evidence))
+    for label, summary in with_curves(settings).items():
+        print_table(curve_table(label, summary))
 
 
 def print_preprocessing(about: Stored) -> None:
@@ -139,6 +144,8 @@ def print_summary(run: Run) -> None:
         print(line)
     if summary["counterfactual"]:
         print_preprocessing(summary["counterfactual"])
+    if limit := summary.get("unfairness_limit"):
+        print(describe_limit(limit))
     if summary["provenance"]:
         print(f"Data: {summary['provenance']}.")
     if rules := summary.get("rules"):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairdice.base.errors import listing
 from fairdice.base.files import Stored
 from fairdice.config.evidence import Terms
 from fairdice.reports.formatting import CANNOT_TELL, Table, with_interval
@@ -227,8 +228,20 @@ def closing_lines(scores: Stored) -> Iterator[str]:
         first, anywhere = (brief(estimate(scores, name)) for name in ("value", "value_all_states"))
         title = f"Value with no end, discounted by {terms.gamma:g} a step"
         yield f"{title}: {first} from first states, {anywhere} from all."
+    if scores.get("rate_gap") is not None:
+        gaps = (percent(estimate(scores, name)) for name in ("rate_gap", "logged_rate_gap"))
+        yield "With no model: two groups' rates of one action differ by up to {}, and in the log by {}.".format(*gaps)
     if scores.get("cf_noise"):
-        yield f"The CF metric assumes {scores['cf_noise']} noise."
+        kinds = (f"{name}: {kind}" for name, kind in (scores.get("cf_columns") or {}).items())
+        columns = f" ({listing(kinds, 30)})" if scores["cf_noise"] == "per-column" else ""
+        yield f"The CF metric assumes {scores['cf_noise']} noise{columns}."
+
+
+def describe_limit(limit: Stored) -> str:
+    found = "" if limit["estimate"] is None else f", where its training data puts it at {limit['estimate']:.1%}"
+    return (
+        f"For an unfairness of at most {100 * limit['limit']:g}%, it has a leeway of {limit['leeway']:.2f} in 3{found}."
+    )
 
 
 def describe_preprocessing(about: Stored) -> str:

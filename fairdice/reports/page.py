@@ -24,6 +24,7 @@ from fairdice.reports.fairness_figures import metrics_over_time, value_against_u
 from fairdice.reports.formatting import front_tables, ranking_tables
 from fairdice.reports.markup import html_figure, html_table
 from fairdice.reports.opening import leading, opening
+from fairdice.reports.unfairness_curve import curve_sections
 from fairdice.reports.worlds import world_tables
 from fairdice.sweeps.baselines import read_baselines
 from fairdice.sweeps.folder import Sweep, result_row
@@ -164,6 +165,7 @@ def _section(dataset: str, settings: Sequence[Setting], chosen: Sequence[Setting
         "Value against unfairness",
         "Up and to the left is better. Bars are 95% intervals over individuals, for each setting's first seed.",
     )
+    yield from curve_sections(chosen, stem)
     yield from _evidence(chosen)
     tables = list(ranking_tables("Settings", settings))
     yield from (

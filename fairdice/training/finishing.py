@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from fairdice.actors.actor import Actor
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError, MissingPackageError, TrainingError
 from fairdice.base.files import Stored, write_json
@@ -21,6 +22,7 @@ from fairdice.learners.protocol import Result
 from fairdice.training import constraints
 from fairdice.training.folder import FAILURE, FOLDS, FRONT, POLICY, SUMMARY
 from fairdice.training.inputs import open_world
+from fairdice.training.limiting import Limited, unfairness_curve, within_limit
 from fairdice.training.loop import Member
 from fairdice.training.observer import Observer
 from fairdice.training.preparation import Prepared
@@ -109,6 +111,10 @@ def _score_offline(
     return evidence.to_json(), evidence.warnings
 
 
+def _limited(actor: Actor, prepared: Prepared, config: Config) -> Limited:
+    return within_limit(prepared.policy(actor, config), prepared, config.fairness)
+
+
 def _constraints(
     summary: Summary, result: Result, policy: Policy, prepared: Prepared, member: Member
 ) -> list[constraints.Constraint]:
@@ -130,7 +136,7 @@ def _constraints(
 
 def _save_front(result: Result, prepared: Prepared, member: Member, scores: Scores | None) -> None:
     """A policy file for each point. With a simulator, `scores` get the front."""
-    front = [(preference, prepared.policy(actor, member.config)) for preference, actor in result.front]
+    front = [(preference, _limited(actor, prepared, member.config).policy) for preference, actor in result.front]
     for number, (_, policy) in enumerate(front):
         policy.save(member.run.path / FRONT / f"{number}.safetensors")
     if front and scores and not prepared.task.compared_groups:
@@ -177,8 +183,9 @@ def finish_group(
         began = time.monotonic()
         try:
             result = learner().finish(member.latest.state, prepared.store, member.config.learner.solved())
-            policies.append(prepared.policy(result.actor, member.config))
-            results.append(result)
+            limited = _limited(result.actor, prepared, member.config)
+            policies.append(limited.policy)
+            results.append(limited.told_in(result))
         except (TrainingError, InputError) as error:
             member.error = error
         member.latest = member.latest._replace(seconds=member.latest.seconds + time.monotonic() - began)
@@ -217,6 +224,8 @@ def finish_group(
             from fairdice.explaining.explanation import mimicked
 
             summary["rules"] = mimicked(policy, prepared.log, prepared.data_seed)
+        if member.config.fairness.unfairness_curve and offline and offline["cf_metric"] is not None:
+            summary["unfairness_curve"] = unfairness_curve(_scored_policies(policy, member), prepared, member.config)
         if prepared.store.goal and not prepared.store.within:
             summary["weighed"] = prepared.store.goal.names
         if prepared.limits:

@@ -139,12 +139,14 @@ def _complete(dataset: Dataset, config: Config) -> Dataset:
     return dataset.replace(rewards=complete_outcomes(dataset, config.data.data_seed).rewards)
 
 
-def _preprocessed(dataset: Dataset, config: Config) -> tuple[Dataset, "Preprocessing | None"]:
+def _preprocessed(
+    dataset: Dataset, config: Config, held_out: np.ndarray | None
+) -> tuple[Dataset, "Preprocessing | None"]:
     if not config.fairness.counterfactual:
         return dataset, None
     from fairdice.counterfactual.preprocessing import preprocess
 
-    fair, preprocessing = preprocess(dataset, config.fairness, config.data.data_seed)
+    fair, preprocessing = preprocess(dataset, config.fairness, config.data.data_seed, held_out)
     if config.goal.fair_across and config.learner.pursues_goal:  # fair rewards are the same for every group
         return fair.replace(rewards=dataset.rewards), preprocessing
     return fair.replace(groups=None, task=fair.task.replace(sensitive=())), preprocessing
@@ -179,7 +181,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
         described = (
             _complete(fill_missing(split_allowed(centred(dataset))[0])[0], config) if dataset.task.censored else dataset
         )
-    learned, preprocessing = _preprocessed(learned, config)
+    learned, preprocessing = _preprocessed(learned, config, None if dataset.groups is None else dataset.groups[held])
     if config.learner.conditioned:
         learned = with_preferences(learned)
     store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)

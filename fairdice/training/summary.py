@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fairdice.evaluation.results import Scores
     from fairdice.explaining.explanation import Mimicked
     from fairdice.training.constraints import Constraint
+    from fairdice.training.limiting import CurvePoint, Limit
 
 
 class Summary(TypedDict):
@@ -44,5 +45,7 @@ class Summary(TypedDict):
     weighed: NotRequired[Sequence[str]]
     """What `mu` weighs, where groups or constraints make that other than the counted objectives."""
     constraints: NotRequired[list["Constraint"]]
+    unfairness_limit: NotRequired["Limit"]
+    unfairness_curve: NotRequired[list["CurvePoint"]]
     rules: NotRequired["Mimicked"]
     """What a policy does, if it is a tree or was scored from the log."""

@@ -146,17 +146,24 @@ def test_small_levels_can_be_pooled_and_unseen_ones_are_refused():
         run.policy.start(2, sensitive=["a", "e"])
     with pytest.raises(fairdice.InputError, match="needs `sensitive`"):
         run.policy.start(2)
-    frame = people(90, levels=[*"aab"]).assign(z2=lambda frame: np.where(frame.id % 3, "y", "x"))
-    policy = fairdice.train(fairdice.Dataset.from_frame(frame), learner="cf-fqi", **QUICK).policy
+    frame = people(90, levels=[*"aaaab"]).assign(z2=lambda frame: np.where(frame.id % 5 > 2, "y", "x"))
+    policy = fairdice.train(fairdice.Dataset.from_frame(frame), learner="cf-fqi", pool_below=20, **QUICK).policy
     with pytest.raises(fairdice.InputError, match="nobody with z=b, z2=x"):
         policy.start(1, sensitive=[["b", "x"]])
+
+
+@pytest.mark.parametrize("noise", ["auto", "additive"])
+def test_a_state_that_repeats_the_attribute_tells_a_learner_nothing(noise):
+    frame = people().assign(state_z=lambda frame: 5.0 * (frame.z == "b"))
+    fair = preprocess(fairdice.Dataset.from_frame(frame), CounterfactualSettings(noise, "linear"), 0)[0]
+    assert np.unique(fair.observations[:, [1, 3]], axis=0).tolist() == [[0, 5]]
 
 
 def test_discrete_columns_and_unseen_actions_are_named():
     frame = people(state_colour=["red", "blue", "blue"] * 100)
     frame.loc[(frame.z == "b") & frame.action.notna(), "action"] = 0
     warnings = " ".join(
-        preprocess(fairdice.Dataset.from_frame(frame), CounterfactualSettings("auto", "linear"), 0)[0].warnings
+        preprocess(fairdice.Dataset.from_frame(frame), CounterfactualSettings("additive", "linear"), 0)[0].warnings
     )
     assert "Discrete state columns (state_colour)" in warnings and "the action 1 for z=b" in warnings
 

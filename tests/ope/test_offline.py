@@ -86,10 +86,7 @@ def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
         in cli("compare patients.csv --first_episodes 600 --cf_model linear --out refused", FLAGS, status=2).err
     )
     printed = cli("compare patients.csv --preference 1,1 --cf_model linear --q_model linear --out board", FLAGS)
-    assert (
-        "Discrete state columns (Smoker, whether Pressure is missing" in printed.err
-        and "logged practice" in printed.out
-    )
+    assert "logged practice" in printed.out
     runs = {row["learner"]: fairdice.Run(Path("board") / row["run"]) for row in read_rows("board/results.csv")}
     unfairness = {learner: run.summary["offline"]["cf_metric"] for learner, run in runs.items()}
     assert (
@@ -119,6 +116,7 @@ def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
         "&lt;b&gt;north",
         "Harm (a harm)",
         "No data can prove",
+        "Smoker: yes-or-no",
     ):
         assert text in page
     assert "<b>north" not in page

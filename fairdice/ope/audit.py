@@ -1,0 +1,196 @@
+"""The CF metric of a policy, and of the logged practice, among twins in a model of the log.
+
+A model fitted once to a policy's own data would share its errors, and find it perfectly fair. So each block of twins
+lives in a refit to a Bayesian bootstrap of the individuals, and no refit rules out a direct effect of the level.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from fairdice.actors.policy import Policy
+from fairdice.counterfactual.learning import StructuralDesign
+from fairdice.counterfactual.levels import disagreements
+from fairdice.counterfactual.mechanisms import COUPLINGS, Predictor
+from fairdice.counterfactual.model import missing_entries
+from fairdice.counterfactual.practice import Practice
+from fairdice.counterfactual.structural import Stage
+from fairdice.counterfactual.twins import Twins
+from fairdice.maths.arrays import Array
+from fairdice.maths.intervals import resample, t_factor
+from fairdice.networks.saved import Saved
+from fairdice.ope.results import Estimated
+
+_REFITS = 20
+_WORK = 400_000  # in a batch: people, times steps, times the square of the levels
+_BATCHES = (500, 1000, 2000, 4000)  # few sizes, so few compilations
+_PER_PERSON = 10
+_SHORT = 4  # steps
+_FEW_BATCHES = 4
+
+Model = TypeVar("Model", bound=Saved)
+
+
+class _Batch(NamedTuple):
+    """Twins that move together."""
+
+    number: int
+    """It seeds who they are, and their noise."""
+    refits: np.ndarray
+    """(k,) of its blocks. Refit 0 is the fit to the log itself."""
+    coupling: int = 0
+
+
+def _batches(count: int) -> list[_Batch]:
+    return [_Batch(number, refits) for number, refits in enumerate(1 + np.arange(_REFITS).reshape(count, -1))]
+
+
+def _at(model: Model, refits: np.ndarray) -> Model:
+    def chosen(part: Array) -> Array:
+        return part.replace(weights=part.weights[refits]) if isinstance(part, Predictor) else part
+
+    return jax.tree.map(chosen, model, is_leaf=lambda part: isinstance(part, Predictor))
+
+
+class Audit:
+    """`allowed` is (N, A), and `origin` what was taken off the log's states."""
+
+    def __init__(self, design: StructuralDesign, allowed: np.ndarray | None, origin: np.ndarray, seed: int) -> None:
+        self.design = design
+        self._people = design.people
+        self._allowed = allowed
+        self._origin = origin
+        self._seed = seed
+        dataset = design.people.dataset
+        self._weights = np.vstack([np.ones(dataset.episodes), *resample(dataset.units, _REFITS, seed)])
+        self.model = design.fit(draws=self._weights)
+        longest = dataset.lengths.max()
+        most = min(_WORK / (longest * self.model.levels**2), _PER_PERSON * dataset.episodes)
+        self._size = max(size for size in _BATCHES if size <= max(most, _BATCHES[0]))
+        self._batches = _batches(_REFITS if longest <= _SHORT else _FEW_BATCHES)
+        self._fewer = _batches(_FEW_BATCHES if longest <= _SHORT else 1)
+
+    def roughly(self, policy: Policy) -> np.ndarray:
+        """(refits,) the metric in each, from fewer twins. Every policy meets the same ones."""
+        return np.concatenate([self._metric(policy, batch) for batch in self._fewer])
+
+    def of_policies(self, policies: Sequence[Policy]) -> Estimated:
+        """Several take turns, so their differences widen the interval."""
+        each = [self._metric(policies[batch.number % len(policies)], batch) for batch in self._batches]
+        metric = np.concatenate(each)
+        shifts = [0, *(self._metric(policies[0], batch).mean() - each[0].mean() for batch in self._other_couplings())]
+        # The refits' own noise adds unfairness, so the low end is measured from the plain fit where that is lower.
+        plain = self._metric(policies[0], _Batch(0, np.zeros(1, int))).item()
+        half = t_factor(_REFITS) * metric.std(ddof=1)
+        ends = [min(metric.mean(), plain) + min(shifts) - half, metric.mean() + max(shifts) + half]
+        return Estimated(*np.clip([metric.mean(), *ends], 0, 1))
+
+    @functools.cached_property
+    def of_practice(self) -> Estimated:
+        """Two random choices differ at least as often as the total variation between their chances.
+
+        A model's noise adds to that. So one refit picks the pair of levels and each difference's sign, and its
+        mirror image, whose error is independent, gives their size (data fission; Leiner et al., 2023).
+        """
+        practice = Practice(self.design, self._allowed, self._weights, self._seed)
+        each = [self._differences(practice, own) for own in self._batches]
+        confirmed, refitted, fitted = np.concatenate(each, axis=1)
+        others = [self._differences(practice, own)[2] for own in self._other_couplings()]
+        shifts = [0, *(own.mean(axis=0).max() - each[0][2].mean(axis=0).max() for own in others)]
+        error = refitted.std(axis=0, ddof=1)
+        low = confirmed.mean(axis=0) - t_factor(_REFITS, 1 - 0.05 / len(error)) * error
+        high = np.maximum(confirmed, fitted).mean(axis=0) + t_factor(_REFITS) * error
+        ends = [low.max() + min(shifts), high.max() + max(shifts)]
+        value = confirmed[np.arange(_REFITS), refitted.argmax(axis=1)].mean()
+        return Estimated(*np.clip([np.clip(value, *ends), *ends], 0, 1))
+
+    def _other_couplings(self) -> list[_Batch]:
+        couplings = range(1, COUPLINGS if self.design.has_unordered else 1)
+        return [self._batches[0]._replace(coupling=coupling) for coupling in couplings]
+
+    @functools.cached_property
+    def _rewards(self) -> Stage:
+        return self.design.fit_rewards(self._weights)
+
+    def _twins(self, batch: _Batch, rewarded: bool = False) -> Twins:
+        rng = np.random.default_rng([self._seed, 10, batch.number])
+        ends = self._weights[batch.refits].cumsum(axis=1)
+        each = self._size // len(ends)
+        # Systematic resampling adds less noise than independent draws.
+        chosen = np.concatenate(
+            [np.searchsorted(own / own[-1], (np.arange(each) + rng.random()) / each) for own in ends]
+        )
+        rewards = _at(self._rewards, batch.refits) if rewarded else None
+        return Twins(self._people, _at(self.model, batch.refits), chosen, rng, batch.coupling, rewards)
+
+    def _observations(self, twins: Twins, level: int) -> np.ndarray:
+        """As a policy takes them. What is missing or allowed stays as it was logged."""
+        flagged = self._people.dataset.task.flagged
+        states = twins.states[:, level]
+        width = states.shape[1] - len(flagged)
+        seen = np.where(missing_entries(states, flagged), np.nan, states)[:, :width] + self._origin[None, :width]
+        return seen if self._allowed is None else np.hstack([seen, self._allowed[twins.steps]])
+
+    def _metric(self, policy: Policy, batch: _Batch) -> np.ndarray:
+        """(k,) the largest share of a block's decisions on which two levels differ. The real level's are taken."""
+        task = self._people.dataset.task
+        twins = self._twins(batch, "last_reward" in policy.actor.reads)
+        actors = [
+            policy.start(self._size, self._seed + batch.number, sensitive=np.tile(told, (self._size, 1)))
+            for told in task.spell_groups(self._people.partition.members)
+        ]
+        taken = None
+        tally = _Tally(len(batch.refits))
+        for time in range(self._people.dataset.lengths.max()):
+            if time:
+                twins.advance(task.actions.encode(np.asarray(taken), "The policy's action"))
+            choices = []
+            for level, actor in enumerate(actors):
+                paid = None if twins.rewards is None else twins.rewards[:, level] * task.signs
+                choices.append(actor.act(self._observations(twins, level), taken, paid))
+            actions = np.stack(choices, axis=1)
+            tally.add(disagreements(actions), twins.deciding)
+            taken = actions[np.arange(self._size), twins.level]
+        return tally.means().max(axis=1)
+
+    def _differences(self, practice: Practice, batch: _Batch) -> np.ndarray:
+        """(3, k, pairs) total variations: as the mirror images confirm them, by the refits, and by the plain fit."""
+        dataset = self._people.dataset
+        levels = self.model.levels
+        refitted = _at(practice.model, batch.refits)
+        fitted = _at(practice.model, 0 * batch.refits)
+        mirrored = fitted.replace(
+            logits=fitted.logits.replace(weights=2 * fitted.logits.weights - refitted.logits.weights)
+        )
+        first, second = np.triu_indices(levels, 1)
+        level = np.tile(np.arange(levels), self._size)
+        twins = self._twins(batch)
+        tally = _Tally(len(batch.refits))
+        for time in range(dataset.lengths.max()):
+            if time:
+                twins.advance(dataset.actions[twins.steps])
+            x = practice.inputs(level, twins.states.reshape(len(level), -1), np.repeat(twins.steps, levels))
+            chances = [own.chances(x).reshape(self._size, levels, -1) for own in (mirrored, refitted, fitted)]
+            mirror, refit, fit = (own[:, first] - own[:, second] for own in chances)
+            parts = [np.sign(refit) * mirror, np.abs(refit), np.abs(fit)]
+            tally.add(np.stack([part.sum(axis=2) / 2 for part in parts], axis=1), twins.deciding)
+        return tally.means().swapaxes(0, 1)
+
+
+class _Tally:
+    """Means over each block's decisions."""
+
+    def __init__(self, blocks: int) -> None:
+        self._blocks = blocks
+        self._sums = np.zeros(1)
+        self._counts = np.zeros(blocks)
+
+    def add(self, values: np.ndarray, deciding: np.ndarray) -> None:
+        self._sums = self._sums + (values.T * deciding).T.reshape(self._blocks, -1, *values.shape[1:]).sum(axis=1)
+        self._counts += deciding.reshape(self._blocks, -1).sum(axis=1)
+
+    def means(self) -> np.ndarray:
+        return (self._sums.T / self._counts).T
