@@ -35,7 +35,6 @@ LEARNERS: dict[str, dict[str, object]] = {
     "cf-fqi": {"max_unfairness": 0.05},
     "fqi-unaware": {},
     "fqi-full": {},
-    "random": {},
 }
 PEOPLE = 2000
 HELD_OUT = 0.3

@@ -5,7 +5,7 @@ lives in a refit to a Bayesian bootstrap of the individuals, and no refit rules 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -42,6 +42,9 @@ class _Batch(NamedTuple):
     refits: np.ndarray
     """(k,) of its blocks. Refit 0 is the fit to the log itself."""
     coupling: int = 0
+
+
+_PLAIN = _Batch(0, np.zeros(1, int))
 
 
 def _batches(count: int) -> list[_Batch]:
@@ -83,7 +86,7 @@ class Audit:
         metric = np.concatenate(each)
         shifts = [0, *(self._metric(policies[0], batch).mean() - each[0].mean() for batch in self._other_couplings())]
         # The refits' own noise adds unfairness, so the low end is measured from the plain fit where that is lower.
-        plain = self._metric(policies[0], _Batch(0, np.zeros(1, int))).item()
+        plain = self._metric(policies[0], _PLAIN).item()
         half = t_factor(_REFITS) * metric.std(ddof=1)
         ends = [min(metric.mean(), plain) + min(shifts) - half, metric.mean() + max(shifts) + half]
         return Estimated(*np.clip([metric.mean(), *ends], 0, 1))
@@ -134,27 +137,42 @@ class Audit:
         seen = np.where(missing_entries(states, flagged), np.nan, states)[:, :width] + self._origin[None, :width]
         return seen if self._allowed is None else np.hstack([seen, self._allowed[twins.steps]])
 
-    def _metric(self, policy: Policy, batch: _Batch) -> np.ndarray:
-        """(k,) the largest share of a block's decisions on which two levels differ. The real level's are taken."""
-        task = self._people.dataset.task
-        twins = self._twins(batch, "last_reward" in policy.actor.reads)
+    def _play(self, policy: Policy, twins: Twins, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """After each step, who decided in it and their (n, L) choices. The real level's is taken."""
+        dataset = self._people.dataset
+        task = dataset.task
         actors = [
-            policy.start(self._size, self._seed + batch.number, sensitive=np.tile(told, (self._size, 1)))
+            policy.start(self._size, seed, sensitive=np.tile(told, (self._size, 1)))
             for told in task.spell_groups(self._people.partition.members)
         ]
         taken = None
-        tally = _Tally(len(batch.refits))
-        for time in range(self._people.dataset.lengths.max()):
-            if time:
-                twins.advance(task.actions.encode(np.asarray(taken), "The policy's action"))
+        for _ in range(dataset.lengths.max()):
             choices = []
             for level, actor in enumerate(actors):
                 paid = None if twins.rewards is None else twins.rewards[:, level] * task.signs
                 choices.append(actor.act(self._observations(twins, level), taken, paid))
             actions = np.stack(choices, axis=1)
-            tally.add(disagreements(actions), twins.deciding)
+            deciding = twins.deciding
             taken = actions[np.arange(self._size), twins.level]
+            twins.advance(task.actions.encode(taken, "The policy's action"))
+            yield deciding, actions
+
+    def _metric(self, policy: Policy, batch: _Batch) -> np.ndarray:
+        """(k,) the largest share of a block's decisions on which two levels differ."""
+        twins = self._twins(batch, "last_reward" in policy.actor.reads)
+        tally = _Tally(len(batch.refits))
+        for deciding, actions in self._play(policy, twins, self._seed + batch.number):
+            tally.add(disagreements(actions), deciding)
         return tally.means().max(axis=1)
+
+    def returns(self, policy: Policy, gamma: float) -> np.ndarray:
+        """(K,) discounted, in the plain fit. They rest wholly on the model, so they only serve to rank policies."""
+        twins = self._twins(_PLAIN, rewarded=True)
+        total = np.zeros(self._people.dataset.rewards.shape[1])
+        for time, (deciding, _) in enumerate(self._play(policy, twins, self._seed)):
+            assert twins.rewards is not None
+            total += gamma**time * (deciding @ twins.rewards[np.arange(self._size), twins.level])
+        return total / self._size
 
     def _differences(self, practice: Practice, batch: _Batch) -> np.ndarray:
         """(3, k, pairs) total variations: as the mirror images confirm them, by the refits, and by the plain fit."""

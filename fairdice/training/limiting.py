@@ -14,6 +14,7 @@ from fairdice.config.counterfactual import DEFAULT_UNFAIRNESS, CounterfactualSet
 from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
 from fairdice.counterfactual.means import BLIND, NUMBERS, TRAINED, UNAWARE, MeanCounterfactuals
+from fairdice.evaluation.measures import objective_weights
 from fairdice.learners.protocol import Result
 from fairdice.maths.arrays import Array
 from fairdice.training.preparation import Prepared
@@ -92,19 +93,39 @@ def within_limit(policy: Policy, prepared: Prepared, settings: CounterfactualSet
     def metrics(leeway: float) -> np.ndarray:
         return audit.roughly(with_leeway(policy, leeway))
 
-    def unfairness(leeway: float) -> float:
-        """With a standard error to spare."""
-        return float(metrics(leeway).mean() + metrics(leeway).std(ddof=1))
+    def estimate(leeway: float) -> float:
+        return float(metrics(leeway).mean())
 
-    if asked is not None:
-        leeway = most_leeway(unfairness, asked, (BLIND, NUMBERS, TRAINED, UNAWARE))
-    elif unfairness(TRAINED) <= limit:
-        leeway = TRAINED
+    def cautious(leeway: float) -> float:
+        """With a standard error to spare."""
+        return estimate(leeway) + float(metrics(leeway).std(ddof=1))
+
+    def value(leeway: float) -> float:
+        terms = Terms.of(policy.config)
+        return audit.returns(with_leeway(policy, leeway), terms.gamma) @ objective_weights(terms, policy.task)
+
+    if asked is None:
+        enough = limit if cautious(TRAINED) <= limit else max(limit, cautious(NUMBERS) + _SPARE)
+        leeway = most_leeway(cautious, enough, (NUMBERS, TRAINED))
     else:
-        leeway = most_leeway(unfairness, max(limit, unfairness(NUMBERS) + _SPARE), (NUMBERS, TRAINED))
-    estimate = float(metrics(leeway).mean())
-    found = Limit(limit=limit, estimate=estimate, leeway=leeway)
-    return Limited(with_leeway(policy, leeway), found, _warnings(limit, estimate, leeway, asked is not None))
+        leeway = most_leeway(cautious, limit, (NUMBERS, TRAINED, UNAWARE))
+    # The learner did its best for its own inputs, so going past those must be seen to pay.
+    if leeway > TRAINED and cautious(TRAINED) <= limit:
+        leeway = max((TRAINED, leeway), key=value)
+    # Hiding the numbers costs much, so it is not done just for caution.
+    if asked is not None and estimate(leeway) > limit:
+        leeway = _bisected(estimate, limit)
+    found = Limit(limit=limit, estimate=estimate(leeway), leeway=leeway)
+    return Limited(with_leeway(policy, leeway), found, _warnings(limit, estimate(leeway), leeway, asked is not None))
+
+
+def _bisected(unfairness: Callable[[float], float], limit: float) -> float:
+    """Below `NUMBERS`, unfairness stays level until decisions begin to be alike, so no line predicts it."""
+    leeway = BLIND
+    for step in (NUMBERS - BLIND) / 2.0 ** np.arange(1, _SEARCHES + 1):
+        if unfairness(leeway + step) <= limit:
+            leeway += float(step)
+    return leeway
 
 
 def most_leeway(unfairness: Callable[[float], float], limit: float, stops: Sequence[float]) -> float:
@@ -136,7 +157,7 @@ def _warnings(limit: float, estimate: float, leeway: float, asked: bool) -> list
         ]
     if leeway < NUMBERS:
         return [
-            f"To keep to --max_unfairness {limit:g}, the policy is told only {leeway:.0%} of how a person differs from "
+            f"To keep to --max_unfairness {limit:g}, the policy is told {leeway:.0%} of how a person differs from "
             "the average, which may cost much value. A larger log, or a higher limit, would allow more."
         ]
     return []

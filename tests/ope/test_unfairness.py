@@ -88,10 +88,11 @@ def test_the_limit_holds_in_the_simulator_and_beats_a_mixture():
     fair, free = (fairdice.evaluate(with_leeway(run.policy, own), eval_episodes=4000)["evaluation"] for own in (1, 2))
     share = (true["cf_metric"] - fair["cf_metric"]) / (free["cf_metric"] - fair["cf_metric"])
     assert fair["cf_metric"] < 0.03 and true["value"] > fair["value"] + share * (free["value"] - fair["value"])
-    log = fairdice.collect("CounterfactualMixed", env_kwargs={"horizon": 5}, episodes=1000, seed=9000)
-    audit = audit_of(Log(log, np.ones(1000, bool), 0), CounterfactualSettings("auto", "linear"))
+    log = fairdice.collect("CounterfactualMixed", env_kwargs={"horizon": 5}, episodes=2000, seed=9000)
+    audit = audit_of(Log(log, np.ones(2000, bool), 0), CounterfactualSettings("auto", "linear"))
     _, low, high = audit.of_policies([with_leeway(run.policy, 2)])
     assert low < free["cf_metric"] < high < low + 0.1
+    assert audit.returns(run.policy, 0.9) == pytest.approx([true["value"]], abs=0.1)
 
 
 def test_the_search_finds_the_most_leeway_within_the_limit():
