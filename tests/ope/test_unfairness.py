@@ -20,7 +20,7 @@ LINEAR = {"cf_model": "linear", "q_model": "linear"}
 
 
 def flagged(count=2000, **columns):
-    """One step. z raises a flag from 20% to 70%, so it changes the flag of half the people. Treating pays if it is set."""
+    """One step. z raises a flag from 20% to 70%, so it changes half the people's. Treating pays if it is set."""
     rng = np.random.default_rng(0)
     z = np.arange(count) % 2
     flag = 1 * (rng.random(count) < 0.2 + 0.5 * z)
