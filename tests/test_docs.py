@@ -26,7 +26,16 @@ PAGES = [
 SMALL = {
     "train": ["--total_train_steps", "50"],
     "collect": ["--episodes", "60"],
-    "compare": ["--first_episodes", "100", "--cf_model", "linear", "--q_model", "linear"],
+    "compare": [
+        "--first_episodes",
+        "100",
+        "--cf_model",
+        "linear",
+        "--q_model",
+        "linear",
+        "--unfairness_curve",
+        "False",
+    ],
 }
 
 

@@ -59,14 +59,13 @@ def compare(arguments: list[str], flags: Flags) -> None:
     values = values if pick(EvidenceSettings, values).cross_fit else {"holdout": _HELD_OUT, **values}
     out = values.pop("out", None)
     fairness = values.pop("counterfactual", None)
-    limit = values.pop("max_unfairness", None)
-    curve = values.pop("unfairness_curve", True)
-    fair = {"counterfactual": fairness or "auto", "max_unfairness": limit, "unfairness_curve": curve}
+    limit = {"max_unfairness": values.pop("max_unfairness")} if "max_unfairness" in values else {}
+    fair = {"counterfactual": fairness or "auto", "unfairness_curve": flags.get("unfairness_curve", True), **limit}
     learners = dict.fromkeys([*_COMPARED, learner_name(values.pop("learner", _COMPARED[0]))])
     configs = [resolve({**values, "learner": _COMPARED[0], **fair})]
     terms = Terms.of(configs[0].flat())
     for name in list(learners)[1:]:
-        own: dict[str, object] = {"learner": name, "counterfactual": None}
+        own: dict[str, object] = {"learner": name, "counterfactual": None, **dict.fromkeys(limit)}
         if name not in _COMPARED:  # whatever it is trained for, its value means what the others' does
             own |= {**fair, "eval_gamma": terms.gamma, "eval_preference": terms.preference}
         configs.append(resolve(values | own))

@@ -20,6 +20,7 @@ from fairdice.config.registry import AUTO, BUILT_IN, config_class, learner_name
 # Settings that cannot change a result, so a run may resume with other values.
 INCIDENTAL = frozenset(
     {"out", "save_path", "data_dir", "device", "memory_gb", "tag", "wandb", "wandb_project", "wandb_entity"}
+    | {"unfairness_curve"}
 )
 _PARTS = ("run", "learner", "goal", "fairness", "evidence", "data")
 

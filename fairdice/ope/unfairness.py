@@ -30,7 +30,7 @@ class Unfairness(NamedTuple):
     warnings: list[str]
 
 
-@functools.lru_cache(1)  # the runs of a comparison meet the same twins
+@functools.lru_cache(1)  # the runs of a sweep meet the same twins
 def audit_of(log: Log, settings: CounterfactualSettings) -> Audit:
     """It chooses its models on other folds than a policy's preprocessing does."""
     design = StructuralDesign(People(log.data, settings), settings, log.seed + 1)
@@ -42,9 +42,8 @@ def unfairness_scores(
 ) -> Unfairness:
     """`advice` is (N, A) at the scored steps, and None for continuous actions. A rule has no policy to audit."""
     if advice is None:
-        return Unfairness(
-            {}, None, None, ["The CF metric was not estimated: it needs discrete actions."] * bool(policies)
-        )
+        warnings = ["The CF metric was not estimated: it needs discrete actions."] if policies else []
+        return Unfairness({}, None, None, warnings)
     data = whole.data
     assert data.groups is not None
     chances = {"": advice, "logged_": one_hot(data.actions, data.task.actions.size)}

@@ -106,7 +106,6 @@ def _grouped(entries: Sequence[Entry], names: Sequence[str]) -> list[list[Entry]
 
 def _label(settings: Flags, names: Sequence[str]) -> str:
     short = {"gradient_penalty_coeff": "lambda"}
-    names = [name for name in names if name != "unfairness_curve"]  # it changes no policy
     if settings["learner"] == "cf-fqi" and settings.get("counterfactual") == "auto":  # its name says so
         names = [name for name in names if name != "counterfactual"]
     return " ".join(f"{short.get(name, name)}={settings[name]}" for name in names if settings.get(name) is not None)

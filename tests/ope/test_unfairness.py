@@ -100,11 +100,11 @@ def test_the_search_finds_the_most_leeway_within_the_limit():
     assert (most_leeway(np.square, 10, (0, 1, 3)), most_leeway(np.square, 0.5, (1, 2))) == (3, 1)
 
 
-def test_compare_draws_the_curve_and_the_default_hides_a_flag_that_the_attribute_drives(cli):
+def test_compare_draws_the_curve_and_the_limit_hides_a_flag_that_the_attribute_drives(cli):
     flagged(600).to_csv("log.csv", index=False)
     assert (
         "other settings of --max_unfairness"
-        in cli("compare log.csv --q_model linear --cf_model linear --out board").out
+        in cli("compare log.csv --q_model linear --cf_model linear --max_unfairness 0.05 --out board").out
     )
     runs = {row["learner"]: fairdice.Run(Path("board") / row["run"]) for row in read_rows("board/results.csv")}
     summary = runs["cf-fqi"].summary
