@@ -26,16 +26,7 @@ PAGES = [
 SMALL = {
     "train": ["--total_train_steps", "50"],
     "collect": ["--episodes", "60"],
-    "compare": [
-        "--first_episodes",
-        "100",
-        "--cf_model",
-        "linear",
-        "--q_model",
-        "linear",
-        "--unfairness_curve",
-        "False",
-    ],
+    "compare": ["--first_episodes=100", "--cf_model=linear", "--q_model=linear", "--unfairness_curve=False"],
 }
 
 

@@ -209,7 +209,7 @@ class StructuralDesign:
         y = dataset.rewards[steps].astype(float)
         columns = [Column(f"reward {name}", (i,), kind_of(y[:, [i]])) for i, name in enumerate(dataset.task.objectives)]
         rows = self._step_rows(steps, y, np.ones(y.shape, bool))
-        return self._stage(self._parts(rows, columns, self._settings.cf_model, later=False)[0], None, draws)
+        return self._stage(self._parts(rows, columns, "auto", later=False)[0], None, draws)
 
     def describe(self, model: Structural) -> Description:
         """Where first and later states differ, it names the more general."""

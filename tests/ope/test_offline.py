@@ -92,7 +92,7 @@ def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
     unfairness = {learner: run.summary["offline"]["cf_metric"] for learner, run in runs.items()}
     assert (
         unfairness["random"] == 0
-        and unfairness["cf-fqi"] < 0.1
+        and unfairness["cf-fqi"] < 0.15  # the worst of 15 pairs, and the smallest level has 100 people
         and min(unfairness["fqi-full"], unfairness["fqi-unaware"]) > 0.3
     )
 

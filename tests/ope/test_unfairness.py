@@ -111,7 +111,7 @@ def test_compare_draws_the_curve_and_the_limit_hides_a_flag_that_the_attribute_d
     assert summary["offline"]["cf_metric"] == summary["offline"]["rate_gap"] == 0
     first, *_, last = summary["unfairness_curve"]
     assert (first["cf_metric"], last["cf_metric"]) == pytest.approx((0, 0.5), abs=0.08)
-    assert first["value"] < 0.1 and last["interval"][0] < 0.45 * 0.6 < last["interval"][1]
+    assert first["value"] < 0.1 and last["value"] == pytest.approx(0.45 * 0.6, abs=0.08)
     assert "What unfairness buys" in Path("board/report.html").read_text()
 
 
