@@ -1,7 +1,6 @@
 """Running the recursion along a log, and the fair dataset that it gives."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +96,7 @@ def preprocess(
     folds, weightings = _folds(people, settings.cf_folds)
     warnings = people.warnings()
     model: Model
-    each: Sequence[Model]
+    each: list[Model]
     if settings.by_column:
         design = StructuralDesign(people, settings, seed)
         model, about = _by_column(design, weightings, settings, seed)
@@ -113,12 +112,13 @@ def preprocess(
         each = [model.replace(folds=(own,)) for own in model.folds]
         warnings = dynamics.warnings() + warnings
     parts = [
-        fair_steps(own, line.select(fold), dataset.select(fold), people.level[fold])
-        for fold, own in zip(folds, each, strict=True)
+        fair_steps(each[number], line.select(fold), dataset.select(fold), people.level[fold])
+        for number, fold in enumerate(folds)
     ]
     states, rewards = map(np.concatenate, zip(*parts, strict=True))
     if drawn and design is not None and design.has_ties:
-        blocks = [drawn_states(people, own.folds[0], fold, seed) for fold, own in zip(folds, each, strict=True)]
+        assert isinstance(model, MeanCounterfactuals)
+        blocks = [drawn_states(people, own, fold, seed) for fold, own in zip(folds, model.folds, strict=True)]
         states = np.concatenate(blocks).reshape(states.shape)
         warnings.append(
             "Discrete columns hold one draw of their counterfactual values. A policy that is trained on those "
