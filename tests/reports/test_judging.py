@@ -88,7 +88,7 @@ def test_compare_judges_cloning_by_the_discount_and_the_weights_that_were_given(
         "log.npz"
     )
     flags = "--gamma 0.5 --preference 1,10 --total_train_steps 50 --hidden_dim 4 --cf_model linear --q_model linear"
-    printed = cli("compare log.npz --learner bc --unfairness_curve False --out board", flags).out
+    printed = cli("compare log.npz --learner bc --counterfactual additive --out board", flags).out
     assert "weights 1,10, discounted by 0.5 a step" in printed
     assert float(cells(printed, "cf-fqi")[1].split()[0]) == pytest.approx(21 * 1.75, abs=0.1)
     assert float(cells(printed, "bc")[1].split()[0]) == pytest.approx(12 * 1.75, rel=0.15)
