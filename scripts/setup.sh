@@ -32,4 +32,6 @@ if [ "$accelerator" = cuda ]; then packages+=("jax[cuda12]"); fi
 if [ "$accelerator" = tpu ]; then packages+=("jax[tpu]"); fi
 "$venv/bin/python" -m pip install --quiet --no-compile "${packages[@]}"
 "$venv/bin/python" -m pip install --quiet --no-deps --no-build-isolation --editable "$root"
+# On every core, unlike pip. Where Python may not write bytecode, each command would otherwise compile JAX's anew.
+"$venv/bin/python" -m compileall -qq -j 0 -x '/tests?/' "$venv/lib" || true
 echo "$wanted" > "$venv/.installed"
