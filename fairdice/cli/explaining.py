@@ -7,7 +7,7 @@ from pathlib import Path
 from fairdice import api
 from fairdice.base.errors import InputError
 from fairdice.cli.outputs import output_path
-from fairdice.cli.policies import _open
+from fairdice.cli.policies import open_policy
 from fairdice.config.commands import Output, Printing
 from fairdice.config.fields import Flags, pick
 from fairdice.reports.console import print_table
@@ -19,7 +19,7 @@ log = logging.getLogger("fairdice")
 def explain(arguments: list[str], flags: Flags) -> None:
     if "dataset" not in flags:
         raise InputError("Pass --dataset, the log on whose people the policy is to be explained.")
-    policy = _open(arguments[0], flags)
+    policy = open_policy(arguments[0], flags)
     found = api.explain(policy, **{name: value for name, value in flags.items() if name not in ("json", "learner")})
     for warning in found["warnings"]:
         log.warning(warning)
@@ -38,5 +38,5 @@ def _is_export(path: Path) -> bool:
 
 def export(arguments: list[str], flags: Flags) -> None:
     path = output_path(pick(Output, flags), _is_export)
-    meanings = api.export(_open(arguments[0], flags), path)
+    meanings = api.export(open_policy(arguments[0], flags), path)
     print(f"Wrote {path}.", *(f"  {name}: {meaning}" for name, meaning in meanings.items()), sep="\n")

@@ -22,7 +22,7 @@ from fairdice.training.process import configure_process
 log = logging.getLogger("fairdice")
 
 
-def _open(path: str, flags: Flags) -> Policy:
+def open_policy(path: str, flags: Flags) -> Policy:
     configure_process()
     if learner := pick(OwnLearner, flags).learner:
         learner_class(learner_name(learner))
@@ -32,7 +32,7 @@ def _open(path: str, flags: Flags) -> Policy:
 def evaluate(arguments: list[str], flags: Flags) -> None:
     as_json = pick(Printing, flags).json
     configure_process()
-    policy = _open(arguments[0], flags) if arguments else None
+    policy = open_policy(arguments[0], flags) if arguments else None
     scores = api.evaluate(
         policy, progress=True, **{name: value for name, value in flags.items() if name not in ("json", "learner")}
     )
@@ -61,7 +61,7 @@ def act(arguments: list[str], flags: Flags) -> None:
     if settings.dataset is None:
         raise InputError("Pass --dataset, the log whose rows need decisions.")
     path = output_path(pick(Output, flags), _holds_decisions, settings.dataset)
-    policy = _open(arguments[0], flags)
+    policy = open_policy(arguments[0], flags)
     inherited = inherited_reading(policy, "table", columns=False)
     if policy.task.columns and policy.task.columns.marks_episodes:
         inherited.pop("episode_end", None)  # here it would say that each row is a new person
