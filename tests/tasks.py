@@ -41,7 +41,7 @@ def turns(count=400, steps=6):
 
 def take_turns(policy, count=200, steps=6):
     """(count, 2) returns."""
-    actor, action, returns = policy.start(count), None, 0
+    actor, action, returns = policy.start(count, seed=0), None, 0
     for _ in range(steps):
         action = actor.act(np.ones((count, 1)), action, None if action is None else np.eye(2)[action])
         returns = returns + np.eye(2)[action]

@@ -144,7 +144,7 @@ def test_an_actor_with_memory_follows_the_logged_actions_and_rewards(cli, text):
     cli("act a --dataset log.csv --out out.csv")
     found = [(row["policy_action"], float(row["policy_probability_a"])) for row in read_rows("out.csv")]
     assert found == [("b", 5), ("a", 0), ("a", 0), ("b", 12), ("a", 1)]
-    actor = policy.start(2)
+    actor = policy.start(2, seed=0)
     assert actor.act([[0], [0]]).tolist() == ["a", "a"]
     assert actor.act([[0], [0]], ["a", "b"], [[1], [1]]).tolist() == ["b", "a"]
     assert actor.act([[0], [0]], None, [[1], [1]]).tolist() == ["a", "b"]
@@ -169,7 +169,7 @@ def test_moving_a_state_column_far_from_zero_changes_nothing(settings):
     for origin in (0, 1_700_000_000):
         table = pd.DataFrame({"state": origin + 60 * late, "action": action, "reward": 1 + (action == late), "z": z})
         run = fairdice.train(fairdice.Dataset.from_frame(table), holdout=0.3, **settings)
-        actor = run.policy.start(2, sensitive=[0, 0])
+        actor = run.policy.start(2, seed=0, sensitive=[0, 0])
         actor.act(pd.DataFrame({"state": [origin, origin + 60]}))
         offline = run.summary["offline"]
         found.append([*actor.probabilities[:, 1], *offline["mean_return"], offline["cf_metric"]])

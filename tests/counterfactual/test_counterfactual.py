@@ -109,7 +109,7 @@ def test_an_actor_is_given_the_fair_states_and_rewards_of_training():
     data = fairdice.Dataset.from_frame(people())
     fair = preprocess(data, CounterfactualSettings("additive", "quadratic"), 0)[0]
     run = fairdice.train(data, learner="my_learners:NoUpdates", counterfactual="additive", cf_model="quadratic")
-    actor, shape = run.policy.start(300, sensitive=["a", "b"] * 150), (300, 4)
+    actor, shape = run.policy.start(300, seed=0, sensitive=["a", "b"] * 150), (300, 4)
     states, actions, rewards = (part.reshape(shape) for part in (data.observations, data.actions, data.rewards))
     actor.act(states[:, 0])
     for step in (1, 2, 3):

@@ -19,7 +19,7 @@ def assert_served_alike(policy, data, steps=3):
     ports = {port.name: port for port in session.get_inputs()}
     firsts = data.episode_starts[:-1][:40]
     groups = None if data.groups is None else data.groups[:40]
-    acting = policy.start(len(firsts), sensitive=None if groups is None else data.task.spell_groups(groups))
+    acting = policy.start(len(firsts), seed=0, sensitive=None if groups is None else data.task.spell_groups(groups))
     memory = np.zeros((len(firsts), ports["memory"].shape[1]), np.float32) if "memory" in ports else None
     for step in range(min(steps, data.lengths.min())):
         rows = firsts + step

@@ -72,7 +72,10 @@ def test_the_returns_follow_the_preference(learner, discrete):
     )
     fairdice.train(data, learner=learner, out="run", **SMALL)
     wanted = np.repeat([0.2, 0.5, 0.8], 100)
-    actor, chosen = fairdice.load_policy("run").start(300, preference=np.stack([wanted, 1 - wanted], axis=1)), []
+    actor, chosen = (
+        fairdice.load_policy("run").start(300, seed=0, preference=np.stack([wanted, 1 - wanted], axis=1)),
+        [],
+    )
     for _ in range(10):
         last = (chosen[-1], np.stack([chosen[-1], 1 - chosen[-1]], axis=1)) if chosen else ()
         chosen.append(actor.act(rng.normal(size=300), *last).ravel())

@@ -30,7 +30,7 @@ def test_a_lottery_paid_a_step_later_is_fair_only_on_average(criterion, expected
     outcome = np.where(actions[:, 0], rng.integers(2, 4, 1200), 1)
     rewards[:, 1] = np.array([[0, 0], [1, 1], [4, 0], [0, 4]])[outcome]
     data = episodes(np.eye(4)[np.stack([0 * outcome, outcome], axis=1)], actions, rewards)
-    chosen = fairdice.train(data, criterion=criterion, **SMALL).policy.start(200).act(np.eye(4)[[0] * 200])
+    chosen = fairdice.train(data, criterion=criterion, **SMALL).policy.start(200, seed=0).act(np.eye(4)[[0] * 200])
     assert chosen.mean() == pytest.approx(expected, abs=0.1)
 
 
@@ -55,4 +55,4 @@ def test_a_second_welfare_joins_the_objectives_mean_utilities_across_episodes():
     actions = np.arange(600)[:, None] % 2
     data = episodes(np.ones((600, 1, 1)), actions, np.exp([[2, 0], [0, 1]])[actions])
     policy = fairdice.train(data, criterion="episode", across_welfare="maxmin", **SMALL).policy
-    assert 1 - policy.start(2000).act(np.ones((2000, 1))).mean() == pytest.approx(1 / 3, abs=0.06)
+    assert 1 - policy.start(2000, seed=0).act(np.ones((2000, 1))).mean() == pytest.approx(1 / 3, abs=0.06)

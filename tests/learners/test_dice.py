@@ -257,7 +257,7 @@ def test_images_with_a_frame_stack_reveal_motion():
     frames[np.arange(400), :, column % 8] = 255
     log = Dataset.from_arrays(observations=frames, actions=rightwards, rewards=np.ones(400), horizon=4)
     policy = fairdice.train(log, learner="bc", frame_stack=2, **{**TINY, "policy_lr": 1e-2}).policy
-    actor = policy.start(100)
+    actor = policy.start(100, seed=0)
     actor.act(frames[0::4])
     assert np.mean(actor.act(frames[1::4]) == rightwards[::4]) > 0.95
 

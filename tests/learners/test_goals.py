@@ -146,7 +146,7 @@ def test_groups_can_be_weighed_by_a_policy_that_is_counterfactually_fair_between
     rates = []
     for more in ({}, {"counterfactual": "auto", "cf_model": "linear"}):
         policy = fairdice.train(data, learner="tree", max_depth=1, **goal, **more).policy
-        acting = policy.start(len(table), sensitive=table[["home"]].to_numpy() if more else None)
+        acting = policy.start(len(table), seed=0, sensitive=table[["home"]].to_numpy() if more else None)
         acting.act(table[["distance"]].to_numpy())
         rates.append(table.assign(p=acting.probabilities[:, policy.actions.index("visit")]).groupby("home").p.mean())
     assert rates[0]["farm"] > 0.55 and list(rates[1]) == pytest.approx([0.2, 0.2], abs=0.04)

@@ -183,7 +183,7 @@ def test_costs_are_shared_within_each_episode():
     first, second = -2 * data.returns().mean(axis=0)
     assert list(run.summary["reference_points"].values()) == pytest.approx([first, second])
     # log(8.4 - n) + log(3.6 - (6 - n)) is largest at n = 5.4.
-    actor, action, taken = run.policy.start(1), None, 0
+    actor, action, taken = run.policy.start(1, seed=0), None, 0
     for _ in range(6):
         action = actor.act(np.ones((1, 1)), action, None if action is None else -np.eye(2)[action])
         taken += action[0] == 0
