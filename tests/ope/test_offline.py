@@ -83,10 +83,14 @@ def test_an_untidy_table_of_patients_goes_through_to_the_report(cli):
     frame.to_csv("patients.csv", index=False, sep=";", decimal=",", encoding="cp1252")
     assert (
         "--preference 1,1"
-        in cli("compare patients.csv --first_episodes 600 --cf_model linear --out refused", FLAGS, status=2).err
+        in cli(
+            "compare patients.csv --encoding cp1252 --first_episodes 600 --cf_model linear --out refused",
+            FLAGS,
+            status=2,
+        ).err
     )
     quick = "--cf_model linear --q_model linear --unfairness_curve False"
-    printed = cli("compare patients.csv --preference 1,1 --out board", quick, FLAGS)
+    printed = cli("compare patients.csv --encoding cp1252 --preference 1,1 --out board", quick, FLAGS)
     assert "logged practice" in printed.out
     runs = {row["learner"]: fairdice.Run(Path("board") / row["run"]) for row in read_rows("board/results.csv")}
     unfairness = {learner: run.summary["offline"]["cf_metric"] for learner, run in runs.items()}
