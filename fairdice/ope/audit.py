@@ -150,7 +150,7 @@ class Audit:
             choices = []
             for level, actor in enumerate(actors):
                 paid = None if twins.rewards is None else twins.rewards[:, level] * task.signs
-                choices.append(actor.act(self._observations(twins, level), taken, paid))
+                choices.append(actor.choose(self._observations(twins, level), taken, paid))
             actions = np.stack(choices, axis=1)
             deciding = twins.deciding
             taken = actions[np.arange(self._size), twins.level]

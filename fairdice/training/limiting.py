@@ -71,7 +71,7 @@ def with_leeway(policy: Policy, leeway: float) -> Policy:
     actor = jax.tree.map(
         lambda part: part.with_leeway(leeway) if is_model(part) else part, policy.actor, is_leaf=is_model
     )
-    return Policy(actor, policy.task, policy.config, policy.seen)
+    return Policy(actor, policy.task, policy.config, policy.seen, policy.extent)
 
 
 def within_limit(policy: Policy, prepared: Prepared, settings: CounterfactualSettings) -> Limited:

@@ -224,3 +224,17 @@ def test_a_person_outside_the_log_is_pointed_out(cli, uniform):
 def test_few_fresh_people_of_the_logs_own_kind_are_outside(draw):
     logged, fresh = getattr(np.random.default_rng(0), draw)(size=(2, 2000, 10))
     assert find_extent(logged).outside(fresh).mean() < 0.01
+
+
+def test_one_hot_actions_are_scored_as_their_positions_would_be():
+    rng = np.random.default_rng(0)
+    group = np.arange(200) % 2
+    action = rng.integers(3, size=200)
+    state = group + rng.normal(size=200)
+    arrays = {"observations": state, "rewards": action * state, "sensitive": group, "terminals": np.ones(200, bool)}
+    scores = []
+    for actions in (action, np.eye(3)[action]):
+        dataset = Dataset.from_arrays(**arrays, actions=actions)
+        run = fairdice.train(dataset, learner="fqi-unaware", q_model="linear", cf_model="linear", holdout=0.5)
+        scores.append([run.summary["offline"][name] for name in ("cf_metric", "value")])
+    assert scores[0][0] > 0 and scores[1] == pytest.approx(scores[0])
