@@ -29,10 +29,10 @@ def sweep(tmp_path_factory):
 def test_the_page_is_self_contained_and_keeps_users_text_as_text(cli, sweep):
     cli("report", sweep)
     page = (sweep / "report.html").read_text()
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 6
     assert "<i>" not in page and "=a&amp;&lt;i&gt;$_x$" in page
     assert r"=a\&\textless{}i\textgreater{}\$\_x\$ & " in (sweep / "table.tex").read_text()
-    assert [path.read_bytes()[:4] for path in sweep.glob("figures/*.pdf")] == [b"%PDF"] * 5
+    assert [path.read_bytes()[:4] for path in sweep.glob("figures/*.pdf")] == [b"%PDF"] * 6
 
 
 def test_the_table_holds_the_best_mean_with_its_interval_and_rule(cli, sweep):

@@ -125,11 +125,14 @@ def test_datasets_and_outside_learners_can_be_swept(cli):
 
 
 def test_settings_are_ranked_by_their_mean_and_not_by_a_lucky_seed():
-    scores = {"lucky": [9, 1, 2], "steady": [5, 6, 4], "fragile": [8, 8, None]}
+    scores = {"lucky": [9, 1, 2], "steady": [5, 6, 4], "fragile": [8, 8, None], "over budget": [9, 9, 9]}
     settings = [
-        Setting(name, {}, [Entry(None, {}, {"nsw": score}) for score in values]) for name, values in scores.items()
+        Setting(
+            name, {}, [Entry(None, {}, {"nsw": own, "missed_constraints": name == "over budget"}) for own in values]
+        )
+        for name, values in scores.items()
     ]
-    assert [setting.label for setting in rank(settings, "nsw")] == ["steady", "lucky", "fragile"]
+    assert [setting.label for setting in rank(settings, "nsw")] == ["steady", "lucky", "over budget", "fragile"]
     assert settings[1].estimate("nsw") == pytest.approx((5, *stats.t.interval(0.95, 2, 5, 3**-0.5)))
 
 

@@ -177,12 +177,15 @@ class FiniteModel:
             if np.abs(value - before).max() <= _TOLERANCE * np.abs(value).max():
                 break
         penalty = self._visits(self._shrunk(policy)) @ cost
-        visits = self._followed_visits(policy if len(self._budgets) else self._shrunk(policy))
+        visits = self._counted_visits(policy if len(self._budgets) else self._shrunk(policy))
         return Response((policy, visits), self._returns(policy), self._scale * penalty)
 
-    def _followed_visits(self, policy: np.ndarray) -> np.ndarray:
-        """(S,) undiscounted, for as long as the log follows people. For very long episodes the discount stands in."""
-        if len(self._followed) > _LONGEST_FOLLOWED:
+    def _counted_visits(self, policy: np.ndarray) -> np.ndarray:
+        """(S,) under the discount, which also sees past a cut-off episode's end.
+
+        A constraint is on the steps that the log follows, so with one those count instead, unless they are very many.
+        """
+        if not self._problem.limits or len(self._followed) > _LONGEST_FOLLOWED:
             return self._visits(policy)
         chain = (self._choosing(policy) @ self._chain).T
         states = itertools.accumulate(self._followed[1:], lambda now, _: chain @ now, initial=self._start)
@@ -191,9 +194,9 @@ class FiniteModel:
     def _sums(self, policy: np.ndarray) -> np.ndarray:
         """(K + 1,) over those visits."""
         shrunk = self._shrunk(policy)
-        sums = (shrunk * self._followed_visits(shrunk)[self._owner]) @ self._reward
+        sums = (shrunk * self._counted_visits(shrunk)[self._owner]) @ self._reward
         if len(self._budgets):  # kappa suits the values, and would blur where the policy goes and spends
-            sums[self._budgets] = (policy * self._followed_visits(policy)[self._owner]) @ self._spending
+            sums[self._budgets] = (policy * self._counted_visits(policy)[self._owner]) @ self._spending
         return sums
 
     @functools.cached_property
@@ -253,8 +256,8 @@ class FiniteModel:
     def held_out_scores(self, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
         """(E, K + 1) for other episodes: the model's value, plus their TD errors times the ratio of occupancies.
 
-        That is double reinforcement learning (Kallus and Uehara, 2020). The model then moves it from discounted sums
-        to returns. (R, A) `probabilities` of None are the log's.
+        That is double reinforcement learning (Kallus and Uehara, 2020). The model then moves it to the visits that
+        count. (R, A) `probabilities` of None are the log's.
         """
         problem = self._problem
         policy = self._behaviour
