@@ -47,9 +47,9 @@ def verify_tensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
             arrays = {name: file.get_tensor(name) for name in names}
     except safetensors.SafetensorError as error:
         raise DamagedError(f"{path} is damaged, or is not a file of fairdice's: {error}. {_REMEDY}") from error
-    if _CHECKSUM in metadata and (
-        not metadata.keys() >= {*_DESCRIPTION} or metadata[_CHECKSUM] != _checksum(arrays, metadata)
-    ):
+    described = metadata.keys() >= {*_DESCRIPTION}
+    checked = _CHECKSUM in metadata or (described and len(metadata) > len(_DESCRIPTION))  # its name may be damaged
+    if checked and not (described and metadata.get(_CHECKSUM) == _checksum(arrays, metadata)):
         raise DamagedError(f"{path} is damaged: it does not match its checksum. {_REMEDY}")
     return arrays, metadata
 

@@ -160,6 +160,11 @@ def _warnings(limit: float, estimate: float, leeway: float, asked: bool) -> list
             f"To keep to --max_unfairness {limit:g}, the policy is told {leeway:.0%} of how a person differs from "
             "the average, which may cost much value. A larger log, or a higher limit, would allow more."
         ]
+    if leeway < TRAINED:
+        return [
+            f"To keep to --max_unfairness {limit:g}, the policy is told only part of what the discrete columns show, "
+            "or none of it, which may cost much value. A larger log, or a higher limit, would allow more."
+        ]
     return []
 
 

@@ -159,7 +159,7 @@ def test_an_actor_with_memory_follows_the_logged_actions_and_rewards(cli, text):
     [
         {"hidden_dim": 8, "num_layers": 1, "total_train_steps": 300},
         {"learner": "fairdice-tabular", "beta": 0.1},
-        {"learner": "cf-fqi", "cf_model": "linear", "q_model": "linear", "missing": "carry"},
+        {"learner": "cf-fqi", "cf_model": "linear", "q_model": "linear", "missing": "carry", "max_unfairness": 0.5},
     ],
 )
 def test_moving_a_state_column_far_from_zero_changes_nothing(settings):

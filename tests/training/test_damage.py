@@ -30,7 +30,7 @@ def log(in_own_folder):
 def test_a_policy_with_any_bit_changed_is_refused(cli):
     cli(TRAIN)
     whole = POLICY.read_bytes()
-    for position in np.linspace(0, len(whole) - 1, 150, dtype=int):
+    for position in (whole.index(b"sha256"), *np.linspace(0, len(whole) - 1, 150, dtype=int)):
         changed = bytearray(whole)
         changed[position] ^= 1
         POLICY.write_bytes(changed)
