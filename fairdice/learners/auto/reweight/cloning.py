@@ -18,6 +18,10 @@ from fairdice.networks.fitting import Fit
 
 _MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's
 NO_FRONT = "On this log each point of a front needs a network of its own. Use `fairdice sweep` over --preference."
+_FIRST_ORDER = (
+    "The learner's own gain is right only to first order. Over episodes this long it can be far too high, and the "
+    "policy can be worse than the log. Trust only a score from a simulator, --holdout or --cross_fit."
+)
 _SLOW_EFFECTS = (
     "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
     "may be much smaller, above all if the logged decisions depended on something that is not in the state."
@@ -94,5 +98,6 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
             slack,
         )
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
-    warnings = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
+    warnings: tuple[str, ...] = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
+    warnings += (_FIRST_ORDER,) if store.long_episodes and not store.within else ()
     return Result(fair_actor(state.policy, store, config), summary, (*warnings, *notes), slack)
