@@ -33,5 +33,5 @@ if [ "$accelerator" = tpu ]; then packages+=("jax[tpu]"); fi
 "$venv/bin/python" -m pip install --quiet --no-compile "${packages[@]}"
 "$venv/bin/python" -m pip install --quiet --no-deps --no-build-isolation --editable "$root"
 # On every core, unlike pip. Where Python may not write bytecode, each command would otherwise compile JAX's anew.
-"$venv/bin/python" -m compileall -qq -j 0 -x '/tests?/' "$venv/lib" || true
+"$venv/bin/python" -m compileall -qq -j 0 -x '/tests?/' "$venv/lib" "$root/fairdice" || true
 echo "$wanted" > "$venv/.installed"
