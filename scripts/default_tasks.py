@@ -47,7 +47,7 @@ def _play(name: str, scripts: Sequence[Script], shares: Sequence[float], noise: 
         while not over:
             action = int(rng.integers(env.action_space.n)) if rng.random() < noise else script(state)
             after, reward, ended, cut, _ = env.step(action)
-            rows.append((state, action, np.array(reward, float), flat(after), ended, cut and not ended))
+            rows.append((state, action, np.array(reward, float, ndmin=1), flat(after), ended, cut and not ended))
             state, over = rows[-1][3], ended or cut
     keys = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
     return dict(zip(keys, map(np.array, zip(*rows, strict=True)), strict=True))
@@ -132,8 +132,29 @@ def breakable_bottles(seed: int) -> Case:
 
 
 def mountain_car(seed: int) -> Case:
-    """Continuous states, and three costs. The log pushes along the velocity."""
-    return _gymnasium("mo-mountaincar-v0", seed, [lambda s: 2 * int(s[1] > 0)], [1], 200, scored=200)
+    """Continuous states, and three costs. The log pushes along the velocity. Never pushing costs least in all."""
+    scripts = [lambda s: 2 * int(s[1] > 0), lambda _: 1]
+    return _gymnasium("mo-mountaincar-v0", seed, scripts, [1, 0], 200, scored=200)
+
+
+def reacher(seed: int) -> Case:
+    """An arm with nine torques is paid for being near each of four targets. The log bends its elbow too little."""
+
+    def bend(angle: float) -> Script:
+        def script(state: np.ndarray) -> int:
+            errors = np.array([0, angle - np.arctan2(state[3], state[1]) % (2 * np.pi)]) - 2 * state[4:]
+            shoulder, elbow = 1 + np.sign(errors) * (np.abs(errors) > 0.1)
+            return int(3 * shoulder + elbow)
+
+        return script
+
+    return _gymnasium("mo-reacher-v5", seed, [bend(1.2), bend(2.0), bend(3.0)], [0.7, 0.3, 0], 400, 0.5, scored=200)
+
+
+def cart_pole(seed: int) -> Case:
+    """Gymnasium's, with one objective. The log is so noisy that the pole soon falls."""
+    script = [lambda s: int(s @ [0.1, 0.5, 10, 2] > 0)]
+    return _gymnasium("CartPole-v1", seed, script, [1], 300, 0.7, scored=200)
 
 
 # ICU-Sepsis (Choudhary et al., 2024)
@@ -228,6 +249,7 @@ DEVELOPED: dict[str, Callable[[int], Case]] = {
     "fruit-tree": fruit_tree,
     "fishwood": fishwood,
     "deep-sea-treasure": functools.partial(_deep_sea, "deep-sea-treasure-v0", 0),
+    "mountain-car": mountain_car,
     "icu-3000": functools.partial(icu_sepsis, 3000),
     "icu-20000": functools.partial(icu_sepsis, 20_000),
     "actg175": trial,
@@ -239,7 +261,8 @@ UNTOUCHED: dict[str, Callable[[int], Case]] = {
     "deep-sea-treasure-concave": functools.partial(_deep_sea, "deep-sea-treasure-concave-v0", 0),
     "deep-sea-treasure-mirrored": functools.partial(_deep_sea, "deep-sea-treasure-mirrored-v0", 10),
     "breakable-bottles": breakable_bottles,
-    "mountain-car": mountain_car,
+    "reacher": reacher,
+    "cart-pole": cart_pole,
     "trade-off": functools.partial(_invented, _trade_off),
 }
 """These were first run after the method was settled."""

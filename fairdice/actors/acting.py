@@ -16,7 +16,7 @@ from fairdice.data.checks import check_values
 from fairdice.data.labels import as_numbers, encode_labels
 from fairdice.data.task import Task
 from fairdice.diagnostics.extent import Extent
-from fairdice.maths.arrays import Array
+from fairdice.maths.arrays import Array, full_precision
 
 OUTSIDE = (
     "Some observations lie outside what the training log covered, so the policy's advice for them rests on no "
@@ -25,11 +25,13 @@ OUTSIDE = (
 
 
 @jax.jit
-def _step(
-    actor: Actor, memory: object, seed: int, time: int, rows: jax.Array, told: Mapping[str, Array]
+def actor_step(
+    actor: Actor, memory: object, seed: Array, time: Array, rows: jax.Array, told: Mapping[str, Array]
 ) -> tuple[object, Decision]:
+    """`told` holds the fields of `Inputs` but the keys."""
     key = jax.random.fold_in(jax.random.key(seed), time)
-    return actor.step(memory, Inputs(keys=jax.vmap(jax.random.fold_in, (None, 0))(key, rows), **told))
+    with full_precision():
+        return actor.step(memory, Inputs(keys=jax.vmap(jax.random.fold_in, (None, 0))(key, rows), **told))
 
 
 def _for_device(observations: np.ndarray, task: Task) -> np.ndarray:
@@ -61,7 +63,8 @@ class Acting:
         self.memory: object = None
         self._last_action = np.empty(0)
         given = {"preference": self._preference(preference), "groups": self._groups(sensitive)}
-        self._context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
+        self.context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
+        """What the actor is told at every step."""
         self.probabilities: np.ndarray | None = None
         """(n, A) behind the latest discrete actions."""
         self.unsupported: np.ndarray | None = None
@@ -83,7 +86,7 @@ class Acting:
     ) -> np.ndarray:
         """`act` without its warning, and with one label for an action that the log spells as several numbers."""
         raw = read_observations(observations, self._task)
-        told = {"observation": _for_device(raw, self._task), **self._context}
+        told = {"observation": _for_device(raw, self._task), **self.context}
         self._check_shape("observations", told["observation"], (self._n, *self._task.observation_shape))
         flags = self._task.allowed_columns
         if flags and not (some := (told["observation"][:, -len(flags) :] > 0).any(axis=1)).all():
@@ -92,7 +95,7 @@ class Acting:
             told["last_action"] = self._last_action if last_actions is None else self._actions(last_actions)
         if self._time and "last_reward" in self._actor.reads:
             told["last_reward"] = self._rewards(self._needed("last_rewards", last_rewards))
-        self.memory, decision = _step(self._actor, self.memory, self._seed, self._time, self._rows, told)
+        self.memory, decision = actor_step(self._actor, self.memory, self._seed, self._time, self._rows, told)
         self._time += 1
         self._last_action = np.array(decision.action)
         self.probabilities = None if decision.probabilities is None else np.array(decision.probabilities)

@@ -19,6 +19,15 @@ class Rule(Saved):
         raise NotImplementedError
 
 
+class AsLogged(Rule):
+    """The behaviour policy itself."""
+
+    kind = "logged-rule"
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        return behaviour
+
+
 class Greedy(Rule):
     """The action whose effects weigh most, among those that the log shows. The weights are drawn from a few."""
 

@@ -64,8 +64,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help", "help", "--version"):
         print(f"fairdice {__version__}" if words == ["--version"] else _overview())
         return 0
-    from fairdice.training.process import keep_interrupts, show_messages
+    from fairdice.training.process import collect_seldom, keep_interrupts, show_messages
 
+    collect_seldom()
     show_messages()
     keep_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -30,6 +30,11 @@ class ComparisonSettings:
     dice_shares: tuple[float, ...] = setting(
         (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
     )
+    max_unexplained: float = setting(
+        0.3, "learned models judge the candidates if a polynomial leaves at most this share of each change", least=0
+    )
+    judging_models: int = setting(3, "how many such models", least=2)
+    judging_rollouts: int = setting(256, "the rollouts of each candidate in each", least=2)
 
 
 @dataclass(frozen=True)

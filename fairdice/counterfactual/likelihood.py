@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from fairdice.models.features import Features, linear
+from fairdice.models.least_squares import inverse_root
 
 _ROUNDS = 40
 _HALVINGS = 12
@@ -131,9 +131,9 @@ def _information(blocks: Sequence[Block], slopes: Slopes, weight: np.ndarray, si
 
 
 def _inverse(information: np.ndarray, penalty: np.ndarray, live: np.ndarray) -> np.ndarray:
-    own = information[np.ix_(live, live)]
-    factor = scipy.linalg.cho_factor(own + np.diag(penalty[live] + 1e-9 * np.diag(own)))
-    return scipy.linalg.cho_solve(factor, np.eye(len(own)))
+    own = information[live][:, live]
+    root = inverse_root(own + np.diag(penalty[live] + 1e-9 * np.diag(own)))
+    return root.T @ root
 
 
 def second_order(x: np.ndarray, leading: int, most: int) -> Features:

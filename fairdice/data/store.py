@@ -337,3 +337,7 @@ def _statistics(rewards: np.ndarray, rows: np.ndarray, scaler: Scaler, ends: np.
         moments[2] / count,
     )
     return RewardStatistics(*(np.asarray(value, np.float32) for value in values))
+
+
+read_rows = jax.jit(Store.rows)
+"""Outside compiled code, where each of its operations would be compiled by itself."""

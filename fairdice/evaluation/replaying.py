@@ -9,10 +9,12 @@ import numpy as np
 from fairdice.actors.acting import Acting
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError
+from fairdice.base.progress import tracked
 from fairdice.data.replay import Moments
 from fairdice.maths.arrays import Array
 
 _WIDTH = 4096
+_ROWS_AT_ONCE = 1024
 _MOST_REMEMBERED = 512
 
 
@@ -42,21 +44,24 @@ def replay(policy: Policy, moments: Moments, seed: int, remember: bool = False) 
         if np.isnan(np.delete(told, starts[:-1], axis=0)).any():
             raise InputError("This policy decides by earlier outcomes, and some of those are censored.")
         moments = dataclasses.replace(moments, last_rewards=np.nan_to_num(told))  # nothing led to a first state
+    width = min(_WIDTH, len(starts) - 1)
     if not policy.actor.needs_memory and not np.isnan(moments.observations).any():
         moments = Moments(moments.observations, starts)
         starts = np.arange(starts[-1] + 1)
+        width = _ROWS_AT_ONCE if moments.observations.ndim == 2 else min(_ROWS_AT_ONCE, len(starts) - 1)
     lengths = np.diff(starts)
     visited = []
     answers = []
     by_length = np.argsort(-lengths, kind="stable")
-    for first in range(0, len(lengths), _WIDTH):
-        group = by_length[first : first + _WIDTH]
+    for first in tracked("the policy's decisions", range(0, len(lengths), max(width, 1))):
+        group = np.resize(by_length[first : first + width], width)  # one shape, so one compilation
+        real = first + np.arange(width) < len(lengths)
         preferences = policy.preference if moments.preferences is None else moments.preferences[group]
         acting = Acting(
             policy.actor, policy.task, len(group), seed, preferences, _rows(moments.sensitive, group), first
         )
         for step in range(lengths[group[0]]):
-            live = step < lengths[group]
+            live = real & (step < lengths[group])
             rows = starts[group] + np.minimum(step, lengths[group] - 1)
             chosen = acting.choose(
                 moments.observations[rows], _rows(moments.last_actions, rows), _rows(moments.last_rewards, rows)

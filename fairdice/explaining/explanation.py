@@ -16,8 +16,8 @@ from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.wording import Readable
 from fairdice.ope.estimator import Target, find_estimator
 from fairdice.ope.log import Log, Part
-from fairdice.ope.references import logged_practice
-from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts
+from fairdice.ope.references import beside_log
+from fairdice.ope.uncertainty import POLICY
 from fairdice.ope.unseen import unseen_episodes
 
 MOST_RULES = 8
@@ -122,8 +122,7 @@ def _cost(policy: Policy, rules: Policy, log: Log) -> Cost:
     estimates = {
         name: method.fit(Target.of(own, part), part, terms) for name, own in ((POLICY, policy), (_RULES, rules))
     }
-    everyone = np.ones((1, part.data.episodes), bool)
-    contrasts = Contrasts(estimates | {LOGGED: logged_practice(part, terms)}, part, everyone, terms)
+    contrasts = beside_log(estimates, part, terms)
     value, low, high = np.array(contrasts.figure(lambda outcomes: outcomes.returns, POLICY, _RULES))[:, 0]
     return Cost(
         objectives=list(policy.task.objectives),

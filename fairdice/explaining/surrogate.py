@@ -81,7 +81,8 @@ class Mimic:
     def fit(self, rows: np.ndarray, most: int) -> Rules:
         """The fewest rules, up to the `most`, that mimic these rows nearly as well as any."""
         bins = self.binned.bins[:, rows]
-        trees = [None, *(_as_splits(self.regression(rows, leaves), 0) for leaves in range(2, most + 1))]
+        greedy = self.regression(rows, max(most, 2))
+        trees = [_as_splits(greedy, 0, 2 * leaves - 1) for leaves in range(1, most + 1)]
         if most >= 4 and 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES:
             trees.append(best_tree(bins, self._likeliest[rows], 2, 1))  # greedy splits miss an interaction
         targets = self._targets[rows]
@@ -134,9 +135,10 @@ def _means(tree: Split | None, bins: np.ndarray, values: np.ndarray) -> np.ndarr
     return sums_by(leaves, values, count_leaves(tree)) / np.bincount(leaves)[:, None]
 
 
-def _as_splits(fit: DecisionTreeRegressor, node: int) -> Split | None:
+def _as_splits(fit: DecisionTreeRegressor, node: int, size: int) -> Split | None:
+    """The tree as it was with `size` nodes. It grew best first, and numbered them in that order."""
     tree = fit.tree_
-    if tree.children_left[node] < 0:
+    if not 0 < tree.children_left[node] < size:
         return None
-    low, high = (_as_splits(fit, children[node]) for children in (tree.children_left, tree.children_right))
+    low, high = (_as_splits(fit, children[node], size) for children in (tree.children_left, tree.children_right))
     return Split(int(tree.feature[node]), int(tree.threshold[node]), low, high)

@@ -1,5 +1,6 @@
 """For code that runs both on NumPy's float64 and under JAX's `jit`."""
 
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,11 @@ _NEW_STATES = 0.05
 
 def namespace(array: Array) -> ModuleType:
     return jnp if isinstance(array, jax.Array) else np
+
+
+def full_precision() -> AbstractContextManager[object]:
+    """GPUs and TPUs round the factors of a float32 product to 10 bits or to 7, unless they are told otherwise."""
+    return jax.default_matmul_precision("highest")
 
 
 def sigmoid(x: Array) -> Array:

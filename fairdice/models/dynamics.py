@@ -1,4 +1,4 @@
-"""A dynamics model learned from a log with flat states and continuous actions: the mean of an ensemble of networks.
+"""A dynamics model learned from a log with flat states: the mean of an ensemble of networks.
 
 It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Outside the range of the
 log's states it knows nothing, so an episode that goes there is out of support, and earns the least for the
@@ -6,7 +6,6 @@ rest of its time (as in Kidambi et al., 2020).
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -16,13 +15,15 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from fairdice.base.progress import tracked
 from fairdice.data.store import Batch, Store
 from fairdice.maths.arrays import Array
+from fairdice.maths.intervals import resample
 from fairdice.maths.losses import scaled_gaussian_nll
 from fairdice.networks.ensembles import each
 from fairdice.networks.fitting import Params
 from fairdice.networks.modules import Smooth
-from fairdice.networks.soap import Soap
+from fairdice.networks.soap import Soap, start_members
 
 LAYERS = 3
 _MEASURED_ROWS = 50_000
@@ -32,10 +33,13 @@ _ENDING_WEIGHT = 0.1
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
+_WIDTH = 128
+_BATCH = 256
+_RATE = 3e-3
+_EPOCHS = 20
+_FEWEST_UPDATES = 1500
+_MOST_UPDATES = 5000
 _RARE_END = -6.0  # the logit that the chance of ending starts from
-
-Choose = Callable[[np.ndarray, np.ndarray | None], Array]
-"""From (n, D) observations and the last rewards, None at first, to actions. All are as a `Batch` holds them."""
 
 
 class Dynamics(NamedTuple):
@@ -50,19 +54,14 @@ class Dynamics(NamedTuple):
     """The longest episode. An end there may be a time limit, so it is not learned as one."""
 
 
-class Episodes(NamedTuple):
-    returns: np.ndarray  # (n, K)
-    discounted: np.ndarray  # (n, K)
-    lengths: np.ndarray  # (n,)
-    lost: np.ndarray  # (n,) how many of those steps came after it had left the log's range
-
-    @property
-    def out_of_support(self) -> np.ndarray:
-        return self.lost > 0
-
-
 def _targets(batch: Batch) -> jax.Array:
     return jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
+
+
+@jax.jit
+def _moments(store: Store) -> tuple[jax.Array, jax.Array]:
+    sample = _targets(store.sample(jax.random.key(0), _MEASURED_ROWS))
+    return sample.mean(axis=0), sample.std(axis=0)
 
 
 def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray | float = 0) -> Dynamics:
@@ -70,17 +69,16 @@ def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray |
 
     `zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's.
     """
-    sample = _targets(jax.jit(Store.sample, static_argnums=2)(store, jax.random.key(0), _MEASURED_ROWS))
+    centre, spread = _moments(store)
     observations = np.asarray(store.observations)
     starts = np.asarray(store.episode_starts)
     low, high = store.observation_scaler(jnp.asarray(np.stack([observations.min(axis=0), observations.max(axis=0)])))
     per_step = np.add.reduceat(store.scaled_rewards(), starts[:-1]) / np.diff(starts)[:, None]
-    inputs = jnp.zeros((1, len(low) + store.task.actions.size))
-    network = Smooth(width, LAYERS, 2 * sample.shape[1] + 1)
+    network = Smooth(width, LAYERS, 2 * len(centre) + 1)
     return Dynamics(
-        fit=jax.jit(jax.vmap(lambda key: Soap.start(network.init(key, inputs))))(keys),
-        centre=sample.mean(axis=0),
-        spread=sample.std(axis=0),
+        fit=start_members(network, len(low) + store.task.actions.size, keys),
+        centre=centre,
+        spread=spread,
         low=low - _MARGIN,
         high=high + _MARGIN,
         least_reward=jnp.asarray(np.minimum(per_step.min(axis=0), zero), jnp.float32),
@@ -95,6 +93,9 @@ def _predict(members: Params, observation: jax.Array, action: jax.Array) -> tupl
 
 def _predict_alone(params: Params, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
     width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
+    if jnp.issubdtype(action.dtype, jnp.integer):
+        action = jax.nn.one_hot(action, len(params["params"]["Dense_0"]["kernel"]) - observation.shape[1])
+    action = jnp.clip(action, -1, 1)
     output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
     mean, spread = jnp.split(output[:, 1:], 2, axis=1)
     return mean, _LEAST_DEVIATION + jax.nn.softplus(spread), output[:, 0] + _RARE_END
@@ -125,6 +126,30 @@ def learn_dynamics(model: Dynamics, batches: Batch, rate: ArrayLike, total_steps
 
     fit, errors = jax.lax.map(learn, (model.fit, batches))
     return model._replace(fit=fit), errors.mean()
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, updates: int) -> Dynamics:
+    """With (E,) weights on the episodes."""
+    weights = weight[store.episode_of]
+    rows = jax.random.choice(key, store.size, (updates, 1, _BATCH), p=weights / weights.sum())
+    return jax.lax.scan(
+        lambda own, index: learn_dynamics(own, jax.vmap(store.rows)(index), _RATE, updates), model, rows
+    )[0]
+
+
+def resampled_models(
+    store: Store, units: np.ndarray, count: int, seed: int, zero: np.ndarray | float = 0
+) -> list[Dynamics]:
+    """Each from a resample of the episodes' (E,) `units`, so that they differ as they would on another log."""
+    updates = int(round(np.clip(_EPOCHS * store.size / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
+    keys = jax.random.split(jax.random.key(seed), (count, 2))
+    weights = np.vstack(list(resample(units, count, seed))).astype(np.float32)
+    models = []
+    for (first, second), weight in tracked("dynamics models", list(zip(keys, weights, strict=True))):
+        model = start_dynamics(store, _WIDTH, first[None], zero)
+        models.append(jax.block_until_ready(_train(model, store, weight, second, updates)))
+    return models
 
 
 @jax.jit
@@ -164,26 +189,22 @@ def held_out_residuals(model: Dynamics, store: Store) -> np.ndarray:
 
 
 @jax.jit
-def _watched(model: Dynamics, store: Store) -> jax.Array:
+def watched_entries(model: Dynamics, store: Store) -> jax.Array:
     """(D,) the entries of the state that can leave the support. Where chance rules, noisy ones are only clipped."""
     size = len(model.low)
     error = jnp.sqrt(unexplained(model, store.sample(jax.random.key(0), _CHECKED_ROWS))[:size]) * model.spread[:size]
     return (error.max() < _RULED_BY_CHANCE) | (error < _MARGIN / 2)
 
 
-@functools.partial(jax.jit, static_argnames="copies")
-def _step(
-    params: Params,
-    model: Dynamics,
-    observation: Array,
-    action: Array,
-    noise_scale: Array,
-    seed: int,
-    time: int,
-    copies: int,
+def transition(
+    model: Dynamics, observation: jax.Array, action: jax.Array, noise_scale: jax.Array, key: jax.Array, copies: int
 ) -> tuple[jax.Array, ...]:
-    mean, deviation, logit = _predict(params, observation, jnp.clip(action, -1, 1))
-    noise_key, end_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), time))
+    """The next states, held within the log's range; the expected rewards; the ends; and the entries that were held.
+
+    The rows are `copies` of the same episodes, end to end, with common random numbers.
+    """
+    mean, deviation, logit = _predict(model.fit.params, observation, action)
+    noise_key, end_key = jax.random.split(key)
     count = len(mean) // copies
     size = observation.shape[1]
     noise = jnp.tile(jax.random.normal(noise_key, (count, mean.shape[1])), (copies, 1))
@@ -193,52 +214,3 @@ def _step(
     inside = jnp.clip(following, model.low[None], model.high[None])
     ends = jnp.tile(jax.random.uniform(end_key, (count,)), copies) < jax.nn.sigmoid(logit)
     return inside, drawn[:, size:], ends, inside != following
-
-
-def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(E,) how long each episode would have been followed. After a real end: as long as some later cut-off one."""
-    cuts = np.sort(np.append(lengths[~terminated], lengths.max()))
-    return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
-
-
-def roll_out(
-    model: Dynamics,
-    store: Store,
-    choose: Choose,
-    firsts: np.ndarray,
-    steps: np.ndarray,
-    noise_scale: np.ndarray | float,
-    seed: int,
-    copies: int = 1,
-    gamma: float = 1.0,
-) -> Episodes:
-    """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
-
-    With `copies`, the n episodes are repeated end to end with common random numbers. Rewards are expected ones.
-    """
-    observation = np.tile(firsts, (copies, 1))
-    steps = np.tile(steps, copies)
-    noise_scale = np.tile(np.broadcast_to(np.float32(noise_scale), len(firsts)), copies)
-    least = np.asarray(model.least_reward)
-    reward = None
-    alive = np.ones(len(steps), bool)
-    shape = len(steps), len(least)
-    found = Episodes(np.zeros(shape), np.zeros(shape), np.zeros(len(steps)), np.zeros(len(steps)))
-    params, bounds = jax.device_put((model.fit.params, model._replace(fit=None)))  # type: ignore[arg-type]
-    watched = np.asarray(_watched(model, store))
-    outside = ~alive
-    for time in range(steps.max()):
-        action = choose(observation, reward)
-        stepped = _step(params, bounds, observation, action, noise_scale, np.uint32(seed), time, copies)
-        observation, reward, ends, clipped = map(np.asarray, stepped)
-        leaves = clipped[:, watched].any(axis=1)
-        lost = outside & (time < steps)
-        paid = np.where(alive[:, None], reward, lost[:, None] * least)
-        found.returns[:] += paid
-        found.discounted[:] += gamma**time * paid
-        found.lengths[:] += alive | lost
-        found.lost[:] += lost
-        alive = alive & ~ends & (time + 1 < steps)
-        outside |= alive & leaves
-        alive &= ~leaves
-    return found

@@ -56,8 +56,8 @@ class Features(Saved):
     def __call__(self, x: Array) -> Array:
         xp = namespace(x)
         z = self.standardise(x)
-        padded = xp.concatenate([xp.ones((len(z), 1)), z, xp.tanh(z)], axis=1)
-        products = functools.reduce(operator.mul, (padded[:, self.terms[:, i]] for i in range(self.terms.shape[1])))
+        padded = xp.concatenate([xp.ones((1, len(z))), z.T, xp.tanh(z.T)])  # whole rows are quicker to pick
+        products = functools.reduce(operator.mul, (padded[self.terms[:, i]] for i in range(self.terms.shape[1]))).T
         return xp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
 
 

@@ -49,6 +49,11 @@ class LeastSquares:
         return weights
 
 
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The triangular R for which R' R is the inverse of a positive definite `matrix`."""
+    return scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix, lower=True, check_finite=False), lower=True)[0]
+
+
 def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -> np.ndarray:
     """Automatic relevance determination, by MacKay's updates of a penalty for each weight."""
     size = np.maximum(np.diag(gram), 1e-12)
@@ -56,13 +61,11 @@ def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -
     penalty = RIDGE * size / count * (np.arange(len(gram)) > 0)
     live = np.ones(len(gram), bool)
     for _ in range(_RELEVANCE_ROUNDS):
-        own = gram[np.ix_(live, live)]
-        inverse = scipy.linalg.cho_solve(
-            scipy.linalg.cho_factor(own + np.diag(penalty[live] + 1e-9 * size[live])), np.eye(len(own))
-        )
+        own = gram[live][:, live]
+        root = inverse_root(own + np.diag(penalty[live] + 1e-9 * size[live]))
         weights[:] = 0
-        weights[live] = found = inverse @ moments[live]
-        determined = np.clip(1 - penalty[live] * np.diag(inverse), 1e-9, 1)
+        weights[live] = found = root.T @ (root @ moments[live])
+        determined = np.clip(1 - penalty[live] * np.einsum("ij,ij->j", root, root), 1e-9, 1)
         noise = max(total - 2 * found @ moments[live] + found @ own @ found, 1e-12 * total) / max(
             count - determined.sum(), 1
         )

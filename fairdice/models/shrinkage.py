@@ -29,10 +29,13 @@ def cell_effect_z(state: np.ndarray, cell: np.ndarray, targets: np.ndarray, draw
     spread = np.sqrt(sums_by(state, deviations**2, len(visits)) / visits)
     deviations /= (spread + 1e-6 * np.abs(targets).max(axis=0) + 1e-300)[state]
     rng = np.random.default_rng(0)
+    state = state.astype(np.min_scalar_type(state.max()))  # small numbers are sorted by radix
     order = np.argsort(state, kind="stable")
+    cells = cell[order]
 
     def between(rows: np.ndarray) -> float:
-        return float(np.square(sums_by(cell[order], deviations[rows], cell.max() + 1)).sum())
+        return float(np.square(sums_by(cells, deviations[rows], cell.max() + 1)).sum())
 
-    chance = [between(np.argsort(state + rng.random(len(state)))) for _ in range(draws)]
+    shuffles = (rng.permutation(len(state)) for _ in range(draws))
+    chance = [between(rows[np.argsort(state[rows], kind="stable")]) for rows in shuffles]
     return float((between(order) - np.mean(chance)) / (np.std(chance) + 1e-6))

@@ -9,6 +9,7 @@ from scipy import optimize
 from sklearn.isotonic import IsotonicRegression
 from threadpoolctl import threadpool_limits
 
+from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
 from fairdice.models.fitting import Rows, fold_positions
@@ -30,8 +31,9 @@ class CrossFit:
         with threadpool_limits(1, "openmp"):
             self._fits = []
             predicted: list[np.ndarray] = []
-            for model in (model for model in MODELS.values() if model.suits(known)):
-                self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in np.unique(self._fold)})
+            for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
+                folds = tracked(f"{name} model", np.unique(self._fold).tolist())
+                self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
                 predicted.append(self._predict(len(predicted), rows.head))
                 if np.abs(predicted[-1][seen] - known.y).max() <= _EXACT * np.abs(known.y).max():
                     break

@@ -1,5 +1,7 @@
 """A sum of regression trees as arrays, so that a policy can hold it."""
 
+import numpy as np
+
 from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import Saved, static
 
@@ -17,13 +19,13 @@ class Trees(Saved):
     def every_head(self, x: Array) -> Array:
         """(n, heads, outputs)."""
         xp = namespace(x)
-        rows = xp.arange(len(x))
-        total = 0.0
-        for column, threshold, children, value in zip(
-            self.column, self.threshold, self.children, self.value, strict=True
-        ):
-            node = xp.zeros(len(x), int)
-            for _ in range(self.depth):
-                node = children[node, 1 * (x[rows, column[node]] > threshold[node])]
-            total += value[node]
-        return total
+        count, size = self.column.shape
+        rows = np.arange(len(x))[:, None]
+        firsts = size * np.arange(count)[None]
+        column, threshold = self.column.reshape(-1), self.threshold.reshape(-1)
+        node = xp.broadcast_to(firsts, (len(x), count))  # every tree's at once, numbered through them all
+        for _ in range(self.depth):
+            node = firsts + self.children.reshape(-1)[2 * node + (x[rows, column[node]] > threshold[node])]
+        value = self.value.reshape(-1, *self.value.shape[2:])
+        # XLA sums as it gathers, where NumPy would first hold every tree's values.
+        return value[node].sum(axis=1) if xp is not np else sum(value[own] for own in node.T)

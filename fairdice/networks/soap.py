@@ -3,15 +3,17 @@
 In the same time it fits a smooth function about twice as closely as Adam, and a balancing robot needs that.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from fairdice.networks.fitting import Tree
+from fairdice.networks.fitting import Params, Tree
 
 _MOMENTUM = 0.95
 _SQUARES = 0.99
@@ -93,3 +95,9 @@ def _when(due: jax.Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:
         return jnp.asarray(False), jax.lax.cond(carry[0], change, lambda same: same, carry[1])
 
     return jax.lax.while_loop(lambda carry: carry[0], once, (due, value))[1]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def start_members(network: nn.Module, inputs: int, keys: jax.Array) -> Soap[Params]:
+    """A fresh fit for each of the `keys`. Its arrays lead with the member."""
+    return jax.vmap(lambda key: Soap[Params].start(network.init(key, jnp.zeros((1, inputs)))))(keys)

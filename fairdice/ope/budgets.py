@@ -11,8 +11,8 @@ from fairdice.evaluation.measures import Outcomes
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Target, joined
 from fairdice.ope.log import Log, Part, scored_parts
-from fairdice.ope.references import logged_practice
-from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts
+from fairdice.ope.references import beside_log
+from fairdice.ope.uncertainty import POLICY
 
 
 def action_shares(log: Log, policies: Sequence[Policy], actions: Sequence[int], folds: np.ndarray | None) -> np.ndarray:
@@ -35,10 +35,9 @@ def action_shares(log: Log, policies: Sequence[Policy], actions: Sequence[int], 
         for policy, part in zip(policies, parts, strict=True)
     ]
     whole = Part(counting, counting.scored)
-    both = {POLICY: joined(estimates, parts), LOGGED: logged_practice(whole, terms)}
 
     def shares(outcomes: Outcomes) -> np.ndarray:
         return outcomes.returns / outcomes.lengths[..., None]
 
-    figure = Contrasts(both, whole, np.ones((1, whole.data.episodes), bool), terms).figure(shares, POLICY)
+    figure = beside_log({POLICY: joined(estimates, parts)}, whole, terms).figure(shares, POLICY)
     return np.clip(np.array(figure)[:, 0].T, 0, 1)

@@ -21,9 +21,9 @@ from fairdice.evaluation.measures import (
 )
 from fairdice.ope.estimator import Estimate, Target, check_scorable, find_estimator, joined
 from fairdice.ope.log import Log, Part, scored_parts
-from fairdice.ope.overlap import leaves_support, propensity_refusal
+from fairdice.ope.overlap import leaves_support
 from fairdice.ope.rates import advice_of, decision_rates
-from fairdice.ope.references import constant_rules, logged_practice
+from fairdice.ope.references import beside_log, constant_rules
 from fairdice.ope.results import CANNOT_TELL, Estimated, Evidence, GroupEvidence
 from fairdice.ope.sensitivity import erasing_odds
 from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic, instability
@@ -62,14 +62,12 @@ def gather_evidence(
         targets = [Target.choosing(log.choices, whole) if task.actions.discrete else Target()]
     estimator, method = find_estimator(estimator, task.actions)
     own = joined([method.fit(target, part, terms) for target, part in zip(targets, parts, strict=True)], parts)
-    estimates = {POLICY: own, LOGGED: logged_practice(whole, terms)}
+    estimates = {POLICY: own}
     score_name, score = _score(log.data)
     if task.actions.discrete:
         estimates |= constant_rules(whole, terms, score)
-    if refusal := propensity_refusal(log):
-        estimates = {name: own if name == LOGGED else own.refused(refusal) for name, own in estimates.items()}
     names, members = zip(*_groups(whole.data), strict=True)
-    contrasts = Contrasts(estimates, whole, np.array(members), terms, _instability(policies, whole))
+    contrasts = beside_log(estimates, whole, terms, np.array(members), _instability(policies, whole))
     statistics = {name: _statistic(measure, terms, log) for name, measure in (MEASURES | {"score": score}).items()}
     if task.compared_groups:
         statistics["welfare"] = _across_groups(contrasts, names, terms, task)
@@ -83,7 +81,9 @@ def gather_evidence(
             _put(groups, name, figure, scalar=name == "changed")
     evidence = Evidence(
         groups=groups,
-        references={name: _reference(contrasts, statistics, names, name) for name in estimates if name != POLICY},
+        references={
+            name: _reference(contrasts, statistics, names, name) for name in contrasts.refusals if name != POLICY
+        },
         figures={
             "value": contrasts.figure(lambda found: np.expand_dims(found.endless, -1), POLICY).at(0, 0),
             "value_all_states": contrasts.figure(lambda found: np.expand_dims(found.endless_all_states, -1), POLICY).at(
@@ -121,12 +121,7 @@ def policy_value(
     parts = scored_parts(log, folds)
     method = find_estimator(estimator, log.data.task.actions)[1]
     fits = [method.fit(Target.of(policy, part), part, terms) for policy, part in zip(policies, parts, strict=True)]
-    own = joined(fits, parts)
-    if refusal := propensity_refusal(log):
-        own = own.refused(refusal)
-    estimates = {POLICY: own, LOGGED: logged_practice(whole, terms)}
-    everyone = np.ones((1, whole.data.episodes), bool)
-    contrasts = Contrasts(estimates, whole, everyone, terms, _instability(policies, whole))
+    contrasts = beside_log({POLICY: joined(fits, parts)}, whole, terms, None, _instability(policies, whole))
     return contrasts.figure(_statistic(MEASURES["value_within_log"], terms, log), POLICY).at(0, 0)
 
 

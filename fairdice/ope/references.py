@@ -1,13 +1,17 @@
 """What a policy must beat: the logged practice, and giving everyone the same action."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from fairdice.base.progress import tracked
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Measure, Outcomes, objective_weights
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Part
-from fairdice.ope.uncertainty import MOST_UNSUPPORTED
+from fairdice.ope.overlap import propensity_refusal
+from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, Contrasts
 
 _TRIED_RULES = 64
 _KEPT_RULES = 5
@@ -33,10 +37,30 @@ def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estima
         counts *= (raw.observations[:, -len(counts) :] > 0).all(axis=0)
     everyone = np.ones((1, data.episodes), bool)
     ranked = []
-    for action in np.argsort(-counts, kind="stable")[: min(_TRIED_RULES, np.count_nonzero(counts))]:
+    tried = np.argsort(-counts, kind="stable")[: min(_TRIED_RULES, np.count_nonzero(counts))]
+    for action in tracked("constant rules", tried.tolist()):
         estimate = DoublyRobust(endless=False).fit(Target.choosing(np.full(len(data), action), part), part, terms)
         found = score(Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]), terms, data.task)
         unsupported = bool(estimate.refusal) or estimate.unsupported > MOST_UNSUPPORTED
         ranked.append(((unsupported, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
         ranked = sorted(ranked, key=lambda entry: entry[0])[:_KEPT_RULES]
     return {f"always {data.task.actions.labels[action]}": estimate for _, action, estimate in ranked}
+
+
+def beside_log(
+    estimates: Mapping[str, Estimate],
+    part: Part,
+    terms: Terms,
+    members: np.ndarray | None = None,
+    instability: float = 0,
+    most_unsupported: float = MOST_UNSUPPORTED,
+) -> Contrasts:
+    """The `estimates` and the logged practice, side by side. Unless (G, E) `members` are given, for everyone.
+
+    If the log contradicts its own propensities, only the logged practice can be told.
+    """
+    if refusal := propensity_refusal(part.log):
+        estimates = {name: own.refused(refusal) for name, own in estimates.items()}
+    members = np.ones((1, part.data.episodes), bool) if members is None else members
+    compared = {LOGGED: logged_practice(part, terms), **estimates}
+    return Contrasts(compared, part, members, terms, instability, most_unsupported)

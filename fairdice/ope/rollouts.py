@@ -5,33 +5,31 @@ spans those readings, and is widened by how far models of different resamples of
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fairdice.actors.acting import Acting
+from fairdice.actors.acting import Acting, actor_step
+from fairdice.actors.actor import Actor
+from fairdice.base.errors import InputError
 from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
-from fairdice.data.scaling import action_scaler
-from fairdice.data.store import Store, build_store
+from fairdice.data.scaling import Scaler, action_scaler
+from fairdice.data.store import Store, build_store, read_rows
 from fairdice.evaluation.measures import Outcomes, objective_weights
-from fairdice.maths.intervals import resample
+from fairdice.maths.arrays import Array
 from fairdice.models import dynamics
 from fairdice.models.inputs import group_inputs
+from fairdice.models.rollouts import Choose, Episodes, Position, horizons, roll_out
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
 from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
 _MODELS = 3
-_WIDTH = 128
-_BATCH = 256
-_RATE = 3e-3
-_EPOCHS = 20
-_FEWEST_UPDATES = 1500
-_MOST_UPDATES = 5000
 _EPISODES = 256
 _NOISE = 0.5
 _OTHER_NOISES = (0.0, 1.0)
@@ -64,63 +62,65 @@ def _modelled(log: Dataset) -> Dataset:
     return filled.replace(observations=states[0], extra_observations=states[1], task=task)
 
 
-@functools.partial(jax.jit, static_argnums=4)
-def _train(
-    model: dynamics.Dynamics, store: Store, weight: jax.Array, key: jax.Array, updates: int
-) -> dynamics.Dynamics:
-    """With (E,) weights on the episodes."""
-    weights = weight[store.episode_of]
-    rows = jax.random.choice(key, store.size, (updates, 1, _BATCH), p=weights / weights.sum())
-    return jax.lax.scan(
-        lambda own, index: dynamics.learn_dynamics(own, jax.vmap(store.rows)(index), _RATE, updates), model, rows
-    )[0]
-
-
 @functools.lru_cache(1)  # the runs of a sweep are scored in the same models
 def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
-    """Each on a resample of the log, so that they differ as they would on another."""
     data = log.centred.replace(rewards=log.data.rewards)
     zero = log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
-    updates = int(round(np.clip(_EPOCHS * len(data) / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
-    keys = jax.random.split(jax.random.key(log.seed), (_MODELS, 2))
-    weights = np.vstack(list(resample(data.units, _MODELS, log.seed))).astype(np.float32)
-    return store, [
-        _train(dynamics.start_dynamics(store, _WIDTH, first[None], zero), store, weight, second, updates)
-        for (first, second), weight in zip(keys, weights, strict=True)
-    ]
+    return store, dynamics.resampled_models(store, data.units, _MODELS, log.seed, zero)
+
+
+def _as_logged(actions: Array, watched: Array, position: Position) -> tuple[None, Array, Array]:
+    return None, actions, jnp.hstack([position.observation, actions])[watched]
+
+
+class _Player(NamedTuple):
+    """A saved policy in the model, which has other scales than the policy's own."""
+
+    actor: Actor
+    context: Mapping[str, Array]
+    seed: Array
+    spread: Array  # (D,)
+    shift: Array
+    actions: Scaler
+    watched: Array
+    """The episodes whose states and actions are noted."""
+
+    def choose(self, position: Position) -> tuple[object, Array, Array]:
+        """The memory holds the actor's own, and its last action."""
+        told = {"observation": position.observation[:, : len(self.shift)] * self.spread[None] + self.shift[None]}
+        memory, action = position.memory or (None, None)  # type: ignore[misc]
+        latest = {"last_action": action, "last_reward": position.reward} if position.memory else {}
+        told |= {name: value for name, value in latest.items() if name in self.actor.reads}
+        rows = jnp.arange(len(position.observation))
+        memory, decision = actor_step(self.actor, memory, self.seed, position.time, rows, {**told, **self.context})
+        return (memory, decision.action), *_as_logged(self.actions(decision.action), self.watched, position)[1:]
 
 
 def _play(
     target: Target, part: Part, store: Store, model: dynamics.Dynamics, gamma: float, noise: float, seed: int
-) -> tuple[dynamics.Episodes, np.ndarray]:
+) -> tuple[Episodes, np.ndarray]:
     """From each of the part's first states, in rounds. Also returns the states and actions of some decisions."""
     log = part.log.raw
-    policy = target.policy
     episodes = np.tile(part.episodes, -(-_EPISODES // len(part.episodes)))
     watched = np.random.default_rng(seed).permutation(len(episodes))[:_EPISODES]
-    shift, factor = jax.device_get(store.observation_scaler)
-    spread = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
+    firsts = np.asarray(jax.jit(Store.first_observations)(store, episodes))
     scaler = action_scaler(log.task.actions)
-    if policy:
+    if policy := target.policy:
         sensitive = None if log.groups is None else log.task.spell_groups(log.groups[episodes])
-        acting = Acting(policy.actor, policy.task, len(episodes), seed, policy.preference, sensitive)
-    decisions = []
-
-    def choose(x: np.ndarray, reward: np.ndarray | None) -> np.ndarray:
-        if policy:
-            observation = (x * spread + shift)[:, : log.task.observation_shape[0]] + part.log.origin
-            action = acting.act(observation, None, None if reward is None else reward * log.task.signs)
-        else:
-            action = part.log.choices[episodes]  # type: ignore[index]
-        action = ((action - scaler.shift) * scaler.factor).astype(np.float32)
-        decisions.append(np.hstack([x, action])[watched])
-        return action
-
-    firsts = np.asarray(store.first_observations(jnp.asarray(episodes)))
-    steps = dynamics.horizons(log.lengths, log.terminated, np.random.default_rng(seed))
-    found = dynamics.roll_out(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
-    return found, np.array(decisions)[np.arange(len(decisions))[:, None] < found.lengths[None, watched]]
+        context = Acting(policy.actor, policy.task, len(episodes), seed, policy.preference, sensitive).context
+        shift, factor = (own[: log.task.observation_shape[0]] for own in jax.device_get(store.observation_scaler))
+        spread = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
+        shift = shift + (part.log.origin - np.array(policy.task.origin or 0.0))
+        player = _Player(policy.actor, context, np.uint32(seed % 2**32), spread, shift, scaler, watched)
+        choose = Choose(_Player.choose, player)
+    else:
+        choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
+    steps = horizons(log.lengths, log.terminated, np.random.default_rng(seed))
+    found = roll_out(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
+    if not np.isfinite(found.notes).all():
+        raise InputError("The policy's output is not finite. These observations lie far outside its training data.")
+    return found, found.notes[np.arange(len(found.notes))[:, None] < found.lengths[None, watched]]
 
 
 def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
@@ -130,7 +130,7 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
     """
     rng = np.random.default_rng(seed)
     size = store.observation_shape[0]
-    there = jax.device_get(store.rows(jnp.asarray(rng.permutation(store.size)[:_REFERENCE_ROWS])))
+    there = jax.device_get(read_rows(store, rng.permutation(store.size)[:_REFERENCE_ROWS]))
 
     def gaps(states: np.ndarray, actions: np.ndarray, episodes: np.ndarray) -> np.ndarray:
         distances = np.sum(there.observation**2, axis=1) - 2 * states @ there.observation.T
@@ -145,7 +145,7 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
     )
 
 
-def _had_none_left(played: dynamics.Episodes, least: np.ndarray, gamma: float) -> dynamics.Episodes:
+def _had_none_left(played: Episodes, least: np.ndarray, gamma: float) -> Episodes:
     """The episodes, had each gone on earning at its own rate where it left the log's range."""
     kept = played.lengths - played.lost
     more = (played.returns - np.outer(played.lost, least)) / kept[:, None] - least
@@ -176,10 +176,10 @@ class ModelRollouts:
         weights = objective_weights(terms, part.data.task)
         store, models = _learn_models(part.log)
 
-        def play(model: int, noise: float) -> tuple[dynamics.Episodes, np.ndarray]:
+        def play(model: int, noise: float) -> tuple[Episodes, np.ndarray]:
             return _play(target, part, store, models[model], terms.gamma, noise, seed + model)
 
-        def scores(played: dynamics.Episodes) -> np.ndarray:
+        def scores(played: Episodes) -> np.ndarray:
             """(E, C) means over the rounds."""
             stacked = Outcomes(played.returns, played.lengths, played.discounted @ weights).stacked()
             return stacked.reshape(-1, part.data.episodes, stacked.shape[1]).mean(axis=0)

@@ -125,7 +125,9 @@ def _print_choice(auto: Stored) -> None:
         others = listing((own["name"] for own in auto["candidates"] if own["name"] != winner), 3)
         gain = brief(np.array([auto["gain"], *auto["interval"]], float))
         print(f"It chose: {winner}. Runners-up: {others}.")
-        print(f"Its gain in welfare, on folds that had no say in that choice: {gain}.")
+        simulated = auto["route"] == "rollouts"
+        source = "in models learned from the log" if simulated else "on folds that had no say in that choice"
+        print(f"Its gain in welfare, {source}: {gain}.")
 
 
 def print_summary(run: Run) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
+from fairdice.base.progress import listening
 from fairdice.config.run import Config
 from fairdice.tracking.exhibits import Exhibitor
 from fairdice.training.folder import Run
@@ -16,6 +17,10 @@ class Several(Observer):
     def progress(self, stage: str, share: float) -> None:
         for observer in self._observers:
             observer.progress(stage, share)
+
+    def part(self, name: str, share: float) -> None:
+        for observer in self._observers:
+            observer.part(name, share)
 
     def begin(self, run: Run, config: Config) -> None:
         for observer in self._observers:
@@ -45,4 +50,6 @@ def watching(
             from fairdice.tracking.weights_and_biases import WeightsAndBiases
 
             observers.append(stack.enter_context(contextlib.closing(WeightsAndBiases(group, exhibitor))))
-        yield Several(observers)
+        several = Several(observers)
+        with listening(several.part):
+            yield several

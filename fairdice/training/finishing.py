@@ -180,6 +180,7 @@ def finish_group(
     results: list[Result] = []
     policies = []
     for member in (member for member in members if member.error is None):
+        observer.stage("Making the policy")
         began = time.monotonic()
         try:
             result = learner().finish(member.latest.state, prepared.store, member.config.learner.solved())

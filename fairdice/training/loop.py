@@ -61,6 +61,7 @@ def train_group(
     interval = config.run.log_interval
     if step >= total:
         return
+    observer.progress("Training", step / total)
     padded = [*members, *[members[0]] * (size - len(members))]
     runs = engine.stack([_arrays(member) for member in padded], mesh)
     logged_at = save_at = time.monotonic()

@@ -12,6 +12,9 @@ class Observer:
     def progress(self, stage: str, share: float) -> None:
         """`share` of a stage, such as "Training", is done."""
 
+    def part(self, name: str, share: float) -> None:
+        """`share` of a loop within the stage is done. Loops may lie within one another."""
+
     def stage(self, name: str) -> Callable[[float], None]:
         """Start a stage, and return what reports its progress."""
         self.progress(name, 0)

@@ -1,6 +1,7 @@
 """Settings for a process that fairdice owns: a command or a Slurm job. The library never changes these for a caller."""
 
 import _thread
+import atexit
 import contextlib
 import gc
 import glob
@@ -42,6 +43,13 @@ class _Messages(logging.Handler):
 def show_messages() -> None:
     log.handlers = [*(handler for handler in log.handlers if not isinstance(handler, _Messages)), _Messages()]
     log.setLevel(logging.INFO)
+
+
+def collect_seldom() -> None:
+    """Importing and tracing make millions of objects that live on. The collector need not keep visiting them."""
+    gc.set_threshold(100_000)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
 
 
 def keep_interrupts() -> None:
@@ -106,7 +114,9 @@ class _CacheHealer:
 
 def configure_process(device: str | None = None, all_cores: bool = False) -> None:
     """Turn on the compilation cache. With `all_cores`, each CPU core becomes a device that trains runs of its own."""
-    gc.set_threshold(50_000)  # importing and tracing make millions of objects that live on
+    # JAX would take three quarters of a GPU at once, and leave nothing for a second worker.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    collect_seldom()
     import jax
 
     show_messages()

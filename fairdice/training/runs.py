@@ -19,6 +19,7 @@ from fairdice.data.checks import check_action_count
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.checkup import NO_NASH_WELFARE
 from fairdice.evaluation.scores import unit_warnings
+from fairdice.maths.arrays import full_precision
 from fairdice.training import engine, folder
 from fairdice.training.checkpoint import Checkpoint, checkpoint_step, load_checkpoint, save_checkpoint
 from fairdice.training.devices import data_budget, find_devices, runs_per_device
@@ -52,9 +53,10 @@ def train_points(
     devices = find_devices(points[0].config.run.device)
     for point in points:
         import_welfares(point.config.flat())
-    with jax.default_device(devices[0]):
+    with jax.default_device(devices[0]), full_precision():
         config = points[0].config
         dataset = obtain(config, data_budget(devices[0]), observer.stage("Getting data"), given).replace(table=None)
+        observer.stage("Preparing the data")
         prepared = prepare(dataset, config)
         del dataset  # a large log need not stay on the host
         families = collections.defaultdict(list)
@@ -197,6 +199,7 @@ def _train_family(
         group: list[tuple[Point, Member]] = []
         while waiting and len(group) < (size or 1):
             point = waiting.popleft()
+            observer.stage("Planning")
             try:
                 group.append((point, _start(learner, point, prepared, given)))
             except InputError as error:
@@ -206,7 +209,6 @@ def _train_family(
             observer.begin(point.run, point.config)
             size = size or _group_size(learner, group[0][1], prepared, devices, len(points), most)
         if members := [member for _, member in group]:
-            observer.progress("Training", members[0].latest.step / max(members[0].config.learner.total_train_steps, 1))
             train_group(learner, members, size, store, mesh, observer)
             finish_group(learner, members, prepared, devices[0].platform, observer)
             for point, member in group:

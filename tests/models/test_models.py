@@ -7,8 +7,8 @@ from outside.my_seams import Neighbours
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS
 from fairdice.models.directions import components, main_directions
-from fairdice.models.dynamics import horizons
 from fairdice.models.fitting import Rows
+from fairdice.models.rollouts import horizons
 from fairdice.models.stacking import CrossFit
 
 SEEDS = st.integers(0, 2**32 - 1)

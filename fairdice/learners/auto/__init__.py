@@ -54,6 +54,7 @@ class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
         most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
+        updates *= not comparing.applies(store, config)
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {"total_train_steps": int(round(updates, -2)), "gamma": float(f"{1 - 1 / horizon:.6f}")}
 

@@ -19,7 +19,7 @@ from fairdice.maths import losses
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.fitting import Fit, Params, initialise
 from fairdice.networks.modules import Smooth, action_distribution
-from fairdice.networks.soap import Soap
+from fairdice.networks.soap import Soap, start_members
 
 PolicyFit = Fit[Params] | Soap[Params]
 """An ensemble's arrays lead with the member."""
@@ -52,9 +52,7 @@ def start_policy(store: Store, config: CloningConfig, key: jax.Array) -> PolicyF
         return initialise(policy_network(config, store.task.actions), store.observation_shape, key)
     if not _suits_ensemble(store):
         raise InputError(f"--policy_network ensemble needs continuous actions and flat states, not {store.task}.")
-    network = smooth_network(store, config)
-    inputs = jnp.zeros((1, *store.observation_shape))
-    return jax.jit(jax.vmap(lambda own: Soap.start(network.init(own, inputs))))(member_keys(key, config.ensemble))
+    return start_members(smooth_network(store, config), store.observation_shape[0], member_keys(key, config.ensemble))
 
 
 def clone(

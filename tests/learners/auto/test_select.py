@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from fairdice.models.rollouts import Episodes, Position
 from hypothesis import given
 from hypothesis import strategies as st
 from tasks import drivers, episodes
@@ -39,8 +40,9 @@ def simulated(monkeypatch, pay, exits_above=np.inf):
     """Every episode is one step that earns `pay` of the action, and leaves the support if its noise is too high."""
 
     def roll_out(model, store, choose, firsts, steps, scale, seed, copies):
-        returns, lost = pay(choose(np.tile(firsts, (copies, 1)), None)), 1.0 * np.tile(scale > exits_above, copies)
-        return dynamics.Episodes(returns, returns, 1 + lost, lost)
+        _, actions, spreads = choose(Position(0, np.tile(firsts, (copies, 1)), None, None))
+        returns, lost = pay(actions), 1.0 * np.tile(scale > exits_above, copies)
+        return Episodes(returns, returns, 1 + lost, lost, spreads[None])
 
     monkeypatch.setattr(rollouts, "roll_out", roll_out)
     monkeypatch.setattr(halving, "held_out_residuals", lambda *_: np.zeros((0, 1)))

@@ -7,15 +7,18 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import RuleActor
+from fairdice.actors.rules import AsLogged, RuleActor
+from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
+from fairdice.learners.auto.compare.control import Gain, predictable, simulated_gains
 from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
 from fairdice.learners.auto.compare.tradeoffs import trade_off
+from fairdice.learners.auto.reweight.cloning import NO_FRONT
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
@@ -30,15 +33,19 @@ from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
+_Z = special.ndtri(0.975)
 
 
-def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result:
+def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
     problem = Problem(store, config, seed)
     everything = np.ones(problem.data.episodes, bool)
     scores = _action_scores(problem, everything)
+    clone = clone or RuleActor(AsLogged(), problem.behaviour)
+    if not (problem.one_step or problem.finite) and predictable(store, problem.data, config):
+        return _by_rollouts(problem, _entrants(problem, scores, everything), clone)
     folds = problem.data.folds(config.choice_folds, seed)
-    entrants = [_entrants(problem, scores, folds != number) for number in range(config.choice_folds)]
-    final = _entrants(problem, scores, everything)
+    learned_from = [*(folds != number for number in range(config.choice_folds)), everything]
+    *entrants, final = (_entrants(problem, scores, episodes) for episodes in tracked("candidates", learned_from))
     judge = Judge(problem, folds[problem.log.kept], entrants)
     winner = judge.winner(final)
     if not judge.feasible(final):
@@ -52,7 +59,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result
         "improves": bool(fit and gain.low > 0),
         "gain": gain.value,
         "interval": [gain.low, gain.high],
-        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975),
+        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / _Z,
         "cannot_tell": refusal,
         "candidates": [{"name": name, "gain": lead.value, "standard_error": lead.error} for lead, name in leads],
     }
@@ -71,6 +78,38 @@ def compare(store: Store, config: AutoConfig, clone: Actor, seed: int) -> Result
     model = winner if fit else next(name for _, name in leads if name in final.fits)
     summary["tradeoff"], front = trade_off(problem, judge, winner, model, [*entrants, final])
     return Result(actor, summary, warnings, slack, front)
+
+
+def _by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
+    """The best lower bound wins, if it is above 0."""
+    actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
+    gains = simulated_gains(actors, clone, problem.store, problem.welfare, problem.config, problem.seed)
+    gains = {LOGGED: Gain(0.0, 0.0), **gains}
+    ranked = sorted(gains, key=lambda name: gains[name].reach - gains[name].value)
+    winner = ranked[0]
+    fit = entrants.fits.get(winner)
+    gain, reach = gains[winner]
+    about = {
+        "route": "rollouts",
+        "winner": winner,
+        "improves": fit is not None,
+        "gain": gain,
+        "interval": [gain - reach, gain + reach],
+        "standard_error": reach / _Z,
+        "cannot_tell": None,
+        "candidates": [
+            {"name": name, "gain": gains[name].value, "standard_error": gains[name].reach / _Z} for name in ranked
+        ],
+    }
+    welfare = return_welfare(problem.store, problem.config)
+    summary = {
+        "auto": about,
+        "beta": fit.beta if fit else None,
+        "mu": welfare.unit * welfare.gradient(problem.logged),
+        "effective_sample_share": _effective_share(problem, fit.probabilities) if fit else 1.0,
+    }
+    warnings = [f"{NO_GAIN} in the models learned from it, so the policy is its clone."] * (fit is None)
+    return Result(actors.get(winner, clone), summary, (*warnings, *[NO_FRONT] * bool(problem.config.front_points)))
 
 
 def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:

@@ -66,6 +66,7 @@ class FiniteModel:
         self._chain = self._mean_moves(rows[moved], cell[moved])
         """(C, S) P(s' | s, a)."""
         self._moves = self._gamma * self._chain
+        self._visited = np.empty(0), np.empty(0)
 
         self._logged_value = self._value(self._behaviour, self._reward)
         self._scale = problem.store.mean_length / (self._start @ self._logged_value[:, -1])
@@ -153,7 +154,10 @@ class FiniteModel:
         return discounted_sum(choosing @ self._moves, choosing @ reward)
 
     def _visits(self, policy: np.ndarray) -> np.ndarray:
-        return discounted_sum((self._choosing(policy) @ self._moves).T, self._start)
+        """(S,) under the discount. One policy's are asked for several times in a row."""
+        if not np.array_equal(policy, self._visited[0]):
+            self._visited = policy, discounted_sum((self._choosing(policy) @ self._moves).T, self._start)
+        return self._visited[1]
 
     def _q(self, reward: np.ndarray, value: np.ndarray) -> np.ndarray:
         """(C, n) in the shrunk model, from (C, n) rewards and (S, n) values."""

@@ -12,10 +12,9 @@ from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Target, joined
 from fairdice.ope.log import Part
-from fairdice.ope.overlap import propensity_refusal
-from fairdice.ope.references import logged_practice
+from fairdice.ope.references import beside_log
 from fairdice.ope.results import Estimated
-from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, POLICY, Contrasts, instability
+from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, POLICY, instability
 from fairdice.welfare.welfare import TOLERANCE
 
 _NEGLIGIBLE = 1e-6  # of the weighted returns
@@ -61,6 +60,7 @@ class Judge:
         self._problem = problem
         self._folds = folds
         self._entrants = entrants
+        self._verdicts: dict[tuple[str, ...], Verdict] = {}
         self._parts = [Part(problem.log, np.flatnonzero(folds == number)) for number in range(len(entrants))]
         self.names = [name for name in entrants[0].fits if all(name in own.fits for own in entrants)]
         own = self._discounted_scores([None] * len(entrants))
@@ -128,15 +128,34 @@ class Judge:
         return [name for name in (LOGGED, *self.names) if (self.slack(name, entrants, without, z) >= -TOLERANCE).all()]
 
     def winner(self, entrants: Entrants, without: int | None = None) -> str:
+        """The best of those that are `feasible` or, if none is, the nearest."""
+        if not (running := self.feasible(entrants, without)):
+            return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
+        while True:
+            best = self._best(running, entrants, without)
+            if best in (running[0], entrants.incumbent) or self._stands(best, without):
+                return best
+            running.remove(best)
+
+    def _stands(self, name: str, without: int | None) -> bool:
+        """Whether its lead can be believed.
+
+        Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
+        out. So the final choice also needs a gain by the whole interval. A fold's does not, since that would peek.
+        """
+        problem = self._problem
+        gain, _, refusal = self.verdict([name] * len(self._parts))
+        projected = not (problem.one_step or problem.finite) and problem.welfare.allows(problem.logged)
+        return not refusal and bool(gain.low > 0 or not projected or without is not None)
+
+    def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """The incumbent, or else the log, stays unless a candidate clearly beats it.
 
         Then the best lower bound wins, but the simplest candidate does if it is within one standard error of that
-        (Breiman et al., 1984). Only those that are `feasible` run or, if none is, the nearest.
+        (Breiman et al., 1984).
         """
         problem = self._problem
-        if not (running := self.feasible(entrants, without)):
-            return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
-        incumbent = entrants.incumbent if entrants.incumbent in running else running[0]
+        incumbent = entrants.incumbent if entrants.incumbent and entrants.incumbent in running else running[0]
         leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
         least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
         if not any(lead.value > problem.config.gain_z * lead.error + least for lead in leads.values()):
@@ -153,6 +172,11 @@ class Judge:
 
     def verdict(self, names: Sequence[str]) -> Verdict:
         """On each fold's named candidate."""
+        if tuple(names) not in self._verdicts:
+            self._verdicts[tuple(names)] = self._verdict(names)
+        return self._verdicts[tuple(names)]
+
+    def _verdict(self, names: Sequence[str]) -> Verdict:
         problem = self._problem
         log = problem.log
         whole = Part(log, log.scored)
@@ -165,14 +189,10 @@ class Judge:
             DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, terms)
             for probabilities, part in zip(each, self._parts, strict=True)
         ]
-        own = joined(estimates, self._parts)
-        if refusal := propensity_refusal(log):
-            own = own.refused(refusal)
-        both = {POLICY: own, LOGGED: logged_practice(whole, terms)}
-        everyone = np.ones((1, whole.data.episodes), bool)
         luck = instability(np.array(each)[:, log.line.steps], log.action_shares)
         # A finite model takes only logged actions. That a fold lacks some widens the interval, and no more.
-        contrasts = Contrasts(both, whole, everyone, terms, luck, 1 if problem.finite else MOST_UNSUPPORTED)
+        unsupported = 1 if problem.finite else MOST_UNSUPPORTED
+        contrasts = beside_log({POLICY: joined(estimates, self._parts)}, whole, terms, None, luck, unsupported)
 
         def welfare(outcomes: Outcomes) -> np.ndarray:
             return problem.welfare.value(outcomes.returns)[..., None]

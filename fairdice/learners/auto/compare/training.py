@@ -1,4 +1,8 @@
-"""The route's part in the training loop, which fits its first candidate: the clone of the log."""
+"""The route's part in the training loop.
+
+It needs no updates, since its model of the behaviour policy is a clone already. Any that are asked for train a policy
+network to stand in for that.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +13,7 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
+from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.reweight import cloning
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
@@ -20,7 +25,7 @@ _MOST_CELLS = 10**8
 
 
 class State(NamedTuple):
-    clone: cloning.State
+    clone: cloning.State | None
     seed: jax.Array
 
 
@@ -37,17 +42,22 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return False
     if data.terminals.all() or recur(distinct_rows(data.observations)):
         return True
+    if predictable(store, data, config):
+        return True
     affordable = data.observations.size * store.task.actions.size <= config.max_compared_size
     return affordable and not store.long_episodes and len(data) > data.episodes
 
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
+    if not config.total_train_steps:
+        return State(None, jax.device_put(seed))
     mu = step_welfare(store, config).stakes(store.scaled_rewards().mean(axis=0, dtype=np.float64))
     found = {"mu": np.asarray(mu, np.float32), "effective_sample_share": np.ones((), np.float32)}
     return State(cloning.start_cloning(store, config, key, jnp.arange(store.size), found), jnp.asarray(seed))
 
 
 def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
+    assert state.clone is not None
     clone, metrics = cloning.update(state.clone, store, config, key)
     return state._replace(clone=clone), metrics
 
@@ -55,4 +65,5 @@ def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tu
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
     from fairdice.learners.auto.compare.contest import compare  # it loads scikit-learn
 
-    return compare(store, config, policy_actor(state.clone.policy, store, config), int(state.seed))
+    clone = policy_actor(state.clone.policy, store, config) if state.clone else None
+    return compare(store, config, clone, int(state.seed))

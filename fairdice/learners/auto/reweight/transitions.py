@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from fairdice.data.dataset import starts_of
-from fairdice.data.store import Store
+from fairdice.data.store import Store, read_rows
 from fairdice.models.directions import main_directions
 
 _MOST_COLUMNS = 400
@@ -16,8 +16,6 @@ _SHORTEST_PIECE = 20
 _MOST_CELLS = 3 * 10**7
 _CELLS_AT_ONCE = 2**22
 _FITTED_CELLS = 6 * 10**7
-
-_read = jax.jit(Store.rows)
 
 
 class Transitions(NamedTuple):
@@ -55,7 +53,7 @@ def read_transitions(store: Store, most_rows: int, components: int) -> Transitio
     parts = []
     width = min(len(rows), max(1, _CELLS_AT_ONCE // size))
     for first in range(0, len(rows), width):
-        batch = jax.device_get(_read(store, np.resize(rows[first : first + width], width)))
+        batch = jax.device_get(read_rows(store, np.resize(rows[first : first + width], width)))
         parts.append(
             (flat(batch.observation), flat(batch.next_observation), batch.action, batch.reward, batch.terminal)
         )
@@ -88,7 +86,7 @@ def _flattening(store: Store, shuffled_rows: np.ndarray, components: int) -> Cal
     size = int(np.prod(store.observation_shape))
     if size <= _MOST_COLUMNS:
         return lambda observation: observation.reshape(-1, size).astype(np.float64)
-    sample = np.asarray(_read(store, shuffled_rows[: _FITTED_CELLS // size]).observation).reshape(-1, size)
+    sample = np.asarray(read_rows(store, shuffled_rows[: _FITTED_CELLS // size]).observation).reshape(-1, size)
     shift, basis = main_directions(sample, components, 1e-6, standardise=False)
     basis = basis.astype(np.float32)
     return lambda observation: ((observation.reshape(-1, size) - shift) @ basis).astype(np.float64)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
+from fairdice.data.store import read_rows
 from fairdice.learners.auto.select.rollouts import Rollouts
 
 _COMPARED_EPISODES = 1000
@@ -35,11 +36,12 @@ def neighbour_returns(rollouts: Rollouts, modes: np.ndarray, own: np.ndarray, lo
     count = min(len(logged), _COMPARED_EPISODES)
     episodes = np.linspace(0, len(logged) - 1, count).round().astype(int)
     offsets = np.outer(np.diff(starts)[episodes], (np.arange(_COMPARED_STEPS) + 0.5) / _COMPARED_STEPS).astype(int)
-    batch = rollouts.store.rows(jax.device_put((starts[episodes, None] + offsets).ravel()))
+    batch = read_rows(rollouts.store, jax.device_put((starts[episodes, None] + offsets).ravel()))
+    taken = jax.device_get(batch.action)
     nearest = []
     for mode, episode in zip(modes, own, strict=True):
-        actions = rollouts.act(batch.observation, np.full(offsets.size, mode))[0]
-        gaps = np.linalg.norm(np.clip(actions, -1, 1) - np.asarray(batch.action), axis=1)
+        actions = jax.device_get(rollouts.act(batch.observation, jax.device_put(np.full(offsets.size, mode)))[0])
+        gaps = np.linalg.norm(np.clip(actions, -1, 1) - taken, axis=1)
         distances = np.where(episodes == episode, np.inf, np.median(gaps.reshape(offsets.shape), axis=1))
         nearest.append(episodes[np.argsort(distances, kind="stable")[: neighbour_count(count, rollouts.config)]])
     neighbours = np.array(nearest)

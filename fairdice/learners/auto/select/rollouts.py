@@ -1,19 +1,20 @@
 """Model rollouts (Janner et al., 2019) of behaviour modes."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.maths.arrays import Array
-from fairdice.models.dynamics import Dynamics, horizons, roll_out
+from fairdice.models.dynamics import Dynamics
+from fairdice.models.rollouts import Choose, Position, horizons, roll_out
 
 _PROBES = 16
 
-Act = Callable[[Array, Array], tuple[Array, Array]]
+Act = jax.tree_util.Partial
 """From (n, D) observations and (n,) modes, the ensemble's (n, A) actions and (n,) spreads among its members."""
 
 
@@ -21,6 +22,16 @@ class Played(NamedTuple):
     returns: np.ndarray  # (modes, episodes, K)
     out_of_support: np.ndarray  # (modes,) the share of those episodes that left the log's range
     spreads: np.ndarray  # (modes,) the mean along them
+
+
+@jax.jit
+def _first_observations(store: Store) -> jax.Array:
+    return store.first_observations(jnp.arange(len(store.terminated)))
+
+
+def _in_modes(act: Act, modes: Array, position: Position) -> tuple[None, Array, Array]:
+    actions, spreads = act(position.observation, modes)
+    return None, actions, spreads
 
 
 class Rollouts:
@@ -32,25 +43,19 @@ class Rollouts:
         self.rng = rng
         self.noise_scale = 1.0 if config.rollout_noise_scale is None else config.rollout_noise_scale
         self.usual_spread = 0.0
+        self._firsts = jax.device_get(_first_observations(store))
         self.followed = horizons(np.diff(np.asarray(store.episode_starts)), np.asarray(store.terminated), rng)
 
     def play(self, modes: np.ndarray, noise: np.ndarray) -> Played:
         """An episode of each mode at each level of `noise`, with common random numbers."""
         drawn = self.rng.integers(len(self.followed), size=len(noise))
-        firsts = np.asarray(self.store.first_observations(drawn))
+        firsts = self._firsts[drawn]
         seed = int(self.rng.integers(2**32))
-        own = jax.device_put(np.repeat(modes, len(noise)))
-        spreads = []
-
-        def choose(observation: np.ndarray, _: np.ndarray | None) -> Array:
-            action, spread = self.act(observation, own)
-            spreads.append(spread)
-            return action
-
+        choose = Choose(_in_modes, self.act, np.repeat(modes, len(noise)))
         steps = self.followed[drawn]
         found = roll_out(self.model, self.store, choose, firsts, steps, self.noise_scale * noise, seed, len(modes))
         played = found.lengths - found.lost
-        spread = np.sum(np.array(spreads) * (np.arange(len(spreads))[:, None] < played), axis=0) / played
+        spread = np.sum(found.notes * (np.arange(len(found.notes))[:, None] < played), axis=0) / played
         shape = (len(modes), len(noise))
         return Played(
             returns=found.returns.reshape(*shape, -1),

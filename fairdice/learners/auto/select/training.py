@@ -4,7 +4,6 @@ One ensemble learns the clone, the weighted clone and the best episodes' behavio
 of its own (as in Z. Wang et al., 2017). Another learns the dynamics.
 """
 
-import functools
 from typing import NamedTuple, TypedDict
 
 import jax
@@ -12,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
-from fairdice.actors.network import architecture
+from fairdice.actors.network import architecture, rebuilt
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Batch, Store
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, total_weights
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.auto.select import halving
 from fairdice.learners.auto.select.front import front_modes
-from fairdice.learners.auto.select.rollouts import Rollouts
+from fairdice.learners.auto.select.rollouts import Act, Rollouts
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
@@ -130,24 +129,27 @@ def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tu
     return state._replace(policy=policy, model=model), metrics
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _act(
-    network: Smooth, params: Params, embeddings: jax.Array, observation: jax.Array, mode: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    outputs = member_outputs(network, params, embeddings, observation, mode)
+@jax.jit
+def _act(modes: ModeEnsemble, observation: jax.Array, mode: jax.Array) -> tuple[jax.Array, jax.Array]:
+    outputs = member_outputs(rebuilt(Smooth, modes.architecture), modes.params, modes.codes, observation, mode)
     return outputs.mean(axis=0), jnp.linalg.norm(jnp.clip(outputs, -1, 1).std(axis=0), axis=1)
 
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
     returns = store.returns()
     welfare = return_welfare(store, config)
-    network = smooth_network(store, config)
-    params = jax.device_put(state.policy.params)
-    embeddings = config.embedding_scale * params["codes"]
+    embeddings = config.embedding_scale * np.asarray(state.policy.params["codes"])
+    every_mode = ModeEnsemble(
+        params=state.policy.params["network"],
+        codes=embeddings,
+        chances=jax.device_put(np.ones(1, np.float32)),
+        architecture=architecture(smooth_network(store, config)),
+        observed=store.plain.observation_shape[0],
+    )
     rng = np.random.default_rng(int(state.seed))
-    act = functools.partial(_act, network, params["network"], embeddings)
+    act = Act(_act, jax.device_put(every_mode))
     episodes = np.asarray(state.episodes)
-    rollouts = Rollouts(state.model, act, store.plain, config, rng)
+    rollouts = Rollouts(jax.device_put(state.model), act, store.plain, config, rng)
     verdict = halving.select_modes(rollouts, episodes, returns, welfare, config)
     choice = verdict.choice
     reached = choice.returns.mean(axis=0)
@@ -155,13 +157,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         require_reached(store, config, welfare.measured(reached))
     slack = welfare.slack(choice.returns)
     require_met(store.plain, slack.mean(axis=0), ROUGH_TOLERANCE)
-    actor = ModeEnsemble(
-        params=params["network"],
-        codes=embeddings[:, choice.modes],
-        chances=jnp.asarray(choice.chances),
-        architecture=architecture(network),
-        observed=store.plain.observation_shape[0],
-    )
+    actor = every_mode.replace(codes=embeddings[:, choice.modes], chances=choice.chances.astype(np.float32))
     names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in episodes)]
     about = {
         "route": "styles",
@@ -182,7 +178,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         modes, others = front_modes(rollouts, episodes, returns, grid, total_weights(store, welfare))
         error = np.hypot(standard_error(choice.returns), standard_error(returns))
         summary["tradeoff"] = describe_tradeoff(store, welfare, "a learned model", reached, error, others)
-        actors = (actor.replace(codes=embeddings[:, [mode]], chances=jnp.ones(1)) for mode in modes[1:])
+        actors = (every_mode.replace(codes=embeddings[:, [mode]]) for mode in modes[1:])
         front = list(zip(grid, actors, strict=True))
     needless = verdict.improves or not welfare.allows(returns.mean(axis=0))
     return Result(

@@ -1,0 +1,152 @@
+"""Episodes in a learned dynamics model (Janner et al., 2019). The policy and the model both step on the device."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairdice.base.progress import tracked
+from fairdice.data.store import Store
+from fairdice.maths.arrays import Array, full_precision
+from fairdice.models.dynamics import Dynamics, transition, watched_entries
+
+_CHUNK = 50  # steps in one call, between which Ctrl-C is heard
+
+
+class Position(NamedTuple):
+    """Where n episodes stand. The arrays are as a `Batch` holds them."""
+
+    time: Array
+    observation: Array
+    reward: Array
+    """Of the last step, and 0 before the first."""
+    memory: chex.ArrayTree | None
+    """The policy's own, and None at first."""
+
+
+Choose = jax.tree_util.Partial
+"""From a `Position` to the policy's next memory, its actions, and any array that the caller wants noted."""
+
+
+class Episodes(NamedTuple):
+    returns: np.ndarray  # (n, K)
+    discounted: np.ndarray  # (n, K)
+    lengths: np.ndarray  # (n,)
+    lost: np.ndarray  # (n,) how many of those steps came after it had left the log's range
+    notes: np.ndarray  # (T, ...) the policy's at each step
+
+    @property
+    def out_of_support(self) -> np.ndarray:
+        return self.lost > 0
+
+
+class Step(NamedTuple):
+    reward: Array  # (n, K)
+    ends: Array  # (n,)
+    leaves: Array  # (n,) whether it leaves the log's range
+    note: Array
+
+
+def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(E,) how long each episode would have been followed. After a real end: as long as some later cut-off one."""
+    cuts = np.sort(np.append(lengths[~terminated], lengths.max()))
+    return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
+
+
+@functools.partial(jax.jit, static_argnames=("copies", "length"))
+def step_on(
+    model: Dynamics,
+    choose: Choose,
+    position: Position,
+    noise_scale: Array,
+    watched: Array,
+    seed: Array,
+    copies: int,
+    length: int,
+) -> tuple[Position, Step]:
+    """`length` steps, whose arrays lead with the step."""
+
+    def step(position: Position, _: None) -> tuple[Position, Step]:
+        memory, action, note = choose(position)
+        key = jax.random.fold_in(jax.random.key(seed), position.time)
+        observation, reward, ends, held = transition(model, position.observation, action, noise_scale, key, copies)
+        leaves = jnp.any(held & watched[None], axis=1)
+        return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
+
+    with full_precision():
+        if length > 1:
+            return jax.lax.scan(step, position, length=length)
+        position, alone = step(position, None)
+        return position, jax.tree.map(lambda part: part[None], alone)
+
+
+def roll_out(
+    model: Dynamics,
+    store: Store,
+    choose: Choose,
+    firsts: np.ndarray,
+    steps: np.ndarray,
+    noise_scale: np.ndarray | float,
+    seed: int,
+    copies: int = 1,
+    gamma: float = 1.0,
+) -> Episodes:
+    """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
+
+    With `copies`, the n episodes are repeated end to end with common random numbers. Rewards are expected ones.
+    """
+    steps = np.tile(steps, copies)
+    least = np.asarray(jax.device_get(model.least_reward))
+    shape = len(steps), len(least)
+    start = Position(np.int32(0), np.tile(firsts, (copies, 1)), np.zeros(shape, np.float32), None)
+    noise = np.tile(np.broadcast_to(np.float32(noise_scale), len(firsts)), copies)
+    returns, discounted = np.zeros((2, *shape))
+    lengths, lost_steps = np.zeros((2, len(steps)))
+    alive = np.ones(len(steps), bool)
+    outside = ~alive
+    notes = []
+    for time, step in enumerate(_steps(model, store, choose, start, noise, seed, copies, steps.max())):
+        lost = outside & (time < steps)
+        paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
+        returns += paid
+        discounted += gamma**time * paid
+        lengths += alive | lost
+        lost_steps += lost
+        notes.append(step.note)
+        alive = alive & ~step.ends & (time + 1 < steps)
+        outside |= alive & step.leaves
+        alive &= ~step.leaves
+    return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
+
+
+def _steps(
+    model: Dynamics,
+    store: Store,
+    choose: Choose,
+    start: Position,
+    noise: np.ndarray,
+    seed: int,
+    copies: int,
+    count: int,
+) -> Iterator[Step]:
+    """On the host, a chunk at a time."""
+    model, choose, position, noise, key = jax.device_put((model, choose, start, noise, np.uint32(seed)))
+    watched = watched_entries(model, store)
+    advance = functools.partial(step_on, model, choose, noise_scale=noise, watched=watched, seed=key, copies=copies)
+    length = min(_CHUNK, int(jax.device_get(model.longest)))
+    done = 0
+    for stop in tracked("model rollouts", [*range(length, count, length), count]):
+        while done < stop:
+            # A scan cannot carry a memory whose shape changes, as it does at a first step.
+            steady = _shapes(jax.eval_shape(functools.partial(advance, length=1), position)[0]) == _shapes(position)
+            position, chunk = advance(position, length=length if steady else 1)
+            yield from map(Step, *(part[: count - done] for part in jax.device_get(chunk)))
+            done += len(chunk.ends)
+
+
+def _shapes(position: Position) -> object:
+    return jax.tree.flatten(jax.tree.map(lambda part: str((part.shape, part.dtype)), position))
