@@ -4,6 +4,7 @@ Every choice of the method is here, so that a run records it. Tolerances and mem
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fairdice.base.errors import InputError
 from fairdice.config.fields import setting
@@ -30,6 +31,7 @@ class ComparisonSettings:
     dice_shares: tuple[float, ...] = setting(
         (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
     )
+    floor_margin: float = setting(1.5, "candidates aim beyond a floor or a cap by so many standard errors", least=0)
     max_unexplained: float = setting(
         0.3, "learned models judge the candidates if a polynomial leaves at most this share of each change", least=0
     )
@@ -143,6 +145,7 @@ class SelectionSettings:
 class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
     """The learner's `complete` fills in what is None."""
 
+    plans_on_host: ClassVar[bool] = True
     beta: str = setting("auto", "chosen from the log", choices=("auto",))
     total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)

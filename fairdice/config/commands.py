@@ -102,7 +102,7 @@ class SweepSettings:
     dry_run: bool = setting(False, "list the points and stop")
     executor: str = setting(
         "local",
-        "local: this process; slurm: a job array; submitit-local: those jobs, here",
+        "local: this machine; slurm: a job array; submitit-local: those jobs, here",
         choices=("local", "slurm", "submitit-local"),
     )
     group_size: int | None = setting(None, "the most runs to train at once (as memory allows unless given)", least=1)

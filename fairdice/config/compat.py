@@ -50,6 +50,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "boosting_leaves": 4,
             "boosting_rounds": 100,
             "dice_shares": [0.7, 0.4, 0.15],
+            "floor_margin": 1.5,
             "max_unexplained": 0.3,
             "judging_models": 3,
             "judging_rollouts": 256,

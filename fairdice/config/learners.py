@@ -19,6 +19,8 @@ ENSEMBLE = "ensemble"
 class LearnerConfig:
     """What every learner's config extends. Each field becomes a flag; declare it with `setting`."""
 
+    plans_on_host: ClassVar[bool] = False
+    """Whether much of its work is outside its updates. A sweep then gives each core a process of its own."""
     conditioned: ClassVar[bool] = False
     """Whether the learner needs the store's `preferences` and `returns_to_go`."""
     pursues_goal: ClassVar[bool] = False

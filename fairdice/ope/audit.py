@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from fairdice.actors.policy import Policy
+from fairdice.base.progress import tracked
 from fairdice.counterfactual.learning import StructuralDesign
 from fairdice.counterfactual.levels import disagreements
 from fairdice.counterfactual.mechanisms import COUPLINGS, Predictor
@@ -82,13 +83,15 @@ class Audit:
 
     def of_policies(self, policies: Sequence[Policy]) -> Estimated:
         """Several take turns, so their differences widen the interval."""
-        each = [self._metric(policies[batch.number % len(policies)], batch) for batch in self._batches]
+        each = [
+            self._metric(policies[batch.number % len(policies)], batch) for batch in tracked("twins", self._batches)
+        ]
         metric = np.concatenate(each)
         shifts = [0, *(self._metric(policies[0], batch).mean() - each[0].mean() for batch in self._other_couplings())]
-        # The refits' own noise adds unfairness, so the low end is measured from the plain fit where that is lower.
+        # The refits' own noise adds to a small metric and blurs a large one, so the interval spans the plain fit's too.
         plain = self._metric(policies[0], _PLAIN).item()
         half = t_factor(_REFITS) * metric.std(ddof=1)
-        ends = [min(metric.mean(), plain) + min(shifts) - half, metric.mean() + max(shifts) + half]
+        ends = [min(metric.mean(), plain) + min(shifts) - half, max(metric.mean(), plain) + max(shifts) + half]
         return Estimated(*np.clip([metric.mean(), *ends], 0, 1))
 
     @functools.cached_property
@@ -99,7 +102,7 @@ class Audit:
         mirror image, whose error is independent, gives their size (data fission; Leiner et al., 2023).
         """
         practice = Practice(self.design, self._allowed, self._weights, self._seed)
-        each = [self._differences(practice, own) for own in self._batches]
+        each = [self._differences(practice, own) for own in tracked("twins in the log", self._batches)]
         confirmed, refitted, fitted = np.concatenate(each, axis=1)
         others = [self._differences(practice, own)[2] for own in self._other_couplings()]
         shifts = [0, *(own.mean(axis=0).max() - each[0][2].mean(axis=0).max() for own in others)]

@@ -1,4 +1,4 @@
-"""Training points in this process, which is also what each Slurm job does."""
+"""Training points on this machine, which is also what each Slurm job does."""
 
 import collections
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fairdice.base.errors import InputError
 from fairdice.base.files import write_json
+from fairdice.sweeps.workers import Tracking, process_count, train_shared
 from fairdice.training.folder import FAILURE, Run
 from fairdice.training.observer import Observer
 from fairdice.training.preparation import data_key
@@ -21,11 +22,14 @@ def by_data(points: Sequence[Point]) -> list[list[Point]]:
     return list(families.values())
 
 
-def train_all(points: Sequence[Point], observer: Observer, group_size: int | None) -> None:
+def train_all(points: Sequence[Point], observer: Observer, group_size: int | None, tracking: Tracking) -> None:
     """Train with one dataset in memory at a time. Data that cannot be read fails its own points only."""
     for family in by_data(points):
         try:
-            train_points(family, observer, group_size=group_size)
+            if (processes := process_count(family, group_size)) > 1:
+                train_shared(family, processes, tracking, observer)
+            else:
+                train_points(family, observer, group_size=group_size)
         except InputError as error:
             log.warning(str(error))
             for point in (point for point in family if not point.run.finished):

@@ -12,6 +12,7 @@ from fairdice.sweeps.folder import RESULTS, Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, by_data, train_all
 from fairdice.sweeps.slurm import make_executor, refuse_earlier_jobs, run_jobs
+from fairdice.sweeps.workers import Tracking
 from fairdice.tracking.exhibits import Exhibitor
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.devices import find_devices
@@ -69,6 +70,7 @@ def _run_claimed(plan: Plan, sweep: Sweep, progress: bool, exhibitor: Exhibitor 
     ]
     if not local:
         executor = make_executor(plan, sweep)
+    tracking = Tracking(sweep.group, exhibitor)
     sweep.save()
     try:
         with watching(
@@ -76,11 +78,11 @@ def _run_claimed(plan: Plan, sweep: Sweep, progress: bool, exhibitor: Exhibitor 
         ) as watchers:
             observer = Several([Refusals(), _Table(sweep), watchers])
             if local:
-                train_all([*done, *todo], observer, plan.settings.group_size)
+                train_all([*done, *todo], observer, plan.settings.group_size, tracking)
             else:
                 for point in done:  # only their data is looked at, and this machine may lack the jobs' device
                     point.config = point.config.replace(device=None)
-                train_all(done, observer, None)
+                train_all(done, observer, None, tracking)
                 run_jobs(executor, by_data(todo), plan, sweep, observer, exhibitor)
     finally:
         for point in points:

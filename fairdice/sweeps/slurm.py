@@ -16,6 +16,7 @@ from fairdice.base.files import write_text
 from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import Plan
 from fairdice.sweeps.local import Refusals, train_all
+from fairdice.sweeps.workers import Tracking
 from fairdice.tracking.exhibits import Exhibitor
 from fairdice.tracking.observers import Several, watching
 from fairdice.training.folder import FAILURE
@@ -46,7 +47,7 @@ class Job:
         left = [point for point in self.points if not (point.run.finished or point.run.diverged)]
         wandb = any(point.config.run.wandb for point in left)
         with watching(True, wandb, self.group, len(left), self.exhibitor) as watchers:
-            train_all(left, Several([Refusals(), watchers]), self.group_size)
+            train_all(left, Several([Refusals(), watchers]), self.group_size, Tracking(self.group, self.exhibitor))
 
     def checkpoint(self) -> object:
         """submitit calls this at a time-out or preemption, and queues what it returns."""

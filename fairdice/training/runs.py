@@ -1,9 +1,10 @@
 """Training runs that share one dataset. A single run is a sweep of one."""
 
 import collections
+import itertools
 import logging
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -47,9 +48,16 @@ class Point:
 
 
 def train_points(
-    points: Sequence[Point], observer: Observer, given: Dataset | None = None, group_size: int | None = None
+    points: Sequence[Point],
+    observer: Observer,
+    given: Dataset | None = None,
+    group_size: int | None = None,
+    claim: Callable[[Point], bool] | None = None,
 ) -> None:
-    """Finish `points`, which must share their `data_key`. A point's own failure goes into its `error`."""
+    """Finish `points`, which must share their `data_key`. A point's own failure goes into its `error`.
+
+    With `claim`, they are trained one at a time, and only those that it grants.
+    """
     devices = find_devices(points[0].config.run.device)
     for point in points:
         import_welfares(point.config.flat())
@@ -71,7 +79,8 @@ def train_points(
             warning for family in families.values() for point in family for warning in point.warnings
         ):
             log.warning(warning)
-        for family in families.values():
+        admitted = itertools.chain(*families.values())
+        for family in ([point] for point in admitted if claim(point)) if claim else families.values():
             if prepared.folds is not None:
                 _train_folds(family, prepared, devices, observer, group_size)
             if family := [point for point in family if point.error is None]:

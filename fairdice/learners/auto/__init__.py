@@ -11,6 +11,9 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
+Where `control.py` finds that the state and the action fix what follows, `simulating.py` judges the same candidates by
+rollouts in learned models instead.
+
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
 first order. For what the others cannot take: long episodes, images, `--criterion episode`, short continuous control.
 
@@ -26,6 +29,8 @@ two good gaits falls over. It picks among logged behaviours, and is not the DICE
 1. `training.py` clones the best episodes' behaviour modes in one network, and learns the dynamics.
 2. `halving.py` compares the modes by `rollouts.py` in that model, less the `penalties.py` for what it may miss.
 """
+
+import dataclasses
 
 import jax
 import numpy as np
@@ -46,6 +51,7 @@ _FEWEST_UPDATES = 1000
 _MOST_UPDATES = 10_000
 _MOST_SELECTION_UPDATES = 7000
 _SHORTEST_HORIZON = 100
+_UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
 State = comparing.State | reweighting.State | selecting.State
 
@@ -83,4 +89,6 @@ class Auto:
             result = selecting.finish(state, store, config)
         else:
             result = reweighting.finish(state, store, config)
+        if not (config.total_train_steps or isinstance(state, comparing.State)):
+            result = dataclasses.replace(result, warnings=(_UNTRAINED, *result.warnings))
         return noting_references(result, store, config)

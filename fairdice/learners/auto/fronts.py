@@ -6,9 +6,11 @@ import numpy as np
 
 from fairdice.data.store import Store
 from fairdice.maths.fronts import preference_grid
+from fairdice.welfare.alpha_fair import AlphaFair
 from fairdice.welfare.welfare import Welfare
 
 _MOST_OBJECTIVES = 6
+_LEAST_WEIGHT = 1e-3  # so that an end of the front wastes nothing
 
 
 class BudgetCurve(TypedDict):
@@ -57,6 +59,12 @@ def total_weights(store: Store, welfare: Welfare) -> np.ndarray:
     preference = np.asarray(welfare.unconstrained.preference)
     groups = store.goal.groups if store.goal else (1.0,)
     return preference * np.repeat(groups, len(preference) // len(groups))
+
+
+def front_welfares(store: Store, welfare: Welfare, points: int) -> list[Welfare]:
+    """Weighted sums under the same constraints: the total, and then one for each preference of the `front_grid`."""
+    weights = (front_grid(welfare, points) + _LEAST_WEIGHT) / welfare.unconstrained.sizes
+    return [welfare.in_family(AlphaFair, 0.0, own) for own in (total_weights(store, welfare), *weights)]
 
 
 def describe_tradeoff(

@@ -11,19 +11,18 @@ from fairdice.actors.rules import AsLogged, RuleActor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.control import Gain, predictable, simulated_gains
+from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.compare.simulating import choose_by_rollouts
 from fairdice.learners.auto.compare.tradeoffs import trade_off
-from fairdice.learners.auto.reweight.cloning import NO_FRONT
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.maths.intervals import effective_size
 from fairdice.ope.doubly_robust import discounted_scores
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
@@ -33,7 +32,6 @@ from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
-_Z = special.ndtri(0.975)
 
 
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
@@ -42,7 +40,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     clone = clone or RuleActor(AsLogged(), problem.behaviour)
     if not (problem.one_step or problem.finite) and predictable(store, problem.data, config):
-        return _by_rollouts(problem, _entrants(problem, scores, everything), clone)
+        return choose_by_rollouts(problem, _entrants(problem, scores, everything), clone)
     folds = problem.data.folds(config.choice_folds, seed)
     learned_from = [*(folds != number for number in range(config.choice_folds)), everything]
     *entrants, final = (_entrants(problem, scores, episodes) for episodes in tracked("candidates", learned_from))
@@ -59,7 +57,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         "improves": bool(fit and gain.low > 0),
         "gain": gain.value,
         "interval": [gain.low, gain.high],
-        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / _Z,
+        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975),
         "cannot_tell": refusal,
         "candidates": [{"name": name, "gain": lead.value, "standard_error": lead.error} for lead, name in leads],
     }
@@ -69,7 +67,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         "auto": about,
         "beta": fit.beta if fit else None,
         "mu": welfare.unit * (fit.mu if fit and not isinstance(welfare, Separable) else mu),
-        "effective_sample_share": _effective_share(problem, fit.probabilities) if fit else 1.0,
+        "effective_sample_share": problem.effective_share(fit.probabilities) if fit else 1.0,
     }
     actor = RuleActor(fit.rule, problem.behaviour) if fit else clone
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
@@ -78,38 +76,6 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     model = winner if fit else next(name for _, name in leads if name in final.fits)
     summary["tradeoff"], front = trade_off(problem, judge, winner, model, [*entrants, final])
     return Result(actor, summary, warnings, slack, front)
-
-
-def _by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
-    """The best lower bound wins, if it is above 0."""
-    actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
-    gains = simulated_gains(actors, clone, problem.store, problem.welfare, problem.config, problem.seed)
-    gains = {LOGGED: Gain(0.0, 0.0), **gains}
-    ranked = sorted(gains, key=lambda name: gains[name].reach - gains[name].value)
-    winner = ranked[0]
-    fit = entrants.fits.get(winner)
-    gain, reach = gains[winner]
-    about = {
-        "route": "rollouts",
-        "winner": winner,
-        "improves": fit is not None,
-        "gain": gain,
-        "interval": [gain - reach, gain + reach],
-        "standard_error": reach / _Z,
-        "cannot_tell": None,
-        "candidates": [
-            {"name": name, "gain": gains[name].value, "standard_error": gains[name].reach / _Z} for name in ranked
-        ],
-    }
-    welfare = return_welfare(problem.store, problem.config)
-    summary = {
-        "auto": about,
-        "beta": fit.beta if fit else None,
-        "mu": welfare.unit * welfare.gradient(problem.logged),
-        "effective_sample_share": _effective_share(problem, fit.probabilities) if fit else 1.0,
-    }
-    warnings = [f"{NO_GAIN} in the models learned from it, so the policy is its clone."] * (fit is None)
-    return Result(actors.get(winner, clone), summary, (*warnings, *[NO_FRONT] * bool(problem.config.front_points)))
 
 
 def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
@@ -138,7 +104,7 @@ def _entrants(problem: Problem, scores: np.ndarray, episodes: np.ndarray) -> Ent
             incumbent = FINITE if model.actions_matter() > problem.config.gain_z else None
     elif not problem.one_step:
         solvers |= DiceModel(problem, episodes).solvers()
-    fits = {name: solve(problem.welfare) for name, solve in solvers.items()}
+    fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     return Entrants(solvers if problem.config.front_points else {}, fits, scoring, incumbent)
 
 
@@ -147,13 +113,6 @@ def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: 
         data = part.data
         return part.sums(gamma ** data.times[:, None] * np.column_stack([data.rewards, np.ones(len(data))]))
     return discounted_scores(Target(probabilities[part.places]), part, gamma)
-
-
-def _effective_share(problem: Problem, probabilities: np.ndarray) -> float:
-    """Of the weights pi / b at the logged actions."""
-    log = problem.log
-    propensities = problem.counted_propensities[problem.rows] if problem.finite else log.propensities
-    return float(effective_size(probabilities[log.line.steps, log.data.actions] / propensities)) / len(propensities)
 
 
 def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:

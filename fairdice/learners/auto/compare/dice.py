@@ -33,7 +33,7 @@ class DiceModel:
 
     def solvers(self) -> dict[str, Solver]:
         """For each of `dice_shares`, the solution whose weights have the nearest effective sample share."""
-        shares = self._problem.config.dice_shares if self._path(self._problem.welfare) else ()
+        shares = self._problem.config.dice_shares if self._path(self._problem.aim) else ()
         return {f"DICE reweighting, {share:.0%} of rows": functools.partial(self._solve, share) for share in shares}
 
     def _path(self, welfare: Welfare) -> list[beta_path.Solution]:

@@ -1,17 +1,19 @@
 """What every candidate learns from, and what it returns."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fairdice.actors.rules import Rule
 from fairdice.config.auto import AutoConfig
-from fairdice.data.dataset import rows_of
+from fairdice.data.dataset import Dataset, rows_of
+from fairdice.data.goal import Limit
 from fairdice.data.store import Store
 from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.arrays import distinct_rows, recur
+from fairdice.maths.intervals import by_unit, effective_size, standard_error
 from fairdice.models.fitting import fit_classifier
 from fairdice.models.support import action_probabilities, restricted
 from fairdice.ope.log import Log
@@ -47,6 +49,8 @@ class Problem:
         self.mu = self.welfare.stakes(self.logged)
         """What each objective and constraint may turn out to be worth."""
         self.limits = store.goal.limits if store.goal else ()
+        self.aim = _with_margins(self.welfare, self.limits, self.data, config.floor_margin)
+        """What the candidates are solved for."""
         self.one_step = bool(self.data.terminals.all())
         self.log = Log(self.data, np.ones(self.data.episodes, bool), seed)
         """As the estimators see it. Of a very large log, that is a part."""
@@ -87,6 +91,26 @@ class Problem:
         cell = distinct_rows(np.column_stack([situation, data.actions]))
         return np.bincount(cell)[cell] / np.bincount(situation)[situation]
 
+    def effective_share(self, probabilities: np.ndarray) -> float:
+        """Of the weights pi / b at the logged actions."""
+        log = self.log
+        propensities = self.counted_propensities[self.rows] if self.finite else log.propensities
+        return float(effective_size(probabilities[log.line.steps, log.data.actions] / propensities)) / len(propensities)
+
     def probabilities(self, rule: Rule) -> np.ndarray:
         """(R, A)."""
         return restricted(rule(self.states, self.chances, self.allowed), self.allowed)
+
+
+def _with_margins(welfare: Welfare, limits: Sequence[Limit], data: Dataset, errors: float) -> Welfare:
+    """`welfare`, with each floor and cap tightened by so many standard `errors` of the log's own mean.
+
+    No policy's return is known better than that, and one that aims at the bound itself misses it half of the time. A
+    budget's costs are known, and a floor at the log's own level moves with that mean.
+    """
+    bounded = [limit.action is None and not limit.at_log for limit in limits]
+    if not any(bounded):
+        return welfare
+    margins = errors * standard_error(by_unit(data.returns(), data.units))
+    margins *= np.append(np.zeros(len(margins) - len(limits)), bounded)
+    return welfare.replace(reference=welfare.reference + margins / welfare.unit)

@@ -8,27 +8,23 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.rules import RuleActor
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
-from fairdice.learners.auto.fronts import BudgetCurve, Tradeoff, describe_tradeoff, front_grid, total_weights
+from fairdice.learners.auto.fronts import BudgetCurve, Tradeoff, describe_tradeoff, front_grid, front_welfares
 from fairdice.ope.uncertainty import LOGGED
-from fairdice.welfare.alpha_fair import AlphaFair
 from fairdice.welfare.welfare import Welfare
-
-_LEAST_WEIGHT = 1e-3  # so that an end of the front wastes nothing
 
 
 def trade_off(
     problem: Problem, judge: Judge, winner: str, model: str, entrants: Sequence[Entrants]
 ) -> tuple[Tradeoff, list[tuple[np.ndarray, Actor]]]:
     """`entrants` are those without each fold, and then the whole log's. Also returns the front's actors."""
-    welfare = problem.welfare
+    welfare = problem.aim
     *folds, final = entrants
 
     def scores(other: Welfare) -> np.ndarray:
         return judge.scores([own.solvers[model](other) for own in folds])
 
     grid = front_grid(welfare, problem.config.front_points)
-    weights = (grid + _LEAST_WEIGHT) / welfare.unconstrained.sizes
-    sums = [welfare.in_family(AlphaFair, 0.0, own) for own in (total_weights(problem.store, welfare), *weights)]
+    sums = front_welfares(problem.store, welfare, problem.config.front_points)
     others = np.array([scores(own).mean(axis=0) for own in sums])
     chosen = judge.scores_of(winner)
     error = judge.error(chosen - judge.scores_of(LOGGED))
@@ -43,7 +39,7 @@ def trade_off(
 def _budget_curve(
     problem: Problem, judge: Judge, entry: int, scores: Callable[[Welfare], np.ndarray], chosen: np.ndarray
 ) -> BudgetCurve:
-    welfare = problem.welfare
+    welfare = problem.aim
     limit = problem.limits[entry - len(problem.logged)]
     steps = problem.store.mean_length
     logged = judge.scores_of(LOGGED)

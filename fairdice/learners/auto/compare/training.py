@@ -30,7 +30,10 @@ class State(NamedTuple):
 
 
 def applies(store: Store, config: AutoConfig) -> bool:
-    """Whether held-out episodes can score a policy. It depends on no traced setting."""
+    """Whether the log can score a policy. It depends on no traced setting.
+
+    No other route does without updates. So a run that has none, such as a fold of one on this route, keeps to it.
+    """
     shape = store.observation_shape
     flat = len(shape) == 1 and store.frame_stack == 1 and shape[0] <= _MOST_INPUTS
     if not (config.compare_candidates and store.task.actions.discrete and flat) or store.within:
@@ -38,11 +41,13 @@ def applies(store: Store, config: AutoConfig) -> bool:
     if store.observations.size > _MOST_CELLS:
         return False
     data = store.to_dataset()
-    if len(jumps(data)) or data.units.max() + 1 < config.choice_folds * config.min_episodes:
+    if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
-    if data.terminals.all() or recur(distinct_rows(data.observations)):
+    if config.total_train_steps == 0:
         return True
-    if predictable(store, data, config):
+    if people < config.choice_folds * config.min_episodes:
+        return False
+    if data.terminals.all() or recur(distinct_rows(data.observations)) or predictable(store, data, config):
         return True
     affordable = data.observations.size * store.task.actions.size <= config.max_compared_size
     return affordable and not store.long_episodes and len(data) > data.episodes

@@ -9,6 +9,7 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.scaling import action_scaler
 from fairdice.data.store import Store
+from fairdice.learners.auto.fronts import describe_tradeoff
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_met, require_reached, without_interval
@@ -17,7 +18,10 @@ from fairdice.learners.shared.welfares import step_welfare
 from fairdice.networks.fitting import Fit
 
 _MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's
-NO_FRONT = "On this log each point of a front needs a network of its own. Use `fairdice sweep` over --preference."
+_NO_FRONT = "Under --criterion episode there is no front. Use `fairdice sweep` over --preference."
+_FRONT_ALONE = (
+    "The front has no policies, since each needs a network of its own. Use `fairdice sweep` over --preference."
+)
 _FIRST_ORDER = (
     "The learner's own gain is right only to first order. Over episodes this long it can be far too high, and the "
     "policy can be worse than the log. Trust only a score from a simulator, --holdout or --cross_fit."
@@ -80,16 +84,23 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         require_reached(store, config, welfare.measured(found["reached"]))
     reached = found["reached"] if found["beta"] else np.asarray(store.statistics.mean)
     slack = without_interval(welfare.slack(reached))
-    notes = (NO_FRONT,) if config.front_points else ()
+    notes = (_NO_FRONT if store.within else _FRONT_ALONE,) if config.front_points else ()
     about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
     if not store.within:
         about |= {"gain": found["gain"], "standard_error": found["error"]}
-    summary = {
+    summary: dict[str, object] = {
         "mu": found["mu"],
         "effective_sample_share": found["effective_sample_share"],
         "beta": found["beta"] or None,
         "auto": about,
     }
+    if "moves" in found:
+        steps = store.mean_length
+        chosen, *others = store.returns().mean(axis=0) + steps * found["moves"]
+        source = "cross-validation of DICE's weights, to first order"
+        summary["tradeoff"] = describe_tradeoff(
+            store, welfare, source, chosen, steps * found["move_error"], np.array(others)
+        )
     if not found["beta"]:
         return Result(
             policy_actor(state.policy, store, config),

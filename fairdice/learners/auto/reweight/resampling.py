@@ -8,11 +8,12 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
+from fairdice.learners.auto.fronts import front_welfares
 from fairdice.learners.auto.reweight.shaping import expected_shaped_rewards, state_matters
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.auto.reweight.weighting import weigh_rows
 from fairdice.learners.shared.welfares import step_welfare
-from fairdice.maths.intervals import effective_size
+from fairdice.maths.intervals import effective_size, standard_error
 
 _DRAWN_ROWS = 2**20
 _DRAWS_PER_ROW = 64
@@ -29,8 +30,14 @@ def resampled_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tu
     if greedy and log.choices:
         log = log._replace(shaped=expected_shaped_rewards(store, log, config, seed))
         config = dataclasses.replace(config, gamma=config.gamma * state_matters(store, log, config, seed))
-    found = weigh_rows(log, welfare, config, greedy, seed)._asdict()
+    others = front_welfares(store, welfare, config.front_points) if config.front_points and not store.within else []
+    weightings = weigh_rows(log, [welfare, *others], config, greedy, seed)
+    found = next(weightings)._asdict()
     weights = found.pop("weights")
+    moves = [found.pop("moves"), *(own.moves for own in weightings)]
+    if others:
+        each = [np.zeros((2, log.reward.shape[1])) if own is None else own for own in moves]
+        found |= {"moves": np.array([own.mean(axis=0) for own in each]), "move_error": standard_error(each[0])}
     if not config.guard_slow:
         del found["held_back"]  # checkpoints of runs from before that setting lack it
     found["effective_sample_share"] = effective_size(weights) / len(weights)

@@ -1,9 +1,11 @@
 """A weight for each row of a log: FairDICE's, at the beta that held-out episodes favour."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.beta_path import Problem, Solution, weight_of, weights_at
 from fairdice.learners.auto.reweight.expectations import Expectations
@@ -28,15 +30,29 @@ class Weighting(NamedTuple):
     """(K,) the mean reward that the weights promise."""
     held_back: bool = False
     """Whether `guard_slow` ended the path while its gain was still growing."""
+    moves: np.ndarray | None = None
+    """(E, K) how far each held-out episode says that the mean reward would move."""
 
 
-def weigh_rows(log: Transitions, welfare: Welfare, config: AutoConfig, greedy: bool, seed: int) -> Weighting:
-    """The largest beta that is about as good as any on held-out episodes, if some gain's lower bound is above 0."""
+def weigh_rows(
+    log: Transitions, welfares: Sequence[Welfare], config: AutoConfig, greedy: bool, seed: int
+) -> Iterator[Weighting]:
+    """For each of the `welfares`, from one fit of the expectations, which the first of them guides."""
     mean = log.reward.mean(axis=0, dtype=np.float64)
-    cloning = Weighting(np.ones(len(log.x)), 0.0, welfare.gradient(mean), 0.0, 0.0, mean)
+    clonings = [Weighting(np.ones(len(log.x)), 0.0, own.gradient(mean), 0.0, 0.0, mean) for own in welfares]
     if len(log.starts) - 1 < config.min_episodes:
-        return cloning
-    problem = Problem(log, welfare, config, seed)
+        yield from clonings
+        return
+    problem = Problem(log, welfares[0], config, seed)
+    yield _weigh(problem, log, clonings[0], config, greedy, seed)
+    for welfare, cloning in tracked("the front", list(zip(welfares, clonings, strict=True))[1:]):
+        yield _weigh(problem.under(welfare), log, cloning, config, greedy, seed)
+
+
+def _weigh(
+    problem: Problem, log: Transitions, cloning: Weighting, config: AutoConfig, greedy: bool, seed: int
+) -> Weighting:
+    """The largest beta that is about as good as any on held-out episodes, if some gain's lower bound is above 0."""
     path = problem.useful_path()
     if not path:
         return cloning
@@ -47,7 +63,7 @@ def weigh_rows(log: Transitions, welfare: Welfare, config: AutoConfig, greedy: b
     gains = trusted(changes.gains(), _shares(path) < config.concentrated_share)
     best = int(gains.lower_bound(max(1, config.beta_z)).argmax())
     shows = (gains.lower_bound(config.gain_z) > _NEGLIGIBLE * problem.scale).any()
-    if not shows and problem.welfare.allows(mean):
+    if not shows and problem.welfare.allows(problem.mean):
         return cloning._replace(gain=gains.value[best], error=gains.error[best], reached=path[-1].reached)
     lead = changes.gains(changes.moves[best]).first(len(gains.value))
     enough = gains.value >= config.enough_gain * gains.value[best]
@@ -62,6 +78,7 @@ def weigh_rows(log: Transitions, welfare: Welfare, config: AutoConfig, greedy: b
         error=gains.error[chosen],
         reached=solution.reached,
         held_back=chosen + 1 == len(path) < whole,
+        moves=changes.moves[chosen],
     )
 
 

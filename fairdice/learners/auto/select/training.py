@@ -4,6 +4,7 @@ One ensemble learns the clone, the weighted clone and the best episodes' behavio
 of its own (as in Z. Wang et al., 2017). Another learns the dynamics.
 """
 
+import dataclasses
 from typing import NamedTuple, TypedDict
 
 import jax
@@ -78,7 +79,7 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
         policy=jax.jit(jax.vmap(member))(member_keys(policy_key, config.ensemble)),
         model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
         episodes=jnp.asarray(episodes),
-        rows=resampled_rows(store, config, config.clone_weighed_rows, seed)[0],
+        rows=resampled_rows(store, dataclasses.replace(config, front_points=0), config.clone_weighed_rows, seed)[0],
         mu=jnp.asarray(welfare.unit * welfare.stakes(returns.mean(axis=0))),
         seed=jnp.asarray(seed),
     )

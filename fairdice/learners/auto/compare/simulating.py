@@ -1,0 +1,139 @@
+"""Judging candidates by rollouts in learned models, for control with discrete actions.
+
+Over many steps a candidate soon meets other states than the log did, and weights on logged steps degenerate. But where
+the state and the action all but fix what follows, a model can say where it goes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fairdice.actors.acting import actor_step
+from fairdice.actors.actor import Actor
+from fairdice.actors.rules import RuleActor
+from fairdice.base.progress import tracked
+from fairdice.learners.auto.compare.judging import Entrants
+from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, front_welfares
+from fairdice.learners.auto.reweight.resampling import NO_GAIN
+from fairdice.learners.protocol import Result
+from fairdice.learners.shared.welfares import return_welfare
+from fairdice.maths.arrays import Array
+from fairdice.maths.intervals import standard_error, t_factor
+from fairdice.models.dynamics import resampled_models
+from fairdice.models.rollouts import Choose, Position, horizons, roll_out
+from fairdice.ope.uncertainty import LOGGED
+
+_TOLERATED_UNFINISHED = 0.1
+_Z = special.ndtri(0.975)
+
+
+class _Score(NamedTuple):
+    returns: np.ndarray  # (K,)
+    error: np.ndarray
+    """(K,) the standard error of their difference from the log's."""
+    gain: float = 0.0
+    """In welfare."""
+    reach: float = 0.0
+    """Half of its 95% interval."""
+    unfinished: float = 0.0
+    """The share of rollouts that were still going on when they were stopped."""
+
+
+def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
+    action = actor_step(actor, None, seed, position.time, rows, {"observation": position.observation})[1].action
+    return None, action, position.time
+
+
+class _Simulator:
+    """Every actor meets the same first states, with common random numbers."""
+
+    def __init__(self, problem: Problem, clone: Actor) -> None:
+        data = problem.data
+        rng = np.random.default_rng(problem.seed)
+        episodes = np.resize(rng.permutation(data.episodes), problem.config.judging_rollouts)
+        self._problem = problem
+        self._models = resampled_models(problem.store, data.units, problem.config.judging_models, problem.seed)
+        self._firsts = data.observations[data.episode_starts[episodes]]
+        self._steps = horizons(data.lengths, data.terminated, rng)[episodes]
+        self._usual = self._play(clone)[0]
+
+    def _play(self, actor: Actor) -> tuple[np.ndarray, float]:
+        """(models, n, K) returns, and the share that is unfinished."""
+        store = self._problem.store
+        seed = self._problem.seed
+        choose = Choose(_acting, actor, np.uint32(seed), np.arange(len(self._steps)))
+        played = [roll_out(model, store, choose, self._firsts, self._steps, 1.0, seed) for model in self._models]
+        unfinished = np.mean([own.lengths == self._steps for own in played])
+        return np.array([own.returns for own in played]), float(unfinished)
+
+    def score(self, actor: Actor) -> _Score:
+        """Its interval covers chance and the models' disagreement.
+
+        Where they misjudge the log's own returns, that error may or may not carry over. The interval spans both.
+        """
+        welfare = self._problem.welfare
+        logged = self._problem.logged
+        own, unfinished = self._play(actor)
+        reached = logged + own - self._usual
+        readings = np.array([reached.mean(axis=(0, 1)), own.mean(axis=(0, 1))])
+        along = reached.mean(axis=0) @ welfare.gradient(readings[0])
+        chance = t_factor(len(along)) * standard_error(along[:, None])[0]
+        each = welfare.value(reached.mean(axis=1))
+        disagreement = t_factor(len(each)) * each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
+        gains = welfare.value(readings) - welfare.value(logged)
+        error = np.hypot(standard_error(reached.mean(axis=0)), standard_error(reached.mean(axis=1)))
+        reach = np.hypot(chance, disagreement) + np.ptp(gains) / 2
+        return _Score(readings.mean(axis=0), error, gains.mean(), reach, unfinished)
+
+
+def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
+    """The best lower bound wins, if it is above 0. The `entrants` are those of the whole log."""
+    simulator = _Simulator(problem, clone)
+    actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
+    scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
+    scores |= {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
+    ranked = sorted(scores, key=lambda name: scores[name].reach - scores[name].gain)
+    best = scores[ranked[0]]
+    fit = entrants.fits.get(ranked[0])
+    about = {
+        "route": "rollouts",
+        "winner": ranked[0],
+        "improves": fit is not None,
+        "gain": best.gain,
+        "interval": [best.gain - best.reach, best.gain + best.reach],
+        "standard_error": best.reach / _Z,
+        "cannot_tell": None,
+        "candidates": [
+            {"name": name, "gain": scores[name].gain, "standard_error": scores[name].reach / _Z} for name in ranked
+        ],
+    }
+    welfare = return_welfare(problem.store, problem.config)
+    summary: dict[str, object] = {
+        "auto": about,
+        "beta": fit.beta if fit else None,
+        "mu": welfare.unit * welfare.gradient(best.returns),
+        "effective_sample_share": problem.effective_share(fit.probabilities) if fit else 1.0,
+    }
+    front = []
+    if points := problem.config.front_points:
+        solve = entrants.solvers[next(name for name in ranked if name != LOGGED)]
+        sums = front_welfares(problem.store, problem.welfare, points)
+        others = [RuleActor(solve(own).rule, problem.behaviour) for own in sums]
+        returns = np.array([simulator.score(actor).returns for actor in tracked("the front", others)])
+        source = "models learned from the log"
+        summary["tradeoff"] = describe_tradeoff(problem.store, welfare, source, best.returns, best.error, returns)
+        front = list(zip(front_grid(welfare, points), others[1:], strict=True))
+    return Result(actors.get(ranked[0], clone), summary, _warnings(problem, best, fit is None), front=front)
+
+
+def _warnings(problem: Problem, score: _Score, cloned: bool) -> tuple[str, ...]:
+    if cloned:
+        return (f"{NO_GAIN} in the models learned from it, so the policy is its clone.",)
+    if score.unfinished > _TOLERATED_UNFINISHED and problem.data.terminated.all():
+        return (
+            f"Every logged episode ends, but {score.unfinished:.0%} of the policy's outlast the longest. Its gain "
+            f"counts only their first {problem.data.lengths.max():,} steps.",
+        )
+    return ()
