@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import fairdice
 from fairdice.base.files import write_json
+from fairdice.training.process import configure_process
 from fairdice.welfare.alpha_fair import AlphaFair
 from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
@@ -109,4 +111,6 @@ def main(folder: Path, parts: list[str]) -> None:
 
 if __name__ == "__main__":
     logging.getLogger("fairdice").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "Some observations lie outside")
+    configure_process()
     main(Path(sys.argv[1]), sys.argv[2:] or list(TASKS))

@@ -157,6 +157,11 @@ def cart_pole(seed: int) -> Case:
     return _gymnasium("CartPole-v1", seed, script, [1], 300, 0.7, scored=200)
 
 
+def acrobot(seed: int) -> Case:
+    """Gymnasium's, where time is the one cost. The log pumps against the first joint's swing."""
+    return _gymnasium("Acrobot-v1", seed, [lambda s: 2 * int(s[4] < 0)], [1], 200, 0.6, scored=200)
+
+
 # ICU-Sepsis (Choudhary et al., 2024)
 
 
@@ -250,6 +255,8 @@ DEVELOPED: dict[str, Callable[[int], Case]] = {
     "fishwood": fishwood,
     "deep-sea-treasure": functools.partial(_deep_sea, "deep-sea-treasure-v0", 0),
     "mountain-car": mountain_car,
+    "reacher": reacher,
+    "cart-pole": cart_pole,
     "icu-3000": functools.partial(icu_sepsis, 3000),
     "icu-20000": functools.partial(icu_sepsis, 20_000),
     "actg175": trial,
@@ -261,8 +268,7 @@ UNTOUCHED: dict[str, Callable[[int], Case]] = {
     "deep-sea-treasure-concave": functools.partial(_deep_sea, "deep-sea-treasure-concave-v0", 0),
     "deep-sea-treasure-mirrored": functools.partial(_deep_sea, "deep-sea-treasure-mirrored-v0", 10),
     "breakable-bottles": breakable_bottles,
-    "reacher": reacher,
-    "cart-pole": cart_pole,
+    "acrobot": acrobot,
     "trade-off": functools.partial(_invented, _trade_off),
 }
 """These were first run after the method was settled."""

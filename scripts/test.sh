@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 bash scripts/setup.sh
-exec "${FAIRDICE_VENV:-.venv}/bin/python" -m pytest -q -n auto --maxprocesses 4 "$@"
+exec "${FAIRDICE_VENV:-.venv}/bin/python" -m pytest -q -n auto --maxprocesses 4 --dist worksteal "$@"

@@ -150,6 +150,7 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
     total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)
     policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
+    hidden_dim: int = setting(None, "units in each hidden layer", least=1)
     num_layers: int = setting(3, "hidden layers", least=1)
     front_points: int = setting(0, "also find the trade-off between objectives or budgets, at so many points", least=0)
     front_episodes: int = setting(3, "episodes for each of those, in a simulator", least=1)

@@ -33,7 +33,6 @@ _ENDING_WEIGHT = 0.1
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
-_WIDTH = 128
 _BATCH = 256
 _RATE = 3e-3
 _EPOCHS = 20
@@ -139,7 +138,7 @@ def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, upd
 
 
 def resampled_models(
-    store: Store, units: np.ndarray, count: int, seed: int, zero: np.ndarray | float = 0
+    store: Store, units: np.ndarray, count: int, width: int, seed: int, zero: np.ndarray | float = 0
 ) -> list[Dynamics]:
     """Each from a resample of the episodes' (E,) `units`, so that they differ as they would on another log."""
     updates = int(round(np.clip(_EPOCHS * store.size / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
@@ -147,7 +146,7 @@ def resampled_models(
     weights = np.vstack(list(resample(units, count, seed))).astype(np.float32)
     models = []
     for (first, second), weight in tracked("dynamics models", list(zip(keys, weights, strict=True))):
-        model = start_dynamics(store, _WIDTH, first[None], zero)
+        model = start_dynamics(store, width, first[None], zero)
         models.append(jax.block_until_ready(_train(model, store, weight, second, updates)))
     return models
 

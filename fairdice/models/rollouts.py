@@ -57,31 +57,41 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
     return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
 
 
-@functools.partial(jax.jit, static_argnames=("copies", "length"))
-def step_on(
-    model: Dynamics,
-    choose: Choose,
-    position: Position,
-    noise_scale: Array,
-    watched: Array,
-    seed: Array,
-    copies: int,
-    length: int,
-) -> tuple[Position, Step]:
-    """`length` steps, whose arrays lead with the step."""
+class _Setting(NamedTuple):
+    """What stays the same at every step."""
 
-    def step(position: Position, _: None) -> tuple[Position, Step]:
-        memory, action, note = choose(position)
-        key = jax.random.fold_in(jax.random.key(seed), position.time)
-        observation, reward, ends, held = transition(model, position.observation, action, noise_scale, key, copies)
-        leaves = jnp.any(held & watched[None], axis=1)
-        return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
+    model: Dynamics
+    choose: Choose
+    noise_scale: Array  # (n,)
+    watched: Array  # (D,)
+    seed: Array
 
+
+@functools.partial(jax.jit, static_argnums=2)
+def _step(setting: _Setting, position: Position, copies: int) -> tuple[Position, Step]:
+    key = jax.random.fold_in(jax.random.key(setting.seed), position.time)
     with full_precision():
-        if length > 1:
-            return jax.lax.scan(step, position, length=length)
-        position, alone = step(position, None)
-        return position, jax.tree.map(lambda part: part[None], alone)
+        memory, action, note = setting.choose(position)
+        drawn = transition(setting.model, position.observation, action, setting.noise_scale, key, copies)
+    observation, reward, ends, held = drawn
+    leaves = jnp.any(held & setting.watched[None], axis=1)
+    return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def step_on(setting: _Setting, position: Position, copies: int, length: int) -> tuple[Position, Step]:
+    """Up to `length` steps, whose arrays lead with the step.
+
+    A scan cannot carry a memory whose shape changes, as it does at a first step. Such a step is taken alone.
+    """
+    if _shapes(_step.eval_shape(setting, position, copies)[0]) == _shapes(position):
+        return jax.lax.scan(lambda now, _: _step(setting, now, copies), position, length=length)
+    position, alone = _step(setting, position, copies)
+    return position, jax.tree.map(lambda part: part[None], alone)
+
+
+def _shapes(position: Position) -> object:
+    return jax.tree.flatten(jax.tree.map(lambda part: str((part.shape, part.dtype)), position))
 
 
 def roll_out(
@@ -109,7 +119,9 @@ def roll_out(
     alive = np.ones(len(steps), bool)
     outside = ~alive
     notes = []
-    for time, step in enumerate(_steps(model, store, choose, start, noise, seed, copies, steps.max())):
+    setting = _Setting(model, choose, noise, watched_entries(model, store), np.uint32(seed))
+    setting, start = jax.device_put((setting, start))
+    for time, step in enumerate(_steps(setting, start, copies, steps.max())):
         lost = outside & (time < steps)
         paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
         returns += paid
@@ -123,30 +135,12 @@ def roll_out(
     return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
 
 
-def _steps(
-    model: Dynamics,
-    store: Store,
-    choose: Choose,
-    start: Position,
-    noise: np.ndarray,
-    seed: int,
-    copies: int,
-    count: int,
-) -> Iterator[Step]:
+def _steps(setting: _Setting, position: Position, copies: int, count: int) -> Iterator[Step]:
     """On the host, a chunk at a time."""
-    model, choose, position, noise, key = jax.device_put((model, choose, start, noise, np.uint32(seed)))
-    watched = watched_entries(model, store)
-    advance = functools.partial(step_on, model, choose, noise_scale=noise, watched=watched, seed=key, copies=copies)
-    length = min(_CHUNK, int(jax.device_get(model.longest)))
+    length = min(_CHUNK, int(jax.device_get(setting.model.longest)))
     done = 0
     for stop in tracked("model rollouts", [*range(length, count, length), count]):
         while done < stop:
-            # A scan cannot carry a memory whose shape changes, as it does at a first step.
-            steady = _shapes(jax.eval_shape(functools.partial(advance, length=1), position)[0]) == _shapes(position)
-            position, chunk = advance(position, length=length if steady else 1)
+            position, chunk = step_on(setting, position, copies, length)
             yield from map(Step, *(part[: count - done] for part in jax.device_get(chunk)))
             done += len(chunk.ends)
-
-
-def _shapes(position: Position) -> object:
-    return jax.tree.flatten(jax.tree.map(lambda part: str((part.shape, part.dtype)), position))

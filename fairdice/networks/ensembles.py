@@ -23,5 +23,6 @@ def member_keys(key: jax.Array, count: int) -> jax.Array:
 def each(function: Callable[[Tree], Output], members: Tree) -> Output:
     """`function` of every member, stacked. One at a time, because batched products are slower on a CPU."""
     count = len(jax.tree.leaves(members)[0])
-    outputs = [function(jax.tree.map(operator.itemgetter(index), members)) for index in range(count)]
+    traced_once = jax.jit(function)
+    outputs = [traced_once(jax.tree.map(operator.itemgetter(index), members)) for index in range(count)]
     return jax.tree.map(lambda *values: jnp.stack(values), *outputs)

@@ -30,6 +30,7 @@ from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
 _MODELS = 3
+_WIDTH = 128
 _EPISODES = 256
 _NOISE = 0.5
 _OTHER_NOISES = (0.0, 1.0)
@@ -67,7 +68,7 @@ def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     data = log.centred.replace(rewards=log.data.rewards)
     zero = log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
-    return store, dynamics.resampled_models(store, data.units, _MODELS, log.seed, zero)
+    return store, dynamics.resampled_models(store, data.units, _MODELS, _WIDTH, log.seed, zero)
 
 
 def _as_logged(actions: Array, watched: Array, position: Position) -> tuple[None, Array, Array]:

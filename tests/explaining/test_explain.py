@@ -51,3 +51,13 @@ def test_policies_with_memory_or_continuous_actions_get_at_most_eight_rules_that
     source = json.loads((stored / "expected.json").read_text())[name][0]
     found = fairdice.explain(stored / f"{name}.safetensors", stored / f"{source}.npz")
     assert len(found["rules"]) <= 8 and sum(rule["share"] for rule in found["rules"]) == pytest.approx(1)
+
+
+def test_rules_get_no_cost_from_propensities_that_the_log_contradicts():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"state": rng.choice([0.2, 0.8], 2000)})
+    table["action"] = 1 * (rng.random(2000) < table.state)
+    table = table.assign(reward=table.action + rng.normal(size=2000), chance=table.state)
+    policy = fairdice.train(fairdice.load_dataset(table[:500], propensity_column="chance"), learner="random").policy
+    cost = fairdice.explain(policy, table[500:])["cost"]
+    assert "contradicts its propensity" in cost["cannot_tell"] and cost["difference"] == [None]

@@ -31,6 +31,7 @@ two good gaits falls over. It picks among logged behaviours, and is not the DICE
 """
 
 import dataclasses
+import math
 
 import jax
 import numpy as np
@@ -45,11 +46,13 @@ from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_suited
 from fairdice.learners.shared.welfares import noting_references
 
-# These set the defaults of --total_train_steps and --gamma, which a run stores.
+# These set the defaults of --total_train_steps, --hidden_dim and --gamma, which a run stores.
 _EPOCHS = 40
 _FEWEST_UPDATES = 1000
 _MOST_UPDATES = 10_000
 _MOST_SELECTION_UPDATES = 7000
+_NUMBERS_PER_WEIGHT = 40  # of the log, for each in a hidden layer
+_WIDTHS = (32, 64, 128)
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
@@ -61,8 +64,14 @@ class Auto:
         most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
         updates *= not comparing.applies(store, config)
+        numbers = store.size * (math.prod(store.observation_shape) + store.task.actions.size)
+        width = next((own for own in _WIDTHS if own**2 * _NUMBERS_PER_WEIGHT >= numbers), _WIDTHS[-1])
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
-        return {"total_train_steps": int(round(updates, -2)), "gamma": float(f"{1 - 1 / horizon:.6f}")}
+        return {
+            "total_train_steps": int(round(updates, -2)),
+            "hidden_dim": width,
+            "gamma": float(f"{1 - 1 / horizon:.6f}"),
+        }
 
     def prepare(self, store: Store, config: AutoConfig, key: jax.Array) -> State:
         store.require_transitions()

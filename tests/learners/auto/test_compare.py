@@ -219,3 +219,37 @@ def test_cells_are_found_to_differ_only_where_they_do():
     z = [cell_effect_z(cell // 4, cell, own) for own in noise]
     assert abs(np.mean(z)) < 0.5 and np.std(z) == pytest.approx(1, abs=0.35)
     assert cell_effect_z(cell // 4, cell, noise[0] + 0.2 * cell[:, None] // 4 * (cell[:, None] % 4)) > 4
+
+
+def test_no_updates_are_needed_and_the_clone_is_then_the_model_of_the_behaviour():
+    data = decisions(lambda x: np.zeros((len(x), 3)))[0]
+    run = fairdice.train(data.replace(rewards=np.ones_like(data.rewards)))
+    x = np.outer([-1, 0, 1], [1, 0, 0, 0])
+    assert run.summary["steps"] == 0 and run.summary["auto"]["winner"] == "logged practice"
+    habits = special.softmax(0.6 * np.outer(np.tanh(x[:, 0]), [1, 0, -1]), axis=1)
+    assert run.policy.probabilities(x) == pytest.approx(habits, abs=0.07)
+
+
+def test_a_fold_with_too_few_people_for_this_route_keeps_to_it_and_is_never_left_untrained():
+    run = fairdice.train(Dataset.from_arrays(**bandit(((2.0, 2.0), (1.0, 1.0)), (33, 11))), cross_fit=2)
+    assert run.summary["offline"]["mean_return"] == pytest.approx([2, 2], abs=0.01)
+
+
+def test_a_network_that_gets_no_updates_is_said_to_be_untrained():
+    run = fairdice.train(Dataset.from_arrays(**bandit()), compare_candidates=False, total_train_steps=0)
+    assert "untrained" in run.summary["warnings"][-1]
+
+
+@pytest.mark.parametrize("errors", [0, 3])
+def test_a_floor_is_passed_by_so_many_standard_errors_of_the_logs_mean(errors):
+    """The second objective pays 1 in a quarter of 400 rows, so its mean has an error of (3 / 16 / 400)^(1/2)."""
+    run = fairdice.train(Dataset.from_arrays(**bandit()), floor="1=0.7", floor_margin=errors)
+    assert run.policy.probabilities([[1]])[0, 1] == pytest.approx(0.7 + errors * np.sqrt(3 / 16 / 400), abs=0.005)
+
+
+def test_reweighting_draws_a_front_from_one_fit():
+    """The ends of the front take one action each, and pay 3 of the first objective or 1 of the second."""
+    run = fairdice.train(Dataset.from_arrays(**bandit()), compare_candidates=False, front_points=2, **QUICK)
+    found = run.summary["tradeoff"]
+    assert np.array(sorted(found["front"])) == pytest.approx(np.array([[0, 1], [3, 0]]), abs=0.15)
+    assert found["chosen"] == pytest.approx([1.5, 0.5], abs=0.15) and found["utilitarian"][0] > 2.85

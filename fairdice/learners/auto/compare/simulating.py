@@ -51,10 +51,13 @@ class _Simulator:
 
     def __init__(self, problem: Problem, clone: Actor) -> None:
         data = problem.data
+        config = problem.config
         rng = np.random.default_rng(problem.seed)
-        episodes = np.resize(rng.permutation(data.episodes), problem.config.judging_rollouts)
+        episodes = np.resize(rng.permutation(data.episodes), config.judging_rollouts)
         self._problem = problem
-        self._models = resampled_models(problem.store, data.units, problem.config.judging_models, problem.seed)
+        self._models = resampled_models(
+            problem.store, data.units, config.judging_models, config.hidden_dim, problem.seed
+        )
         self._firsts = data.observations[data.episode_starts[episodes]]
         self._steps = horizons(data.lengths, data.terminated, rng)[episodes]
         self._usual = self._play(clone)[0]

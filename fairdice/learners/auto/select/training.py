@@ -5,6 +5,7 @@ of its own (as in Z. Wang et al., 2017). Another learns the dynamics.
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple, TypedDict
 
 import jax
@@ -64,19 +65,25 @@ def applies(store: Store, config: AutoConfig) -> bool:
     return config.behaviour_modes > 0 and len(store.complete_rows) >= config.min_control_steps * len(store.terminated)
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _start_modes(network: Smooth, inputs: int, embeddings: tuple[int, int], keys: jax.Array) -> Soap[ModeParams]:
+    def member(key: jax.Array) -> Soap[ModeParams]:
+        return Soap.start(ModeParams(network=network.init(key, jnp.zeros((1, inputs))), codes=jnp.zeros(embeddings)))
+
+    return jax.vmap(member)(keys)
+
+
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
     returns = store.returns()
     welfare = return_welfare(store, config)
     policy_key, model_key = jax.random.split(key)
     episodes = halving.candidate_episodes(returns, welfare, config, np.random.default_rng(seed))
-    inputs = jnp.zeros((1, store.plain.observation_shape[0] + config.embedding_size))
-    embeddings = jnp.zeros((halving.FIRST_EPISODE + len(episodes), config.embedding_size))
-
-    def member(key: jax.Array) -> Soap[ModeParams]:
-        return Soap.start(ModeParams(network=smooth_network(store, config).init(key, inputs), codes=embeddings))
-
+    inputs = store.plain.observation_shape[0] + config.embedding_size
+    embeddings = halving.FIRST_EPISODE + len(episodes), config.embedding_size
     return State(
-        policy=jax.jit(jax.vmap(member))(member_keys(policy_key, config.ensemble)),
+        policy=_start_modes(
+            smooth_network(store, config), inputs, embeddings, member_keys(policy_key, config.ensemble)
+        ),
         model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
         episodes=jnp.asarray(episodes),
         rows=resampled_rows(store, dataclasses.replace(config, front_points=0), config.clone_weighed_rows, seed)[0],

@@ -1,0 +1,49 @@
+"""Control with discrete actions, where candidates are judged in learned models."""
+
+import numpy as np
+import pytest
+from tasks import episodes
+
+import fairdice
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import build_store
+from fairdice.learners.auto.compare.control import predictable
+
+STEPS = 30
+
+
+def cart(push, count, seed, wind=0.0):
+    """A cart is pushed left or right, or left alone. It is paid for being near 1, and for being near -0.2."""
+    rng = np.random.default_rng(seed)
+    places, actions = [rng.uniform(-1, 1, count)], []
+    for _ in range(STEPS):
+        actions.append((push(places[-1][:, None]).cumsum(axis=1) < rng.random((count, 1))).sum(axis=1).clip(0, 2))
+        places.append(0.9 * places[-1] + 0.15 * (actions[-1] - 1) + wind * rng.normal(size=count))
+    x = np.transpose(places)[:, :, None]
+    return episodes(x[:, :-1], np.transpose(actions), 7 - (x[:, :-1] - [1, -0.2]) ** 2, x[:, -1])
+
+
+def at_random(x):
+    return np.full((len(x), 3), 1 / 3)
+
+
+def nash(push):
+    return np.log(cart(push, 2000, 1).returns().mean(axis=0)).sum()
+
+
+@pytest.mark.parametrize(("wind", "expected"), [(0, True), (0.005, True), (0.15, False)])
+def test_a_log_is_one_of_control_unless_chance_moves_it_as_much_as_the_actions_do(wind, expected):
+    data = cart(at_random, 50, 0, wind)
+    assert predictable(build_store(data), data, AutoConfig()) == expected
+
+
+def test_the_best_candidate_holds_the_cart_between_the_goals_and_its_interval_holds_its_gain():
+    """The log's Nash welfare is concave in the place, and by symmetry greatest at 0.4."""
+    run = fairdice.train(cart(at_random, 100, 0), front_points=2)
+    auto, logged = run.summary["auto"], nash(at_random)
+    best = nash(lambda x: np.eye(3)[np.abs(0.9 * x + [-0.15, 0, 0.15] - 0.4).argmin(axis=1)]) - logged
+    true = nash(run.policy.probabilities) - logged
+    assert auto["route"] == "rollouts" and auto["improves"] and true > 0.9 * best
+    assert auto["interval"][0] < true < auto["interval"][1] < auto["interval"][0] + best
+    first, second = np.transpose(run.summary["tradeoff"]["front"])
+    assert first.argmax() == second.argmin() and np.ptp(first) > 0.5 * STEPS
