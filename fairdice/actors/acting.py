@@ -64,7 +64,6 @@ class Acting:
         self._last_action = np.empty(0)
         given = {"preference": self._preference(preference), "groups": self._groups(sensitive)}
         self.context = {name: self._needed(name, value) for name, value in given.items() if name in actor.reads}
-        """What the actor is told at every step."""
         self.probabilities: np.ndarray | None = None
         """(n, A) behind the latest discrete actions."""
         self.unsupported: np.ndarray | None = None

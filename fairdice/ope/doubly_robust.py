@@ -25,7 +25,6 @@ from fairdice.ope.chains.projected import one_step, projected_chain
 from fairdice.ope.chains.solving import Chain, Links, Solution, solve, within_log, without_end
 from fairdice.ope.estimator import Estimate, Reweighting, Target, means_of
 from fairdice.ope.log import Part
-from fairdice.ope.overlap import weights_refusal
 
 _FEW_STEPS = 5
 _FEWEST_PRODUCTS = 50  # effective episodes at the last step
@@ -75,13 +74,13 @@ class DoublyRobust:
         error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
         reweighting = Reweighting(weight, chain.by_step(lambda period: period.propensity), error, unsupported, stake)
-        refusal = weights_refusal(steps().raw_ratio, part) if states is None else None
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",
             reweighting=reweighting,
             unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
-            refusal=refusal or (chain.refusal if products is None else None),
+            refusal=chain.refusal if products is None else None,
+            ratios=steps().raw_ratio if states is None else None,
         )
 
 

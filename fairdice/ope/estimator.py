@@ -18,6 +18,7 @@ from fairdice.evaluation.replaying import replay
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import further_directions
 from fairdice.ope.log import PURPOSE, Part
+from fairdice.ope.overlap import weights_refusal
 
 Means = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (R, E) weights on the episodes, and (G, E) members of each group, to (R, G, C) stacked `Outcomes`."""
@@ -87,11 +88,17 @@ class Estimate:
     """(S, C) shifts of the outcomes that the log cannot rule out."""
     refusal: str | None = None
     """Why the log cannot answer."""
+    ratios: np.ndarray | None = None
+    """(N,) pi / b at the logged actions, where b is a model or is given."""
     warnings: tuple[str, ...] = ()
     details: dict[str, float] = dataclasses.field(default_factory=dict)
 
     def refused(self, reason: str) -> "Estimate":
         return dataclasses.replace(self, refusal=reason)
+
+    def refusal_on(self, part: Part) -> str | None:
+        """The ratios are checked on all the scored episodes at once. In one small fold they may all be alike."""
+        return self.refusal or (None if self.ratios is None else weights_refusal(self.ratios, part))
 
 
 class Estimator(Protocol):
@@ -148,9 +155,10 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
     def averaged(values: Sequence[np.ndarray | float | None]) -> np.ndarray | None:
         return None if values[0] is None else np.tensordot(shares, np.array(values), 1)
 
+    order = np.argsort(np.concatenate([part.rows for part in parts]))
+    ratios = [estimate.ratios for estimate in estimates if estimate.ratios is not None]
     reweighting = None
     if steps := [estimate.reweighting for estimate in estimates if estimate.reweighting]:
-        order = np.argsort(np.concatenate([part.rows for part in parts]))
         *by_step, stakes = zip(*steps, strict=True)
         weight, propensity, error, unsupported = (np.concatenate(own)[order] for own in by_step)
         reweighting = Reweighting(weight, propensity, error, unsupported, shares @ stakes)
@@ -163,6 +171,7 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
         ensemble=averaged([estimate.ensemble for estimate in estimates]),
         readings=averaged([estimate.readings for estimate in estimates]),
         refusal=next(filter(None, (estimate.refusal for estimate in estimates)), None),
+        ratios=np.concatenate(ratios)[order] if len(ratios) == len(estimates) else None,
         warnings=tuple(dict.fromkeys(warning for estimate in estimates for warning in estimate.warnings)),
         details={name: shares @ [own.details[name] for own in estimates] for name in estimates[0].details},
     )

@@ -41,7 +41,7 @@ def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estima
     for action in tracked("constant rules", tried.tolist()):
         estimate = DoublyRobust(endless=False).fit(Target.choosing(np.full(len(data), action), part), part, terms)
         found = score(Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]), terms, data.task)
-        unsupported = bool(estimate.refusal) or estimate.unsupported > MOST_UNSUPPORTED
+        unsupported = bool(estimate.refusal_on(part)) or estimate.unsupported > MOST_UNSUPPORTED
         ranked.append(((unsupported, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
         ranked = sorted(ranked, key=lambda entry: entry[0])[:_KEPT_RULES]
     return {f"always {data.task.actions.labels[action]}": estimate for _, action, estimate in ranked}

@@ -153,8 +153,8 @@ class Contrasts:
                 )
             if (share := min(overlap.unsupported[group] / lengths[group], 1)) > self._most_unsupported:
                 return leaves_support(share)
-            if estimate.refusal:
-                return estimate.refusal
+            if refusal := estimate.refusal_on(self._part):
+                return refusal
             if overlap.decisions[group] < _FEWEST_DECISIONS - 1e-6:
                 return f"The estimate would rest on about {overlap.decisions[group]:.0f} logged decisions."
             if overlap.units[group] < _FEWEST_UNITS - 1e-6:

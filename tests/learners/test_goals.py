@@ -14,7 +14,7 @@ from fairdice import Dataset
 
 SMALL = {"hidden_dim": 8, "num_layers": 1}
 LEARNERS = {
-    "default": SMALL | {"total_train_steps": 50},
+    "default": {"floor_margin": 0},
     "tree": {"learner": "tree"},
     "fairdice-tabular": {"learner": "fairdice-tabular", "beta": 1e-3},
     "fairdice": SMALL | {"beta": 0.1, "gamma": 0, "total_train_steps": 6000, "policy_lr": 0.01, "mu_lr": 0.003},

@@ -231,8 +231,15 @@ def test_no_updates_are_needed_and_the_clone_is_then_the_model_of_the_behaviour(
 
 
 def test_a_fold_with_too_few_people_for_this_route_keeps_to_it_and_is_never_left_untrained():
+    """The log gets 1.75, and an untrained network about 1.5."""
     run = fairdice.train(Dataset.from_arrays(**bandit(((2.0, 2.0), (1.0, 1.0)), (33, 11))), cross_fit=2)
-    assert run.summary["offline"]["mean_return"] == pytest.approx([2, 2], abs=0.01)
+    assert min(run.summary["offline"]["mean_return"]) > 1.8
+
+
+def test_a_small_fold_that_shows_only_the_winners_action_does_not_void_its_lead():
+    """One fold's weights are then all 4/3. Those of the whole log average 1."""
+    run = fairdice.train(Dataset.from_arrays(**bandit(((2.0, 2.0), (1.0, 1.0)), (33, 11))))
+    assert run.summary["auto"]["winner"] == "constant rule" and run.policy.probabilities([[1]])[0, 0] == 1
 
 
 def test_a_network_that_gets_no_updates_is_said_to_be_untrained():

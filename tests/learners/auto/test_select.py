@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fairdice.models.rollouts import Episodes, Position
 from hypothesis import given
 from hypothesis import strategies as st
 from tasks import drivers, episodes
@@ -17,6 +16,7 @@ from fairdice.data.store import build_store
 from fairdice.learners.auto.select import halving, rollouts
 from fairdice.learners.auto.select.penalties import disagreement_forfeit, neighbour_returns
 from fairdice.models import dynamics
+from fairdice.models.rollouts import Episodes, Position
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.modules import Smooth
 from fairdice.welfare.alpha_fair import AlphaFair
