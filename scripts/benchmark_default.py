@@ -90,7 +90,7 @@ def row(name: str, found: list[dict]) -> list[str]:
         auto = result["auto"]
         if auto.get("gain") is not None:
             low, high = auto.get("interval", auto["gain"] + np.array([-1.96, 1.96]) * auto["standard_error"])
-            held.append(low - 1e-6 <= result["gains"]["default"] <= high + 1e-6)
+            held.append(low - 1e-6 <= result["gains"]["default"] <= (np.inf if high is None else high + 1e-6))
     claims = sum(result["auto"]["improves"] for result in found)
     winners = ", ".join(dict.fromkeys(result["auto"].get("winner", "reweighting") for result in found))
     shares = [""] * 3 if name == "placebo" else map(share, ("default", "reweighting", "plain tree"))

@@ -1,5 +1,7 @@
 """Control with discrete actions, where candidates are judged in learned models."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from tasks import episodes
@@ -47,3 +49,30 @@ def test_the_best_candidate_holds_the_cart_between_the_goals_and_its_interval_ho
     assert auto["interval"][0] < true < auto["interval"][1] < auto["interval"][0] + best
     first, second = np.transpose(run.summary["tradeoff"]["front"])
     assert first.argmax() == second.argmin() and np.ptp(first) > 0.5 * STEPS
+
+
+def test_a_logged_mean_that_is_within_noise_of_zero_widens_the_interval():
+    """Nash welfare is steep there, so the gain depends on a figure that the log hardly knows."""
+    data = cart(at_random, 100, 0)
+    returns = data.returns()[:, 0]
+    error = returns.std() / 10
+    rewards = data.rewards - np.float32([(returns.mean() - 2.5 * error) / STEPS, 0])
+    auto = fairdice.train(dataclasses.replace(data, rewards=rewards)).summary["auto"]
+    assert auto["gain"] - auto["interval"][0] > 0.3 and auto["interval"][1] - auto["gain"] > 0.8
+
+
+@pytest.mark.parametrize("pay", [1, -1])
+def test_a_policy_that_outlasts_every_logged_episode_has_a_gain_with_no_upper_end_or_is_not_chosen(pay):
+    """A cart on a hill rolls off unless it is pushed back. Each step on it is paid, or costs."""
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(100):
+        place = 0.0
+        while abs(place) < 1:
+            action = rng.integers(2)
+            rows.append((place, action, place := 1.05 * place + 0.2 * (action - 0.5)))
+    x, actions, after = np.transpose(rows)
+    moves = {"observations": x[:, None], "actions": actions.astype(int), "next_observations": after[:, None]}
+    run = fairdice.train(fairdice.Dataset.from_arrays(**moves, rewards=pay + 0 * x, terminals=np.abs(after) >= 1))
+    auto = run.summary["auto"]
+    assert auto["improves"] and (auto["interval"][1] is None) == (pay > 0)
+    assert any("no upper end" in warning for warning in run.summary["warnings"]) == (pay > 0)

@@ -20,12 +20,13 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths.arrays import Array
-from fairdice.maths.intervals import standard_error, t_factor
+from fairdice.maths.intervals import resample, standard_error, t_factor
 from fairdice.models.dynamics import resampled_models
 from fairdice.models.rollouts import Choose, Position, horizons, roll_out
 from fairdice.ope.uncertainty import LOGGED
 
 _TOLERATED_UNFINISHED = 0.1
+_RESAMPLES = 400
 _Z = special.ndtri(0.975)
 
 
@@ -35,10 +36,15 @@ class _Score(NamedTuple):
     """(K,) the standard error of their difference from the log's."""
     gain: float = 0.0
     """In welfare."""
-    reach: float = 0.0
-    """Half of its 95% interval."""
-    unfinished: float = 0.0
-    """The share of rollouts that were still going on when they were stopped."""
+    low: float = 0.0
+    """With `high`, its 95% interval."""
+    high: float = 0.0
+    outlasting: float = 0.0
+    """The share of rollouts that went on past every logged episode, if that leaves one end of the interval open."""
+
+    @property
+    def gain_error(self) -> float:
+        return min(self.gain - self.low, self.high - self.gain) / _Z
 
 
 def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
@@ -61,6 +67,8 @@ class _Simulator:
         self._firsts = data.observations[data.episode_starts[episodes]]
         self._steps = horizons(data.lengths, data.terminated, rng)[episodes]
         self._usual = self._play(clone)[0]
+        weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
+        self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
 
     def _play(self, actor: Actor) -> tuple[np.ndarray, float]:
         """(models, n, K) returns, and the share that is unfinished."""
@@ -72,9 +80,10 @@ class _Simulator:
         return np.array([own.returns for own in played]), float(unfinished)
 
     def score(self, actor: Actor) -> _Score:
-        """Its interval covers chance and the models' disagreement.
+        """Its interval covers chance in the rollouts and in the log's own mean, and the models' disagreement.
 
         Where they misjudge the log's own returns, that error may or may not carry over. The interval spans both.
+        A log whose episodes all end shows no time limit, so nothing bounds what a policy that goes on will gather.
         """
         welfare = self._problem.welfare
         logged = self._problem.logged
@@ -87,8 +96,15 @@ class _Simulator:
         disagreement = t_factor(len(each)) * each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
         gains = welfare.value(readings) - welfare.value(logged)
         error = np.hypot(standard_error(reached.mean(axis=0)), standard_error(reached.mean(axis=1)))
-        reach = np.hypot(chance, disagreement) + np.ptp(gains) / 2
-        return _Score(readings.mean(axis=0), error, gains.mean(), reach, unfinished)
+        others = welfare.value(self._other_logs - logged + readings[0]) - welfare.value(self._other_logs)
+        reach = np.hypot(np.hypot(chance, disagreement), np.quantile(others, [0.025, 0.975]) - gains[0])
+        low = gains.min() - reach[0]
+        high = gains.max() + reach[1]
+        returns = readings.mean(axis=0)
+        if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
+            return _Score(returns, error, gains.mean(), low, high)
+        ends = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
+        return _Score(returns, error, gains.mean(), *ends, unfinished)
 
 
 def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
@@ -97,7 +113,7 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
     actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
     scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
     scores |= {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
-    ranked = sorted(scores, key=lambda name: scores[name].reach - scores[name].gain)
+    ranked = sorted(scores, key=lambda name: -scores[name].low)
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
     about = {
@@ -105,11 +121,11 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
         "winner": ranked[0],
         "improves": fit is not None,
         "gain": best.gain,
-        "interval": [best.gain - best.reach, best.gain + best.reach],
-        "standard_error": best.reach / _Z,
+        "interval": [best.low, best.high],
+        "standard_error": best.gain_error,
         "cannot_tell": None,
         "candidates": [
-            {"name": name, "gain": scores[name].gain, "standard_error": scores[name].reach / _Z} for name in ranked
+            {"name": name, "gain": scores[name].gain, "standard_error": scores[name].gain_error} for name in ranked
         ],
     }
     welfare = return_welfare(problem.store, problem.config)
@@ -134,9 +150,9 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
 def _warnings(problem: Problem, score: _Score, cloned: bool) -> tuple[str, ...]:
     if cloned:
         return (f"{NO_GAIN} in the models learned from it, so the policy is its clone.",)
-    if score.unfinished > _TOLERATED_UNFINISHED and problem.data.terminated.all():
+    if score.outlasting:
         return (
-            f"Every logged episode ends, but {score.unfinished:.0%} of the policy's outlast the longest. Its gain "
-            f"counts only their first {problem.data.lengths.max():,} steps.",
+            f"Every logged episode ends, but {score.outlasting:.0%} of the policy's outlast the longest. Its gain "
+            f"counts only their first {problem.data.lengths.max():,} steps, so its interval has no upper end.",
         )
     return ()
