@@ -78,6 +78,16 @@ class FrameStack(Wrapper):
         return (frames[1:], inner), decision
 
 
+Accrued = tuple[jax.Array, jax.Array]
+"""(n, K) returns after (n,) steps."""
+
+
+def accrued(before: Accrued | None, inputs: Inputs, objectives: int) -> Accrued:
+    count = len(inputs.observation)
+    so_far, time = before or (jnp.zeros((count, objectives)), jnp.zeros(count))
+    return (so_far, time) if inputs.last_reward is None else (so_far + inputs.last_reward, time + 1)
+
+
 class ReturnSoFar(Wrapper):
     """Appends features of the returns so far, and of their forecast, to the observation, for `--criterion episode`."""
 
@@ -93,13 +103,9 @@ class ReturnSoFar(Wrapper):
         return True
 
     def step(self, memory: tuple[jax.Array, jax.Array, object] | None, inputs: Inputs) -> tuple[object, Decision]:
-        count = len(inputs.observation)
-        so_far, time, inner = memory or (jnp.zeros((count, len(self.outlook.shift))), jnp.zeros(count), None)
-        if inputs.last_reward is not None:
-            so_far = so_far + inputs.last_reward
-            time = time + 1
+        so_far, time = accrued(memory and memory[:2], inputs, len(self.outlook.shift))
         observation = joined(inputs.observation, self.outlook(so_far, time))
-        inner, decision = self.inner.step(inner, inputs._replace(observation=observation))
+        inner, decision = self.inner.step(memory and memory[2], inputs._replace(observation=observation))
         return (so_far, time, inner), decision
 
 

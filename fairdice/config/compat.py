@@ -23,6 +23,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "estimator": "direct",
             "welfare": "alpha",
             "relative": False,
+            "check_forecast": False,
             "cf_by_column": False,
             "max_unfairness": None,
             "unfairness_curve": False,

@@ -136,6 +136,9 @@ class FairConfig(LearnerConfig):
     criterion: str = setting(
         "mean", "maximise the welfare of mean returns, or the mean welfare of each episode", choices=("mean", "episode")
     )
+    check_forecast: bool = setting(
+        True, "--criterion episode: forecast from the step alone, unless the returns so far clearly predict better"
+    )
 
     @property
     def welfare_name(self) -> str:
@@ -173,7 +176,7 @@ class FairConfig(LearnerConfig):
             return None
         kind = FairConfig if self.minds_negative_returns else ReferencedConfig
         shared = {name: getattr(self, name) for name in ("alpha", "preference", "gini_weights", "across_welfare")}
-        return kind(welfare=self.welfare_name, **shared)
+        return kind(welfare=self.welfare_name, check_forecast=self.check_forecast, **shared)
 
 
 @dataclass(frozen=True)
@@ -272,7 +275,7 @@ class CriticConfig(FairPolicyConfig):
 @dataclass(frozen=True)
 class IqlConfig(BaselineConfig, CriticConfig):
     expectile: float = setting(0.7, "IQL: 0.5 values the log's actions, 1 its best", least=0.5, below=1, traced=True)
-    softness: float = setting(1.0, "the policy's temperature", above=0, traced=True)
+    softness: float = setting(None, "the policy's temperature (3 for an ensemble, else 1)", above=0, traced=True)
     tie_softness: float = setting(0.3, "IQL: what is left of that where the objectives cancel", least=0, traced=True)
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fairdice.config.learners import IqlConfig
+from fairdice.config.learners import ENSEMBLE, IqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
@@ -44,7 +44,9 @@ class State(NamedTuple):
 
 class Iql:
     def complete(self, store: Store, config: IqlConfig) -> dict[str, object]:
-        return policy_defaults(store, config)
+        """In continuous control, sharp weights on a critic's errors make a robot fall."""
+        defaults = policy_defaults(store, config)
+        return defaults | {"softness": 3.0 if defaults["policy_network"] == ENSEMBLE else 1.0}
 
     def prepare(self, store: Store, config: IqlConfig, key: jax.Array) -> State:
         q_key, v_key, policy_key = jax.random.split(key, 3)

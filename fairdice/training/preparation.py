@@ -189,7 +189,7 @@ def prepare(dataset: Dataset, config: Config, without_fold: int | None = None) -
     store = build_store(learned, run.normalize_reward, run.frame_stack or dataset.task.frame_stack, allowed)
     if fair := config.learner.episode_welfare():
         apart = bool(fair.across_welfare and not store.task.compared_groups)
-        store = for_episode_criterion(store, episode_welfare_of(store, fair), apart)
+        store = for_episode_criterion(store, episode_welfare_of(store, fair), apart, fair.check_forecast)
     if config.learner.pursues_goal:
         store = with_goal(store, learned, limits)
     return Prepared(

@@ -13,8 +13,8 @@ from fairdice.data.store import EpisodeCriterion, Store
 from fairdice.maths.arrays import Array, namespace
 from fairdice.maths.sums import returns_so_far, sums_to_go
 from fairdice.models.directions import components, main_directions
-from fairdice.models.features import Layers, network_outputs
-from fairdice.models.fitting import HELD_SHARE, fold_positions
+from fairdice.models.features import Features, Layers, linear, network_outputs
+from fairdice.models.fitting import HELD_SHARE, fold_positions, one_standard_error
 from fairdice.models.neural import train_network
 from fairdice.networks.saved import Saved
 from fairdice.transforms.accrued import AccruedReturns, accrued_features
@@ -26,6 +26,7 @@ _MOST_DIRECTIONS = 12
 _LEAST_SHARE = 1e-4
 _FITTED_ROWS = 500_000
 _MEASURED_ROWS = 20_000
+_CLEARLY = 2.0  # standard errors
 
 
 class ReturnForecast(Saved):
@@ -34,49 +35,66 @@ class ReturnForecast(Saved):
     kind = "outlook"
     standing: AccruedReturns
     layers: Layers
-    """From those features to the returns still to come."""
+    """From those features, or the `clock`'s, to the returns still to come."""
     shift: Array  # (K,)
     basis: Array  # (K, P)
+    clock: Features | None = None
+    """Of the step, where the returns so far say nothing more."""
 
-    def expected(self, so_far: Array, accrued: Array) -> Array:
-        """R + F."""
-        return so_far + network_outputs(self.layers, accrued)
+    def to_go(self, so_far: Array, time: Array) -> Array:
+        """F."""
+        x = self.standing(so_far, time) if self.clock is None else self.clock.standardise(time[:, None])
+        return network_outputs(self.layers, x)
 
     def final(self, so_far: Array, time: Array) -> Array:
         """c + R + F."""
-        return self.standing.head_start[None] + self.expected(so_far, self.standing(so_far, time))
+        return self.standing.head_start[None] + (so_far + self.to_go(so_far, time))
 
     def terms(self, expected: Array) -> Array:
         return namespace(expected).arcsinh(1 + expected / self.standing.head_start[None])
 
     def __call__(self, so_far: Array, time: Array) -> Array:
         """(n, C) from (n, K) returns after (n,) steps."""
-        accrued = self.standing(so_far, time)
-        ahead = (self.terms(self.expected(so_far, accrued)) - self.shift[None]) @ self.basis
-        return namespace(so_far).concatenate([accrued, ahead], axis=1)
+        ahead = (self.terms(so_far + self.to_go(so_far, time)) - self.shift[None]) @ self.basis
+        return namespace(so_far).concatenate([self.standing(so_far, time), ahead], axis=1)
 
 
-def _fit_forecast(rewards: np.ndarray, starts: np.ndarray) -> ReturnForecast:
+def _fit_forecast(rewards: np.ndarray, starts: np.ndarray, checked: bool) -> ReturnForecast:
+    """A good policy has returns so far that the log never had. There, a needless dependence on them runs wild."""
     accrued, x = accrued_features(rewards, starts)
-    episode = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     rows = np.random.default_rng(0).permutation(len(x))[:_FITTED_ROWS]
+    episode = np.repeat(np.arange(len(starts) - 1), np.diff(starts))[rows]
+    time = 1.0 * (rows - starts[episode])
     to_go = sums_to_go(rewards, starts)[rows]
     y, back = components(to_go, _MOST_DIRECTIONS)
-    held = fold_positions(episode[rows], 0) < HELD_SHARE
+    held = fold_positions(episode, 0) < HELD_SHARE
     y[:, -1] = 0
-    *hidden, (weights, bias) = train_network(x[rows], 0 * rows, y, held, 0)
-    forecast = ReturnForecast(accrued, (*hidden, (weights @ back, bias @ back + back[-1])), None, None)
-    rows = rows[:_MEASURED_ROWS]
-    so_far = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)[episode[rows]] - to_go[:_MEASURED_ROWS]
-    shift, basis = main_directions(forecast.terms(forecast.expected(so_far, x[rows])), _MOST_DIRECTIONS, _LEAST_SHARE)
-    return jax.tree.map(np.float32, forecast.replace(shift=shift, basis=basis))
+    forecasts = []
+    errors = []
+    for clock in (linear(time[:, None]), None) if checked and held.any() else (None,):
+        inputs = x[rows] if clock is None else clock.standardise(time[:, None])
+        *hidden, (weights, bias) = layers = train_network(inputs, 0 * rows, y, held, 0)
+        forecasts.append(
+            ReturnForecast(accrued, (*hidden, (weights @ back, bias @ back + back[-1])), None, None, clock)
+        )
+        errors.append(np.square(network_outputs(layers, inputs[held]) - y[held]).sum(axis=1))
+    forecast = forecasts[one_standard_error(np.array(errors), episode[held], _CLEARLY) if len(errors) > 1 else 0]
+    measured = slice(_MEASURED_ROWS)
+    so_far = np.add.reduceat(rewards, starts[:-1], dtype=np.float64)[episode[measured]] - to_go[measured]
+    expected = so_far + forecast.to_go(so_far, time[measured])
+    shift, basis = main_directions(forecast.terms(expected), _MOST_DIRECTIONS, _LEAST_SHARE)
+    return jax.tree.map(_single, forecast.replace(shift=shift, basis=basis))
+
+
+def _single(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.float32) if array.dtype.kind == "f" else array
 
 
 def episode_criterion(
-    rewards: np.ndarray, starts: np.ndarray, welfare: Welfare, apart: bool = False
+    rewards: np.ndarray, starts: np.ndarray, welfare: Welfare, apart: bool = False, checked: bool = True
 ) -> EpisodeCriterion:
     """From (N, K) rewards on the learner's scale. With `apart`, each objective's utility has a gain of its own."""
-    forecast = _fit_forecast(rewards, starts)
+    forecast = _fit_forecast(rewards, starts, checked)
     contexts = []
     gains = []
     head_start = np.asarray(forecast.standing.head_start, float)
@@ -102,8 +120,8 @@ def episode_criterion(
     return EpisodeCriterion(np.vstack(contexts), gain, forecast, welfare, tuple(first.tolist()))
 
 
-def for_episode_criterion(store: Store, welfare: Welfare, apart: bool) -> Store:
-    within = episode_criterion(store.scaled_rewards(), np.asarray(store.episode_starts), welfare, apart)
+def for_episode_criterion(store: Store, welfare: Welfare, apart: bool, checked: bool) -> Store:
+    within = episode_criterion(store.scaled_rewards(), np.asarray(store.episode_starts), welfare, apart, checked)
     if not np.isfinite(within.gain).all():
         raise InputError("The episodes' welfare is beyond float32. Lower --alpha, or rescale the rewards.")
     return store.judged_by(within)

@@ -23,7 +23,7 @@ class AlphaFair(Separable):
 
     def utility(self, k: np.ndarray) -> np.ndarray:
         above = self._curved_part(k)
-        curved = np.log(above) if self.alpha == 1 else above ** (1 - self.alpha) / (1 - self.alpha)
+        curved = namespace(above).log(above) if self.alpha == 1 else above ** (1 - self.alpha) / (1 - self.alpha)
         return curved + (k - above) * above**-self.alpha
 
     def slope(self, k: np.ndarray) -> np.ndarray:

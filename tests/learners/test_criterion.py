@@ -17,20 +17,35 @@ def test_every_episode_is_even(settings):
     assert (take_turns(run.policy) == 3).all() and run.summary["mu"] is None
 
 
+def test_the_default_keeps_long_episodes_even_although_no_logged_one_stays_so():
+    actions = np.random.default_rng(0).choice(2, (100, 60), p=[0.85, 0.15])
+    run = fairdice.train(episodes(np.ones((100, 60, 1)), actions, np.eye(2)[actions]), criterion="episode")
+    assert actions.sum(axis=1).max() < 20 and run.summary["steps"] == 0
+    assert (np.abs(take_turns(fairdice.load_policy(run.path), steps=60) - 30) <= 1).all()
+
+
+def test_a_log_whose_actions_change_nothing_is_cloned_without_a_network():
+    run = fairdice.train(turns().replace(rewards=np.ones((2400, 2), np.float32)), criterion="episode")
+    assert take_turns(run.policy).mean(axis=0) == pytest.approx([4.2, 1.8], abs=0.3)
+    assert "its clone" in run.summary["warnings"][-1]
+
+
 def test_the_mean_criterion_is_even_only_on_average():
     returns = take_turns(fairdice.train(turns(), **SMALL).policy)
     assert returns.mean(axis=0) == pytest.approx([3, 3], abs=0.4) and (returns[:, 0] == 3).mean() < 0.5
 
 
-@pytest.mark.parametrize(("criterion", "expected"), [("mean", 1), ("episode", 0)])
-def test_a_lottery_paid_a_step_later_is_fair_only_on_average(criterion, expected):
+@pytest.mark.parametrize(
+    ("criterion", "settings", "expected"), [("mean", {}, 1), ("episode", {}, 0), ("episode", SMALL, 0)]
+)
+def test_a_lottery_paid_a_step_later_is_fair_only_on_average(criterion, settings, expected):
     """Action 0 leads to a state that pays (1, 1). Action 1 leads to one that pays (4, 0) or (0, 4), by a coin."""
     rng = np.random.default_rng(0)
     actions, rewards = rng.integers(2, size=(1200, 2)), np.zeros((1200, 2, 2))
     outcome = np.where(actions[:, 0], rng.integers(2, 4, 1200), 1)
     rewards[:, 1] = np.array([[0, 0], [1, 1], [4, 0], [0, 4]])[outcome]
     data = episodes(np.eye(4)[np.stack([0 * outcome, outcome], axis=1)], actions, rewards)
-    chosen = fairdice.train(data, criterion=criterion, **SMALL).policy.start(200, seed=0).act(np.eye(4)[[0] * 200])
+    chosen = fairdice.train(data, criterion=criterion, **settings).policy.start(200, seed=0).act(np.eye(4)[[0] * 200])
     assert chosen.mean() == pytest.approx(expected, abs=0.1)
 
 
@@ -56,3 +71,12 @@ def test_a_second_welfare_joins_the_objectives_mean_utilities_across_episodes():
     data = episodes(np.ones((600, 1, 1)), actions, np.exp([[2, 0], [0, 1]])[actions])
     policy = fairdice.train(data, criterion="episode", across_welfare="maxmin", **SMALL).policy
     assert 1 - policy.start(2000, seed=0).act(np.ones((2000, 1))).mean() == pytest.approx(1 / 3, abs=0.06)
+
+
+def test_a_lottery_with_the_larger_expected_rewards_is_declined_for_its_risk():
+    """Action 0 pays (1, 1). Action 1 pays (4, 0) or (0, 4) by a coin, and so (2, 2) on average."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(1200, 1))
+    rewards = np.array([[1.0, 1], [4, 0], [0, 4]])[actions * rng.integers(1, 3, actions.shape)]
+    policy = fairdice.train(episodes(np.ones((1200, 1, 1)), actions, rewards), criterion="episode").policy
+    assert policy.start(1).act([[1]]).tolist() == [0]

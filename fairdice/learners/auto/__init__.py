@@ -21,7 +21,8 @@ first order. For what the others cannot take: long episodes, images, `--criterio
 2. `expectations.py` regresses delta and the flow of state features on the state and action, which removes the luck.
 3. `beta_path.py` solves the FairDICE dual on those expectations exactly, for falling betas.
 4. `validation.py` estimates each beta's gain on held-out episodes, and `weighting.py` picks one.
-5. `cloning.py` fits the policy network under that beta's weights.
+5. `cloning.py` fits the policy network under that beta's weights. Under `--criterion episode`, `lookahead.py` acts on
+   that beta's advantage instead.
 
 `select/`: offline policy selection (Paine et al., 2020) in a learned model. For continuous control, where a blend of
 two good gaits falls over. It picks among logged behaviours, and is not the DICE objective.
@@ -41,6 +42,7 @@ from fairdice.data.checks import check_action_count
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare import training as comparing
 from fairdice.learners.auto.reweight import cloning as reweighting
+from fairdice.learners.auto.reweight import lookahead
 from fairdice.learners.auto.select import training as selecting
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_suited
@@ -56,14 +58,14 @@ _WIDTHS = (32, 64, 128)
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
-State = comparing.State | reweighting.State | selecting.State
+State = comparing.State | lookahead.State | reweighting.State | selecting.State
 
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
         most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
-        updates *= not comparing.applies(store, config)
+        updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
         numbers = store.size * (math.prod(store.observation_shape) + store.task.actions.size)
         width = next((own for own in _WIDTHS if own**2 * _NUMBERS_PER_WEIGHT >= numbers), _WIDTHS[-1])
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
@@ -80,6 +82,8 @@ class Auto:
         seed = int(jax.random.bits(key)) // 2
         if comparing.applies(store, config):
             return comparing.start(store, config, key, seed)
+        if lookahead.applies(store, config):
+            return lookahead.State(jax.device_put(seed))
         if selecting.applies(store, config):
             return selecting.start(store, config, key, seed)
         return reweighting.start(store, config, key, seed)
@@ -89,15 +93,18 @@ class Auto:
             return comparing.update(state, store, config, key)
         if isinstance(state, selecting.State):
             return selecting.update(state, store.plain, config, key)
+        assert isinstance(state, reweighting.State)
         return reweighting.update(state, store, config, key)
 
     def finish(self, state: State, store: Store, config: AutoConfig) -> Result:
         if isinstance(state, comparing.State):
             result = comparing.finish(state, store, config)
+        elif isinstance(state, lookahead.State):
+            result = lookahead.finish(state, store, config)
         elif isinstance(state, selecting.State):
             result = selecting.finish(state, store, config)
         else:
             result = reweighting.finish(state, store, config)
-        if not (config.total_train_steps or isinstance(state, comparing.State)):
+        if not (config.total_train_steps or isinstance(state, comparing.State | lookahead.State)):
             result = dataclasses.replace(result, warnings=(_UNTRAINED, *result.warnings))
         return noting_references(result, store, config)

@@ -103,8 +103,8 @@ class _Simulator:
         returns = readings.mean(axis=0)
         if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
             return _Score(returns, error, gains.mean(), low, high)
-        ends = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
-        return _Score(returns, error, gains.mean(), *ends, unfinished)
+        low, high = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
+        return _Score(returns, error, gains.mean(), low, high, unfinished)
 
 
 def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:

@@ -43,6 +43,7 @@ class Problem:
     def __init__(self, log: Transitions, welfare: Welfare, config: AutoConfig, seed: int) -> None:
         self._config = config
         self._seed = seed
+        self.gamma = config.gamma
         self.mean = log.reward.mean(axis=0, dtype=np.float64)
         self.welfare = welfare.beside_log(self.mean)
         self.mu = welfare.stakes(self.mean)

@@ -18,7 +18,8 @@ from fairdice.learners.shared.welfares import step_welfare
 from fairdice.networks.fitting import Fit
 
 _MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's
-_NO_FRONT = "Under --criterion episode there is no front. Use `fairdice sweep` over --preference."
+CLONED = f"{NO_GAIN} in held-out episodes, so the policy is its clone."
+NO_FRONT = "Under --criterion episode there is no front. Use `fairdice sweep` over --preference."
 _FRONT_ALONE = (
     "The front has no policies, since each needs a network of its own. Use `fairdice sweep` over --preference."
 )
@@ -84,7 +85,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         require_reached(store, config, welfare.measured(found["reached"]))
     reached = found["reached"] if found["beta"] else np.asarray(store.statistics.mean)
     slack = without_interval(welfare.slack(reached))
-    notes = (_NO_FRONT if store.within else _FRONT_ALONE,) if config.front_points else ()
+    notes = (NO_FRONT if store.within else _FRONT_ALONE,) if config.front_points else ()
     about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
     if not store.within:
         about |= {"gain": found["gain"], "standard_error": found["error"]}
@@ -105,7 +106,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         return Result(
             policy_actor(state.policy, store, config),
             summary,
-            (f"{NO_GAIN} in held-out episodes, so the policy is its clone.", *notes),
+            (CLONED, *notes),
             slack,
         )
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within

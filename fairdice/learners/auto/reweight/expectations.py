@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.transitions import Transitions
-from fairdice.models.features import linear
+from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, best_features, fit_classifier
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.support import action_probabilities
@@ -20,6 +20,11 @@ class Alternatives(NamedTuple):
     """(N, M): its propensities (Rosenbaum and Rubin, 1983), or equal shares for drawn actions."""
     actions: np.ndarray | None
     """(N, M, A) drawn continuous actions. None stands for every discrete one."""
+
+
+def fit_behaviour(log: Transitions, seed: int) -> Regressor:
+    """The logits of the logged discrete actions."""
+    return fit_classifier(log.x, log.action, log.choices, log.episode, seed)
 
 
 class Expectations:
@@ -73,12 +78,15 @@ class Expectations:
         return found
 
     @functools.cached_property
+    def behaviour(self) -> Regressor:
+        return fit_behaviour(self._log, self._seed)
+
+    @functools.cached_property
     def alternatives(self) -> Alternatives:
         """A continuous alternative is the usual action in that state, plus another row's deviation."""
         log = self._log
         if log.choices:
-            behaviour = fit_classifier(log.x, log.action, log.choices, log.episode, self._seed)
-            return Alternatives(action_probabilities(behaviour, log.x), None)
+            return Alternatives(action_probabilities(self.behaviour, log.x), None)
         rows = Rows(log.x, self._head, 1, log.action, log.episode)
         terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
         usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)

@@ -9,8 +9,9 @@ import numpy as np
 from fairdice.data.dataset import starts_of
 from fairdice.data.store import Store, read_rows
 from fairdice.models.directions import main_directions
+from fairdice.models.features import Regressor
 
-_MOST_COLUMNS = 400
+MOST_COLUMNS = 400
 _FEWEST_EPISODES = 20
 _SHORTEST_PIECE = 20
 _MOST_CELLS = 3 * 10**7
@@ -35,6 +36,8 @@ class Transitions(NamedTuple):
     """Whether the log's episodes are, so that effects can build up in them."""
     shaped: np.ndarray | None = None
     """(N, A) the part of each discrete action's one reward that is known without regression."""
+    reward_model: Regressor | None = None
+    """The expected rewards that it comes from."""
 
     def select(self, chosen: np.ndarray) -> "Transitions":
         """The rows that an (N,) mask marks."""
@@ -46,7 +49,7 @@ class Transitions(NamedTuple):
 def read_transitions(store: Store, most_rows: int, components: int) -> Transitions:
     size = int(np.prod(store.observation_shape))
     actions = store.task.actions
-    columns = size if size <= _MOST_COLUMNS else components
+    columns = size if size <= MOST_COLUMNS else components
     rng = np.random.default_rng(0)
     rows, starts = _choose_rows(store, min(most_rows, _MOST_CELLS // max(columns, actions.size)), rng)
     flat = _flattening(store, rng.permutation(rows), components)
@@ -84,7 +87,7 @@ def _choose_rows(store: Store, most: int, rng: np.random.Generator) -> tuple[np.
 def _flattening(store: Store, shuffled_rows: np.ndarray, components: int) -> Callable[[np.ndarray], np.ndarray]:
     """From observations to (n, D) in float64."""
     size = int(np.prod(store.observation_shape))
-    if size <= _MOST_COLUMNS:
+    if size <= MOST_COLUMNS:
         return lambda observation: observation.reshape(-1, size).astype(np.float64)
     sample = np.asarray(read_rows(store, shuffled_rows[: _FITTED_CELLS // size]).observation).reshape(-1, size)
     shift, basis = main_directions(sample, components, 1e-6, standardise=False)

@@ -32,6 +32,8 @@ class Weighting(NamedTuple):
     """Whether `guard_slow` ended the path while its gain was still growing."""
     moves: np.ndarray | None = None
     """(E, K) how far each held-out episode says that the mean reward would move."""
+    problem: Problem | None = None
+    """What was solved, unless the log is cloned."""
 
 
 def weigh_rows(
@@ -79,6 +81,7 @@ def _weigh(
         reached=solution.reached,
         held_back=chosen + 1 == len(path) < whole,
         moves=changes.moves[chosen],
+        problem=problem,
     )
 
 
