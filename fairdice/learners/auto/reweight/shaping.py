@@ -68,4 +68,4 @@ def state_matters(store: Store, log: Transitions, config: AutoConfig, seed: int)
         terms = make_features("neural", Rows(x, heads, 1, left, log.episode), seed)(x)
         errors.append((left - terms @ LeastSquares(terms, heads, 1, ~held)(left)[0])[:, 0])
     squares = np.square(errors[1:])[:, held] * [[1 - config.min_state_effect], [1]]
-    return bool(one_standard_error(squares, log.episode[held]))
+    return bool(one_standard_error(squares, log.episode[held], config.state_effect_z))
