@@ -74,9 +74,8 @@ def _fit_forecast(rewards: np.ndarray, starts: np.ndarray, checked: bool) -> Ret
     for clock in (linear(time[:, None]), None) if checked and held.any() else (None,):
         inputs = x[rows] if clock is None else clock.standardise(time[:, None])
         *hidden, (weights, bias) = layers = train_network(inputs, 0 * rows, y, held, 0)
-        forecasts.append(
-            ReturnForecast(accrued, (*hidden, (weights @ back, bias @ back + back[-1])), None, None, clock)
-        )
+        last = weights @ back, bias @ back + back[-1]
+        forecasts.append(ReturnForecast(accrued, (*hidden, last), None, None, clock))
         errors.append(np.square(network_outputs(layers, inputs[held]) - y[held]).sum(axis=1))
     forecast = forecasts[one_standard_error(np.array(errors), episode[held], _CLEARLY) if len(errors) > 1 else 0]
     measured = slice(_MEASURED_ROWS)

@@ -73,10 +73,11 @@ def test_a_second_welfare_joins_the_objectives_mean_utilities_across_episodes():
     assert 1 - policy.start(2000, seed=0).act(np.ones((2000, 1))).mean() == pytest.approx(1 / 3, abs=0.06)
 
 
-def test_a_lottery_with_the_larger_expected_rewards_is_declined_for_its_risk():
-    """Action 0 pays (1, 1). Action 1 pays (4, 0) or (0, 4) by a coin, and so (2, 2) on average."""
-    rng = np.random.default_rng(0)
-    actions = rng.integers(2, size=(1200, 1))
-    rewards = np.array([[1.0, 1], [4, 0], [0, 4]])[actions * rng.integers(1, 3, actions.shape)]
-    policy = fairdice.train(episodes(np.ones((1200, 1, 1)), actions, rewards), criterion="episode").policy
+@pytest.mark.parametrize("seed", range(3))
+def test_an_action_with_the_larger_expected_rewards_is_declined_for_its_risk(seed):
+    """Lognormal rewards: action 1's have a mean of e^0.825 against e^0.5, but a mean logarithm of -0.3 against 0."""
+    rng = np.random.default_rng(seed)
+    actions = rng.integers(2, size=(1200, 1, 1))
+    rewards = rng.lognormal(-0.3 * actions, 1 + 0.5 * actions, (1200, 1, 2))
+    policy = fairdice.train(episodes(np.ones((1200, 1, 1)), actions[:, 0], rewards), criterion="episode").policy
     assert policy.start(1).act([[1]]).tolist() == [0]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from fairdice.actors.lookahead import Lookahead, SavedAlphaFair
-from fairdice.actors.rules import AsLogged, RuleActor
+from fairdice.actors.rules import AsLogged, RuleActor, choosable
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.auto.reweight.beta_path import Problem
@@ -20,9 +20,8 @@ from fairdice.learners.auto.reweight.resampling import weighed
 from fairdice.learners.auto.reweight.transitions import MOST_COLUMNS, Transitions
 from fairdice.learners.protocol import Result
 from fairdice.maths.intervals import effective_size
-from fairdice.models.features import Regressor
-from fairdice.models.fitting import HELD_SHARE, fold_positions, one_standard_error
-from fairdice.models.least_squares import LeastSquares, predictions
+from fairdice.models.features import Regressor, apply_heads
+from fairdice.models.least_squares import LeastSquares
 from fairdice.transforms.episode_criterion import ReturnForecast
 from fairdice.welfare.alpha_fair import AlphaFair
 
@@ -56,27 +55,29 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         log.reward_model,
         cast(ReturnForecast, store.within.forecast),
         SavedAlphaFair.of(cast(AlphaFair, store.within.welfare)),
-        _rest(found.problem, log, config, seed),
+        _rest(found.problem, log, config),
         found.problem.expectations.behaviour,
     )
     return Result(actor, summary, notes)
 
 
-def _rest(problem: Problem, log: Transitions, config: AutoConfig, seed: int) -> Regressor:
-    """How the actions' advantages differ beyond their expected gains, if held-out episodes show that they do.
+def _rest(problem: Problem, log: Transitions, config: AutoConfig) -> Regressor:
+    """How the actions' advantages differ beyond their expected gains, shrunk by the evidence (MacKay, 1994).
 
-    The gain itself is not regressed on. In the log it is nearly linear in the context, and elsewhere it is not.
+    A regression on the context runs wild where the log has none like it. So the gain itself is not regressed on, and
+    the rest is dropped if the gain alone chooses about as well in the log.
     """
     assert log.shaped is not None
     model = problem.expectations
+    chances = model.alternatives.chances
     left = log.reward[:, 0] - log.shaped[np.arange(len(log.x)), log.action]
     if problem.gamma:
-        usual = np.sum(model.alternatives.chances * log.shaped, axis=1)
-        left += (problem.delta @ problem.back - log.reward)[:, 0] + usual
+        left += (problem.delta @ problem.back - log.reward)[:, 0] + np.sum(chances * log.shaped, axis=1)
     terms = model.features(log.x)
     own = left[:, None] - terms @ LeastSquares(terms, 0 * log.action, 1)(left[:, None])[0]
-    held = fold_positions(log.episode, seed) < HELD_SHARE
-    tried = LeastSquares(terms, log.action, log.choices, ~held).sparse(own)
-    errors = np.square([own[held], own[held] - predictions(terms[held], tried, log.action[held])])[:, :, 0]
-    shows = one_standard_error(errors, log.episode[held], config.gain_z)
-    return Regressor(model.features, shows * LeastSquares(terms, log.action, log.choices).sparse(own))
+    rest = Regressor(model.features, LeastSquares(terms, log.action, log.choices).sparse(own))
+    advantage = log.shaped + apply_heads(terms, rest.weights)[:, :, 0]
+    advantage -= np.sum(chances * advantage, axis=1, keepdims=True)
+    choices = (np.where(choosable(chances, None), by, -np.inf).argmax(axis=1) for by in (log.shaped, advantage))
+    alone, best = (advantage[np.arange(len(terms)), chosen].mean() for chosen in choices)
+    return rest if alone < config.enough_gain * best else rest.replace(weights=0 * rest.weights)
