@@ -1,8 +1,8 @@
 """How long whole commands take: python scripts/benchmark_runs.py [PART ...]
 
 Each is timed on one core beside a rival, first with an empty compilation cache and then with a full one. The release
-comes from this clone's history. ICU_SEPSIS names a file as for `benchmark_evidence.py`, and ROBOT a D4MORL log. It
-needs Linux.
+comes from this clone's history. ICU_SEPSIS names a file as for `benchmark_evidence.py`, and PGMORL the folder for
+`collect --policies`. It needs Linux.
 """
 
 import os
@@ -124,7 +124,13 @@ def compare() -> None:
 
 
 def robot() -> None:
-    beside_release(f"train --dataset {os.environ['ROBOT']} --eval_episodes 0")
+    """The release collects the log, since it cannot read a later one's."""
+    source = release()
+    words = f"collect --env_name MO-Hopper-v2 --quality expert --episodes 1000 --policies {os.environ['PGMORL']}"
+    command = [sys.executable, "-m", "fairdice", *words.split(), "--out", "log.npz"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, check=True, capture_output=True)
+    words = "train --dataset log.npz --eval_episodes 0"
+    beside(words, "the release", COMMAND, words, source)
 
 
 def dose() -> None:
