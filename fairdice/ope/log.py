@@ -26,21 +26,32 @@ _MOST_PREDICTIONS = 10**8  # rows times actions times objectives
 
 
 class Log:
-    def __init__(self, dataset: Dataset, scored: np.ndarray, seed: int, choices: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        scored: np.ndarray,
+        seed: int,
+        choices: np.ndarray | None = None,
+        allowed: np.ndarray | None = None,
+    ) -> None:
         """(E,) `scored` marks the episodes to score on. The others only inform the models.
 
-        `choices` are those of a rule, at each step. Of a very large log, random episodes are kept.
+        `choices` are those of a rule, at each step. `allowed` is (N, A), for a dataset that has lost those flags. Of a
+        very large log, random episodes are kept.
         """
         check_action_count(dataset.task.actions)
         self.seed = seed
         self.kept = _affordable(dataset, scored, seed)
         self.scored = np.flatnonzero(scored[self.kept])
-        self.choices = None if choices is None else choices[rows_of(dataset.episode_starts, self.kept)]
+        rows = rows_of(dataset.episode_starts, self.kept)
+        self.choices = None if choices is None else choices[rows]
         self.raw = dataset.select(self.kept)
         self.raw_line = timeline(self.raw, PURPOSE)
         self.centred = centred(self.raw)
         self.origin = np.broadcast_to(self.centred.task.origin or 0.0, dataset.task.observation_shape)
-        filled = fill_missing(split_allowed(self.centred)[0])[0]
+        states, flags = split_allowed(self.centred)
+        self._allowed = flags if allowed is None else allowed[rows]
+        filled = fill_missing(states)[0]
         self.censoring = complete_outcomes(filled, seed) if np.isnan(filled.rewards).any() else None
         self.data = filled.replace(rewards=self.censoring.rewards) if self.censoring else filled
         """With nothing missing, and less the `origin`."""
@@ -63,9 +74,16 @@ class Log:
 
     @functools.cached_property
     def _step_inputs(self) -> np.ndarray:
-        """A rule may have read a column that is not in the state, so its choice is an input too."""
-        x = step_inputs(self.data)
-        return x if self.choices is None else np.hstack([x, one_hot(self.choices, self.data.task.actions.size)])
+        """A rule may have read a column that is not in the state, so its choice is an input too.
+
+        So is what was allowed, which drove the logged decisions and may drive the outcomes.
+        """
+        parts = [step_inputs(self.data)]
+        if self.choices is not None:
+            parts.append(one_hot(self.choices, self.data.task.actions.size))
+        if self._allowed is not None:
+            parts.append(self._allowed[: len(self.data)])
+        return np.hstack(parts)
 
     @functools.cached_property
     def _persons(self) -> np.ndarray:

@@ -27,5 +27,6 @@ def test_a_continuous_dose_is_balanced_where_the_plain_method_takes_the_larger(l
     """A dose a pays (5 a, 1 - a). The sum wants a = 1, and Nash welfare a = 1 / 2."""
     dose = np.random.default_rng(0).random((1000, 1, 1))
     data = episodes(np.ones((1000, 1, 1)), dose, np.concatenate([5 * dose, 1 - dose], axis=2))
-    plain, fair = (fairdice.train(data, learner=learner, alpha=a, **SMALL).policy.act([[1.0]])[0, 0] for a in (0, 1))
+    settings = SMALL | {"learner": learner} | ({"softness": 1} if learner == "fair-iql" else {})
+    plain, fair = (fairdice.train(data, alpha=alpha, **settings).policy.act([[1.0]])[0, 0] for alpha in (0, 1))
     assert plain > 0.7 and fair == pytest.approx(0.5, abs=0.1)

@@ -260,3 +260,17 @@ def test_reweighting_draws_a_front_from_one_fit():
     found = run.summary["tradeoff"]
     assert np.array(sorted(found["front"])) == pytest.approx(np.array([[0, 1], [3, 0]]), abs=0.15)
     assert found["chosen"] == pytest.approx([1.5, 0.5], abs=0.15) and found["utilitarian"][0] > 2.85
+
+
+def test_what_was_allowed_is_a_confounder_in_choosing_and_in_scoring():
+    """Those who may be treated fare better by 2 anyway. Treating costs them 0.5, and the log treats half of them."""
+    rng = np.random.default_rng(0)
+    may = rng.random(2000) < 0.5
+    treated = may & (rng.random(2000) < 0.5)
+    columns = {"state": rng.normal(size=2000), "action": np.where(treated, "treat", "wait"), "may_treat": may}
+    frame = pd.DataFrame(columns).assign(may_wait=1, reward=3 + 2 * may - 0.5 * treated + 0.1 * rng.normal(size=2000))
+    run = fairdice.train(Dataset.from_frame(frame, allowed_action_columns="may_treat,may_wait"), holdout=0.3)
+    assert set(run.policy.act(frame)) == {"wait"} and run.summary["auto"]["gain"] == pytest.approx(0.125, abs=0.03)
+    offline = run.summary["offline"]
+    assert offline["mean_return"][0] == pytest.approx(4, abs=0.1)
+    assert offline["gain"][0] == pytest.approx(0.125, abs=0.03)

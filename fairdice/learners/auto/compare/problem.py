@@ -52,7 +52,8 @@ class Problem:
         self.aim = _with_margins(self.welfare, self.limits, self.data, config.floor_margin)
         """What the candidates are solved for."""
         self.one_step = bool(self.data.terminals.all())
-        self.log = Log(self.data, np.ones(self.data.episodes, bool), seed)
+        allowed = None if store.allowed is None else np.asarray(store.allowed)
+        self.log = Log(self.data, np.ones(self.data.episodes, bool), seed, allowed=allowed)
         """As the estimators see it. Of a very large log, that is a part."""
         self.states = self.log.line.states
         """(R, D) what a policy sees, which leaves out the person's group."""
