@@ -45,6 +45,34 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent / "outside")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def only_long_loops_are_optimised():
+    """Any other program here runs for less time than optimising it would take."""
+    import jax
+
+    from fairdice.models import dynamics, neural
+    from fairdice.training import process, runs
+
+    process.reuse_memory()
+
+    def optimise(module, name, is_long=lambda *_: True):
+        function = getattr(module, name)
+
+        def call(*arguments):
+            jax.config.update("jax_disable_most_optimizations", not is_long(*arguments))
+            try:
+                return function(*arguments)
+            finally:
+                jax.config.update("jax_disable_most_optimizations", True)
+
+        setattr(module, name, call)
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    optimise(neural, "_train")
+    optimise(dynamics, "_train")
+    optimise(runs, "train_group", lambda _, members, *rest: members[0].config.learner.total_train_steps > 300)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def room_to_compile():
     """Tests also compile outside training, which sees to this itself."""

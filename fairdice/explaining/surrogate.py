@@ -1,6 +1,7 @@
 """A small tree that mimics a policy's decisions on a log: a global surrogate (Craven and Shavlik, 1996)."""
 
 import copy
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -83,14 +84,18 @@ class Mimic:
         bins = self.binned.bins[:, rows]
         greedy = self.regression(rows, max(most, 2))
         trees = [_as_splits(greedy, 0, 2 * leaves - 1) for leaves in range(1, most + 1)]
-        if most >= 4 and 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES:
-            trees.append(best_tree(bins, self._likeliest[rows], 2, 1))  # greedy splits miss an interaction
         targets = self._targets[rows]
-        trees.sort(key=count_leaves)
-        losses = np.array(
-            [np.square(targets - _means(tree, bins, targets)[leaf_of(tree, bins)]).sum() for tree in trees]
-        )
-        tree = trees[int(np.argmax(losses <= losses.min() + _NEEDLESS * losses[0]))]
+
+        @functools.cache
+        def loss(tree: Split | None) -> float:
+            return float(np.square(targets - _means(tree, bins, targets)[leaf_of(tree, bins)]).sum())
+
+        needless = _NEEDLESS * loss(None)
+        searchable = 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES
+        if most >= 4 and searchable and loss(trees[3]) > needless:
+            trees.append(best_tree(bins, self._likeliest[rows], 2, 1))  # greedy splits miss an interaction
+        least = min(map(loss, trees))
+        tree = min((own for own in trees if loss(own) <= least + needless), key=count_leaves)
         tree = merged(tree, [tuple(value) for value in self._values(tree, rows)])
         return Rules(tree, self._values(tree, rows))
 

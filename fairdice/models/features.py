@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace
@@ -54,11 +55,29 @@ class Features(Saved):
         return (((x < self.low[None]) | (x > self.high[None])) & (self.factor[None] > 0)).any(axis=1)
 
     def __call__(self, x: Array) -> Array:
-        xp = namespace(x)
+        if namespace(x) is np:
+            return self._in_place(x)
         z = self.standardise(x)
-        padded = xp.concatenate([xp.ones((1, len(z))), z.T, xp.tanh(z.T)])  # whole rows are quicker to pick
+        padded = jnp.concatenate([jnp.ones((1, len(z))), z.T, jnp.tanh(z.T)])
         products = functools.reduce(operator.mul, (padded[self.terms[:, i]] for i in range(self.terms.shape[1]))).T
-        return xp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
+        return jnp.concatenate([products, hidden_units(self.layers, z)], axis=1) if self.layers else products
+
+    def _in_place(self, x: np.ndarray) -> np.ndarray:
+        """NumPy fuses nothing, so this makes only what is used, with each feature's values side by side."""
+        terms = np.asarray(self.terms)
+        low, high, mean, factor = np.array([self.low, self.high, self.mean, self.factor])[:, :, None]
+        width = x.shape[1]
+        bent = np.unique(terms[terms > width])
+        padded = np.empty((1 + 2 * width, len(x)))
+        padded[0] = 1
+        z = np.clip(x.T, low, high, out=padded[1 : 1 + width])
+        z -= mean
+        z *= factor
+        padded[bent] = np.tanh(padded[bent - width])
+        products = padded[terms[:, 0]]
+        for factors in terms.T[1:]:
+            products *= padded[factors]
+        return np.hstack([products.T, hidden_units(self.layers, z.T)]) if self.layers else products.T
 
 
 def polynomial(x: np.ndarray, degree: int, most: float = math.inf, bends: bool = False) -> Features | None:

@@ -12,6 +12,8 @@ from fairdice.networks.fitting import Params
 
 LOG_STD_RANGE = (-5.0, 2.0)
 _CONVOLUTIONS = ((16, 4, 4), (32, 3, 2), (32, 3, 2))  # channels, kernel, stride
+_WIDTHS = (32, 64, 128)
+_NUMBERS_PER_WEIGHT = 40  # of the log, for each in a hidden layer
 
 
 def patches(x: jax.Array, kernel: int, stride: int) -> jax.Array:
@@ -107,3 +109,8 @@ class Smooth(nn.Module):
         for _ in range(self.num_layers):
             x = nn.silu(nn.Dense(self.hidden_dim)(x))
         return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(x)
+
+
+def width_for(numbers: int) -> int:
+    """Of the hidden layers of a network that learns from a log of so many numbers."""
+    return next((width for width in _WIDTHS if width**2 * _NUMBERS_PER_WEIGHT >= numbers), _WIDTHS[-1])

@@ -13,10 +13,11 @@ import numpy as np
 
 from fairdice.actors.policy import Policy
 from fairdice.base.progress import tracked
-from fairdice.counterfactual.learning import StructuralDesign
+from fairdice.counterfactual.learning import Description, StructuralDesign
 from fairdice.counterfactual.levels import disagreements
 from fairdice.counterfactual.mechanisms import COUPLINGS, Predictor
 from fairdice.counterfactual.model import missing_entries
+from fairdice.counterfactual.practice import REFITS as PRACTICE_REFITS
 from fairdice.counterfactual.practice import Practice
 from fairdice.counterfactual.structural import Stage
 from fairdice.counterfactual.twins import Twins
@@ -31,6 +32,7 @@ _BATCHES = (500, 1000, 2000, 4000)  # few sizes, so few compilations
 _PER_PERSON = 10
 _SHORT = 4  # steps
 _FEW_BATCHES = 4
+_SAMPLED = 0.25  # decisions at which the practice is refitted, for each twin of a batch
 
 Model = TypeVar("Model", bound=Saved)
 
@@ -96,22 +98,31 @@ class Audit:
 
     @functools.cached_property
     def of_practice(self) -> Estimated:
-        """Two random choices differ at least as often as the total variation between their chances.
+        """The fit overstates it by its noise, and what is confirmed understates it, so the interval spans both.
 
-        A model's noise adds to that. So one refit picks the pair of levels and each difference's sign, and its
-        mirror image, whose error is independent, gives their size (data fission; Leiner et al., 2023).
+        The errors of the twins' model and of the practice's are independent, since the likelihood is their product.
         """
-        practice = Practice(self.design, self._allowed, self._weights, self._seed)
-        each = [self._differences(practice, own) for own in tracked("twins in the log", self._batches)]
-        confirmed, refitted, fitted = np.concatenate(each, axis=1)
-        others = [self._differences(practice, own)[2] for own in self._other_couplings()]
-        shifts = [0, *(own.mean(axis=0).max() - each[0][2].mean(axis=0).max() for own in others)]
-        error = refitted.std(axis=0, ddof=1)
-        low = confirmed.mean(axis=0) - t_factor(_REFITS, 1 - 0.05 / len(error)) * error
-        high = np.maximum(confirmed, fitted).mean(axis=0) + t_factor(_REFITS) * error
+        practice = Practice(self.design, self._allowed, self._seed)
+        batches = tracked("twins in the log", self._batches)
+        each, samples = zip(*(self._variation(practice, batch) for batch in batches), strict=True)
+        fitted = np.concatenate(each)
+        others = [self._variation(practice, batch)[0] for batch in self._other_couplings()]
+        shifts = [0, *(own.mean(axis=0).max() - each[0].mean(axis=0).max() for own in others)]
+        refitted, confirmed = fitted.mean(axis=0) + np.array(practice.changes(np.concatenate(samples)))
+
+        def reach(level: float) -> np.ndarray:
+            twins = t_factor(_REFITS, level) * fitted.std(axis=0, ddof=1)
+            return np.hypot(twins, t_factor(PRACTICE_REFITS, level) * refitted.std(axis=0))
+
+        low = confirmed.mean(axis=0) - reach(1 - 0.05 / fitted.shape[1])
+        high = np.maximum(confirmed.mean(axis=0), fitted.mean(axis=0)) + reach(0.95)
         ends = [low.max() + min(shifts), high.max() + max(shifts)]
-        value = confirmed[np.arange(_REFITS), refitted.argmax(axis=1)].mean()
+        value = confirmed[np.arange(len(confirmed)), refitted.argmax(axis=1)].mean()
         return Estimated(*np.clip([np.clip(value, *ends), *ends], 0, 1))
+
+    @functools.cached_property
+    def description(self) -> Description:
+        return self.design.describe(self.design.fit())
 
     def _other_couplings(self) -> list[_Batch]:
         couplings = range(1, COUPLINGS if self.design.has_unordered else 1)
@@ -177,28 +188,21 @@ class Audit:
             total += gamma**time * (deciding @ twins.rewards[np.arange(self._size), twins.level])
         return total / self._size
 
-    def _differences(self, practice: Practice, batch: _Batch) -> np.ndarray:
-        """(3, k, pairs) total variations: as the mirror images confirm them, by the refits, and by the plain fit."""
+    def _variation(self, practice: Practice, batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
+        """(k, pairs) its mean in each block, under the logged actions. And the inputs of a sample of the decisions."""
         dataset = self._people.dataset
-        levels = self.model.levels
-        refitted = _at(practice.model, batch.refits)
-        fitted = _at(practice.model, 0 * batch.refits)
-        mirrored = fitted.replace(
-            logits=fitted.logits.replace(weights=2 * fitted.logits.weights - refitted.logits.weights)
-        )
-        first, second = np.triu_indices(levels, 1)
-        level = np.tile(np.arange(levels), self._size)
         twins = self._twins(batch)
         tally = _Tally(len(batch.refits))
+        rng = np.random.default_rng([self._seed, 11, batch.number])
+        share = _SAMPLED / (len(self._batches) * dataset.lengths.mean())
+        sample = []
         for time in range(dataset.lengths.max()):
             if time:
                 twins.advance(dataset.actions[twins.steps])
-            x = practice.inputs(level, twins.states.reshape(len(level), -1), np.repeat(twins.steps, levels))
-            chances = [own.chances(x).reshape(self._size, levels, -1) for own in (mirrored, refitted, fitted)]
-            mirror, refit, fit = (own[:, first] - own[:, second] for own in chances)
-            parts = [np.sign(refit) * mirror, np.abs(refit), np.abs(fit)]
-            tally.add(np.stack([part.sum(axis=2) / 2 for part in parts], axis=1), twins.deciding)
-        return tally.means().swapaxes(0, 1)
+            x = practice.inputs(twins.states, twins.steps)
+            tally.add(practice.variation(x), twins.deciding)
+            sample.append(x[twins.deciding & (rng.random(len(x)) < share)])
+        return tally.means(), np.concatenate(sample)
 
 
 class _Tally:

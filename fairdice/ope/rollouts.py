@@ -24,13 +24,13 @@ from fairdice.maths.arrays import Array
 from fairdice.models import dynamics
 from fairdice.models.inputs import group_inputs
 from fairdice.models.rollouts import Choose, Episodes, Position, horizons, roll_out
+from fairdice.networks.modules import width_for
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
 from fairdice.ope.overlap import leaves_support
 from fairdice.transforms.missing import fill_missing
 
 _MODELS = 3
-_WIDTH = 128
 _EPISODES = 256
 _NOISE = 0.5
 _OTHER_NOISES = (0.0, 1.0)
@@ -68,7 +68,8 @@ def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     data = log.centred.replace(rewards=log.data.rewards)
     zero = log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
-    return store, dynamics.resampled_models(store, data.units, _MODELS, _WIDTH, log.seed, zero)
+    width = width_for(store.size * (store.observation_shape[0] + store.task.actions.size))
+    return store, dynamics.resampled_models(store, data.units, _MODELS, width, log.seed, zero)
 
 
 def _as_logged(actions: Array, watched: Array, position: Position) -> tuple[None, Array, Array]:

@@ -73,5 +73,5 @@ def unfairness_scores(
                 f"metric of at least {floor[1]:.1%}, where the model of the log gives {metric.value:.1%}. So that "
                 "model is wrong, and only this least value is known."
             )
-    about = audit.design.describe(audit.design.fit())
+    about = audit.description
     return Unfairness(figures, about.noise, about.columns, warnings)

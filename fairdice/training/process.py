@@ -3,10 +3,12 @@
 import _thread
 import atexit
 import contextlib
+import ctypes
 import gc
 import glob
 import logging
 import os
+import platform
 import re
 import shutil
 import signal
@@ -22,6 +24,7 @@ from fairdice.base.machine import core_count
 log = logging.getLogger("fairdice")
 
 _ROOM_FOR_CACHE = 200e6
+_MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _BROKEN_ENTRY = r"Error (?:reading|writing) persistent compilation cache entry for '([^']+)'"
 
 
@@ -50,6 +53,16 @@ def collect_seldom() -> None:
     gc.set_threshold(100_000)
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
+
+
+def reuse_memory() -> None:
+    """glibc hands each freed array of over 128 kB back to the kernel, which must then clear its pages for the next.
+
+    That can take as long as NumPy's arithmetic on them. See mallopt(3).
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def keep_interrupts() -> None:
@@ -117,6 +130,7 @@ def configure_process(device: str | None = None, all_cores: bool = False) -> Non
     # JAX would take three quarters of a GPU at once, and leave nothing for a second worker.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     collect_seldom()
+    reuse_memory()
     import jax
 
     show_messages()

@@ -14,7 +14,9 @@ from fairdice.actors.acting import actor_step
 from fairdice.config.run import resolve
 from fairdice.data.store import build_store
 from fairdice.learners.auto import Auto
-from fairdice.models import neural, rollouts
+from fairdice.models import rollouts
+from fairdice.models.neural import _Rows, _train
+from fairdice.networks.fitting import Fit
 from fairdice.training import engine
 
 SMALL = {"hidden_dim": 8, "num_layers": 1, "ensemble": 2, "batch_size": 16, "total_train_steps": 50, "gamma": 0.9}
@@ -48,9 +50,10 @@ def heavy_parts():
         on_device = engine.replicate((store, np.int32(0), np.int32(50)), mesh)
         state = engine.unstack(engine.advance(Auto, config.split()[0], mesh, runs, *on_device).state, 0)
         assert Auto().finish(state, store, config).summary["auto"]["route"] == "styles"
-    layers = [(np.ones((2, 3), np.float32), np.ones(3, np.float32))]
-    rows = np.ones((4, 2), np.float32), np.zeros(4, np.int32), np.ones((4, 3), np.float32)
-    return calls | {"table network": (neural._train, (layers, rows, 4, rows, 50, np.uint32(0), False))}
+    fit = Fit.start([(np.ones((2, 3), np.float32), np.ones(3, np.float32))])
+    batches = _Rows(np.ones((5, 4, 2)), np.ones((5, 4, 3)), np.ones((5, 4, 3), bool))
+    checked = jax.tree.map(lambda part: part[0], batches)
+    return calls | {"table network": (_train, (fit, batches, np.ones(5), checked, False))}
 
 
 def products(lowered):

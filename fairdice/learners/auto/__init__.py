@@ -47,14 +47,13 @@ from fairdice.learners.auto.select import training as selecting
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_suited
 from fairdice.learners.shared.welfares import noting_references
+from fairdice.networks.modules import width_for
 
-# These set the defaults of --total_train_steps, --hidden_dim and --gamma, which a run stores.
+# These set the defaults of --total_train_steps and --gamma, which a run stores.
 _EPOCHS = 40
 _FEWEST_UPDATES = 1000
 _MOST_UPDATES = 10_000
 _MOST_SELECTION_UPDATES = 7000
-_NUMBERS_PER_WEIGHT = 40  # of the log, for each in a hidden layer
-_WIDTHS = (32, 64, 128)
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
@@ -66,12 +65,10 @@ class Auto:
         most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
         updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
         updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
-        numbers = store.size * (math.prod(store.observation_shape) + store.task.actions.size)
-        width = next((own for own in _WIDTHS if own**2 * _NUMBERS_PER_WEIGHT >= numbers), _WIDTHS[-1])
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
-            "hidden_dim": width,
+            "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
         }
 
