@@ -35,6 +35,7 @@ class ComparisonSettings:
     max_unexplained: float = setting(
         0.3, "learned models judge the candidates if a polynomial leaves at most this share of each change", least=0
     )
+    planning_rounds: int = setting(8, "of value iteration in a learned model, in discrete control", least=0)
     judging_models: int = setting(3, "how many such models", least=2)
     judging_rollouts: int = setting(256, "the rollouts of each candidate in each", least=2)
 

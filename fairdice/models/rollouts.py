@@ -43,6 +43,16 @@ class Episodes(NamedTuple):
     def out_of_support(self) -> np.ndarray:
         return self.lost > 0
 
+    def had_none_left(self, least: np.ndarray, gamma: float = 1.0) -> "Episodes":
+        """Had each gone on earning at its own rate where it left the log's range, in place of the (K,) `least`."""
+        kept = self.lengths - self.lost
+        more = (self.returns - np.outer(self.lost, least)) / kept[:, None] - least
+        discounts = np.append(0, np.cumsum(gamma ** np.arange(self.lengths.max())))
+        weight = discounts[self.lengths.astype(int)] - discounts[kept.astype(int)]
+        return self._replace(
+            returns=self.returns + self.lost[:, None] * more, discounted=self.discounted + weight[:, None] * more
+        )
+
 
 class Step(NamedTuple):
     reward: Array  # (n, K)

@@ -147,17 +147,6 @@ def _unsupported_share(store: Store, decisions: np.ndarray, seed: int) -> float:
     )
 
 
-def _had_none_left(played: Episodes, least: np.ndarray, gamma: float) -> Episodes:
-    """The episodes, had each gone on earning at its own rate where it left the log's range."""
-    kept = played.lengths - played.lost
-    more = (played.returns - np.outer(played.lost, least)) / kept[:, None] - least
-    discounts = np.append(0, np.cumsum(gamma ** np.arange(played.lengths.max())))
-    weight = discounts[played.lengths.astype(int)] - discounts[kept.astype(int)]
-    return played._replace(
-        returns=played.returns + played.lost[:, None] * more, discounted=played.discounted + weight[:, None] * more
-    )
-
-
 def _had_it_failed(
     stacked: np.ndarray, unsupported: float, least: np.ndarray, weights: np.ndarray, gamma: float
 ) -> np.ndarray:
@@ -191,7 +180,7 @@ class ModelRollouts:
         means = each.mean(axis=1)
         readings = [scores(play(i, noise)[0]).mean(axis=0) - means[i] for i, noise in enumerate(_OTHER_NOISES)]
         least = np.asarray(models[0].least_reward)
-        hopeful = [scores(_had_none_left(own, least, terms.gamma)) for own in played]
+        hopeful = [scores(own.had_none_left(least, terms.gamma)) for own in played]
         readings.append(np.mean(hopeful, axis=(0, 1)) - means.mean(axis=0))
         outside = float(np.mean([own.out_of_support for own in played]))
         unsupported = _unsupported_share(store, np.vstack(decisions), seed)

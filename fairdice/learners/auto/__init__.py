@@ -12,7 +12,7 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
 Where `control.py` finds that the state and the action fix what follows, `simulating.py` judges the same candidates by
-rollouts in learned models instead.
+rollouts in learned models (`world.py`) instead, beside one that is planned in such a model (`planning.py`).
 
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
 first order. For what the others cannot take: long episodes, images, `--criterion episode`, short continuous control.

@@ -14,7 +14,7 @@ from fairdice.learners.auto.compare.control import predictable
 STEPS = 30
 
 
-def cart(push, count, seed, wind=0.0):
+def cart(push, count, seed, wind=0.0, pay=lambda x: 7 - (x - [1, -0.2]) ** 2):
     """A cart is pushed left or right, or left alone. It is paid for being near 1, and for being near -0.2."""
     rng = np.random.default_rng(seed)
     places, actions = [rng.uniform(-1, 1, count)], []
@@ -22,7 +22,7 @@ def cart(push, count, seed, wind=0.0):
         actions.append((push(places[-1][:, None]).cumsum(axis=1) < rng.random((count, 1))).sum(axis=1).clip(0, 2))
         places.append(0.9 * places[-1] + 0.15 * (actions[-1] - 1) + wind * rng.normal(size=count))
     x = np.transpose(places)[:, :, None]
-    return episodes(x[:, :-1], np.transpose(actions), 7 - (x[:, :-1] - [1, -0.2]) ** 2, x[:, -1])
+    return episodes(x[:, :-1], np.transpose(actions), pay(x[:, :-1]), x[:, -1])
 
 
 def at_random(x):
@@ -41,7 +41,7 @@ def test_a_log_is_one_of_control_unless_chance_moves_it_as_much_as_the_actions_d
 
 def test_the_best_candidate_holds_the_cart_between_the_goals_and_its_interval_holds_its_gain():
     """The log's Nash welfare is concave in the place, and by symmetry greatest at 0.4."""
-    run = fairdice.train(cart(at_random, 100, 0), front_points=2)
+    run = fairdice.train(cart(at_random, 100, 0), front_points=2, planning_rounds=0)
     auto, logged = run.summary["auto"], nash(at_random)
     best = nash(lambda x: np.eye(3)[np.abs(0.9 * x + [-0.15, 0, 0.15] - 0.4).argmin(axis=1)]) - logged
     true = nash(run.policy.probabilities) - logged
@@ -51,13 +51,31 @@ def test_the_best_candidate_holds_the_cart_between_the_goals_and_its_interval_ho
     assert first.argmax() == second.argmin() and np.ptp(first) > 0.5 * STEPS
 
 
+def test_planning_crosses_a_valley_that_one_step_of_improvement_turns_back_from():
+    """The left end pays, but a hill near 0.55 pays more. The optimum is from backward induction on a fine grid."""
+
+    def pay(x):
+        return 1 + np.sin(3 * x) + 0.3 * x
+
+    grid = np.linspace(-1.5, 1.5, 3001)
+    value = 0 * grid
+    for _ in range(STEPS):
+        value = pay(grid) + np.interp(0.9 * grid[:, None] + [-0.15, 0, 0.15], grid, value).max(axis=1)
+    run = fairdice.train(cart(at_random, 100, 0, pay=pay), planning_rounds=2)
+    logged, true = (cart(push, 2000, 1, pay=pay).returns().mean() for push in (at_random, run.policy.probabilities))
+    auto = run.summary["auto"]
+    assert auto["winner"] == "planning in a model" and true - logged > 0.97 * (value[np.abs(grid) <= 1].mean() - logged)
+    assert auto["interval"][0] < true - logged < auto["interval"][1]
+    assert auto["candidates"][1]["gain"] < 0.9 * auto["gain"]
+
+
 def test_a_logged_mean_that_is_within_noise_of_zero_widens_the_interval():
     """Nash welfare is steep there, so the gain depends on a figure that the log hardly knows."""
     data = cart(at_random, 100, 0)
     returns = data.returns()[:, 0]
     error = returns.std() / 10
     rewards = data.rewards - np.float32([(returns.mean() - 2.5 * error) / STEPS, 0])
-    auto = fairdice.train(dataclasses.replace(data, rewards=rewards)).summary["auto"]
+    auto = fairdice.train(dataclasses.replace(data, rewards=rewards), planning_rounds=0).summary["auto"]
     assert auto["gain"] - auto["interval"][0] > 0.3 and auto["interval"][1] - auto["gain"] > 0.8
 
 
@@ -72,7 +90,8 @@ def test_a_policy_that_outlasts_every_logged_episode_has_a_gain_with_no_upper_en
             rows.append((place, action, place := 1.05 * place + 0.2 * (action - 0.5)))
     x, actions, after = np.transpose(rows)
     moves = {"observations": x[:, None], "actions": actions.astype(int), "next_observations": after[:, None]}
-    run = fairdice.train(fairdice.Dataset.from_arrays(**moves, rewards=pay + 0 * x, terminals=np.abs(after) >= 1))
+    data = fairdice.Dataset.from_arrays(**moves, rewards=pay + 0 * x, terminals=np.abs(after) >= 1)
+    run = fairdice.train(data, planning_rounds=1)
     auto = run.summary["auto"]
     assert auto["improves"] and (auto["interval"][1] is None) == (pay > 0)
     assert any("no upper end" in warning for warning in run.summary["warnings"]) == (pay > 0)

@@ -9,23 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fairdice.actors.acting import actor_step
 from fairdice.actors.actor import Actor
 from fairdice.actors.rules import RuleActor
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.judging import Entrants
+from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
 from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.compare.world import World
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, front_welfares
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.maths.arrays import Array
 from fairdice.maths.intervals import resample, standard_error, t_factor
-from fairdice.models.dynamics import resampled_models
-from fairdice.models.rollouts import Choose, Position, horizons, roll_out
 from fairdice.ope.uncertainty import LOGGED
 
 _TOLERATED_UNFINISHED = 0.1
+_PLANNED = "planning in a model"
 _RESAMPLES = 400
 _Z = special.ndtri(0.975)
 
@@ -47,36 +46,19 @@ class _Score(NamedTuple):
         return min(self.gain - self.low, self.high - self.gain) / _Z
 
 
-def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
-    action = actor_step(actor, None, seed, position.time, rows, {"observation": position.observation})[1].action
-    return None, action, position.time
-
-
 class _Simulator:
-    """Every actor meets the same first states, with common random numbers."""
-
     def __init__(self, problem: Problem, clone: Actor) -> None:
         data = problem.data
-        config = problem.config
-        rng = np.random.default_rng(problem.seed)
-        episodes = np.resize(rng.permutation(data.episodes), config.judging_rollouts)
         self._problem = problem
-        self._models = resampled_models(
-            problem.store, data.units, config.judging_models, config.hidden_dim, problem.seed
-        )
-        self._firsts = data.observations[data.episode_starts[episodes]]
-        self._steps = horizons(data.lengths, data.terminated, rng)[episodes]
+        self._world = World(problem, problem.config.judging_models, problem.seed)
         self._usual = self._play(clone)[0]
         weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
         self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
 
     def _play(self, actor: Actor) -> tuple[np.ndarray, float]:
         """(models, n, K) returns, and the share that is unfinished."""
-        store = self._problem.store
-        seed = self._problem.seed
-        choose = Choose(_acting, actor, np.uint32(seed), np.arange(len(self._steps)))
-        played = [roll_out(model, store, choose, self._firsts, self._steps, 1.0, seed) for model in self._models]
-        unfinished = np.mean([own.lengths == self._steps for own in played])
+        played = self._world.play(actor)
+        unfinished = np.mean([own.lengths == self._world.steps for own in played])
         return np.array([own.returns for own in played]), float(unfinished)
 
     def score(self, actor: Actor) -> _Score:
@@ -109,6 +91,10 @@ class _Simulator:
 
 def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
     """The best lower bound wins, if it is above 0. The `entrants` are those of the whole log."""
+    if problem.config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS:
+        plan = Planner(problem, World(problem, 1, problem.seed + 1)).solve
+        solvers = {**entrants.solvers, _PLANNED: plan}
+        entrants = entrants._replace(solvers=solvers, fits={**entrants.fits, _PLANNED: plan(problem.aim)})
     simulator = _Simulator(problem, clone)
     actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
     scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
@@ -139,7 +125,7 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
     if points := problem.config.front_points:
         solve = entrants.solvers[next(name for name in ranked if name != LOGGED)]
         sums = front_welfares(problem.store, problem.welfare, points)
-        others = [RuleActor(solve(own).rule, problem.behaviour) for own in sums]
+        others = [RuleActor(solve(own).rule, problem.behaviour) for own in tracked("policies of the front", sums)]
         returns = np.array([simulator.score(actor).returns for actor in tracked("the front", others)])
         source = "models learned from the log"
         summary["tradeoff"] = describe_tradeoff(problem.store, welfare, source, best.returns, best.error, returns)

@@ -1,0 +1,151 @@
+"""A candidate that looks many steps ahead: fitted value iteration in a learned model (Munos and Szepesvári, 2008).
+
+    Q(s, a) <- mu . r(s, a) + gamma V(s'(s, a)) - alpha (V(s) - Q(s, a)),    V(s) = max over usable a of Q(s, a)
+
+The model gives every action's outcome in each state, so their differences are learned without noise. Where a step
+changes little, those are small beside V. The last term widens them: advantage learning (Bellemare et al., 2016).
+
+Each round adds the states that its policy reaches in the model. So the next learns where the log's range ends.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from fairdice.actors.rules import Greedy, RuleActor, choosable
+from fairdice.base.progress import tracked
+from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.world import World
+from fairdice.maths.arrays import Array
+from fairdice.models.dynamics import Dynamics, transition
+from fairdice.models.features import Layers, Regressor, linear, network_outputs
+from fairdice.models.support import action_probabilities
+from fairdice.networks.fitting import Fit
+from fairdice.welfare.welfare import Welfare
+
+MOST_ACTIONS = 32
+_OUTCOMES = 100_000  # states times actions
+_WIDTHS = (64, 64)
+_UPDATES = 1500
+_BATCH = 128
+_RATE = 3e-3
+_POLYAK = 0.1
+_ALPHA = 0.8
+_BEYOND = 7.0
+"""The cost of a step, for each standard deviation beyond the log's range. A network fits a ramp better than a cliff."""
+
+
+class _Outcomes(NamedTuple):
+    """Of every action in n states."""
+
+    state: Array  # (n, D)
+    usable: Array  # (n, A)
+    reward: Array  # (n, A)
+    discount: Array  # (n, A)
+    following: Array  # (n, A, D)
+    next_usable: Array  # (n, A, A)
+
+
+def _loss(layers: Layers, target: Layers, batch: _Outcomes, bounds: Array) -> jax.Array:
+    later = network_outputs(target, batch.following.reshape(-1, batch.state.shape[1])).reshape(batch.next_usable.shape)
+    value = jnp.clip(later.max(axis=2, where=batch.next_usable, initial=-jnp.inf), *bounds)
+    now = network_outputs(target, batch.state)
+    gap = now.max(axis=1, where=batch.usable, initial=-jnp.inf, keepdims=True) - now
+    q = network_outputs(layers, batch.state)
+    chex.assert_equal_shape([q, batch.reward, batch.discount, value, gap, batch.usable])
+    return jnp.mean((q - (batch.reward + batch.discount * value - _ALPHA * gap)) ** 2, where=batch.usable)
+
+
+@jax.jit
+def _iterate(layers: Layers, outcomes: _Outcomes, rows: Array, bounds: Array) -> Layers:
+    """An update for each of the (updates, B) `rows`, toward a slowly following copy."""
+
+    def update(carry: tuple[Fit[Layers], Layers], index: Array) -> tuple[tuple[Fit[Layers], Layers], None]:
+        fit, target = carry
+        gradient = jax.grad(_loss)(fit.params, target, jax.tree.map(lambda part: part[index], outcomes), bounds)
+        fit = fit.step(gradient, _RATE, len(rows))
+        return (fit, optax.incremental_update(fit.params, target, _POLYAK)), None
+
+    return jax.lax.scan(update, (Fit.start(layers), layers), rows)[0][1]
+
+
+@jax.jit
+def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tuple[jax.Array, ...]:
+    """What `transition` gives, as (n, A, ...). A state's actions share their noise."""
+    tiled = jnp.tile(x, (len(actions), 1))
+    drawn = transition(model, tiled, actions.repeat(len(x)), jnp.ones(len(tiled)), jax.random.key(seed), len(actions))
+    return tuple(part.reshape(len(actions), len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
+
+
+class Planner:
+    """Its `world` has one model, which must be none of those that judge it."""
+
+    def __init__(self, problem: Problem, world: World) -> None:
+        self._problem = problem
+        self._world = world
+        self._inputs = linear(problem.x)
+        self._gamma = min(problem.config.gamma, 1 - 1 / problem.data.lengths.max())
+
+    def solve(self, welfare: Welfare) -> Fitted:
+        """The best round's policy, by the same model."""
+        problem = self._problem
+        count = problem.store.task.actions.size
+        rng = np.random.default_rng(problem.seed)
+        sizes = itertools.pairwise((problem.x.shape[1], *_WIDTHS))
+        layers: Layers = [(rng.normal(size=(a, b)) / np.sqrt(a), rng.normal(size=b) / 2) for a, b in sizes]
+        layers = [*layers, (np.zeros((_WIDTHS[-1], count)), np.zeros(count))]
+        least = np.asarray(self._world.models[0].least_reward)
+        visited = [problem.x]
+        reached = [problem.logged]
+        rounds = []
+        for _ in tracked("planning", range(problem.config.planning_rounds)):
+            mu = welfare.stakes(np.mean(reached, axis=0))
+            x = np.vstack([rng.choice(own, _OUTCOMES // count) for own in visited])
+            x = rng.choice(x, _OUTCOMES // count, replace=False)
+            outcomes, bounds = self._outcomes(x, mu, int(rng.integers(2**31)))
+            layers = jax.device_get(_iterate(layers, outcomes, rng.integers(len(x), size=(_UPDATES, _BATCH)), bounds))
+            rule = self._greedy(layers)
+            (played,) = self._world.play(RuleActor(rule, problem.behaviour))
+            visited.append(played.notes[np.arange(len(played.notes))[:, None] < played.lengths - played.lost])
+            reached.append(played.had_none_left(least).returns.mean(axis=0))
+            rounds.append((rule, played.returns.mean(axis=0), mu))
+        rule, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))
+        return Fitted(rule, problem.probabilities(rule), promised, mu)
+
+    def _outcomes(self, x: np.ndarray, mu: np.ndarray, seed: int) -> tuple[_Outcomes, np.ndarray]:
+        """And the bounds of a value.
+
+        Values are measured from that of earning the log's mean reward for ever, in units of a usual return's spread.
+        """
+        problem = self._problem
+        (model,) = self._world.models
+        actions = np.arange(problem.store.task.actions.size)
+        following, rewards, ends, _ = jax.device_get(_every_action(model, x, actions, np.uint32(seed)))
+        beyond = np.maximum(following - problem.x.max(axis=0), problem.x.min(axis=0) - following).max(axis=2, initial=0)
+        logged = problem.data.rewards @ mu
+        horizon = 1 / (1 - self._gamma)
+        # Where episodes end, even a constant reward is at stake.
+        unit = (
+            np.sqrt(horizon) * np.abs(logged - (0 if problem.data.terminated.any() else logged.mean())).mean() + 1e-30
+        )
+        following = following.reshape(-1, x.shape[1])
+        usable, next_usable = (choosable(action_probabilities(problem.behaviour, own), None) for own in (x, following))
+        outcomes = _Outcomes(
+            state=self._inputs.standardise(x),
+            usable=usable,
+            reward=(rewards @ mu - logged.mean() * np.where(ends, horizon, 1)) / unit - _BEYOND * beyond * ~ends,
+            discount=self._gamma * ~ends,
+            following=self._inputs.standardise(following).reshape(*ends.shape, -1),
+            next_usable=next_usable.reshape(*ends.shape, -1),
+        )
+        return outcomes, horizon * (np.array([logged.min(initial=0), logged.max(initial=0)]) - logged.mean()) / unit
+
+    def _greedy(self, layers: Layers) -> Greedy:
+        *hidden, (weights, bias) = layers
+        features = self._inputs.replace(terms=self._inputs.terms[:1], layers=tuple(hidden))
+        return Greedy(Regressor(features, np.vstack([bias, weights]).T[:, :, None]), np.ones((1, 1)), np.ones(1))
