@@ -11,9 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import counterfactual_worlds  # noqa: F401  (importing it registers them)
 import numpy as np
 import pandas as pd
+from counterfactual_worlds import RankedServices
 
 import fairdice
 from fairdice.actors.policy import Policy
@@ -86,6 +86,16 @@ def one_log(name: str, seed: int) -> dict[str, object]:
     return found | {"logged practice": [None, practice_truth(name), *figures["logged_cf_metric"]]}
 
 
+def show_couplings() -> None:
+    """The true CF of one policy, in worlds that give the same logs. No honest interval is narrower than their span."""
+    data = fairdice.collect("CounterfactualServices", episodes=PEOPLE, seed=100 * PEOPLE + 10**6)
+    with tempfile.TemporaryDirectory() as folder:
+        policy = fairdice.train(data, learner="fqi-unaware", eval_episodes=0, out=f"{folder}/run").policy
+    worlds = [make_world("CounterfactualServices"), *map(RankedServices, range(3))]
+    metrics = [simulate(policy, world, 5 * WIDTH, 0)["cf_metric"] for world in worlds]
+    print(f"\nfqi-unaware in Services, under each coupling: true CF {np.round(metrics, 3)}")
+
+
 def show(name: str, lines: pd.DataFrame) -> None:
     print(f"\n{name}, {len(lines)} logs")
     for learner in (*LEARNERS, "logged practice"):
@@ -121,3 +131,4 @@ if __name__ == "__main__":
                     print(json.dumps(lines[-1]), file=file)
     for world, own in pd.DataFrame(lines).groupby("world"):
         show(str(world), own)
+    show_couplings()

@@ -1,4 +1,4 @@
-"""Two more populations for benchmark_counterfactual.py. Importing this registers them."""
+"""More populations for benchmark_unfairness.py. Importing this registers Trial and School."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ from scipy.special import expit, ndtr, softmax
 from scipy.stats import gamma, nbinom
 
 from fairdice.data.task import Levels
+from fairdice.envs.mixed import Services
 from fairdice.envs.population import Population
 
 ACTG = Path(os.environ.get("ACTG175", Path(__file__).parents[2] / "shared/data/actg175/ACTG175.txt"))
@@ -104,6 +105,20 @@ class School(Population):
     def habit(self, level: np.ndarray, s: np.ndarray) -> np.ndarray:
         tutor = expit(s[:, 3] - (s[:, 0] - 50) / 40 - 0.7 * level)
         return np.stack([1 - tutor, tutor], axis=1)
+
+
+class RankedServices(Services):
+    """Housing follows one rank, in an order that starts at its `first` kind. No log can tell it from Services."""
+
+    def __init__(self, first: int) -> None:
+        self._first_kind = first
+        super().__init__()
+
+    def _measured(self, income: np.ndarray, debts: np.ndarray, housing: np.ndarray, u: np.ndarray) -> np.ndarray:
+        states = super()._measured(income, debts, housing, u)
+        ends = np.roll(softmax(housing, axis=-1), -self._first_kind, axis=-1).cumsum(axis=-1)[..., :-1]
+        states[:, :, 2:] = np.eye(3)[(self._first_kind + np.sum(ndtr(u[:, :, 2:3]) > ends, axis=-1)) % 3]
+        return states
 
 
 for _name in ("Trial", "School"):
