@@ -55,6 +55,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "max_unexplained": 0.3,
             "judging_models": 3,
             "judging_rollouts": 256,
+            "planning_rounds": 8,
             "enough_gain": 0.98,
             "min_episodes": 8,
             "weighed_rows": 500000,

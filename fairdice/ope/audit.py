@@ -110,12 +110,12 @@ class Audit:
         shifts = [0, *(own.mean(axis=0).max() - each[0].mean(axis=0).max() for own in others)]
         refitted, confirmed = fitted.mean(axis=0) + np.array(practice.changes(np.concatenate(samples)))
 
-        def reach(level: float) -> np.ndarray:
+        def reach(refits: np.ndarray, level: float) -> np.ndarray:
             twins = t_factor(_REFITS, level) * fitted.std(axis=0, ddof=1)
-            return np.hypot(twins, t_factor(PRACTICE_REFITS, level) * refitted.std(axis=0))
+            return np.hypot(twins, t_factor(PRACTICE_REFITS, level) * refits.std(axis=0))
 
-        low = confirmed.mean(axis=0) - reach(1 - 0.05 / fitted.shape[1])
-        high = np.maximum(confirmed.mean(axis=0), fitted.mean(axis=0)) + reach(0.95)
+        low = confirmed.mean(axis=0) - reach(confirmed, 1 - 0.05 / fitted.shape[1])
+        high = np.maximum(confirmed.mean(axis=0), fitted.mean(axis=0)) + reach(refitted, 0.95)
         ends = [low.max() + min(shifts), high.max() + max(shifts)]
         value = confirmed[np.arange(len(confirmed)), refitted.argmax(axis=1)].mean()
         return Estimated(*np.clip([np.clip(value, *ends), *ends], 0, 1))
