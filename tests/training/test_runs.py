@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import TINY, TINY_FLAGS, bandit, flat, shared, walk, write_d4morl
+from helpers import TINY, TINY_FLAGS, bandit, command, flat, shared, walk, write_d4morl
 from safetensors.numpy import load_file
 
 import fairdice
@@ -118,8 +118,9 @@ def test_a_stopped_run_resumes_to_the_same_result(cli, log, stop, status):
     with Path("a/metrics.jsonl").open("a") as file:
         file.write('{"step": 99')
     assert "has not finished" in cli("evaluate a", status=2).err
-    assert "Resuming a from update" in cli(words, "a").err
-    cli(words, "b")
+    # As commands too, since this process compiles with other flags, and so rounds otherwise.
+    assert "Resuming a from update" in command(*words.split(), "a").stderr
+    command(*words.split(), "b")
     assert_same_policy("a", "b")
     assert fairdice.Run("a").metrics == fairdice.Run("b").metrics
 
