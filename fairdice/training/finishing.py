@@ -22,7 +22,7 @@ from fairdice.learners.protocol import Result
 from fairdice.training import constraints
 from fairdice.training.folder import FAILURE, FOLDS, FRONT, POLICY, SUMMARY
 from fairdice.training.inputs import open_world
-from fairdice.training.limiting import Limited, unfairness_curve, within_limit
+from fairdice.training.limiting import Limited, refuted_limit, unfairness_curve, within_limit
 from fairdice.training.loop import Member
 from fairdice.training.observer import Observer
 from fairdice.training.preparation import Prepared
@@ -201,6 +201,7 @@ def finish_group(
         offline, caveats = _score_offline(policy, prepared, member, observer)
         own = [*result.warnings, *(score_warnings(scores) if scores else ())]
         own += [warning for warning in caveats if warning not in member.warnings]
+        own += refuted_limit(offline, prepared, member.config.fairness)
         terms = Terms.of(policy.config)
         summary = Summary(
             learner=member.config.run.learner,

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from fairdice.actors.policy import Policy
-from fairdice.base.files import plain
+from fairdice.base.files import Stored, plain
 from fairdice.config.counterfactual import DEFAULT_UNFAIRNESS, CounterfactualSettings
 from fairdice.config.evidence import Terms
 from fairdice.config.run import Config
@@ -166,6 +166,20 @@ def _warnings(limit: float, estimate: float, leeway: float, asked: bool) -> list
             "or none of it, which may cost much value. A larger log, or a higher limit, would allow more."
         ]
     return []
+
+
+def refuted_limit(offline: Stored | None, prepared: Prepared, settings: CounterfactualSettings) -> list[str]:
+    """A warning, if held-out individuals show that a policy which should be fair is above its limit, or the default."""
+    if prepared.preprocessing is None or offline is None or offline["cf_metric"] is None:
+        return []
+    limit = DEFAULT_UNFAIRNESS if settings.max_unfairness is None else settings.max_unfairness
+    least = offline["intervals"]["cf_metric"][0]
+    if least is None or least <= limit:
+        return []
+    return [
+        f"The held-out audit puts the policy's CF metric at {offline['cf_metric']:.1%}, and at least {least:.1%}, "
+        f"which is above {limit:.1%}. A larger log would help, or a low --max_unfairness, at a cost in value."
+    ]
 
 
 def unfairness_curve(policies: Sequence[Policy], prepared: Prepared, config: Config) -> list[CurvePoint]:

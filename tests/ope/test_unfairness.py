@@ -115,6 +115,15 @@ def test_compare_draws_the_curve_and_the_limit_hides_a_flag_that_the_attribute_d
     assert "What unfairness buys" in Path("board/report.html").read_text()
 
 
+@pytest.mark.parametrize(("noise", "refuted"), [("additive", True), ("auto", False)])
+def test_held_out_people_can_refute_a_policys_fairness(noise, refuted):
+    """What is left of a flag after its mean still shows the flag, and z changes that for half the people."""
+    data = fairdice.Dataset.from_frame(flagged())
+    run = fairdice.train(data, learner="cf-fqi", counterfactual=noise, holdout=0.5, **LINEAR)
+    assert ("which is above 5.0%" in " ".join(run.summary["warnings"])) == refuted
+    assert holds(run.summary["offline"], "cf_metric", 0.5) == refuted
+
+
 def test_a_level_that_is_only_held_out_is_refused(cli):
     frame = flagged(100)
     lone = fairdice.Dataset.from_frame(frame).held_out(0.3, 0).argmax()
