@@ -46,6 +46,8 @@ class Lookahead(Actor):
     rest: Regressor
     """What risk and later steps add to the forecast welfare of those rewards."""
     behaviour: Regressor
+    carried: float = static(default=1.0)
+    """The share that counts of what a reward foretells of later ones."""
 
     @property
     def reads(self) -> frozenset[str]:
@@ -55,7 +57,7 @@ class Lookahead(Actor):
         x = inputs.observation
         so_far, time = accrued(memory, inputs, len(self.outlook.shift))
         paid = self.rewards.every_head(x[:, : len(self.rewards.features.mean)])
-        after = jax.vmap(lambda own: self.welfare(self.outlook.final(so_far + own, time + 1)), 1, 1)(paid)
+        after = jax.vmap(lambda own: self.welfare(self.outlook.after(so_far, time, own, self.carried)), 1, 1)(paid)
         advantage = after + self.rest.every_head(x)[:, :, 0]
         shown = choosable(action_probabilities(self.behaviour, x), inputs.allowed)
         action = jnp.where(shown, advantage, -jnp.inf).argmax(axis=1)

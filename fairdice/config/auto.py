@@ -76,6 +76,7 @@ class ReweightingSettings:
         0.005, "--criterion episode: the share of later gains that the state must explain", least=0, most=1
     )
     state_effect_z: float = setting(2.0, "--criterion episode: the standard errors by which that must show", least=0)
+    forecast_steps: int = setting(20, "--criterion episode: the steps over which a reward's knock-on counts", least=0)
     max_ratio: float = setting(100.0, "the most by which an action's chance is multiplied", least=1)
     state_weight_range: tuple[float, ...] = setting(
         (0.1, 10.0), "LOW,HIGH: how much a state counts in cloning", above=0

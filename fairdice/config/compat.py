@@ -72,6 +72,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "shaping_features": 100,
             "min_state_effect": 0.005,
             "state_effect_z": 1.0,
+            "forecast_steps": 10**9,
             "max_ratio": 100.0,
             "state_weight_range": [0.1, 10.0],
             "min_row_weight": 0.002,

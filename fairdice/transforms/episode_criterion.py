@@ -50,6 +50,11 @@ class ReturnForecast(Saved):
         """c + R + F."""
         return self.standing.head_start[None] + (so_far + self.to_go(so_far, time))
 
+    def after(self, so_far: Array, time: Array, reward: Array, carried: float) -> Array:
+        """`final` once the step at `time` has paid `reward`. F moves by the share `carried` of what that foretells."""
+        usual, own = (self.to_go(so_far + paid, time + 1) for paid in (self.standing.usual[None], reward))
+        return self.standing.head_start[None] + (so_far + reward + own - (1 - carried) * (own - usual))
+
     def terms(self, expected: Array) -> Array:
         return namespace(expected).arcsinh(1 + expected / self.standing.head_start[None])
 

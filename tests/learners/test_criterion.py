@@ -24,6 +24,16 @@ def test_the_default_keeps_long_episodes_even_although_no_logged_one_stays_so():
     assert (np.abs(take_turns(fairdice.load_policy(run.path), steps=60) - 30) <= 1).all()
 
 
+@pytest.mark.parametrize(("steps", "expected"), [(20, 1), (0, 0)])
+def test_what_a_reward_foretells_counts_within_the_forecasts_steps(steps, expected):
+    """Action 0 pays 1 and then nothing, and action 1 nothing and then 3. Only the return so far tells which."""
+    actions = np.random.default_rng(0).integers(2, size=(1200, 2))
+    rewards = np.array([[1.0, 0], [0, 3]])[actions[:, 0], :, None] * np.ones(2)
+    data = episodes(np.tile(np.eye(2), (1200, 1, 1)), actions, rewards)
+    policy = fairdice.train(data, criterion="episode", forecast_steps=steps).policy
+    assert policy.start(1).act([[1, 0]]).tolist() == [expected]
+
+
 def test_a_log_whose_actions_change_nothing_is_cloned_without_a_network():
     run = fairdice.train(turns().replace(rewards=np.ones((2400, 2), np.float32)), criterion="episode")
     assert take_turns(run.policy).mean(axis=0) == pytest.approx([4.2, 1.8], abs=0.3)

@@ -57,6 +57,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         SavedAlphaFair.of(cast(AlphaFair, store.within.welfare)),
         _rest(found.problem, log, config),
         found.problem.expectations.behaviour,
+        log.carried,
     )
     return Result(actor, summary, notes)
 

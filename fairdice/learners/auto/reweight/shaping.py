@@ -1,6 +1,7 @@
 """Under `--criterion episode`: what the return forecast, the potential that shapes the reward, says about an action."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -16,10 +17,17 @@ from fairdice.models.least_squares import LeastSquares
 
 
 def with_shaping(store: Store, log: Transitions, config: AutoConfig, seed: int) -> tuple[Transitions, AutoConfig]:
-    """The log with each discrete action's expected gain, and settings that look ahead only if that is of use."""
-    rewards = _reward_model(store, log, config, seed)
-    log = log._replace(shaped=_expected_gains(store, log, rewards), reward_model=rewards)
-    return log, dataclasses.replace(config, gamma=config.gamma * state_matters(store, log, config, seed))
+    """The log with each discrete action's expected gain, and settings that look ahead only if that is of use.
+
+    A reward foretells later ones as they went under the logged practice, which let a lead grow that the policy would
+    soon correct. With no critic to amend that, only the share of it that falls in `forecast_steps` counts.
+    """
+    model = _reward_model(store, log, config, seed)
+    matters = state_matters(store, log, config, seed)
+    carried = 1.0 if matters else min(1.0, config.forecast_steps / store.mean_length)
+    shaped, dropped = _gains(store, log, model, carried)
+    log = log._replace(reward=log.reward - dropped, shaped=shaped, reward_model=model, carried=carried)
+    return log, dataclasses.replace(config, gamma=config.gamma * matters)
 
 
 def _reward_model(store: Store, log: Transitions, config: AutoConfig, seed: int) -> Regressor:
@@ -32,22 +40,26 @@ def _reward_model(store: Store, log: Transitions, config: AutoConfig, seed: int)
     return Regressor(features, LeastSquares(features(x), log.action, log.choices)(parts) @ back)
 
 
-def _expected_gains(store: Store, log: Transitions, rewards: Regressor) -> np.ndarray:
-    """(N, A) the gain in forecast welfare if each action paid its expected rewards.
+def _gains(store: Store, log: Transitions, model: Regressor, carried: float) -> tuple[np.ndarray, np.ndarray]:
+    """(N, A) the gain in forecast welfare if each action paid its expected rewards, and (N, 1) what `carried` drops.
 
     The gain multiplies what an action pays by what the episode lacks. A regression finds that product only roughly.
     """
     assert store.within is not None
     forecast = jax.device_get(store.within.forecast)
     welfare = store.within.welfare
+    rewards = store.scaled_rewards()[log.rows]
     gains = np.empty((len(log.x), log.choices))
-    for block, so_far, time in returns_so_far(store.scaled_rewards()[log.rows], log.starts):
-        before = welfare.value(forecast.final(np.float32(so_far), np.float32(time)))
-        terms = rewards.features(log.x[block, : len(rewards.features.mean)])
-        for action, weights in enumerate(rewards.weights):
-            after = np.float32(so_far + terms @ weights)
-            gains[block, action] = welfare.value(forecast.final(after, np.float32(time + 1))) - before
-    return gains
+    dropped = np.zeros_like(log.reward)
+    for block, *where in returns_so_far(rewards, log.starts):
+        so_far, time = map(np.float32, where)
+        after = functools.partial(forecast.after, so_far, time)
+        before = welfare.value(forecast.final(so_far, time))
+        terms = model.features(log.x[block, : len(model.features.mean)])
+        for action, weights in enumerate(model.weights):
+            gains[block, action] = welfare.value(after(np.float32(terms @ weights), carried)) - before
+        dropped[block, 0] = welfare.value(after(rewards[block], 1.0)) - welfare.value(after(rewards[block], carried))
+    return gains, dropped
 
 
 def state_matters(store: Store, log: Transitions, config: AutoConfig, seed: int) -> bool:

@@ -38,6 +38,8 @@ class Transitions(NamedTuple):
     """(N, A) the part of each discrete action's one reward that is known without regression."""
     reward_model: Regressor | None = None
     """The expected rewards that it comes from."""
+    carried: float = 1.0
+    """The share that both count of what a reward foretells of later ones."""
 
     def select(self, chosen: np.ndarray) -> "Transitions":
         """The rows that an (N,) mask marks."""
