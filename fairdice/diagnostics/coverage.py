@@ -4,6 +4,7 @@ import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
+from fairdice.maths.arrays import distinct_rows
 from fairdice.models.features import linear
 from fairdice.models.least_squares import LeastSquares
 
@@ -38,11 +39,11 @@ def _one_action_per_state(dataset: Dataset) -> bool:
         return False
     states = np.nan_to_num(dataset.observations[rows].reshape(len(rows), -1).astype(np.float64))
     actions = dataset.actions[rows].reshape(len(rows), -1)
-    if len(np.unique(actions, axis=0)) == 1:
+    if (actions == actions[:1]).all():
         return True
-    distinct = len(np.unique(states, axis=0))
-    if distinct <= len(rows) / 2:
-        return len(np.unique(np.hstack([states, actions]), axis=0)) == distinct
+    state = distinct_rows(states)
+    if state.max() + 1 <= len(rows) / 2:
+        return bool(distinct_rows(np.column_stack([state, actions])).max() == state.max())
     if len(rows) < _FEWEST_ROWS:
         return False
     if dataset.task.actions.discrete:

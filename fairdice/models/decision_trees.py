@@ -4,6 +4,7 @@ Two levels are searched exactly, as in policytree (Zhou et al., 2023). A deeper 
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -28,10 +29,13 @@ class Split(NamedTuple):
 
 def roundest(low: float, high: float) -> float:
     """The number in [low, high) with the fewest digits, and of those the nearest to the middle."""
-    top = int(np.floor(np.log10(max(abs(low), abs(high))))) + 1
+    top = math.floor(math.log10(max(abs(low), abs(high)))) + 1
+    middle = (low + high) / 2
     for power, digit in itertools.product(range(top, top - 16, -1), (10, 5)):
         step = digit * 10.0 ** (power - 1)
-        near = (float(f"{(round((low + high) / 2 / step) + shift) * step:.15g}") for shift in (0, -1))
+        if abs(math.remainder(middle, step)) > high - low:
+            continue
+        near = (float(f"{(round(middle / step) + shift) * step:.15g}") for shift in (0, -1))
         if inside := [value for value in near if low <= value < high]:
             return inside[0] + 0.0
     return low
@@ -54,7 +58,7 @@ class Binned:
             if len(edges) > most + 1:
                 edges = np.unique(np.nanquantile(column, np.linspace(0, 1, most + 1), method="lower"))
             spelled = start + edges.astype(str).astype(float)  # 0.3, not float32's 0.30000001
-            self.thresholds.append(np.array([roundest(*pair) for pair in itertools.pairwise(spelled)]))
+            self.thresholds.append(np.array([roundest(*pair) for pair in itertools.pairwise(spelled.tolist())]))
             self.cuts.append((self.thresholds[-1] - start).astype(np.float32))
         self.bins = np.array([np.searchsorted(*own) * ~np.isnan(own[1]) for own in zip(self.cuts, x.T, strict=True)])
         """(D, N) how many thresholds lie below each value. A missing one has none."""
