@@ -36,8 +36,10 @@ _BATCH = 128
 _RATE = 3e-3
 _POLYAK = 0.1
 _ALPHA = 0.8
+_TAIL = 0.001
+"""The share of the log's steps beyond either end of an entry's usual range. The model knows little out there."""
 _BEYOND = 7.0
-"""The cost of a step, for each standard deviation beyond the log's range. A network fits a ramp better than a cliff."""
+"""The cost of a step, for each standard deviation beyond that range. A network fits a ramp better than a cliff."""
 
 
 class _Outcomes(NamedTuple):
@@ -126,7 +128,8 @@ class Planner:
         (model,) = self._world.models
         actions = np.arange(problem.store.task.actions.size)
         following, rewards, ends, _ = jax.device_get(_every_action(model, x, actions, np.uint32(seed)))
-        beyond = np.maximum(following - problem.x.max(axis=0), problem.x.min(axis=0) - following).max(axis=2, initial=0)
+        low, high = np.quantile(problem.x, [_TAIL, 1 - _TAIL], axis=0)
+        beyond = np.maximum(following - high, low - following).max(axis=2, initial=0)
         logged = problem.data.rewards @ mu
         horizon = 1 / (1 - self._gamma)
         # Where episodes end, even a constant reward is at stake.
