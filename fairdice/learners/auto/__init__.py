@@ -7,7 +7,7 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 `compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur.
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
-   (`effects.py`), the log's own finite model (`finite.py`), and the policies of `reweight/` (`dice.py`).
+   (`effects.py`), the log's own finite model (`finite.py`, `hazards.py`), and the policies of `reweight/` (`dice.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fairdice.actors.rules import Lookup
+from fairdice.learners.auto.compare.hazards import expected_ends
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.shrinkage import cell_effect_z, prior_rows
@@ -56,14 +57,17 @@ class FiniteModel:
         self._behaviour = np.append(counts / np.bincount(state)[self._owner[:-1]], 1)
         starts = self._states(data.episode_starts[:-1][episodes])
         self._start = np.bincount(starts, minlength=len(known) + 1) / len(starts)
-        self._reward = self._means(rows, cell) @ self._paid(rows)
-        """(C, K + 1); the last counts steps."""
         alike = self._ends_alike(rows, cell)
         self._shows_move = data.complete & ~alike
         self._followed = _followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
         moved = self._shows_move[rows]
         self._gamma *= moved.mean()
-        self._chain = self._mean_moves(rows[moved], cell[moved])
+        ends, luck = expected_ends(data, rows[moved], cell[moved], problem.config.gain_z)
+        paid = self._paid(rows)
+        paid[moved, :-1] -= luck
+        self._reward = self._means(rows, cell) @ paid
+        """(C, K + 1); the last counts steps."""
+        self._chain = self._mean_moves(rows[moved], cell[moved], ends)
         """(C, S) P(s' | s, a)."""
         self._moves = self._gamma * self._chain
         self._visited = np.empty(0), np.empty(0)
@@ -112,9 +116,8 @@ class FiniteModel:
         pairs = self._pairs_of(np.arange(len(data)))
         return last & np.isin(pairs, pairs[rows[~last[rows]]])
 
-    def _mean_moves(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
-        data = self._problem.data
-        entries = (1.0 * ~data.terminals[rows], (np.arange(len(rows)), self._states(data.successors[rows])))
+    def _mean_moves(self, rows: np.ndarray, cell: np.ndarray, ends: np.ndarray) -> sparse.csr_array:
+        entries = (1 - ends, (np.arange(len(rows)), self._states(self._problem.data.successors[rows])))
         return self._means(rows, cell) @ sparse.csr_array(entries, (len(rows), len(self._firsts)))
 
     def _means(self, rows: np.ndarray, cell: np.ndarray) -> sparse.csr_array:
