@@ -149,7 +149,8 @@ def dose() -> None:
 
 def sweep() -> None:
     log = decisions()
-    timed(COMMAND, f"train {log}")
+    for count in (1, 2):  # JAX's cache tells the numbers of devices apart
+        timed(COMMAND, f"sweep {log} --alpha 0 1", cores=count)
     one, two = (timed(COMMAND, f"sweep {log} --alpha 0 0.5 1 2 --seed 0 1 2 3 4", cores=count) for count in (1, 2))
     print(f"20 points: {one.seconds:.0f} s on one core, {one.seconds / two.seconds:.2f} times as fast on two")
 
