@@ -29,7 +29,8 @@ def seldom_with_odd_loads(load):
 
 def ends_of(data):
     cell = np.unique(np.column_stack([data.observations, data.actions]), axis=0, return_inverse=True)[1]
-    return expected_ends(data, np.arange(len(data)), cell, 2.0)
+    states = np.unique(np.vstack([data.observations, data.extra_observations]), axis=0, return_inverse=True)[1]
+    return expected_ends(data, states, np.arange(len(data)), cell, 2.0)
 
 
 def test_every_arrival_shares_its_places_chance_and_cost_of_ending():

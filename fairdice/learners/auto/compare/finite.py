@@ -62,7 +62,7 @@ class FiniteModel:
         self._followed = _followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
         moved = self._shows_move[rows]
         self._gamma *= moved.mean()
-        ends, luck = expected_ends(data, rows[moved], cell[moved], problem.config.gain_z)
+        ends, luck = expected_ends(data, problem.state_of, rows[moved], cell[moved], problem.config.gain_z)
         paid = self._paid(rows)
         paid[moved, :-1] -= luck
         self._reward = self._means(rows, cell) @ paid
