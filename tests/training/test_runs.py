@@ -119,8 +119,8 @@ def test_a_stopped_run_resumes_to_the_same_result(cli, log, stop, status):
         file.write('{"step": 99')
     assert "has not finished" in cli("evaluate a", status=2).err
     # As commands too, since this process compiles with other flags, and so rounds otherwise.
-    assert "Resuming a from update" in command(*words.split(), "a").stderr
-    command(*words.split(), "b")
+    assert "Resuming a from update" in command(words, "a", check=True).stderr
+    command(words, "b", check=True)
     assert_same_policy("a", "b")
     assert fairdice.Run("a").metrics == fairdice.Run("b").metrics
 
