@@ -57,7 +57,8 @@ class Lookahead(Actor):
         x = inputs.observation
         so_far, time = accrued(memory, inputs, len(self.outlook.shift))
         paid = self.rewards.every_head(x[:, : len(self.rewards.features.mean)])
-        after = jax.vmap(lambda own: self.welfare(self.outlook.after(so_far, time, own, self.carried)), 1, 1)(paid)
+        final = self.outlook.after(so_far, time)
+        after = jax.vmap(lambda own: self.welfare(final(own, self.carried)), 1, 1)(paid)
         advantage = after + self.rest.every_head(x)[:, :, 0]
         shown = choosable(action_probabilities(self.behaviour, x), inputs.allowed)
         action = jnp.where(shown, advantage, -jnp.inf).argmax(axis=1)

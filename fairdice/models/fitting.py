@@ -6,7 +6,7 @@ import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.maths.arrays import one_hot
-from fairdice.models.features import Features, Regressor, linear, polynomial
+from fairdice.models.features import Features, Layers, Regressor, linear, polynomial
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.neural import train_network
 
@@ -115,5 +115,10 @@ def fit_classifier(
     base = linear(x)
     lot = fold_positions(person, seed)
     held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
-    *hidden, (weights, bias) = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True)
+    return as_regressor(base, train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True))
+
+
+def as_regressor(base: Features, layers: Layers) -> Regressor:
+    """With one head, for a network on the inputs that `base` standardises."""
+    *hidden, (weights, bias) = layers
     return Regressor(base.replace(terms=base.terms[:1], layers=tuple(hidden)), np.vstack([bias, weights])[None])

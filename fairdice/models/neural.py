@@ -74,6 +74,14 @@ def _padded(array: np.ndarray, axes: int = 1) -> np.ndarray:
     return np.pad(array.astype(np.float32), widths)
 
 
+def first_layers(rng: np.random.Generator, sizes: tuple[int, ...], bias: np.ndarray) -> list[Layer]:
+    """An untrained network whose output is `bias`. `sizes` are the inputs and then the hidden widths."""
+    hidden = [
+        (rng.normal(size=(a, b)) / np.sqrt(max(a, 1)), rng.normal(size=b) / 2) for a, b in itertools.pairwise(sizes)
+    ]
+    return [*hidden, (np.zeros((sizes[-1], len(bias))), bias)]
+
+
 def train_network(
     x: np.ndarray, head: np.ndarray, y: np.ndarray, held: np.ndarray, seed: int, classify: bool = False
 ) -> list[Layer]:
@@ -83,12 +91,8 @@ def train_network(
     """
     rng = np.random.default_rng(seed)
     heads = head.max() + 1
-    sizes = (x.shape[1], *_WIDTHS)
-    layers = [
-        (rng.normal(size=(a, b)) / np.sqrt(max(a, 1)), rng.normal(size=b) / 2) for a, b in itertools.pairwise(sizes)
-    ]
     bias = np.tile(np.log(y.mean(axis=0) + 0.1 / len(y)) if classify else np.zeros(y.shape[1]), heads)
-    layers.append((np.zeros((sizes[-1], len(bias))), bias))
+    layers = first_layers(rng, (x.shape[1], *_WIDTHS), bias)
     training = np.flatnonzero(~held if (~held).any() else held)
     inputs = _padded(x)
     counted = _padded(np.eye(heads).repeat(y.shape[1], axis=1)) > 0

@@ -74,13 +74,17 @@ def with_leeway(policy: Policy, leeway: float) -> Policy:
     return Policy(actor, policy.task, policy.config, policy.seen, policy.extent)
 
 
+def _limit(settings: CounterfactualSettings) -> float:
+    return DEFAULT_UNFAIRNESS if settings.max_unfairness is None else settings.max_unfairness
+
+
 def within_limit(policy: Policy, prepared: Prepared, settings: CounterfactualSettings) -> Limited:
     """With the most leeway that keeps to the limit. Held-out individuals have no say, so they can check it."""
     design = prepared.preprocessing.design if prepared.preprocessing else None
     asked = settings.max_unfairness
     if design is None or (asked is None and not design.has_ties):
         return Limited(policy, None, [])
-    limit = DEFAULT_UNFAIRNESS if asked is None else asked
+    limit = _limit(settings)
     if not policy.task.actions.discrete:
         return Limited(with_leeway(policy, NUMBERS), Limit(limit=limit, estimate=None, leeway=NUMBERS), [])
     from fairdice.ope.audit import Audit
@@ -172,7 +176,7 @@ def refuted_limit(offline: Stored | None, prepared: Prepared, settings: Counterf
     """A warning, if held-out individuals show that a policy which should be fair is above its limit, or the default."""
     if prepared.preprocessing is None or offline is None or offline["cf_metric"] is None:
         return []
-    limit = DEFAULT_UNFAIRNESS if settings.max_unfairness is None else settings.max_unfairness
+    limit = _limit(settings)
     least = offline["intervals"]["cf_metric"][0]
     if least is None or least <= limit:
         return []

@@ -5,6 +5,8 @@ its change of W(c + R + F). F is 0 at the end, so an episode's rewards sum to W(
 whatever F is. That is potential-based shaping (Ng et al., 1999): a step is paid at once for what it brings about later.
 """
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 
@@ -50,10 +52,15 @@ class ReturnForecast(Saved):
         """c + R + F."""
         return self.standing.head_start[None] + (so_far + self.to_go(so_far, time))
 
-    def after(self, so_far: Array, time: Array, reward: Array, carried: float) -> Array:
-        """`final` once the step at `time` has paid `reward`. F moves by the share `carried` of what that foretells."""
-        usual, own = (self.to_go(so_far + paid, time + 1) for paid in (self.standing.usual[None], reward))
-        return self.standing.head_start[None] + (so_far + reward + own - (1 - carried) * (own - usual))
+    def after(self, so_far: Array, time: Array) -> Callable[[Array, float], Array]:
+        """From the reward of the step at `time` to `final`. F moves by the share `carried` of what that foretells."""
+        usual = self.to_go(so_far + self.standing.usual[None], time + 1)
+
+        def final(reward: Array, carried: float) -> Array:
+            own = self.to_go(so_far + reward, time + 1)
+            return self.standing.head_start[None] + (so_far + reward + own - (1 - carried) * (own - usual))
+
+        return final
 
     def terms(self, expected: Array) -> Array:
         return namespace(expected).arcsinh(1 + expected / self.standing.head_start[None])

@@ -8,7 +8,6 @@ changes little, those are small beside V. The last term widens them: advantage l
 Each round adds the states that its policy reaches in the model. So the next learns where the log's range ends.
 """
 
-import itertools
 from typing import NamedTuple
 
 import chex
@@ -23,7 +22,9 @@ from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.world import World
 from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import Dynamics, transition
-from fairdice.models.features import Layers, Regressor, linear, network_outputs
+from fairdice.models.features import Layers, linear, network_outputs
+from fairdice.models.fitting import as_regressor
+from fairdice.models.neural import first_layers
 from fairdice.models.support import action_probabilities
 from fairdice.networks.fitting import Fit
 from fairdice.welfare.welfare import Welfare
@@ -91,6 +92,7 @@ class Planner:
         self._problem = problem
         self._world = world
         self._inputs = linear(problem.x)
+        self._usual_range = np.quantile(problem.x, [_TAIL, 1 - _TAIL], axis=0)
         self._gamma = min(problem.config.gamma, 1 - 1 / problem.data.lengths.max())
 
     def solve(self, welfare: Welfare) -> Fitted:
@@ -98,9 +100,7 @@ class Planner:
         problem = self._problem
         count = problem.store.task.actions.size
         rng = np.random.default_rng(problem.seed)
-        sizes = itertools.pairwise((problem.x.shape[1], *_WIDTHS))
-        layers: Layers = [(rng.normal(size=(a, b)) / np.sqrt(a), rng.normal(size=b) / 2) for a, b in sizes]
-        layers = [*layers, (np.zeros((_WIDTHS[-1], count)), np.zeros(count))]
+        layers: Layers = first_layers(rng, (problem.x.shape[1], *_WIDTHS), np.zeros(count))
         least = np.asarray(self._world.models[0].least_reward)
         visited = [problem.x]
         reached = [problem.logged]
@@ -128,7 +128,7 @@ class Planner:
         (model,) = self._world.models
         actions = np.arange(problem.store.task.actions.size)
         following, rewards, ends, _ = jax.device_get(_every_action(model, x, actions, np.uint32(seed)))
-        low, high = np.quantile(problem.x, [_TAIL, 1 - _TAIL], axis=0)
+        low, high = self._usual_range
         beyond = np.maximum(following - high, low - following).max(axis=2, initial=0)
         logged = problem.data.rewards @ mu
         horizon = 1 / (1 - self._gamma)
@@ -149,6 +149,5 @@ class Planner:
         return outcomes, horizon * (np.array([logged.min(initial=0), logged.max(initial=0)]) - logged.mean()) / unit
 
     def _greedy(self, layers: Layers) -> Greedy:
-        *hidden, (weights, bias) = layers
-        features = self._inputs.replace(terms=self._inputs.terms[:1], layers=tuple(hidden))
-        return Greedy(Regressor(features, np.vstack([bias, weights]).T[:, :, None]), np.ones((1, 1)), np.ones(1))
+        q = as_regressor(self._inputs, layers)
+        return Greedy(q.replace(weights=q.weights.T), np.ones((1, 1)), np.ones(1))  # a head for each action

@@ -1,7 +1,6 @@
 """Under `--criterion episode`: what the return forecast, the potential that shapes the reward, says about an action."""
 
 import dataclasses
-import functools
 
 import jax
 import numpy as np
@@ -53,7 +52,7 @@ def _gains(store: Store, log: Transitions, model: Regressor, carried: float) -> 
     dropped = np.zeros_like(log.reward)
     for block, *where in returns_so_far(rewards, log.starts):
         so_far, time = map(np.float32, where)
-        after = functools.partial(forecast.after, so_far, time)
+        after = forecast.after(so_far, time)
         before = welfare.value(forecast.final(so_far, time))
         terms = model.features(log.x[block, : len(model.features.mean)])
         for action, weights in enumerate(model.weights):
