@@ -105,8 +105,9 @@ class SelectionSettings:
     opening_steps: int = setting(30, "the mean length of that opening", least=1)
     clone_every: int = setting(16, "one row in so many teaches the clone, and another the weighted clone", least=3)
     clone_weighed_rows: int = setting(30_000, "the most rows to weigh for that", least=100)
+    model_knee: float = setting(3.0, "the dynamics model's loss is linear beyond so many of its deviations", above=0)
     selection_rollouts: int = setting(
-        1024, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
+        640, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
     )
     finalists: tuple[int, ...] = setting((32, 8), "how many modes each round before the last keeps", least=2)
     final_rollouts: int = setting(128, "model rollouts that estimate the chosen policy's gain", least=2)
@@ -152,7 +153,7 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
     beta: str = setting("auto", "chosen from the log", choices=("auto",))
     total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)
-    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
+    policy_lr: float = setting(None, "the highest learning rate", above=0, traced=True)
     hidden_dim: int = setting(None, "units in each hidden layer", least=1)
     num_layers: int = setting(3, "hidden layers", least=1)
     front_points: int = setting(0, "also find the trade-off between objectives or budgets, at so many points", least=0)

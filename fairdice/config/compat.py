@@ -14,6 +14,7 @@ _ONE_NETWORK: dict[str, object] = {
     "ensemble": 3,
     "input_noise": 0.008,
     "action_knee": 0.03,
+    "rotate_every": 40,
 }
 _ADDED: dict[int, dict[str, dict[str, object]]] = {
     2: {AUTO: {"value_cut": 1.0, "caution": 0.0, "guard_slow": False}},
@@ -86,6 +87,8 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "embedding_scale": 5.0,
             "embedding_noise": 0.1,
             "action_knee": 0.03,
+            "rotate_every": 40,
+            "model_knee": 1e9,
             "opening_share": 0.15,
             "opening_steps": 30,
             "clone_every": 16,

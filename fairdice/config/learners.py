@@ -92,6 +92,7 @@ class CloningConfig(LearnerConfig):
     ensemble: int = setting(3, "how many networks an ensemble averages", least=1)
     input_noise: float = setting(0.008, "noise on an ensemble's standardised observations", least=0, traced=True)
     action_knee: float = setting(0.03, "the error below which an ensemble's loss is rounded off", above=0)
+    rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.replaying import replay
 from fairdice.maths.arrays import one_hot, sums_by
-from fairdice.models.decision_trees import Binned, Split, best_tree, count_leaves, leaf_of, merged
+from fairdice.models.decision_trees import Binned, Split, best_tree, columns_of, count_leaves, leaf_of, merged
 from fairdice.models.support import restricted
 from fairdice.models.wording import Readable, category_entries, entries_of, in_words
 
 _MOST_ROWS = 30_000
 _THRESHOLDS = 200
+_ROUGH_THRESHOLDS = 40
 _SEARCHED_ENTRIES = 60
 _SEARCHED_ACTIONS = 10
 _MOSTLY_CERTAIN = 0.9
@@ -93,7 +94,7 @@ class Mimic:
         needless = _NEEDLESS * loss(None)
         searchable = 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES
         if most >= 4 and searchable and loss(trees[3]) > needless:
-            trees.append(best_tree(bins, self._likeliest[rows], 2, 1))  # greedy splits miss an interaction
+            trees.append(_searched(bins, self._likeliest[rows]))  # greedy splits miss an interaction
         least = min(map(loss, trees))
         tree = min((own for own in trees if loss(own) <= least + needless), key=count_leaves)
         tree = merged(tree, [tuple(value) for value in self._values(tree, rows)])
@@ -133,6 +134,13 @@ class Mimic:
         policy = copy.copy(self.policy)
         policy.actor = actor if self._allowed is None else OnlyAllowed(actor, space.size)
         return policy
+
+
+def _searched(bins: np.ndarray, scores: np.ndarray) -> Split | None:
+    """The best tree of two levels. A search of few thresholds finds its columns, and one of all places the cuts."""
+    rough = bins // (1 + bins.max(axis=1, keepdims=True) // _ROUGH_THRESHOLDS)
+    asked = np.isin(np.arange(len(bins)), [*columns_of(best_tree(rough, scores, 2, 1))])
+    return best_tree(bins * asked[:, None], scores, 2, 1)
 
 
 def _means(tree: Split | None, bins: np.ndarray, values: np.ndarray) -> np.ndarray:

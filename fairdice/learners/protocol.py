@@ -1,10 +1,13 @@
 """What a learner is. One training loop drives all of them, so a learner never logs, prints or touches files."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from fairdice.actors.actor import Actor
 from fairdice.config.learners import LearnerConfig
@@ -13,6 +16,7 @@ from fairdice.maths.arrays import Array
 
 Metrics = dict[str, Array]
 State = TypeVar("State")
+Input = TypeVar("Input")
 Config = TypeVar("Config", bound=LearnerConfig, contravariant=True)
 
 
@@ -36,7 +40,8 @@ class Learner(Protocol[State, Config]):
 
     The state is any pytree of arrays. A method without gradient steps does its work in `prepare` or `finish`, and
     sets `total_train_steps` to 0. An optional method `complete(store, config)` returns values for the settings that
-    are None until the data is known. They are stored with the run.
+    are None until the data is known. They are stored with the run. An optional method `updates(state, store, config,
+    keys, count)` stands for `update` with each of the first `count` keys, where that is faster done together.
     """
 
     def prepare(self, store: Store, config: Config, key: jax.Array) -> State:
@@ -47,6 +52,21 @@ class Learner(Protocol[State, Config]):
 
     def finish(self, state: State, store: Store, config: Config) -> Result:
         """The policy. Plain Python: it may raise `TrainingError` rather than return a bad one."""
+
+
+def one_by_one(
+    update: Callable[[State, Input], tuple[State, Metrics]], state: State, inputs: Input, count: ArrayLike
+) -> tuple[State, Metrics]:
+    """An `update` with each of the first `count` inputs. The metrics lead with the input, and are 0 for the others."""
+    traced_once = jax.jit(update)
+    shapes = traced_once.eval_shape(state, jax.tree.map(operator.itemgetter(0), inputs))[1]
+    blank = jax.tree.map(lambda one: jnp.zeros((len(jax.tree.leaves(inputs)[0]), *one.shape), one.dtype), shapes)
+
+    def step(index: jax.Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        state, metrics = traced_once(carry[0], jax.tree.map(operator.itemgetter(index), inputs))
+        return state, jax.tree.map(lambda all, one: all.at[index].set(one), carry[1], metrics)
+
+    return jax.lax.fori_loop(0, count, step, (state, blank))
 
 
 class WithoutUpdates(Generic[Config]):

@@ -77,14 +77,17 @@ def saturated_distance(output: jax.Array, action: jax.Array, knee: float, weight
     return jnp.mean(jax.lax.stop_gradient(weight) * (jnp.sqrt(jnp.mean(error**2, axis=1) + knee**2) - knee))
 
 
-def scaled_gaussian_nll(error: jax.Array, deviation: jax.Array, known: jax.Array) -> jax.Array:
+def scaled_gaussian_nll(error: jax.Array, deviation: jax.Array, known: jax.Array, knee: float) -> jax.Array:
     """The likelihood loss of the `known` (B, D) errors, each times its deviation (Seitzer et al., 2022).
 
-    Unscaled, it would neglect the means that are hardest to predict.
+    Unscaled, it would neglect the means that are hardest to predict. Beyond `knee` deviations it is linear
+    (Huber, 1964), since one surprise where the deviation is tiny can otherwise wreck a network.
     """
     chex.assert_rank(error, 2)
     chex.assert_equal_shape([error, deviation, known])
-    return jnp.mean(known * jax.lax.stop_gradient(deviation) * ((error / deviation) ** 2 / 2 + jnp.log(deviation)))
+    z = jnp.abs(error / deviation)
+    surprise = jnp.where(z < knee, z**2 / 2, knee * (z - knee / 2))  # optax's loses its gradient at a large knee
+    return jnp.mean(known * jax.lax.stop_gradient(deviation) * (surprise + jnp.log(deviation)))
 
 
 def weighted_squares(error: jax.Array, weight: jax.Array) -> jax.Array:

@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.typing import ArrayLike
 
 from fairdice.base.progress import tracked
 from fairdice.data.store import Batch, Store
@@ -35,6 +34,8 @@ _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
 _BATCH = 256
 _RATE = 3e-3
+_ROTATE_EVERY = 40
+_NO_KNEE = 1e9
 _EPOCHS = 20
 _FEWEST_UPDATES = 1500
 _MOST_UPDATES = 5000
@@ -96,8 +97,8 @@ def _predict_alone(params: Params, observation: jax.Array, action: jax.Array) ->
         action = jax.nn.one_hot(action, len(params["params"]["Dense_0"]["kernel"]) - observation.shape[1])
     action = jnp.clip(action, -1, 1)
     output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
-    mean, spread = jnp.split(output[:, 1:], 2, axis=1)
-    return mean, _LEAST_DEVIATION + jax.nn.softplus(spread), output[:, 0] + _RARE_END
+    logit, mean, spread = jnp.split(output, [1, 1 + outputs // 2], axis=1)
+    return mean, _LEAST_DEVIATION + jax.nn.softplus(spread), logit[:, 0] + _RARE_END
 
 
 def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array]:
@@ -107,34 +108,33 @@ def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, 
     return mean - targets, batch.complete[:, None] & ~(batch.terminal[:, None] & moved[None])
 
 
-def learn_dynamics(model: Dynamics, batches: Batch, rate: ArrayLike, total_steps: int) -> tuple[Dynamics, jax.Array]:
-    """One update of each member on its own of the (members, B) rows, and their mean error in standard deviations."""
+def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float) -> tuple[Params, jax.Array]:
+    """At one member's `params`, with its mean error in standard deviations."""
 
-    def loss(params: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    def loss(params: Params) -> tuple[jax.Array, jax.Array]:
         mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
         error, known = _errors(model, mean, batch)
         ends = batch.terminal & (batch.step + 1 < model.longest)
         chex.assert_equal_shape([logit, ends])
         ending = jnp.mean(optax.sigmoid_binary_cross_entropy(logit, 1.0 * ends))
-        return scaled_gaussian_nll(error, deviation, known) + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
+        moving = scaled_gaussian_nll(error, deviation, known, knee)
+        return moving + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
 
-    def learn(member: tuple[Soap, Batch]) -> tuple[Soap, jax.Array]:
-        fit, batch = member
-        gradient, error = jax.grad(loss, has_aux=True)(fit.params, batch)
-        return fit.step(gradient, rate, total_steps), error
-
-    fit, errors = jax.lax.map(learn, (model.fit, batches))
-    return model._replace(fit=fit), errors.mean()
+    return jax.grad(loss, has_aux=True)(params)
 
 
 @functools.partial(jax.jit, static_argnums=4)
 def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, updates: int) -> Dynamics:
-    """With (E,) weights on the episodes."""
+    """A model of one member, with (E,) weights on the episodes."""
+
+    def learn(fit: Soap[Params], rows: jax.Array) -> tuple[Soap[Params], None]:
+        gradient, _ = loss_gradient(model, fit.params, store.rows(rows), _NO_KNEE)
+        return fit.step(gradient, _RATE, updates, _ROTATE_EVERY), None
+
     weights = weight[store.episode_of]
-    rows = jax.random.choice(key, store.size, (updates, 1, _BATCH), p=weights / weights.sum())
-    return jax.lax.scan(
-        lambda own, index: learn_dynamics(own, jax.vmap(store.rows)(index), _RATE, updates), model, rows
-    )[0]
+    rows = jax.random.choice(key, store.size, (updates, _BATCH), p=weights / weights.sum())
+    fit = jax.lax.scan(learn, jax.tree.map(lambda leaf: leaf[0], model.fit), rows)[0]
+    return model._replace(fit=jax.tree.map(lambda leaf: leaf[None], fit))
 
 
 def resampled_models(
@@ -158,13 +158,11 @@ def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
 
 
-def hold_out(batches: Batch, episodes: int) -> Batch:
-    """(members, B) rows, of which each member of an ensemble ignores a tenth of the `episodes`."""
-    members = len(batches.episode)
+def hold_out(batch: Batch, member: jax.Array, members: int, episodes: int) -> Batch:
+    """Each member of an ensemble ignores its own tenth of the episodes."""
     if members == 1 or episodes < _FOLDS:
-        return batches
-    held = batches.episode % _FOLDS == jnp.arange(members)[:, None] % _FOLDS
-    return batches._replace(complete=batches.complete & ~held)
+        return batch
+    return batch._replace(complete=batch.complete & (batch.episode % _FOLDS != member % _FOLDS))
 
 
 @jax.jit
@@ -196,20 +194,19 @@ def watched_entries(model: Dynamics, store: Store) -> jax.Array:
 
 
 def transition(
-    model: Dynamics, observation: jax.Array, action: jax.Array, noise_scale: jax.Array, key: jax.Array, copies: int
+    model: Dynamics, observation: jax.Array, action: jax.Array, noise_scale: jax.Array, key: jax.Array, stream: Array
 ) -> tuple[jax.Array, ...]:
     """The next states, held within the log's range; the expected rewards; the ends; and the entries that were held.
 
-    The rows are `copies` of the same episodes, end to end, with common random numbers.
+    Rows with the same of the (n,) `stream`, each below n, have common random numbers.
     """
     mean, deviation, logit = _predict(model.fit.params, observation, action)
     noise_key, end_key = jax.random.split(key)
-    count = len(mean) // copies
     size = observation.shape[1]
-    noise = jnp.tile(jax.random.normal(noise_key, (count, mean.shape[1])), (copies, 1))
+    noise = jax.random.normal(noise_key, mean.shape)[stream]
     noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, noise_scale[:, None], 0)
     drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
     following = observation + drawn[:, :size]
     inside = jnp.clip(following, model.low[None], model.high[None])
-    ends = jnp.tile(jax.random.uniform(end_key, (count,)), copies) < jax.nn.sigmoid(logit)
+    ends = jax.random.uniform(end_key, logit.shape)[stream] < jax.nn.sigmoid(logit)
     return inside, drawn[:, size:], ends, inside != following

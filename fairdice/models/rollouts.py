@@ -73,30 +73,31 @@ class _Setting(NamedTuple):
     model: Dynamics
     choose: Choose
     noise_scale: Array  # (n,)
+    stream: Array  # (n,)
     watched: Array  # (D,)
     seed: Array
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _step(setting: _Setting, position: Position, copies: int) -> tuple[Position, Step]:
+@jax.jit
+def _step(setting: _Setting, position: Position) -> tuple[Position, Step]:
     key = jax.random.fold_in(jax.random.key(setting.seed), position.time)
     with full_precision():
         memory, action, note = setting.choose(position)
-        drawn = transition(setting.model, position.observation, action, setting.noise_scale, key, copies)
+        drawn = transition(setting.model, position.observation, action, setting.noise_scale, key, setting.stream)
     observation, reward, ends, held = drawn
     leaves = jnp.any(held & setting.watched[None], axis=1)
     return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def step_on(setting: _Setting, position: Position, copies: int, length: int) -> tuple[Position, Step]:
+@functools.partial(jax.jit, static_argnums=2)
+def step_on(setting: _Setting, position: Position, length: int) -> tuple[Position, Step]:
     """Up to `length` steps, whose arrays lead with the step.
 
     A scan cannot carry a memory whose shape changes, as it does at a first step. Such a step is taken alone.
     """
-    if _shapes(_step.eval_shape(setting, position, copies)[0]) == _shapes(position):
-        return jax.lax.scan(lambda now, _: _step(setting, now, copies), position, length=length)
-    position, alone = _step(setting, position, copies)
+    if _shapes(_step.eval_shape(setting, position)[0]) == _shapes(position):
+        return jax.lax.scan(lambda now, _: _step(setting, now), position, length=length)
+    position, alone = _step(setting, position)
     return position, jax.tree.map(lambda part: part[None], alone)
 
 
@@ -112,26 +113,26 @@ def roll_out(
     steps: np.ndarray,
     noise_scale: np.ndarray | float,
     seed: int,
-    copies: int = 1,
+    stream: np.ndarray | None = None,
     gamma: float = 1.0,
 ) -> Episodes:
     """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
 
-    With `copies`, the n episodes are repeated end to end with common random numbers. Rewards are expected ones.
+    Those with the same of the (n,) `stream`, each below n, have common random numbers. Rewards are expected ones.
     """
-    steps = np.tile(steps, copies)
+    stream = np.arange(len(steps)) if stream is None else stream
     least = np.asarray(jax.device_get(model.least_reward))
     shape = len(steps), len(least)
-    start = Position(np.int32(0), np.tile(firsts, (copies, 1)), np.zeros(shape, np.float32), None)
-    noise = np.tile(np.broadcast_to(np.float32(noise_scale), len(firsts)), copies)
+    start = Position(np.int32(0), firsts, np.zeros(shape, np.float32), None)
+    noise = np.broadcast_to(np.float32(noise_scale), len(firsts))
     returns, discounted = np.zeros((2, *shape))
     lengths, lost_steps = np.zeros((2, len(steps)))
     alive = np.ones(len(steps), bool)
     outside = ~alive
     notes = []
-    setting = _Setting(model, choose, noise, watched_entries(model, store), np.uint32(seed))
+    setting = _Setting(model, choose, noise, stream, watched_entries(model, store), np.uint32(seed))
     setting, start = jax.device_put((setting, start))
-    for time, step in enumerate(_steps(setting, start, copies, steps.max())):
+    for time, step in enumerate(_steps(setting, start, steps.max())):
         lost = outside & (time < steps)
         paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
         returns += paid
@@ -145,12 +146,12 @@ def roll_out(
     return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
 
 
-def _steps(setting: _Setting, position: Position, copies: int, count: int) -> Iterator[Step]:
+def _steps(setting: _Setting, position: Position, count: int) -> Iterator[Step]:
     """On the host, a chunk at a time."""
     length = min(_CHUNK, int(jax.device_get(setting.model.longest)))
     done = 0
     for stop in tracked("model rollouts", [*range(length, count, length), count]):
         while done < stop:
-            position, chunk = step_on(setting, position, copies, length)
+            position, chunk = step_on(setting, position, length)
             yield from map(Step, *(part[: count - done] for part in jax.device_get(chunk)))
             done += len(chunk.ends)

@@ -1,5 +1,6 @@
 """The networks: a shared trunk with a critic's or a policy's head."""
 
+import functools
 import itertools
 from typing import cast
 
@@ -97,6 +98,21 @@ def action_distribution(network: PolicyNetwork, params: Params, observation: jax
     return cast(Distribution, network.apply(params, observation))
 
 
+@jax.custom_vjp
+def _product(x: jax.Array, weights: jax.Array) -> jax.Array:
+    return x @ weights
+
+
+def _product_gradients(factors: tuple[jax.Array, jax.Array], outer: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """XLA would fold the transposition of `x` into the product, for which a CPU has only a slower kernel."""
+    x, weights = factors
+    return outer @ weights.T, jax.lax.optimization_barrier(x.T) @ outer
+
+
+_product.defvjp(lambda x, weights: (x @ weights, (x, weights)), _product_gradients)
+_Dense = functools.partial(nn.Dense, dot_general=lambda x, weights, *_, **__: _product(x, weights))
+
+
 class Smooth(nn.Module):
     """SiLU layers, for a function that must be fitted closely. It starts at zero."""
 
@@ -107,7 +123,7 @@ class Smooth(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for _ in range(self.num_layers):
-            x = nn.silu(nn.Dense(self.hidden_dim)(x))
+            x = nn.silu(_Dense(self.hidden_dim)(x))
         return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(x)
 
 

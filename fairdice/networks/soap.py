@@ -18,8 +18,7 @@ from fairdice.networks.fitting import Params, Tree
 _MOMENTUM = 0.95
 _SQUARES = 0.99
 _COVARIANCE = 0.95
-_MEASURE_EVERY = 4
-_ROTATE_EVERY = 40
+_MEASURES = 10  # of the covariances, between two rotations
 _WARMUP_STEPS = 100
 _WEIGHT_DECAY = 0.01
 _LONGEST_STEP = 3.0
@@ -27,8 +26,9 @@ _WIDEST = 1024
 
 
 class _Moments(NamedTuple):
-    mean: jax.Array
+    momentum: jax.Array
     square: jax.Array
+    """Both are of the gradient in the `bases`."""
     covariances: tuple[jax.Array, ...]
     """Of a matrix's rows and of its columns. Other parameters have none, and get plain Adam."""
     bases: tuple[jax.Array, ...]
@@ -51,40 +51,46 @@ class Soap(NamedTuple, Generic[Tree]):
             moments.append(_Moments(jnp.zeros_like(leaf), jnp.zeros_like(leaf), covariances, bases))
         return cls(params, moments, jnp.zeros((), jnp.int32))
 
-    def step(self, gradient: Tree, rate: ArrayLike, total_steps: int) -> "Soap[Tree]":
+    def step(self, gradient: Tree, rate: ArrayLike, total_steps: int, rotate_every: int) -> "Soap[Tree]":
         """One step, at a rate that warms up and then falls to zero on a cosine."""
         gradients = jax.tree.leaves(gradient)
         count = self.steps + 1
         warmup = min(_WARMUP_STEPS, total_steps // 10)
         rate = rate * optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup, total_steps + 1)(count)
-
-        def measure(covariances: list[tuple[jax.Array, ...]]) -> list[tuple[jax.Array, ...]]:
-            return [
-                (_COVARIANCE * own[0] + g @ g.T, _COVARIANCE * own[1] + g.T @ g) if own else ()
-                for own, g in zip(covariances, gradients, strict=True)
-            ]
-
-        covariances = _when(count % _MEASURE_EVERY == 1, measure, [m.covariances for m in self.moments])
-        bases = _when(
-            count % _ROTATE_EVERY == 1,
-            lambda _: jax.tree.map(lambda matrix: jnp.linalg.eigh(matrix)[1], covariances),
-            [m.bases for m in self.moments],
-        )
+        in_period = self.steps % rotate_every
+        measuring = in_period % max(1, rotate_every // _MEASURES) == 0
+        moments = _when(measuring, lambda each: list(map(_measured, each, gradients)), self.moments)
+        moments = _when(in_period == 0, lambda each: list(map(_in_new_bases, each)), moments)
         values = []
-        moments = []
-        parts = zip(jax.tree.leaves(self.params), gradients, self.moments, covariances, bases, strict=True)
-        for value, g, old, own, basis in parts:
-            mean = _MOMENTUM * old.mean + (1 - _MOMENTUM) * g
-            square = _SQUARES * old.square + (1 - _SQUARES) * _rotated(g, basis) ** 2
+        for index, (value, old) in enumerate(zip(jax.tree.leaves(self.params), moments, strict=True)):
+            g = _rotated(gradients[index], old.bases)
+            momentum = _MOMENTUM * old.momentum + (1 - _MOMENTUM) * g
+            square = _SQUARES * old.square + (1 - _SQUARES) * g**2
             size = jnp.sqrt(square / (1 - _SQUARES**count)) + 1e-12
-            direction = jnp.clip(_rotated(mean, basis) / (1 - _MOMENTUM**count) / size, -_LONGEST_STEP, _LONGEST_STEP)
-            values.append(value - rate * (_rotated(direction, [side.T for side in basis]) + _WEIGHT_DECAY * value))
-            moments.append(_Moments(mean, square, own, basis))
+            direction = jnp.clip(momentum / (1 - _MOMENTUM**count) / size, -_LONGEST_STEP, _LONGEST_STEP)
+            values.append(value - rate * (_unrotated(direction, old.bases) + _WEIGHT_DECAY * value))
+            moments[index] = old._replace(momentum=momentum, square=square)
         return Soap(jax.tree.unflatten(jax.tree.structure(gradient), values), moments, count)
+
+
+def _measured(old: _Moments, g: jax.Array) -> _Moments:
+    if not old.covariances:
+        return old
+    rows, columns = old.covariances
+    return old._replace(covariances=(_COVARIANCE * rows + g @ g.T, _COVARIANCE * columns + g.T @ g))
+
+
+def _in_new_bases(old: _Moments) -> _Moments:
+    bases = tuple(jnp.linalg.eigh(matrix)[1] for matrix in old.covariances)
+    return old._replace(momentum=_rotated(_unrotated(old.momentum, old.bases), bases), bases=bases)
 
 
 def _rotated(matrix: jax.Array, bases: Sequence[jax.Array]) -> jax.Array:
     return bases[0].T @ matrix @ bases[1] if bases else matrix
+
+
+def _unrotated(matrix: jax.Array, bases: Sequence[jax.Array]) -> jax.Array:
+    return bases[0] @ matrix @ bases[1].T if bases else matrix
 
 
 def _when(due: jax.Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:

@@ -5,6 +5,7 @@ point that a worker leaves unfinished is trained here, where any error is report
 """
 
 import contextlib
+import importlib
 import logging
 import os
 import pickle
@@ -59,7 +60,7 @@ def _send(stream: IO[bytes], message: object) -> None:
 class _Crew:
     def __init__(self, points: Sequence[Point], workers: int, tracking: Tracking, observer: Observer) -> None:
         self._points = points
-        self._missing = workers
+        self._data_is_sound = threading.Event()
         self._tracking = tracking
         self._observer = observer
         self._owners: dict[Path, object] = {}
@@ -68,15 +69,15 @@ class _Crew:
         self._released: queue.SimpleQueue[Point] = queue.SimpleQueue()
         self._heard = 0
         self.unfinished: list[Point] = []
+        for _ in range(workers):
+            self._start()
 
     def claim(self, point: Point) -> bool:
-        """For this process. The workers start at the first claim, once the data has proved sound."""
+        """For this process. The workers are told their points at its first claim, once the data has proved sound."""
         while not self._released.empty():
             self._hear()
         mine = self._owners.setdefault(point.run.path, self) is self
-        for _ in range(self._missing):
-            self._start()
-        self._missing = 0
+        self._data_is_sound.set()
         return mine
 
     def _start(self) -> None:
@@ -96,6 +97,7 @@ class _Crew:
         """Answer one worker's claims, and pass on its warnings. A claim also says that its last point is over."""
         assert process.stdin and process.stdout
         held: list[Point] = []
+        self._data_is_sound.wait()
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             points = [Point(point.run, point.config) for point in self._points if not point.run.finished]
             _send(process.stdin, (points, self._tracking))
@@ -128,8 +130,10 @@ class _Crew:
             self._hear()
 
     def close(self) -> None:
-        for process, relay in zip(self._processes, self._relays, strict=True):
+        for process in self._processes:
             process.kill()
+        self._data_is_sound.set()
+        for process, relay in zip(self._processes, self._relays, strict=True):
             relay.join()
             with contextlib.suppress(OSError), process:
                 pass
@@ -148,7 +152,12 @@ def _work() -> None:
     """A worker's whole life. It talks through its standard streams, and ends when they do."""
     requests = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    points, tracking = pickle.load(sys.stdin.buffer)
+    configure_process("cpu")
+    importlib.import_module("fairdice.ope.evidence")  # while it waits, since that takes longest
+    try:
+        points, tracking = pickle.load(sys.stdin.buffer)
+    except EOFError:  # the sweep was killed
+        return
     answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -165,7 +174,6 @@ def _work() -> None:
         return answers.get()
 
     threading.Thread(target=listen, daemon=True).start()
-    configure_process("cpu")
     log.handlers = [Forward(logging.WARNING)]
     wandb = any(point.config.run.wandb for point in points)
     with contextlib.suppress(Exception), watching(False, wandb, tracking.group, 0, tracking.exhibitor) as observer:

@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from fairdice.base.machine import core_count, mapping_share
 from fairdice.config.learners import LearnerConfig
 from fairdice.data.store import Store
-from fairdice.learners.protocol import Metrics
+from fairdice.learners.protocol import Metrics, one_by_one
 from fairdice.maths.arrays import Array
 from fairdice.networks.fitting import Tree
 
@@ -72,16 +72,13 @@ def advance(
     def one_run(run: Runs, store: Store, start: int, stop: int) -> Advanced:
         state, traced, seed = run
         config = static.joined(traced)
-        key = run_keys(seed)[1]
-        # Jitted so that it is traced once, although the skipped branch needs the shapes of its metrics.
-        update = jax.jit(lambda state, step: learner().update(state, store, config, jax.random.fold_in(key, step)))
-        steps = start + jnp.arange(CHUNK)
-        blank = jax.tree.map(jnp.zeros_like, update.eval_shape(state, steps[0])[1])
-
-        def body(state: Tree, step: jax.Array) -> tuple[Tree, Metrics]:
-            return jax.lax.cond(step < stop, update, lambda state, _: (state, blank), state, step)
-
-        state, metrics = jax.lax.scan(body, state, steps)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(run_keys(seed)[1], start + jnp.arange(CHUNK))
+        count = jnp.minimum(stop - start, CHUNK)
+        own = learner()
+        if hasattr(own, "updates"):
+            state, metrics = own.updates(state, store, config, keys, count)
+        else:
+            state, metrics = one_by_one(lambda state, key: own.update(state, store, config, key), state, keys, count)
         floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
         return Advanced(state, metrics, jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in floats])))
 

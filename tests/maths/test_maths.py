@@ -140,3 +140,11 @@ def test_losses_by_hand():
     assert losses.conservative_gap(jnp.ones((1, 2)), jnp.zeros(1), 3.0) == pytest.approx(1 + 3 * np.log(2))
     with pytest.raises(AssertionError):
         losses.weighted_squares(jnp.ones((2, 2)), jnp.ones((2, 1)))
+
+
+@pytest.mark.parametrize(("knee", "surprises", "slopes"), [(3, [0.5, 10.5], [1, -3]), (1e9, [0.5, 12.5], [1, -5])])
+def test_the_dynamics_loss_is_linear_beyond_its_knee(knee, surprises, slopes):
+    errors, deviations = jnp.array([[2.0, -10.0]]), jnp.full((1, 2), 2.0)
+    loss, gradient = jax.value_and_grad(losses.scaled_gaussian_nll)(errors, deviations, jnp.ones((1, 2), bool), knee)
+    assert loss == pytest.approx(2 * (np.mean(surprises) + np.log(2)))
+    np.testing.assert_allclose(gradient[0], np.divide(slopes, 2))

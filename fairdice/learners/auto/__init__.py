@@ -33,9 +33,11 @@ two good gaits falls over. It picks among logged behaviours, and is not the DICE
 
 import dataclasses
 import math
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from fairdice.config.auto import AutoConfig
 from fairdice.data.checks import check_action_count
@@ -44,16 +46,22 @@ from fairdice.learners.auto.compare import training as comparing
 from fairdice.learners.auto.reweight import cloning as reweighting
 from fairdice.learners.auto.reweight import lookahead
 from fairdice.learners.auto.select import training as selecting
-from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.protocol import Metrics, Result, one_by_one
 from fairdice.learners.shared.objectives import require_suited
 from fairdice.learners.shared.welfares import noting_references
 from fairdice.networks.modules import width_for
 
-# These set the defaults of --total_train_steps and --gamma, which a run stores.
-_EPOCHS = 40
+
+class _Schedule(NamedTuple):
+    epochs: int
+    most_updates: int
+    rate: float
+
+
+# These set the defaults of --total_train_steps, --policy_lr and --gamma, which a run stores.
+_REWEIGHTING = _Schedule(epochs=40, most_updates=10_000, rate=3e-3)
+_SELECTING = _Schedule(epochs=16, most_updates=3200, rate=1e-2)
 _FEWEST_UPDATES = 1000
-_MOST_UPDATES = 10_000
-_MOST_SELECTION_UPDATES = 7000
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
@@ -62,12 +70,13 @@ State = comparing.State | lookahead.State | reweighting.State | selecting.State
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
-        updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
+        epochs, most, rate = _SELECTING if selecting.applies(store, config) else _REWEIGHTING
+        updates = np.clip(epochs * store.size / config.batch_size, _FEWEST_UPDATES, most)
         updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
+            "policy_lr": rate,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
         }
@@ -89,9 +98,21 @@ class Auto:
         if isinstance(state, comparing.State):
             return comparing.update(state, store, config, key)
         if isinstance(state, selecting.State):
-            return selecting.update(state, store.plain, config, key)
+            state, metrics = selecting.updates(state, store.plain, config, key[None], 1)
+            return state, {name: values[0] for name, values in metrics.items()}
         assert isinstance(state, reweighting.State)
         return reweighting.update(state, store, config, key)
+
+    def updates(
+        self, state: State, store: Store, config: AutoConfig, keys: jax.Array, count: ArrayLike
+    ) -> tuple[State, Metrics]:
+        if isinstance(state, selecting.State):
+            return selecting.updates(state, store.plain, config, keys, count)
+
+        def update(state: State, key: jax.Array) -> tuple[State, Metrics]:
+            return self.update(state, store, config, key)
+
+        return one_by_one(update, cast(State, state), keys, count)
 
     def finish(self, state: State, store: Store, config: AutoConfig) -> Result:
         if isinstance(state, comparing.State):

@@ -72,7 +72,7 @@ def clone(
     def learn(member: tuple[Soap[Params], jax.Array]) -> tuple[Soap[Params], jax.Array]:
         fit, key = member
         loss, gradient = jax.value_and_grad(distance)(fit.params, key)
-        return fit.step(gradient, config.policy_lr, config.total_train_steps), loss
+        return fit.step(gradient, config.policy_lr, config.total_train_steps, config.rotate_every), loss
 
     if isinstance(policy, Soap):
         members, each = jax.lax.map(learn, (policy, member_keys(jax.random.fold_in(key, 2**30), config.ensemble)))

@@ -39,9 +39,9 @@ def holding(levels, spreads=None):
 def simulated(monkeypatch, pay, exits_above=np.inf):
     """Every episode is one step that earns `pay` of the action, and leaves the support if its noise is too high."""
 
-    def roll_out(model, store, choose, firsts, steps, scale, seed, copies):
-        _, actions, spreads = choose(Position(0, np.tile(firsts, (copies, 1)), None, None))
-        returns, lost = pay(actions), 1.0 * np.tile(scale > exits_above, copies)
+    def roll_out(model, store, choose, firsts, steps, scale, seed, stream):
+        _, actions, spreads = choose(Position(0, firsts, None, None))
+        returns, lost = pay(actions), 1.0 * (scale > exits_above)
         return Episodes(returns, returns, 1 + lost, lost, spreads[None])
 
     monkeypatch.setattr(rollouts, "roll_out", roll_out)
@@ -136,12 +136,26 @@ def test_noise_is_eased_while_copies_of_logged_episodes_leave_the_log(monkeypatc
 def test_residuals_are_measured_on_episodes_that_a_member_never_learned_from():
     rng = np.random.default_rng(0)
     store = build_store(drivers(rng.random(40), lambda speed, _: rng.exponential(size=(len(speed), 2))), False)
-    batches = jax.vmap(store.rows)(jnp.tile(jnp.arange(store.size), (2, 1)))
-    ignored = [np.unique(batches.episode[0][~kept]).tolist() for kept in dynamics.hold_out(batches, 40).complete]
-    assert ignored == [[0, 10, 20, 30], [1, 11, 21, 31]] and dynamics.hold_out(batches, 9).complete.all()
+    batch = store.rows(jnp.arange(store.size))
+    ignored = [np.unique(batch.episode[~dynamics.hold_out(batch, own, 2, 40).complete]).tolist() for own in range(2)]
+    assert ignored == [[0, 10, 20, 30], [1, 11, 21, 31]] and dynamics.hold_out(batch, 0, 2, 9).complete.all()
     # Before any update, a member expects the mean reward of every step.
     model = dynamics.start_dynamics(store, 2, member_keys(jax.random.key(0), 2))
     returns = np.asarray(store.rewards).reshape(40, 30, 2).sum(axis=1)[np.ravel(ignored)]
     np.testing.assert_allclose(
         dynamics.held_out_residuals(model, store), 30 * np.asarray(model.centre)[None, 1:] - returns, atol=1e-3
     )
+
+
+def test_modes_meet_the_same_luck_in_whichever_block_they_are_played():
+    rng = np.random.default_rng(0)
+    store = build_store(drivers(rng.random(10), lambda speed, _: rng.exponential(size=(len(speed), 2))), False)
+    model = dynamics.start_dynamics(store, 2, member_keys(jax.random.key(0), 1))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.3, leaf.shape).astype(np.float32), model.fit.params)
+    model = model._replace(fit=model.fit._replace(params=params))
+    act = rollouts.Act(lambda observation, mode: (mode[:, None] / 2, 0.0 * mode))
+    returns = (
+        rollouts.Rollouts(model, act, store, AutoConfig(), rng).play(np.array([0, 1, 0]), np.full(50, 0.3)).returns
+    )
+    np.testing.assert_allclose(returns[0], returns[2], rtol=1e-5)
+    assert len(np.unique(returns[:2, :, 0])) == 100

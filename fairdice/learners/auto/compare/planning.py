@@ -81,7 +81,8 @@ def _iterate(layers: Layers, outcomes: _Outcomes, rows: Array, bounds: Array) ->
 def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tuple[jax.Array, ...]:
     """What `transition` gives, as (n, A, ...). A state's actions share their noise."""
     tiled = jnp.tile(x, (len(actions), 1))
-    drawn = transition(model, tiled, actions.repeat(len(x)), jnp.ones(len(tiled)), jax.random.key(seed), len(actions))
+    stream = jnp.arange(len(tiled)) % len(x)
+    drawn = transition(model, tiled, actions.repeat(len(x)), jnp.ones(len(tiled)), jax.random.key(seed), stream)
     return tuple(part.reshape(len(actions), len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
 
 

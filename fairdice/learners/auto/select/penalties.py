@@ -38,9 +38,12 @@ def neighbour_returns(rollouts: Rollouts, modes: np.ndarray, own: np.ndarray, lo
     offsets = np.outer(np.diff(starts)[episodes], (np.arange(_COMPARED_STEPS) + 0.5) / _COMPARED_STEPS).astype(int)
     batch = read_rows(rollouts.store, jax.device_put((starts[episodes, None] + offsets).ravel()))
     taken = jax.device_get(batch.action)
+    # In blocks that stay in cache.
+    blocks = jax.device_put(np.split(jax.device_get(batch.observation), _COMPARED_STEPS))
     nearest = []
     for mode, episode in zip(modes, own, strict=True):
-        actions = jax.device_get(rollouts.act(batch.observation, jax.device_put(np.full(offsets.size, mode)))[0])
+        in_mode = jax.device_put(np.full(count, mode))
+        actions = np.concatenate(jax.device_get([rollouts.act(block, in_mode)[0] for block in blocks]))
         gaps = np.linalg.norm(np.clip(actions, -1, 1) - taken, axis=1)
         distances = np.where(episodes == episode, np.inf, np.median(gaps.reshape(offsets.shape), axis=1))
         nearest.append(episodes[np.argsort(distances, kind="stable")[: neighbour_count(count, rollouts.config)]])

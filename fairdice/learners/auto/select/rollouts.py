@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from fairdice.base.progress import listening, tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.maths.arrays import Array
@@ -13,6 +14,7 @@ from fairdice.models.dynamics import Dynamics
 from fairdice.models.rollouts import Choose, Position, horizons, roll_out
 
 _PROBES = 16
+_BLOCK = 128  # episodes at once: all rounds then share one compiled program, whose arrays stay in cache
 
 Act = jax.tree_util.Partial
 """From (n, D) observations and (n,) modes, the ensemble's (n, A) actions and (n,) spreads among its members."""
@@ -49,19 +51,31 @@ class Rollouts:
     def play(self, modes: np.ndarray, noise: np.ndarray) -> Played:
         """An episode of each mode at each level of `noise`, with common random numbers."""
         drawn = self.rng.integers(len(self.followed), size=len(noise))
-        firsts = self._firsts[drawn]
         seed = int(self.rng.integers(2**32))
-        choose = Choose(_in_modes, self.act, np.repeat(modes, len(noise)))
-        steps = self.followed[drawn]
-        found = roll_out(self.model, self.store, choose, firsts, steps, self.noise_scale * noise, seed, len(modes))
-        played = found.lengths - found.lost
-        spread = np.sum(found.notes * (np.arange(len(found.notes))[:, None] < played), axis=0) / played
-        shape = (len(modes), len(noise))
-        return Played(
-            returns=found.returns.reshape(*shape, -1),
-            out_of_support=found.out_of_support.reshape(shape).mean(axis=1),
-            spreads=spread.reshape(shape).mean(axis=1),
+        count = len(modes) * len(noise)
+        size = max(_BLOCK, len(noise))
+        blocks = np.resize(np.arange(count), (-(-count // size), size))
+        parts = []
+        for block in tracked("model rollouts", list(blocks)):
+            mode, level = np.divmod(block, len(noise))
+            parts.append(self._play_block(modes[mode], drawn[level], noise[level], level, seed))
+        returns, exits, spreads = (
+            np.concatenate(own)[:count].reshape(len(modes), len(noise), -1) for own in zip(*parts, strict=True)
         )
+        return Played(returns, exits.mean(axis=(1, 2)), spreads.mean(axis=(1, 2)))
+
+    def _play_block(
+        self, modes: np.ndarray, episodes: np.ndarray, noise: np.ndarray, stream: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `Played`, for each row. It starts where one of the logged `episodes` did."""
+        choose = Choose(_in_modes, self.act, modes)
+        firsts = self._firsts[episodes]
+        steps = self.followed[episodes]
+        with listening(lambda name, share: None):
+            found = roll_out(self.model, self.store, choose, firsts, steps, self.noise_scale * noise, seed, stream)
+        played = found.lengths - found.lost
+        spreads = np.sum(found.notes * (np.arange(len(found.notes))[:, None] < played), axis=0) / played
+        return found.returns, found.out_of_support, spreads
 
     def calibrate_noise(self, modes: np.ndarray) -> None:
         """Halve the noise while the best `modes` often leave the log's range. The episodes they copy never do."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypedDict
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
 from fairdice.actors.network import architecture, rebuilt
@@ -21,7 +22,7 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_
 from fairdice.learners.auto.select import halving
 from fairdice.learners.auto.select.front import front_modes
 from fairdice.learners.auto.select.rollouts import Act, Rollouts
-from fairdice.learners.protocol import Metrics, Result
+from fairdice.learners.protocol import Metrics, Result, one_by_one
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
 from fairdice.learners.shared.welfares import return_welfare
@@ -29,7 +30,7 @@ from fairdice.maths import losses
 from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics
 from fairdice.networks.ensembles import member_keys
-from fairdice.networks.fitting import Params
+from fairdice.networks.fitting import Params, Tree
 from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
@@ -101,10 +102,18 @@ def _draw_rows(store: Store, episodes: jax.Array, config: AutoConfig, key: jax.A
     return first + step.astype(jnp.int32) % lengths
 
 
-def _learn(
-    state: State, store: Store, config: AutoConfig, policy: Soap[ModeParams], key: jax.Array
-) -> tuple[Soap[ModeParams], jax.Array, Batch]:
-    """One member's update. Also returns its loss, and the rows for a member of the dynamics model."""
+class _Lesson(NamedTuple):
+    """What one member learns from in one update."""
+
+    observation: jax.Array
+    action: jax.Array
+    mode: jax.Array
+    embedding_noise: jax.Array
+    moves: jax.Array
+    """The rows for its dynamics model."""
+
+
+def _draw_lesson(state: State, store: Store, config: AutoConfig, key: jax.Array) -> _Lesson:
     size = config.batch_size
     width = config.embedding_size
     mode_key, row_key, any_key, weighted_key, noise_key = jax.random.split(key, 5)
@@ -114,27 +123,50 @@ def _learn(
     anywhere = jax.random.randint(any_key, (size,), 0, store.size)
     batch = store.rows(jnp.concatenate([anywhere[:part], draw(state.rows, part, weighted_key), own])[:size])
     clones = jnp.repeat(jnp.array([halving.CLONE, halving.WEIGHTED]), part)
-    mode = jnp.append(clones, halving.FIRST_EPISODE + mode)[:size]
     noise = unit_noise(noise_key, (size, width + store.observation_shape[0]))
-
-    def policy_loss(params: ModeParams) -> jax.Array:
-        embedding = config.embedding_scale * params["codes"][mode] + config.embedding_noise * noise[:, :width]
-        observation = batch.observation + config.input_noise * noise[:, width:]
-        output = mode_output(smooth_network(store, config), params["network"], observation, embedding)
-        return losses.saturated_distance(output, batch.action, config.action_knee, jnp.ones(size))
-
-    loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
-    moves = store.rows(jnp.append(own[: size // 2], anywhere[size // 2 :]))
-    return policy.step(gradient, config.policy_lr, config.total_train_steps), loss, moves
+    return _Lesson(
+        observation=batch.observation + config.input_noise * noise[:, width:],
+        action=batch.action,
+        mode=jnp.append(clones, halving.FIRST_EPISODE + mode)[:size],
+        embedding_noise=config.embedding_noise * noise[:, :width],
+        moves=jnp.append(own[: size // 2], anywhere[size // 2 :]),
+    )
 
 
-def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
-    members = (state.policy, member_keys(key, config.ensemble))
-    policy, loss, moves = jax.lax.map(lambda member: _learn(state, store, config, *member), members)
-    moves = dynamics.hold_out(moves, len(store.terminated))
-    model, error = dynamics.learn_dynamics(state.model, moves, config.policy_lr, config.total_train_steps)
-    metrics = {"policy/loss": loss.mean(), "model/error": error, "mu": state.mu}
-    return state._replace(policy=policy, model=model), metrics
+_Member = tuple[jax.Array, Soap[ModeParams], Soap[Params], jax.Array]
+
+
+def updates(state: State, store: Store, config: AutoConfig, keys: jax.Array, count: ArrayLike) -> tuple[State, Metrics]:
+    """One for each of the first `count` keys. A network takes them all before the next does, and so stays in cache."""
+
+    def step(fit: Soap[Tree], gradient: Tree) -> Soap[Tree]:
+        return fit.step(gradient, config.policy_lr, config.total_train_steps, config.rotate_every)
+
+    def learn_modes(policy: Soap[ModeParams], lesson: _Lesson) -> tuple[Soap[ModeParams], Metrics]:
+        def policy_loss(params: ModeParams) -> jax.Array:
+            embedding = config.embedding_scale * params["codes"][lesson.mode] + lesson.embedding_noise
+            output = mode_output(smooth_network(store, config), params["network"], lesson.observation, embedding)
+            return losses.saturated_distance(output, lesson.action, config.action_knee, jnp.ones(config.batch_size))
+
+        loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
+        return step(policy, gradient), {"policy/loss": loss, "mu": state.mu}
+
+    def learn_moves(fit: Soap[Params], batch: Batch) -> tuple[Soap[Params], Metrics]:
+        gradient, error = dynamics.loss_gradient(state.model, fit.params, batch, config.model_knee)
+        return step(fit, gradient), {"model/error": error}
+
+    def learn(member: _Member) -> tuple[Soap[ModeParams], Soap[Params], Metrics]:
+        index, policy, fit, keys = member
+        lessons = jax.vmap(functools.partial(_draw_lesson, state, store, config))(keys)
+        moves = dynamics.hold_out(jax.vmap(store.rows)(lessons.moves), index, config.ensemble, len(store.terminated))
+        policy, of_policy = one_by_one(learn_modes, policy, lessons, count)
+        fit, of_model = one_by_one(learn_moves, fit, moves, count)
+        return policy, fit, of_policy | of_model
+
+    each_keys = jax.vmap(lambda key: member_keys(key, config.ensemble), out_axes=1)(keys)
+    policy, fit, metrics = jax.lax.map(learn, (jnp.arange(config.ensemble), state.policy, state.model.fit, each_keys))
+    metrics = {name: values.mean(axis=0) for name, values in metrics.items()}
+    return state._replace(policy=policy, model=state.model._replace(fit=fit)), metrics
 
 
 @jax.jit
