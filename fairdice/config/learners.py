@@ -90,7 +90,7 @@ class CloningConfig(LearnerConfig):
         choices=(LIKELIHOOD, ENSEMBLE),
     )
     ensemble: int = setting(3, "how many networks an ensemble averages", least=1)
-    input_noise: float = setting(0.008, "noise on an ensemble's standardised observations", least=0, traced=True)
+    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
     action_knee: float = setting(0.03, "the error below which an ensemble's loss is rounded off", above=0)
     rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
 
@@ -100,9 +100,12 @@ class BaselineConfig(CloningConfig):
     """A baseline whose `complete` picks the policy network that suits the log."""
 
     policy_network: str = setting(None, "ensemble for continuous actions", choices=(LIKELIHOOD, ENSEMBLE))
+    total_train_steps: int = setting(
+        None, "number of updates (5,000 for an ensemble, else 10,000)", least=0, below=2**31
+    )
     num_layers: int = setting(None, "hidden layers (3 for an ensemble, else 2)", least=1)
     policy_lr: float = setting(
-        None, "the policy's learning rate (0.003 for an ensemble, else 0.001)", above=0, traced=True
+        None, "the policy's learning rate (0.01 for an ensemble, else 0.001)", above=0, traced=True
     )
 
 
@@ -275,7 +278,13 @@ class CriticConfig(FairPolicyConfig):
 
 @dataclass(frozen=True)
 class IqlConfig(BaselineConfig, CriticConfig):
-    expectile: float = setting(0.7, "IQL: 0.5 values the log's actions, 1 its best", least=0.5, below=1, traced=True)
+    expectile: float = setting(
+        None,
+        "IQL: 0.5 values the log's actions, 1 its best (0.7; 0.5 for an ensemble)",
+        least=0.5,
+        below=1,
+        traced=True,
+    )
     softness: float = setting(None, "the policy's temperature (3 for an ensemble, else 1)", above=0, traced=True)
     tie_softness: float = setting(0.3, "IQL: what is left of that where the objectives cancel", least=0, traced=True)
 

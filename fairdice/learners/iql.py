@@ -44,9 +44,14 @@ class State(NamedTuple):
 
 class Iql:
     def complete(self, store: Store, config: IqlConfig) -> dict[str, object]:
-        """In continuous control, sharp weights on a critic's errors make a robot fall."""
+        """In continuous control a critic's errors make a robot fall, and a higher expectile compounds them.
+
+        So there it takes one mild step from the log's own value (Brandfonbrener et al., 2021).
+        """
         defaults = policy_defaults(store, config)
-        return defaults | {"softness": 3.0 if defaults["policy_network"] == ENSEMBLE else 1.0}
+        if defaults["policy_network"] == ENSEMBLE:
+            return defaults | {"softness": 3.0, "expectile": 0.5}
+        return defaults | {"softness": 1.0, "expectile": 0.7}
 
     def prepare(self, store: Store, config: IqlConfig, key: jax.Array) -> State:
         q_key, v_key, policy_key = jax.random.split(key, 3)

@@ -40,8 +40,8 @@ class Learner(Protocol[State, Config]):
 
     The state is any pytree of arrays. A method without gradient steps does its work in `prepare` or `finish`, and
     sets `total_train_steps` to 0. An optional method `complete(store, config)` returns values for the settings that
-    are None until the data is known. They are stored with the run. An optional method `updates(state, store, config,
-    keys, count)` stands for `update` with each of the first `count` keys, where that is faster done together.
+    are None until the data is known. They are stored with the run. An optional method `update_many(state, store,
+    config, keys, count)` gives what `one_by_one` would make of `update`, where that is faster done together.
     """
 
     def prepare(self, store: Store, config: Config, key: jax.Array) -> State:

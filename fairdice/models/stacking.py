@@ -4,10 +4,14 @@ Each row is predicted by models that saw nobody of its fold, so its own luck is 
 (Chernozhukov et al., 2018).
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
+import sklearn
 from scipy import optimize
 from sklearn.isotonic import IsotonicRegression
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
@@ -17,6 +21,14 @@ from fairdice.models.fitting import Rows, fold_positions
 _FOLDS = 5
 _MIXING_ROUNDS = 100
 _EXACT = 1e-9
+_THREADS = ThreadpoolController()
+
+
+@contextlib.contextmanager
+def _lean() -> Iterator[None]:
+    """Threads cost these small fits more than they save, and so does checking our own settings at each."""
+    with _THREADS.limit(limits=1, user_api="openmp"), sklearn.config_context(skip_parameter_validation=True):
+        yield
 
 
 class CrossFit:
@@ -27,8 +39,7 @@ class CrossFit:
         self._fold = (fold_positions(rows.person, seed) * _FOLDS).astype(int)
         seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
-        # Threads cost these small fits more than they save, and far more beside other busy processes.
-        with threadpool_limits(1, "openmp"):
+        with _lean():
             self._fits = []
             predicted: list[np.ndarray] = []
             for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
@@ -56,7 +67,7 @@ class CrossFit:
     def at(self, head: int) -> np.ndarray:
         """(N, outputs), had every row this head."""
         heads = np.full(len(self._fold), head)
-        with threadpool_limits(1, "openmp"):
+        with _lean():
             parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
 

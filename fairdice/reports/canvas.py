@@ -46,4 +46,5 @@ def rendered(figure: Figure, kind: str) -> bytes:
     """In memory, since Matplotlib hides a full disk behind an error of its own."""
     drawn = io.BytesIO()
     figure.savefig(drawn, format=kind, dpi=150)
+    figure.set_layout_engine(None)  # a second format keeps this layout, which takes most of the time
     return drawn.getvalue()

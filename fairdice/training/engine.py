@@ -1,4 +1,4 @@
-"""The compiled loop: sampling and updates inside one `lax.scan`, for a group of runs at once."""
+"""The compiled loop: sampling and updates inside one XLA loop, for a group of runs at once."""
 
 import functools
 import inspect
@@ -20,7 +20,7 @@ from fairdice.maths.arrays import Array
 from fairdice.networks.fitting import Tree
 
 CHUNK = 50
-"""Updates in one call. Fewer are masked out, so the step count and log interval never cause a compilation."""
+"""Updates in one call. The loop can stop sooner, so the step count and log interval never cause a compilation."""
 _AXIS = "runs"
 _MOST_MAPPINGS = 0.5  # of the limit
 
@@ -75,8 +75,8 @@ def advance(
         keys = jax.vmap(jax.random.fold_in, (None, 0))(run_keys(seed)[1], start + jnp.arange(CHUNK))
         count = jnp.minimum(stop - start, CHUNK)
         own = learner()
-        if hasattr(own, "updates"):
-            state, metrics = own.updates(state, store, config, keys, count)
+        if hasattr(own, "update_many"):
+            state, metrics = own.update_many(state, store, config, keys, count)
         else:
             state, metrics = one_by_one(lambda state, key: own.update(state, store, config, key), state, keys, count)
         floats = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import optimize, sparse, special, stats
 
 from fairdice.maths import divergence, losses
+from fairdice.maths.chains import discounted_sum
 from fairdice.maths.distributions import Categorical, Gaussian, TanhGaussian
 from fairdice.maths.intervals import interval, interval_of_means
 from fairdice.maths.sums import returns_so_far, sums_to_go
@@ -148,3 +149,17 @@ def test_the_dynamics_loss_is_linear_beyond_its_knee(knee, surprises, slopes):
     loss, gradient = jax.value_and_grad(losses.scaled_gaussian_nll)(errors, deviations, jnp.ones((1, 2), bool), knee)
     assert loss == pytest.approx(2 * (np.mean(surprises) + np.log(2)))
     np.testing.assert_allclose(gradient[0], np.divide(slopes, 2))
+
+
+@pytest.mark.parametrize("size", [20, 400, 1200])
+@pytest.mark.parametrize("mixes", [True, False])
+def test_discounted_sums_are_exact_whether_or_not_the_chain_mixes(size, mixes):
+    rng = np.random.default_rng(0)
+    following = rng.integers(size, size=(size, 4)) if mixes else np.roll(np.arange(size), -1)[:, None]
+    rows = np.arange(size).repeat(following.shape[1])
+    step = sparse.csr_array((np.full(len(rows), 0.99 / following.shape[1]), (rows, following.ravel())), (size, size))
+    value = rng.normal(size=(size, 2))
+    paid = value - step @ value
+    np.testing.assert_allclose(discounted_sum(step, paid), value, atol=1e-6)
+    np.testing.assert_allclose(discounted_sum(step, paid[:, 0]), value[:, 0], atol=1e-6)
+    assert not discounted_sum(step, np.zeros(size)).any()

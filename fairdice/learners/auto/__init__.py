@@ -103,7 +103,7 @@ class Auto:
         assert isinstance(state, reweighting.State)
         return reweighting.update(state, store, config, key)
 
-    def updates(
+    def update_many(
         self, state: State, store: Store, config: AutoConfig, keys: jax.Array, count: ArrayLike
     ) -> tuple[State, Metrics]:
         if isinstance(state, selecting.State):
