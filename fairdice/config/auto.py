@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from fairdice.base.errors import InputError
 from fairdice.config.fields import setting
-from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
+from fairdice.config.learners import BriefEnsemble, FairPolicyConfig, ReferencedConfig
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,9 @@ class SelectionSettings:
 
 
 @dataclass(frozen=True)
-class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
+class AutoConfig(
+    BriefEnsemble, SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig
+):
     """The learner's `complete` fills in what is None."""
 
     plans_on_host: ClassVar[bool] = True

@@ -90,8 +90,16 @@ class CloningConfig(LearnerConfig):
         choices=(LIKELIHOOD, ENSEMBLE),
     )
     ensemble: int = setting(3, "how many networks an ensemble averages", least=1)
-    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
+    input_noise: float = setting(0.008, "noise on an ensemble's standardised observations", least=0, traced=True)
     action_knee: float = setting(0.03, "the error below which an ensemble's loss is rounded off", above=0)
+    rotate_every: int = setting(40, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
+
+
+@dataclass(frozen=True)
+class BriefEnsemble:
+    """For an ensemble that takes few updates at a high rate. Plain cloning of a blend of gaits falls more that way."""
+
+    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
     rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
 
 
@@ -100,12 +108,9 @@ class BaselineConfig(CloningConfig):
     """A baseline whose `complete` picks the policy network that suits the log."""
 
     policy_network: str = setting(None, "ensemble for continuous actions", choices=(LIKELIHOOD, ENSEMBLE))
-    total_train_steps: int = setting(
-        None, "number of updates (5,000 for an ensemble, else 10,000)", least=0, below=2**31
-    )
     num_layers: int = setting(None, "hidden layers (3 for an ensemble, else 2)", least=1)
     policy_lr: float = setting(
-        None, "the policy's learning rate (0.01 for an ensemble, else 0.001)", above=0, traced=True
+        None, "the policy's learning rate (0.001; for an ensemble 0.003 in bc, 0.01 in IQL)", above=0, traced=True
     )
 
 
@@ -277,7 +282,10 @@ class CriticConfig(FairPolicyConfig):
 
 
 @dataclass(frozen=True)
-class IqlConfig(BaselineConfig, CriticConfig):
+class IqlConfig(BriefEnsemble, BaselineConfig, CriticConfig):
+    total_train_steps: int = setting(
+        None, "number of updates (5,000 for an ensemble, else 10,000)", least=0, below=2**31
+    )
     expectile: float = setting(
         None,
         "IQL: 0.5 values the log's actions, 1 its best (0.7; 0.5 for an ensemble)",

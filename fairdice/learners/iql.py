@@ -17,7 +17,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fairdice.config.learners import ENSEMBLE, IqlConfig
+from fairdice.config.learners import ENSEMBLE, CriticConfig, IqlConfig
 from fairdice.data.store import Store
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
@@ -50,8 +50,8 @@ class Iql:
         """
         defaults = policy_defaults(store, config)
         if defaults["policy_network"] == ENSEMBLE:
-            return defaults | {"softness": 3.0, "expectile": 0.5}
-        return defaults | {"softness": 1.0, "expectile": 0.7}
+            return defaults | {"softness": 3.0, "expectile": 0.5, "policy_lr": 1e-2, "total_train_steps": 5000}
+        return defaults | {"softness": 1.0, "expectile": 0.7, "total_train_steps": CriticConfig.total_train_steps}
 
     def prepare(self, store: Store, config: IqlConfig, key: jax.Array) -> State:
         q_key, v_key, policy_key = jax.random.split(key, 3)

@@ -34,9 +34,8 @@ def policy_defaults(store: Store, config: CloningConfig) -> dict[str, object]:
     gaussian = config.tanh_squash_distribution or not config.state_dependent_std or config.temperature != 1
     name = config.policy_network or (ENSEMBLE if _suits_ensemble(store) and not gaussian else LIKELIHOOD)
     if name == ENSEMBLE:
-        return {"policy_network": name, "num_layers": 3, "policy_lr": 1e-2, "total_train_steps": 5000}
-    usual = {own: getattr(CloningConfig, own) for own in ("num_layers", "policy_lr", "total_train_steps")}
-    return {"policy_network": name, **usual}
+        return {"policy_network": name, "num_layers": 3, "policy_lr": 3e-3}
+    return {"policy_network": name, "num_layers": CloningConfig.num_layers, "policy_lr": CloningConfig.policy_lr}
 
 
 def smooth_network(store: Store, config: CloningConfig) -> Smooth:
