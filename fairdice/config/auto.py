@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from fairdice.base.errors import InputError
 from fairdice.config.fields import setting
-from fairdice.config.learners import BriefEnsemble, FairPolicyConfig, ReferencedConfig
+from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class SelectionSettings:
     clone_weighed_rows: int = setting(30_000, "the most rows to weigh for that", least=100)
     model_knee: float = setting(3.0, "the dynamics model's loss is linear beyond so many of its deviations", above=0)
     selection_rollouts: int = setting(
-        640, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
+        1024, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
     )
     finalists: tuple[int, ...] = setting((32, 8), "how many modes each round before the last keeps", least=2)
     final_rollouts: int = setting(128, "model rollouts that estimate the chosen policy's gain", least=2)
@@ -146,16 +146,14 @@ class SelectionSettings:
 
 
 @dataclass(frozen=True)
-class AutoConfig(
-    BriefEnsemble, SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig
-):
+class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
     """The learner's `complete` fills in what is None."""
 
     plans_on_host: ClassVar[bool] = True
     beta: str = setting("auto", "chosen from the log", choices=("auto",))
     total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)
-    policy_lr: float = setting(None, "the highest learning rate", above=0, traced=True)
+    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
     hidden_dim: int = setting(None, "units in each hidden layer", least=1)
     num_layers: int = setting(3, "hidden layers", least=1)
     front_points: int = setting(0, "also find the trade-off between objectives or budgets, at so many points", least=0)

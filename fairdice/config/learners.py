@@ -96,14 +96,6 @@ class CloningConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class BriefEnsemble:
-    """For an ensemble that takes few updates at a high rate. Plain cloning of a blend of gaits falls more that way."""
-
-    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
-    rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
-
-
-@dataclass(frozen=True)
 class BaselineConfig(CloningConfig):
     """A baseline whose `complete` picks the policy network that suits the log."""
 
@@ -282,7 +274,9 @@ class CriticConfig(FairPolicyConfig):
 
 
 @dataclass(frozen=True)
-class IqlConfig(BriefEnsemble, BaselineConfig, CriticConfig):
+class IqlConfig(BaselineConfig, CriticConfig):
+    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
+    rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
     total_train_steps: int = setting(
         None, "number of updates (5,000 for an ensemble, else 10,000)", least=0, below=2**31
     )

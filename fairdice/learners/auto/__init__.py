@@ -33,7 +33,7 @@ two good gaits falls over. It picks among logged behaviours, and is not the DICE
 
 import dataclasses
 import math
-from typing import NamedTuple, cast
+from typing import cast
 
 import jax
 import numpy as np
@@ -51,17 +51,11 @@ from fairdice.learners.shared.objectives import require_suited
 from fairdice.learners.shared.welfares import noting_references
 from fairdice.networks.modules import width_for
 
-
-class _Schedule(NamedTuple):
-    epochs: int
-    most_updates: int
-    rate: float
-
-
-# These set the defaults of --total_train_steps, --policy_lr and --gamma, which a run stores.
-_REWEIGHTING = _Schedule(epochs=40, most_updates=10_000, rate=3e-3)
-_SELECTING = _Schedule(epochs=16, most_updates=3200, rate=1e-2)
+# These set the defaults of --total_train_steps and --gamma, which a run stores.
+_EPOCHS = 40
 _FEWEST_UPDATES = 1000
+_MOST_UPDATES = 10_000
+_MOST_SELECTION_UPDATES = 7000
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
@@ -70,13 +64,12 @@ State = comparing.State | lookahead.State | reweighting.State | selecting.State
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        epochs, most, rate = _SELECTING if selecting.applies(store, config) else _REWEIGHTING
-        updates = np.clip(epochs * store.size / config.batch_size, _FEWEST_UPDATES, most)
+        most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
+        updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
         updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
-            "policy_lr": rate,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
         }
