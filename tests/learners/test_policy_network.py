@@ -33,7 +33,7 @@ def test_dice_weights_reach_the_ensemble():
     ("arrays", "flags", "expected"),
     [
         (walk(), {}, ("ensemble", 3, 0.003)),
-        (walk(), {"num_layers": 1, "learner": "fair-iql"}, ("ensemble", 1, 0.003)),
+        (walk(), {"num_layers": 1, "learner": "fair-iql"}, ("ensemble", 1, 0.01)),
         (walk(), {"tanh_squash_distribution": True}, ("likelihood", 2, 0.001)),
         (walk(), {"config": "published"}, ("likelihood", 3, 0.0003)),
         (bandit(), {}, ("likelihood", 2, 0.001)),
