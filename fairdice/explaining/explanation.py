@@ -104,7 +104,8 @@ def explain_policy(policy: Policy, dataset: Dataset, most: int, seed: int) -> Ex
 
 def _columns(mimic: Mimic, folds: list[Rules]) -> list[Column]:
     importance: dict[str, float] = collections.defaultdict(float)
-    shares = mimic.regression(np.ones(len(mimic.persons), bool), _RANKING_LEAVES).feature_importances_
+    explained = mimic.regression(np.ones(len(mimic.persons), bool), _RANKING_LEAVES).explained
+    shares = explained / (explained.sum() or 1)
     for entry, share in zip(mimic.entries, shares, strict=True):
         importance[entry.column] += share
     asked = [{mimic.entries[entry].column for entry in columns_of(rules.tree)} for rules in folds]

@@ -5,7 +5,6 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from fairdice.actors.actor import Actor
 from fairdice.actors.policy import Policy
@@ -15,8 +14,9 @@ from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
 from fairdice.data.replay import dataset_moments
 from fairdice.evaluation.replaying import replay
-from fairdice.maths.arrays import one_hot, sums_by
+from fairdice.maths.arrays import one_hot
 from fairdice.models.decision_trees import Binned, Split, best_tree, columns_of, count_leaves, leaf_of, merged
+from fairdice.models.regression_trees import Grower, Growth, leaf_means
 from fairdice.models.support import restricted
 from fairdice.models.wording import Readable, category_entries, entries_of, in_words
 
@@ -75,25 +75,22 @@ class Mimic:
         self._likeliest = one_hot(self.decisions.argmax(axis=1), space.size)
         self._targets = (self.decisions + self._likeliest) / 2  # the rules should tell both
 
-    def regression(self, rows: np.ndarray, leaves: int) -> DecisionTreeRegressor:
-        """Classification and regression trees (Breiman et al., 1984)."""
-        tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_impurity_decrease=1e-9, random_state=0)
-        return tree.fit(self.binned.bins[:, rows].T, self._targets[rows])
+    def regression(self, rows: np.ndarray, leaves: int) -> Growth:
+        return Grower(self.binned.bins[:, rows]).grow(self._targets[rows], leaves)
 
     def fit(self, rows: np.ndarray, most: int) -> Rules:
         """The fewest rules, up to the `most`, that mimic these rows nearly as well as any."""
         bins = self.binned.bins[:, rows]
-        greedy = self.regression(rows, max(most, 2))
-        trees = [_as_splits(greedy, 0, 2 * leaves - 1) for leaves in range(1, most + 1)]
+        trees = self.regression(rows, most).trees
         targets = self._targets[rows]
 
         @functools.cache
         def loss(tree: Split | None) -> float:
-            return float(np.square(targets - _means(tree, bins, targets)[leaf_of(tree, bins)]).sum())
+            return float(np.square(targets - leaf_means(tree, bins, targets)[leaf_of(tree, bins)]).sum())
 
         needless = _NEEDLESS * loss(None)
         searchable = 0 < len(self._space.labels) <= _SEARCHED_ACTIONS and len(bins) <= _SEARCHED_ENTRIES
-        if most >= 4 and searchable and loss(trees[3]) > needless:
+        if most >= 4 and searchable and loss(trees[:4][-1]) > needless:
             trees.append(_searched(bins, self._likeliest[rows]))  # greedy splits miss an interaction
         least = min(map(loss, trees))
         tree = min((own for own in trees if loss(own) <= least + needless), key=count_leaves)
@@ -103,15 +100,15 @@ class Mimic:
     def _values(self, tree: Split | None, rows: np.ndarray) -> np.ndarray:
         """A leaf draws lots only where the policy itself does."""
         bins = self.binned.bins[:, rows]
-        means = _means(tree, bins, self.decisions[rows])
+        means = leaf_means(tree, bins, self.decisions[rows])
         if not self._space.discrete:
             digits = 2 - np.floor(np.log10(np.maximum(self._span, 1e-12))).astype(int)
             return np.clip(
                 [[*map(round, own.tolist(), digits.tolist())] for own in means], self._space.low, self._space.high
             )
-        certain = _means(tree, bins, self.decisions[rows].max(axis=1, keepdims=True)) >= _MOSTLY_CERTAIN
+        certain = leaf_means(tree, bins, self.decisions[rows].max(axis=1, keepdims=True)) >= _MOSTLY_CERTAIN
         rounded = np.where(means < means.max(axis=1, keepdims=True), means.round(2), means)
-        likeliest = one_hot(_means(tree, bins, self._likeliest[rows]).argmax(axis=1), self._space.size)
+        likeliest = one_hot(leaf_means(tree, bins, self._likeliest[rows]).argmax(axis=1), self._space.size)
         return np.where(certain, likeliest, rounded / rounded.sum(axis=1, keepdims=True))
 
     def following(self, rules: Rules) -> np.ndarray:
@@ -130,28 +127,16 @@ class Mimic:
 
     def as_policy(self, rules: Rules) -> Policy:
         space = self._space
-        actor: Actor = TreeActor(self.binned.as_arrays(rules.tree, rules.values), space.discrete, self._sizes)
+        actor: Actor = TreeActor(
+            self.binned.as_arrays([rules.tree], [rules.values[..., None]]), space.discrete, self._sizes
+        )
         policy = copy.copy(self.policy)
         policy.actor = actor if self._allowed is None else OnlyAllowed(actor, space.size)
         return policy
 
 
 def _searched(bins: np.ndarray, scores: np.ndarray) -> Split | None:
-    """The best tree of two levels. A search of few thresholds finds its columns, and one of all places the cuts."""
+    """A tree of two levels: the best on the columns that a search of few thresholds picks."""
     rough = bins // (1 + bins.max(axis=1, keepdims=True) // _ROUGH_THRESHOLDS)
     asked = np.isin(np.arange(len(bins)), [*columns_of(best_tree(rough, scores, 2, 1))])
     return best_tree(bins * asked[:, None], scores, 2, 1)
-
-
-def _means(tree: Split | None, bins: np.ndarray, values: np.ndarray) -> np.ndarray:
-    leaves = leaf_of(tree, bins)
-    return sums_by(leaves, values, count_leaves(tree)) / np.bincount(leaves)[:, None]
-
-
-def _as_splits(fit: DecisionTreeRegressor, node: int, size: int) -> Split | None:
-    """The tree as it was with `size` nodes. It grew best first, and numbered them in that order."""
-    tree = fit.tree_
-    if not 0 < tree.children_left[node] < size:
-        return None
-    low, high = (_as_splits(fit, children[node], size) for children in (tree.children_left, tree.children_right))
-    return Split(int(tree.feature[node]), int(tree.threshold[node]), low, high)

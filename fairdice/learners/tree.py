@@ -68,7 +68,7 @@ class Tree(WithoutUpdates[TreeConfig]):
         _, examples, counts = np.unique(leaf_of(tree, search.bins), return_index=True, return_counts=True)
         chances = fit.chances[leaves[examples]]
         rules = in_words(tree, search.binned, entries_of(store.task), store.task.actions, chances, counts / len(leaves))
-        arrays = search.binned.as_arrays(tree, chances)
+        arrays = search.binned.as_arrays([tree], [chances[..., None]])
         shift, factor = (np.asarray(own)[arrays.column] for own in store.observation_scaler)
         scaled = (arrays.threshold - shift) * factor
         actor = TreeActor(

@@ -63,16 +63,24 @@ class Binned:
         self.bins = np.array([np.searchsorted(*own) * ~np.isnan(own[1]) for own in zip(self.cuts, x.T, strict=True)])
         """(D, N) how many thresholds lie below each value. A missing one has none."""
 
-    def as_arrays(self, tree: Split | None, values: np.ndarray) -> Trees:
-        """With (leaves, A) `values`. It takes states as `x` is."""
+    def as_arrays(self, trees: Sequence[Split | None], values: Sequence[np.ndarray]) -> Trees:
+        """The sum of `trees`, each with its (leaves, heads, outputs) `values`. It takes states as `x` is."""
+        size = 2 * max(map(count_leaves, trees)) - 1
+        each = [
+            [np.resize(array, (size, *array.shape[1:])) for array in self._nodes(tree, own)]
+            for tree, own in zip(trees, values, strict=True)
+        ]
+        column, threshold, children, value = map(np.array, zip(*each, strict=True))
+        return Trees(column, threshold, children, value, max(map(_depth, trees)))
+
+    def _nodes(self, tree: Split | None, values: np.ndarray) -> tuple[np.ndarray, ...]:
         nodes = list(_in_preorder(tree))
         leaves = np.array([node is None for node in nodes])
         column = np.array([node.column if node else 0 for node in nodes])
         threshold = np.array([self.cuts[node.column][node.cut] if node else 0 for node in nodes], np.float32)
         steps = [[1, 2 * count_leaves(node.low)] if node else [0, 0] for node in nodes]
         children = np.arange(len(nodes))[:, None] + steps
-        value = np.where(leaves[:, None], values[np.cumsum(leaves) - 1], 0)
-        return Trees(column[None], threshold[None], children[None], value[None, :, :, None], _depth(tree))
+        return column, threshold, children, np.where(leaves[:, None, None], values[np.cumsum(leaves) - 1], 0)
 
 
 def _in_preorder(tree: Split | None) -> Iterator[Split | None]:

@@ -22,20 +22,37 @@ def prior_rows(state: np.ndarray, cell: np.ndarray, targets: np.ndarray) -> floa
     )
 
 
-def cell_effect_z(state: np.ndarray, cell: np.ndarray, targets: np.ndarray, draws: int = 100) -> float:
-    """A permutation test: how far the cells' sums spread beyond what they do with each state's rows shuffled."""
-    visits = np.bincount(state)[:, None]
-    deviations = targets - (sums_by(state, targets, len(visits)) / visits)[state]
-    spread = np.sqrt(sums_by(state, deviations**2, len(visits)) / visits)
+def cell_effect_z(state: np.ndarray, cell: np.ndarray, targets: np.ndarray) -> float:
+    """A permutation test: how far the cells' sums spread beyond what they do with each state's rows shuffled.
+
+    The statistic sums d_i . d_j over pairs of rows in one cell, where d is the deviation from the state's mean.
+    Its mean and variance over all shuffles are exact (Mantel, 1967). No cell may span two states.
+    """
+    visits = np.bincount(state)
+    deviations = targets - (sums_by(state, targets, len(visits)) / visits[:, None])[state]
+    spread = np.sqrt(sums_by(state, deviations**2, len(visits)) / visits[:, None])
     deviations /= (spread + 1e-6 * np.abs(targets).max(axis=0) + 1e-300)[state]
-    rng = np.random.default_rng(0)
-    state = state.astype(np.min_scalar_type(state.max()))  # small numbers are sorted by radix
-    order = np.argsort(state, kind="stable")
-    cells = cell[order]
+    squares = np.square(deviations).sum(axis=1)
+    observed = np.square(sums_by(cell, deviations, cell.max() + 1)).sum() - squares.sum()
 
-    def between(rows: np.ndarray) -> float:
-        return float(np.square(sums_by(cells, deviations[rows], cell.max() + 1)).sum())
+    peers = np.bincount(cell)[cell] - 1.0
+    pairs = np.bincount(state, peers)
+    products = -np.bincount(state, squares)
+    fourths = np.bincount(state, squares**2)
+    gram = sum(np.square(sums_by(state, own[:, None] * deviations, len(visits))).sum(axis=1) for own in deviations.T)
+    of_cells = _by_overlap(pairs, pairs, np.bincount(state, peers**2))
+    of_targets = _by_overlap(products, gram - fourths, fourths)
+    arrangements = np.cumprod(np.maximum(visits - np.arange(4.0)[:, None], 1), axis=0)[1:]  # of 2, 3 and 4 rows
+    means = pairs * products / arrangements[0]
+    variance = np.sum(of_cells * of_targets / arrangements / [[2], [4], [1]]) - means @ means
+    return float((observed - means.sum()) / (np.sqrt(max(variance, 0)) + 1e-6 * len(state)))
 
-    shuffles = (rng.permutation(len(state)) for _ in range(draws))
-    chance = [between(rows[np.argsort(state[rows], kind="stable")]) for rows in shuffles]
-    return float((between(order) - np.mean(chance)) / (np.std(chance) + 1e-6))
+
+def _by_overlap(total: np.ndarray, of_squares: np.ndarray, of_row_squares: np.ndarray) -> np.ndarray:
+    """(3, S) sums of m_ij m_kl over two pairs that share both rows, one or none. m is symmetric, with 0 diagonal.
+
+    The arguments are each state's sums of m_ij, of m_ij^2 and of (sum_j m_ij)^2.
+    """
+    both = 2 * of_squares
+    one = 4 * (of_row_squares - of_squares)
+    return np.array([both, one, total**2 - both - one])

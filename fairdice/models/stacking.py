@@ -19,6 +19,8 @@ from fairdice.models.candidates import MODELS, Mean, Model, Predictor
 from fairdice.models.fitting import Rows, fold_positions
 
 _FOLDS = 5
+_NO_FOLD = -1
+_WEIGHING_ROWS = 500  # the fewest whose predictions weigh the models
 _MIXING_ROUNDS = 100
 _EXACT = 1e-9
 _THREADS = ThreadpoolController()
@@ -32,24 +34,28 @@ def _lean() -> Iterator[None]:
 
 
 class CrossFit:
-    """The mean of `rows.y` given the inputs and the head, learned from the rows that are `seen`."""
+    """The mean of `rows.y` given the inputs and the head, learned from the rows that are `seen`.
 
-    def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None) -> None:
+    If only some rows are `wanted`, fewer folds are fitted, and the others' predictions may be NaN.
+    """
+
+    def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None, wanted: np.ndarray | None = None) -> None:
         self._rows = rows
-        self._fold = (fold_positions(rows.person, seed) * _FOLDS).astype(int)
+        self._fold = _folds(rows.person, seed, np.ones(len(rows.x), bool) if wanted is None else wanted)
         seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
+        checked = seen & (self._fold != _NO_FOLD)
         with _lean():
             self._fits = []
             predicted: list[np.ndarray] = []
             for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
-                folds = tracked(f"{name} model", np.unique(self._fold).tolist())
+                folds = tracked(f"{name} model", np.setdiff1d(self._fold, _NO_FOLD).tolist())
                 self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
                 predicted.append(self._predict(len(predicted), rows.head))
-                if np.abs(predicted[-1][seen] - known.y).max() <= _EXACT * np.abs(known.y).max():
+                if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
                     break
         mix = _likeliest_mix if rows.labelled else _closest_mix
-        self._weights = mix(np.array(predicted)[:, seen], known.y)
+        self._weights = mix(np.array(predicted)[:, checked], rows.y[checked])
         self.fitted: np.ndarray = np.sum(self._weights[:, None] * predicted, axis=0)
         """(N, outputs) at each row's own head."""
 
@@ -58,7 +64,7 @@ class CrossFit:
         return model.fit(self._rows.select(others), seed) if others.any() else Mean().fit(self._rows.select(seen), seed)
 
     def _predict(self, model: int, head: np.ndarray) -> np.ndarray:
-        found = np.empty(self._rows.y.shape)
+        found = np.full(self._rows.y.shape, np.nan)
         for fold, predictor in self._fits[model].items():
             own = self._fold == fold
             found[own] = predictor(self._rows.x[own], head[own])
@@ -70,6 +76,15 @@ class CrossFit:
         with _lean():
             parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
+
+
+def _folds(person: np.ndarray, seed: int, wanted: np.ndarray) -> np.ndarray:
+    """(N,) folds of about a fifth of the people. They hold the `wanted` rows, and enough to weigh the models."""
+    lots = fold_positions(person, seed) - np.isin(person, person[wanted])
+    rank = np.unique(lots, return_inverse=True)[1]
+    covered = max(rank[wanted].max(), np.sort(rank)[:_WEIGHING_ROWS][-1]) + 1
+    count = max(1, round(_FOLDS * covered / (rank.max() + 1)))
+    return np.where(rank < covered, rank * count // covered, _NO_FOLD)
 
 
 def _closest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -109,11 +109,11 @@ class Log:
 
     @functools.cached_property
     def expected_rewards(self) -> np.ndarray:
-        """(N, A, K), cross-fitted."""
+        """(N, A, K), cross-fitted. Only those of the scored episodes are sure to be known."""
         data = self.data
         count = self.data.task.actions.size
         rows = Rows(self._step_inputs, data.actions, count, data.rewards.astype(np.float64), self._persons)
-        model = CrossFit(rows, self.seed)
+        model = CrossFit(rows, self.seed, wanted=np.isin(data.episode_of, self.scored))
         return np.stack([model.at(action) for action in range(count)], axis=1)
 
     @functools.cached_property

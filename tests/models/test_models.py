@@ -1,14 +1,18 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from outside.my_seams import Neighbours
+from scipy import stats
 
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS
 from fairdice.models.directions import components, main_directions
 from fairdice.models.fitting import Rows
 from fairdice.models.rollouts import horizons
+from fairdice.models.shrinkage import cell_effect_z
 from fairdice.models.stacking import CrossFit
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -57,3 +61,25 @@ def test_an_ended_episode_would_have_been_followed_as_long_as_a_later_cut_one():
     lengths, terminated = np.array([2, 5, 7, 9]), np.array([False, True, False, True])
     drawn = np.array([horizons(lengths, terminated, np.random.default_rng(seed)) for seed in range(30)])
     assert [set(column) for column in drawn.T.tolist()] == [{2}, {7, 9}, {7}, {9}]
+
+
+@pytest.mark.parametrize(("share", "known"), [(0.05, 500), (0.2, 600), (0.5, 1500)])
+def test_only_the_wanted_rows_and_enough_to_weigh_the_models_are_predicted(share, known):
+    rng = np.random.default_rng(0)
+    person = np.arange(3000) // 5
+    own = rng.normal(size=(600, 2))[person]  # a person's luck, and a column that tells who they are
+    x = np.column_stack([rng.normal(size=3000), own[:, 1]])
+    wanted = person < 600 * share
+    fitted = CrossFit(Rows(x, 0 * person, 1, x[:, :1] + own[:, :1], person), 0, wanted=wanted).fitted[:, 0]
+    assert np.isfinite(fitted).sum() == known
+    assert np.std((fitted - x[:, 0])[wanted]) < 0.15
+
+
+@given(SEEDS, st.integers(1, 2))
+def test_the_permutation_tests_moments_are_those_of_every_shuffle(seed, outputs):
+    state, cell = np.array([0, 0, 0, 0, 0, 1, 1, 1, 2]), np.array([0, 0, 0, 1, 1, 2, 2, 3, 4])
+    y = np.random.default_rng(seed).normal(size=(9, outputs))
+    d = np.vstack([*(stats.zscore(y[state == own]) for own in (0, 1)), np.zeros(outputs)])
+    shuffles = itertools.product(itertools.permutations(range(5)), itertools.permutations(range(5, 8)))
+    spreads = [np.square(one_hot(cell, 5).T @ d[[*first, *second, 8]]).sum() for first, second in shuffles]
+    assert cell_effect_z(state, cell, y) == pytest.approx(stats.zscore(spreads)[0], abs=1e-3)

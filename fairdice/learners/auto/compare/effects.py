@@ -8,15 +8,16 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from fairdice.actors.rules import Greedy, best_actions, choosable
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.arrays import one_hot
+from fairdice.models.decision_trees import Split, leaf_of
 from fairdice.models.features import Features, Regressor, linear, polynomial
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares
+from fairdice.models.regression_trees import Grower, leaf_means
 from fairdice.models.trees import Trees
 from fairdice.welfare.mixtures import Response, best_blend
 from fairdice.welfare.welfare import Welfare
@@ -73,56 +74,51 @@ def _greedy(problem: Problem, model: Regressor | Trees, rows: np.ndarray, welfar
 def _flexible_models(problem: Problem, rows: np.ndarray, y: np.ndarray) -> dict[str, Regressor | Trees]:
     config = problem.config
     x = problem.x[rows]
+    bins = problem.binned.bins[:, rows]
     scale = problem.mu + 1e-9 * problem.mu.max()  # so that a split counts by the welfare at stake
     flat = (y * scale).reshape(len(y), -1)
-    models: dict[str, Regressor | Trees] = {
-        f"tree of {leaves} leaves": _as_arrays([_tree(x, flat, leaves, config)], 1, 0, scale)
-        for leaves in config.tree_leaves
-    }
+
+    def summed(trees: Sequence[Split | None], values: Sequence[np.ndarray]) -> Trees:
+        return problem.binned.as_arrays(trees, [own.reshape(-1, *y.shape[1:]) / scale for own in values])
+
+    grown = Grower(bins, config.min_leaf_rows).grow(flat, max(config.tree_leaves, default=1)).trees
+    models: dict[str, Regressor | Trees] = {}
+    for leaves in config.tree_leaves:
+        tree = grown[:leaves][-1]
+        models[f"tree of {leaves} leaves"] = summed([tree], [leaf_means(tree, bins, flat)])
     models["linear effects"] = _shrunken(linear(x), x, y)
     if curved := polynomial(x, 2, config.max_features, bends=True):
         models["quadratic effects"] = _shrunken(curved, x, y)
     held = fold_positions(problem.persons[rows], problem.seed) < HELD_SHARE
-    mean = flat.mean(axis=0)
-    models["boosted trees"] = _as_arrays(_boosted(x, flat - mean, held, config), config.boosting_rate, mean, scale)
+    models["boosted trees"] = summed(*_boosted(bins, flat, held, config))
     return models
 
 
-def _tree(x: np.ndarray, y: np.ndarray, leaves: int, config: AutoConfig) -> DecisionTreeRegressor:
-    return DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=config.min_leaf_rows, random_state=0).fit(x, y)
+def _boosted(
+    bins: np.ndarray, y: np.ndarray, held: np.ndarray, config: AutoConfig
+) -> tuple[list[Split | None], list[np.ndarray]]:
+    """Gradient boosting (Friedman, 2001) of all outputs together, stopped when the `held` rows gain no more.
 
-
-def _boosted(x: np.ndarray, left: np.ndarray, held: np.ndarray, config: AutoConfig) -> list[DecisionTreeRegressor]:
-    """Gradient boosting (Friedman, 2001) of all outputs together, stopped when the `held` rows gain no more."""
-    trees = []
+    Returns the trees and their leaves' values. The first is the mean.
+    """
+    learned_from = bins[:, ~held]
+    grower = Grower(learned_from, config.min_leaf_rows)
+    trees: list[Split | None] = [None]
+    values = [y.mean(axis=0, keepdims=True)]
+    left = y - values[0]
     losses = []
     for number in range(config.boosting_rounds):
-        trees.append(_tree(x[~held], left[~held], config.boosting_leaves, config))
-        left = left - config.boosting_rate * trees[-1].predict(x).reshape(left.shape)
+        trees.append(grower.grow(left[~held], config.boosting_leaves).trees[-1])
+        values.append(config.boosting_rate * leaf_means(trees[-1], learned_from, left[~held]))
+        left -= values[-1][leaf_of(trees[-1], bins)]
         losses.append(np.square(left[held]).sum())
         if number - np.argmin(losses) >= _PATIENCE:
             break
-    return trees[: np.argmin(losses) + 1]
+    kept = np.argmin(losses) + 2
+    return trees[:kept], values[:kept]
 
 
 def _shrunken(features: Features, x: np.ndarray, y: np.ndarray) -> Regressor:
     """Each slope is shrunk by how little evidence there is for it. Each action's overall effect is not."""
     weights = LeastSquares(features(x), np.zeros(len(x)), 1).sparse(y.reshape(len(y), -1))[0]
     return Regressor(features, weights.reshape(-1, *y.shape[1:]).swapaxes(0, 1))
-
-
-def _as_arrays(
-    fits: Sequence[DecisionTreeRegressor], rate: float, start: np.ndarray | float, scale: np.ndarray
-) -> Trees:
-    """`start` plus the trees times the `rate`. They were fitted to effects times (K,) `scale`, flattened."""
-    size = max(fit.tree_.node_count for fit in fits)
-    parts = []
-    for fit in fits:
-        tree = fit.tree_
-        nodes = np.arange(tree.node_count)
-        children = np.column_stack([tree.children_left, tree.children_right])
-        value = (start / len(fits) + rate * tree.value[:, :, 0]).reshape(len(nodes), -1, len(scale)) / scale
-        own = (np.maximum(tree.feature, 0), tree.threshold, np.where(children < 0, nodes[:, None], children), value)
-        parts.append([np.resize(array, (size, *array.shape[1:])) for array in own])
-    column, threshold, children, value = map(np.array, zip(*parts, strict=True))
-    return Trees(column, threshold, children, value, max(fit.get_depth() for fit in fits))

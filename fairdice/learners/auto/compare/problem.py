@@ -14,10 +14,13 @@ from fairdice.data.store import Store
 from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.maths.intervals import by_unit, effective_size, standard_error
+from fairdice.models.decision_trees import Binned
 from fairdice.models.fitting import fit_classifier
 from fairdice.models.support import action_probabilities, restricted
 from fairdice.ope.log import Log
 from fairdice.welfare.welfare import Welfare
+
+_THRESHOLDS = 127
 
 
 class Fitted(NamedTuple):
@@ -71,6 +74,11 @@ class Problem:
     def allowed(self) -> np.ndarray | None:
         """(R, A)."""
         return None if self.store.allowed is None else np.asarray(self.store.allowed)[self.places]
+
+    @functools.cached_property
+    def binned(self) -> Binned:
+        """`x`, for trees."""
+        return Binned(self.x.astype(np.float32), np.zeros(self.x.shape[1]), _THRESHOLDS)
 
     @functools.cached_property
     def state_of(self) -> np.ndarray:

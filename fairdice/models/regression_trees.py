@@ -1,0 +1,102 @@
+"""Regression trees (Breiman et al., 1984) with many outputs, grown best first from histograms (Ke et al., 2017).
+
+scikit-learn's histogram trees have one output, and its exact ones sort the rows again for every tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fairdice.maths.arrays import sums_by
+from fairdice.models.decision_trees import Split, count_leaves, leaf_of
+
+_ROUNDING = 1e-9  # of the targets' sum of squares
+
+
+class Growth(NamedTuple):
+    trees: list[Split | None]
+    """With 1, 2, ... leaves. It ends early where no split helps."""
+    explained: np.ndarray
+    """(D,) the sum of squares that each column's splits take away."""
+
+
+class _Leaf(NamedTuple):
+    rows: np.ndarray
+    below: np.ndarray
+    """(bins, 1 + outputs) the count and the sums of its rows at or below each bin, column after column."""
+    gain: float
+    """Of its best split."""
+    place: int
+    """The bin after which that cuts."""
+
+
+class Grower:
+    """For any targets on the same (D, N) `bins`. No leaf has fewer than `least_rows`."""
+
+    def __init__(self, bins: np.ndarray, least_rows: int = 1) -> None:
+        self._bins = bins
+        self._least_rows = least_rows
+        sizes = bins.max(axis=1) + 1
+        self._firsts = np.cumsum(sizes) - sizes
+        self._column_of = np.repeat(np.arange(len(bins)), sizes)
+        self._places = np.ascontiguousarray(bins.T + self._firsts, np.int32)
+
+    def grow(self, targets: np.ndarray, leaves: int) -> Growth:
+        """For (N, outputs) targets, up to so many `leaves`."""
+        weights = np.column_stack([np.ones(len(targets)), targets - targets.mean(axis=0)])
+        rounding = _ROUNDING * np.square(targets).sum()
+        everyone = np.arange(len(targets))
+        open_leaves = [self._leaf(everyone, self._below(everyone, weights))]
+        growth = Growth([None], np.zeros(len(self._bins)))
+        while True:
+            number = int(np.argmax([leaf.gain for leaf in open_leaves]))
+            leaf = open_leaves[number]
+            if len(growth.trees) == leaves or leaf.gain <= rounding:
+                return growth
+            column = int(self._column_of[leaf.place])
+            split = Split(column, int(leaf.place - self._firsts[column]), None, None)
+            growth.trees.append(_with_split(growth.trees[-1], number, split))
+            growth.explained[column] += leaf.gain
+            if len(growth.trees) < leaves:
+                open_leaves[number : number + 1] = self._halves(leaf, split, weights)
+
+    def _below(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        places = self._places[rows]
+        starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
+        marks = sparse.csc_array((np.ones(places.size), places.ravel(), starts), (len(self._column_of), len(rows)))
+        totals = marks @ weights[rows]
+        totals[self._firsts[1:]] -= weights[rows].sum(axis=0)  # so that the running sum starts anew in each column
+        return totals.cumsum(axis=0)
+
+    def _halves(self, leaf: _Leaf, split: Split, weights: np.ndarray) -> list[_Leaf]:
+        """Only the smaller half's rows are summed. The other has what is left."""
+        low = self._bins[split.column, leaf.rows] <= split.cut
+        sides = leaf.rows[low], leaf.rows[~low]
+        smaller = min(sides, key=len)
+        below = self._below(smaller, weights)
+        return [self._leaf(rows, below if rows is smaller else leaf.below - below) for rows in sides]
+
+    def _leaf(self, rows: np.ndarray, below: np.ndarray) -> _Leaf:
+        count = below[:, 0]
+        excess = below[:, 1:] - np.outer(count, below[-1, 1:] / len(rows))
+        rest = len(rows) - count
+        allowed = np.minimum(count, rest) >= self._least_rows
+        gains = allowed * np.einsum("bo,bo->b", excess, excess) * len(rows) / np.maximum(count * rest, 1)
+        best = gains.argmax()
+        same_rows = np.flatnonzero((self._column_of == self._column_of[best]) & (count == count[best]))
+        return _Leaf(rows, below, float(gains[best]), int(same_rows[(len(same_rows) - 1) // 2]))
+
+
+def _with_split(tree: Split | None, leaf: int, split: Split) -> Split:
+    if tree is None:
+        return split
+    if leaf < (lower := count_leaves(tree.low)):
+        return tree._replace(low=_with_split(tree.low, leaf, split))
+    return tree._replace(high=_with_split(tree.high, leaf - lower, split))
+
+
+def leaf_means(tree: Split | None, bins: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(leaves, outputs) of (N, outputs) values."""
+    leaves = leaf_of(tree, bins)
+    return sums_by(leaves, values, count_leaves(tree)) / np.bincount(leaves)[:, None]
