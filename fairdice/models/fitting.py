@@ -18,6 +18,7 @@ _MOST_NAMED_FEATURES = 3000
 _MOST_CELLS = 10**8  # of a matrix of features
 _ROWS_PER_FEATURE = 5
 _NEURAL_MARGIN = 3.0
+_DISTILLING_STEPS = 300  # at least
 _EXACT = 1e-5  # an unexplained share of the variance that leaves nothing to gain
 
 
@@ -116,6 +117,18 @@ def fit_classifier(
     lot = fold_positions(person, seed)
     held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
     return as_regressor(base, train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True))
+
+
+def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int) -> Regressor:
+    """A network whose logits give another model's (N, A) `chances` (Hinton et al., 2015).
+
+    From a small log's own labels it would learn their noise within its first updates.
+    """
+    base = linear(x)
+    held = fold_positions(person, seed) < HELD_SHARE
+    y = chances / chances.sum(axis=1, keepdims=True)
+    layers = train_network(base.standardise(x), np.zeros(len(x), int), y, held, seed, True, _DISTILLING_STEPS)
+    return as_regressor(base, layers)
 
 
 def as_regressor(base: Features, layers: Layers) -> Regressor:

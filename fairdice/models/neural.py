@@ -83,9 +83,15 @@ def first_layers(rng: np.random.Generator, sizes: tuple[int, ...], bias: np.ndar
 
 
 def train_network(
-    x: np.ndarray, head: np.ndarray, y: np.ndarray, held: np.ndarray, seed: int, classify: bool = False
+    x: np.ndarray,
+    head: np.ndarray,
+    y: np.ndarray,
+    held: np.ndarray,
+    seed: int,
+    classify: bool = False,
+    fewest_steps: int = _FEWEST_STEPS,
 ) -> list[Layer]:
-    """Layers that map standardised `x` to `y` for each head: by squared error, or to logits of a one-hot `y`.
+    """Layers that map standardised `x` to `y` for each head: by squared error, or to the logits of chances `y`.
 
     They are those of the check with the least loss on the `held` rows.
     """
@@ -103,7 +109,7 @@ def train_network(
 
     checked = take(np.resize(rng.permutation(np.flatnonzero(held) if held.any() else training), _CHECKED_ROWS))
     checked = jax.device_put(checked)
-    total = int(np.clip(_EPOCHS * len(training) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    total = int(np.clip(_EPOCHS * len(training) // _BATCH, fewest_steps, _MOST_STEPS))
     fit = _start([(_padded(weights, 2), _padded(bias)) for weights, bias in layers])
     best = fit.params
     least = np.inf

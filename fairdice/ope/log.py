@@ -96,10 +96,15 @@ class Log:
         return label_chances(self._step_inputs, data.actions, data.task.actions.size, self._persons, self.seed)
 
     @functools.cached_property
+    def calibrated_behaviour(self) -> np.ndarray:
+        """(N, A) the same, with 0 for what the log never does in such states. A row sums to about 1."""
+        shares = [calibrated(own, self.data.actions == action) for action, own in enumerate(self.behaviour.T)]
+        return np.transpose(shares)
+
+    @functools.cached_property
     def seldom_taken(self) -> np.ndarray:
         """(N, A) where the log takes an action far less often than a uniform choice would."""
-        shares = [calibrated(own, self.data.actions == action) for action, own in enumerate(self.behaviour.T)]
-        return np.transpose(shares) * len(shares) < LEAST_SUPPORT
+        return self.calibrated_behaviour * self.data.task.actions.size < LEAST_SUPPORT
 
     @functools.cached_property
     def propensities(self) -> np.ndarray:

@@ -274,3 +274,11 @@ def test_what_was_allowed_is_a_confounder_in_choosing_and_in_scoring():
     offline = run.summary["offline"]
     assert offline["mean_return"][0] == pytest.approx(4, abs=0.1)
     assert offline["gain"][0] == pytest.approx(0.125, abs=0.03)
+
+
+def test_the_clone_of_a_small_trial_learns_none_of_its_coin_tosses():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 13))
+    arms, ones = rng.integers(4, size=400), np.ones(400)
+    run = fairdice.train(Dataset.from_arrays(observations=x, actions=arms, rewards=ones, terminals=ones))
+    assert np.abs(run.policy.probabilities(x) - 0.25).mean() < 0.05

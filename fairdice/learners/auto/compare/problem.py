@@ -15,7 +15,7 @@ from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.maths.intervals import by_unit, effective_size, standard_error
 from fairdice.models.decision_trees import Binned
-from fairdice.models.fitting import fit_classifier
+from fairdice.models.fitting import distilled, fit_classifier
 from fairdice.models.support import action_probabilities, restricted
 from fairdice.ope.log import Log
 from fairdice.welfare.welfare import Welfare
@@ -63,7 +63,11 @@ class Problem:
         self.x = self.states[self.log.line.steps]
         steps = self.log.data
         self.persons = steps.units[steps.episode_of]
-        self.behaviour = fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed)
+        self.behaviour = (
+            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed)
+            if self.finite
+            else distilled(self.x, self.log.calibrated_behaviour, self.persons, seed)
+        )
         self.chances = action_probabilities(self.behaviour, self.states)
         """(R, A) the behaviour policy's."""
         self.rows = rows_of(self.data.episode_starts, self.log.kept)
