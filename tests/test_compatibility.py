@@ -109,7 +109,7 @@ def test_an_auto_run_of_config_version_1_resumes_with_the_method_it_began_with(c
     assert run.metrics[-1]["policy/loss"] == pytest.approx(json.loads(Path("auto-run.json").read_text()), rel=1e-3)
 
 
-@pytest.mark.parametrize(("version", "method"), [("v2", (1, 0.025)), ("v3", (3, 0.008)), ("v4", (3, 0.008))])
+@pytest.mark.parametrize(("version", "method"), [("v2", (1, 0.025)), ("v3", (3, 0.008)), ("v4", (3, 0.03))])
 def test_a_stored_styles_run_resumes_to_the_policy_it_would_have_had(cli, version, method):
     shutil.copytree(ROOT / "tests" / "fixtures" / version, ".", dirs_exist_ok=True)
     assert "from update 20" in cli("train --config styles-run --out styles-run").err

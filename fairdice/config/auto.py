@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fairdice.base.errors import InputError
-from fairdice.config.fields import setting
+from fairdice.config.fields import redefault, setting
 from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 
 
@@ -101,20 +101,24 @@ class SelectionSettings:
     embedding_size: int = setting(8, "the length of a mode's latent embedding", least=1)
     embedding_scale: float = setting(5.0, "multiplies the embeddings, so that they learn faster", above=0)
     embedding_noise: float = setting(0.1, "noise on the embeddings in training", least=0)
+    noise_by_change: bool = setting(True, "share --input_noise among the entries by how much a step changes each")
     opening_share: float = setting(0.15, "the share of rows drawn from an episode's opening", least=0, most=1)
     opening_steps: int = setting(30, "the mean length of that opening", least=1)
     clone_every: int = setting(16, "one row in so many teaches the clone, and another the weighted clone", least=3)
     clone_weighed_rows: int = setting(30_000, "the most rows to weigh for that", least=100)
     model_knee: float = setting(3.0, "the dynamics model's loss is linear beyond so many of its deviations", above=0)
     selection_rollouts: int = setting(
-        1024, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
+        640, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
+    )
+    members_apart: bool = setting(
+        None, "in those, each member acts alone in its own model (unless --disagreement_penalty is given)"
     )
     finalists: tuple[int, ...] = setting((32, 8), "how many modes each round before the last keeps", least=2)
     final_rollouts: int = setting(128, "model rollouts that estimate the chosen policy's gain", least=2)
     rollout_noise: tuple[float, ...] = setting(
-        (0.5, 2.5), "LOW,HIGH: noise in the rollouts, as multiples of the model's own error", above=0
+        (0.5, 1.0), "LOW,HIGH: noise in the rollouts, as multiples of the model's own error", above=0
     )
-    rollout_noise_decay: float = setting(3.0, "a rollout counts as its noise to minus this power", least=0)
+    rollout_noise_decay: float = setting(0.0, "a rollout counts as its noise to minus this power", least=0)
     rollout_noise_scale: float | None = setting(
         None,
         "multiplies that noise (1, or less if the log shows that to be too much)",
@@ -122,12 +126,13 @@ class SelectionSettings:
         traced=True,
         stored_as="stress",
     )
+    noise_probes: int = setting(4, "the rollouts of each mode that tell whether it is too much", least=1)
     min_noise_scale: float = setting(0.25, "the least that the scale is lowered to", above=0, most=1)
     tolerated_exits: float = setting(
         0.1, "it is lowered while more rollouts than this leave the log's support", least=0, most=1
     )
     disagreement_penalty: float = setting(
-        0.05, "how much a mode forfeits where its networks disagree", least=0, traced=True, stored_as="doubt"
+        0.0, "how much a mode forfeits where its networks disagree", least=0, traced=True, stored_as="doubt"
     )
     min_disagreement: float = setting(0.003, "networks whose actions are this close agree", above=0)
     neighbour_weight: float = setting(
@@ -153,7 +158,9 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
     beta: str = setting("auto", "chosen from the log", choices=("auto",))
     total_train_steps: int = setting(None, "number of updates", least=0, below=2**31)
     gamma: float = setting(None, "discount", least=0, below=1, traced=True)
-    policy_lr: float = setting(3e-3, "the highest learning rate", above=0, traced=True)
+    policy_lr: float = setting(None, "the highest learning rate (0.01 for selection, else 0.003)", above=0, traced=True)
+    input_noise: float = redefault(FairPolicyConfig, "input_noise", 0.03)
+    rotate_every: int = redefault(FairPolicyConfig, "rotate_every", 100)
     hidden_dim: int = setting(None, "units in each hidden layer", least=1)
     num_layers: int = setting(3, "hidden layers", least=1)
     front_points: int = setting(0, "also find the trade-off between objectives or budgets, at so many points", least=0)
@@ -161,6 +168,8 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
 
     def check(self) -> None:
         super().check()
+        if self.members_apart and self.disagreement_penalty:
+            raise InputError("Members that act apart show no disagreement. Drop --members_apart or its penalty.")
         for name in ("beta_halvings", "state_weight_range", "rollout_noise"):
             ends = getattr(self, name)
             if len(ends) != 2 or ends[0] > ends[1]:

@@ -53,6 +53,12 @@ def setting(default: object, help: str, **rules: Any) -> Any:
     return dataclasses.field(default=default, metadata={"rules": Rules(help, **rules)})
 
 
+def redefault(config: type, name: str, default: object) -> Any:
+    """The setting `name` of a base class, with another default."""
+    (field,) = (own for own in dataclasses.fields(config) if own.name == name)
+    return dataclasses.field(default=default, metadata=field.metadata)
+
+
 def is_off(value: object) -> bool:
     """Whether an `off_at_zero` setting is off. Safe inside a traced function."""
     return isinstance(value, int | float) and value == 0

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from fairdice.base.errors import InputError, listing
 from fairdice.config.counterfactual import MODELS, POPULATION
 from fairdice.config.evidence import DEFAULT_GAMMA
-from fairdice.config.fields import Flags, fields_of, is_off, setting
+from fairdice.config.fields import Flags, fields_of, is_off, redefault, setting
 from fairdice.config.welfare import ALPHA_FAIR, BY_RANK, GINI, PIECEWISE, WELFARES, welfare_name
 
 LIKELIHOOD = "likelihood"
@@ -275,8 +275,8 @@ class CriticConfig(FairPolicyConfig):
 
 @dataclass(frozen=True)
 class IqlConfig(BaselineConfig, CriticConfig):
-    input_noise: float = setting(0.016, "noise on an ensemble's standardised observations", least=0, traced=True)
-    rotate_every: int = setting(100, "an ensemble's updates between two eigendecompositions in SOAP", least=1)
+    input_noise: float = redefault(CloningConfig, "input_noise", 0.016)
+    rotate_every: int = redefault(CloningConfig, "rotate_every", 100)
     total_train_steps: int = setting(
         None, "number of updates (5,000 for an ensemble, else 10,000)", least=0, below=2**31
     )

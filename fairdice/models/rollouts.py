@@ -1,7 +1,8 @@
 """Episodes in a learned dynamics model (Janner et al., 2019). The policy and the model both step on the device."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import chex
@@ -17,6 +18,17 @@ from fairdice.models.dynamics import Dynamics, transition, watched_entries
 _CHUNK = 50  # steps in one call, between which Ctrl-C is heard
 
 
+class Simulator(NamedTuple):
+    model: Dynamics
+    watched: Array
+    """(D,) the entries of the state that can leave the log's support."""
+
+    @classmethod
+    def of(cls, model: Dynamics, store: Store) -> "Simulator":
+        model = jax.device_put(model)
+        return cls(model, watched_entries(model, store))
+
+
 class Position(NamedTuple):
     """Where n episodes stand. The arrays are as a `Batch` holds them."""
 
@@ -25,11 +37,11 @@ class Position(NamedTuple):
     reward: Array
     """Of the last step, and 0 before the first."""
     memory: chex.ArrayTree | None
-    """The policy's own, and None at first."""
+    """The policy's own."""
 
 
 Choose = jax.tree_util.Partial
-"""From a `Position` to the policy's next memory, its actions, and any array that the caller wants noted."""
+"""From a `Position` to the policy's next memory, its actions, and any rows that the caller wants noted."""
 
 
 class Episodes(NamedTuple):
@@ -70,22 +82,22 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
 class _Setting(NamedTuple):
     """What stays the same at every step."""
 
-    model: Dynamics
+    simulator: Simulator
     choose: Choose
     noise_scale: Array  # (n,)
     stream: Array  # (n,)
-    watched: Array  # (D,)
     seed: Array
 
 
 @jax.jit
 def _step(setting: _Setting, position: Position) -> tuple[Position, Step]:
+    model, watched = setting.simulator
     key = jax.random.fold_in(jax.random.key(setting.seed), position.time)
     with full_precision():
         memory, action, note = setting.choose(position)
-        drawn = transition(setting.model, position.observation, action, setting.noise_scale, key, setting.stream)
+        drawn = transition(model, position.observation, action, setting.noise_scale, key, setting.stream)
     observation, reward, ends, held = drawn
-    leaves = jnp.any(held & setting.watched[None], axis=1)
+    leaves = jnp.any(held & watched[None], axis=1)
     return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
 
 
@@ -106,33 +118,42 @@ def _shapes(position: Position) -> object:
 
 
 def roll_out(
-    model: Dynamics,
-    store: Store,
+    simulator: Simulator,
     choose: Choose,
     firsts: np.ndarray,
     steps: np.ndarray,
     noise_scale: np.ndarray | float,
     seed: int,
-    stream: np.ndarray | None = None,
+    *,
     gamma: float = 1.0,
+    stream: np.ndarray | None = None,
+    memory: np.ndarray | None = None,
+    block: int | None = None,
 ) -> Episodes:
     """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
 
-    Those with the same of the (n,) `stream`, each below n, have common random numbers. Rewards are expected ones.
+    Rewards are expected ones. The policy starts with the (n, ...) `memory`, and sees a `block` of rows at a time, or
+    all. Rows with the same of the (n,) `stream`, each below that many, have common random numbers.
     """
-    stream = np.arange(len(steps)) if stream is None else stream
-    least = np.asarray(jax.device_get(model.least_reward))
-    shape = len(steps), len(least)
-    start = Position(np.int32(0), firsts, np.zeros(shape, np.float32), None)
-    noise = np.broadcast_to(np.float32(noise_scale), len(firsts))
-    returns, discounted = np.zeros((2, *shape))
-    lengths, lost_steps = np.zeros((2, len(steps)))
-    alive = np.ones(len(steps), bool)
+    count = len(steps)
+    stream = np.arange(count) if stream is None else stream
+    noise = np.broadcast_to(np.float32(noise_scale), count)
+    least, longest = jax.device_get((simulator.model.least_reward, simulator.model.longest))
+    choose = jax.device_put(choose)
+    size = block or count
+    settings = []
+    starts = []
+    for rows in np.resize(np.arange(count), (-(-count // size), size)):
+        settings.append(_Setting(simulator, choose, *jax.device_put((noise[rows], stream[rows], np.uint32(seed)))))
+        unpaid = np.zeros((size, len(least)), np.float32)
+        starts.append(Position(np.int32(0), firsts[rows], unpaid, None if memory is None else memory[rows]))
+    returns, discounted = np.zeros((2, count, len(least)))
+    lengths, lost_steps = np.zeros((2, count))
+    alive = np.ones(count, bool)
     outside = ~alive
     notes = []
-    setting = _Setting(model, choose, noise, stream, watched_entries(model, store), np.uint32(seed))
-    setting, start = jax.device_put((setting, start))
-    for time, step in enumerate(_steps(setting, start, steps.max())):
+    for time, padded in enumerate(_steps(settings, jax.device_put(starts), steps.max(), min(_CHUNK, int(longest)))):
+        step = Step(*(part[:count] for part in padded))
         lost = outside & (time < steps)
         paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
         returns += paid
@@ -146,12 +167,12 @@ def roll_out(
     return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
 
 
-def _steps(setting: _Setting, position: Position, count: int) -> Iterator[Step]:
-    """On the host, a chunk at a time."""
-    length = min(_CHUNK, int(jax.device_get(setting.model.longest)))
+def _steps(settings: Sequence[_Setting], positions: Sequence[Position], count: int, length: int) -> Iterator[Step]:
+    """Of all blocks side by side. They come to the host in chunks of this `length`."""
     done = 0
     for stop in tracked("model rollouts", [*range(length, count, length), count]):
         while done < stop:
-            position, chunk = step_on(setting, position, length)
-            yield from map(Step, *(part[: count - done] for part in jax.device_get(chunk)))
+            positions, chunks = zip(*map(step_on, settings, positions, itertools.repeat(length)), strict=True)
+            chunk = Step(*(np.concatenate(parts, axis=1) for parts in zip(*jax.device_get(chunks), strict=True)))
+            yield from map(Step, *(part[: count - done] for part in chunk))
             done += len(chunk.ends)

@@ -23,7 +23,7 @@ from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import Array
 from fairdice.models import dynamics
 from fairdice.models.inputs import group_inputs
-from fairdice.models.rollouts import Choose, Episodes, Position, horizons, roll_out
+from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 from fairdice.networks.modules import width_for
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
@@ -119,7 +119,7 @@ def _play(
     else:
         choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
     steps = horizons(log.lengths, log.terminated, np.random.default_rng(seed))
-    found = roll_out(model, store, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
+    found = roll_out(Simulator.of(model, store), choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     if not np.isfinite(found.notes).all():
         raise InputError("The policy's output is not finite. These observations lie far outside its training data.")
     return found, found.notes[np.arange(len(found.notes))[:, None] < found.lengths[None, watched]]

@@ -28,12 +28,12 @@ first order. For what the others cannot take: long episodes, images, `--criterio
 two good gaits falls over. It picks among logged behaviours, and is not the DICE objective.
 
 1. `training.py` clones the best episodes' behaviour modes in one network, and learns the dynamics.
-2. `halving.py` compares the modes by `rollouts.py` in that model, less the `penalties.py` for what it may miss.
+2. `halving.py` compares the modes by `rollouts.py` in that model, with `penalties.py` for what it may miss.
 """
 
 import dataclasses
 import math
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -51,11 +51,17 @@ from fairdice.learners.shared.objectives import require_suited
 from fairdice.learners.shared.welfares import noting_references
 from fairdice.networks.modules import width_for
 
-# These set the defaults of --total_train_steps and --gamma, which a run stores.
-_EPOCHS = 40
+
+class _Schedule(NamedTuple):
+    epochs: int
+    most_updates: int
+    rate: float
+
+
+# These set the defaults of --total_train_steps, --policy_lr and --gamma, which a run stores.
+_CLONING = _Schedule(40, 10_000, 3e-3)
+_SELECTING = _Schedule(16, 3200, 1e-2)
 _FEWEST_UPDATES = 1000
-_MOST_UPDATES = 10_000
-_MOST_SELECTION_UPDATES = 7000
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
@@ -64,12 +70,14 @@ State = comparing.State | lookahead.State | reweighting.State | selecting.State
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        most = _MOST_SELECTION_UPDATES if selecting.applies(store, config) else _MOST_UPDATES
-        updates = np.clip(_EPOCHS * store.size / config.batch_size, _FEWEST_UPDATES, most)
+        schedule = _SELECTING if selecting.applies(store, config) else _CLONING
+        updates = np.clip(schedule.epochs * store.size / config.batch_size, _FEWEST_UPDATES, schedule.most_updates)
         updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
+            "policy_lr": schedule.rate,
+            "members_apart": not config.disagreement_penalty,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
         }
@@ -91,8 +99,7 @@ class Auto:
         if isinstance(state, comparing.State):
             return comparing.update(state, store, config, key)
         if isinstance(state, selecting.State):
-            state, metrics = selecting.updates(state, store.plain, config, key[None], 1)
-            return state, {name: values[0] for name, values in metrics.items()}
+            return selecting.update(state, store.plain, config, key)
         assert isinstance(state, reweighting.State)
         return reweighting.update(state, store, config, key)
 

@@ -1,5 +1,7 @@
 """How policy selection judges its candidates, with simulators and modes that are known exactly."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,17 +13,22 @@ from tasks import drivers, episodes
 from fairdice.actors.actor import Inputs
 from fairdice.actors.modes import ModeActor, ModeEnsemble
 from fairdice.actors.network import architecture
+from fairdice.base.errors import InputError
 from fairdice.config.auto import AutoConfig
+from fairdice.config.run import resolve
 from fairdice.data.store import build_store
+from fairdice.learners.auto import Auto
 from fairdice.learners.auto.select import halving, rollouts
 from fairdice.learners.auto.select.penalties import disagreement_forfeit, neighbour_returns
+from fairdice.learners.auto.select.training import noise_scales
 from fairdice.models import dynamics
-from fairdice.models.rollouts import Episodes, Position
+from fairdice.models.rollouts import Episodes, Position, Simulator
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.modules import Smooth
 from fairdice.welfare.alpha_fair import AlphaFair
 
 SUM = AlphaFair(0, np.ones(1), np.ones(1))
+UNUSED = Simulator(None, None)
 
 
 def steady(levels, pays, steps=20):
@@ -39,8 +46,8 @@ def holding(levels, spreads=None):
 def simulated(monkeypatch, pay, exits_above=np.inf):
     """Every episode is one step that earns `pay` of the action, and leaves the support if its noise is too high."""
 
-    def roll_out(model, store, choose, firsts, steps, scale, seed, stream):
-        _, actions, spreads = choose(Position(0, firsts, None, None))
+    def roll_out(simulator, choose, firsts, steps, scale, seed, stream, memory, block):
+        _, actions, spreads = choose(Position(0, firsts, None, memory))
         returns, lost = pay(actions), 1.0 * (scale > exits_above)
         return Episodes(returns, returns, 1 + lost, lost, spreads[None])
 
@@ -48,12 +55,14 @@ def simulated(monkeypatch, pay, exits_above=np.inf):
     monkeypatch.setattr(halving, "held_out_residuals", lambda *_: np.zeros((0, 1)))
 
 
-def choose(store, act, candidates, pays, **settings):
-    logged, rng = np.array(pays, float)[:, None], np.random.default_rng(0)
-    config = AutoConfig(**settings)
-    return halving.select_modes(
-        rollouts.Rollouts(None, act, store, config, rng), np.array(candidates), logged, SUM, config
-    )
+def playing(store, act, config, members=(), simulator=UNUSED):
+    ensemble, *members = (rollouts.Pair(simulator, own) for own in (act, *(members or [act])))
+    return rollouts.Rollouts(ensemble, members, store, config, np.random.default_rng(0))
+
+
+def choose(store, act, candidates, pays, members=(), **settings):
+    logged, config = np.array(pays, float)[:, None], AutoConfig(**settings)
+    return halving.select_modes(playing(store, act, config, members), np.array(candidates), logged, SUM, config)
 
 
 def test_an_ensemble_acts_on_the_mean_of_its_members():
@@ -93,6 +102,15 @@ def test_a_slightly_better_mode_loses_if_its_networks_disagree(monkeypatch, pena
     ).choice.modes == [winner]
 
 
+@pytest.mark.parametrize(("apart", "winner"), [(False, 3), (True, 2)])
+def test_a_mode_loses_if_it_stands_only_where_its_members_errors_cancel(monkeypatch, apart, winner):
+    """Actions above 0.7 fall. Mode 3's members take 0.2 and 0.8, so their mean stands, and earns most."""
+    simulated(monkeypatch, lambda action: (100 + action) * (action < 0.7))
+    members = [holding([-1, -1, 0, own]) for own in (0.2, 0.8)]
+    store, act = steady([-1, 1], [9, 9]), holding([-1, -1, 0, 0.5])
+    assert choose(store, act, [0, 1], [9, 9], members, members_apart=apart).choice.modes == [winner]
+
+
 @pytest.mark.parametrize(("weight", "winner"), [(0, 3), (0.1, 2)])
 def test_a_mode_loses_if_the_others_who_acted_like_it_failed(monkeypatch, weight, winner):
     """The simulator gives action 1 a lead of 1. Of its ten logged episodes, all but the candidate earned 50 less."""
@@ -113,9 +131,7 @@ def test_a_generous_simulator_is_no_improvement(monkeypatch):
 def test_neighbours_exclude_the_modes_own_episode_and_are_scaled_to_the_mean_time():
     levels, followed = np.linspace(-1, 1, 21), np.repeat([10, 40], [14, 7])
     logged = np.arange(21.0)[:, None]
-    played = rollouts.Rollouts(
-        None, holding([-0.72, 1]), steady(levels, logged[:, 0]), AutoConfig(), np.random.default_rng(0)
-    )
+    played = playing(steady(levels, logged[:, 0]), holding([-0.72, 1]), AutoConfig())
     played.followed = followed
     np.testing.assert_allclose(
         neighbour_returns(played, np.arange(2), np.array([3, -1]), logged)[:, :, 0], [[2 * 2, 4 * 2], [20 / 2, 19 / 2]]
@@ -154,8 +170,25 @@ def test_modes_meet_the_same_luck_in_whichever_block_they_are_played():
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.3, leaf.shape).astype(np.float32), model.fit.params)
     model = model._replace(fit=model.fit._replace(params=params))
     act = rollouts.Act(lambda observation, mode: (mode[:, None] / 2, 0.0 * mode))
-    returns = (
-        rollouts.Rollouts(model, act, store, AutoConfig(), rng).play(np.array([0, 1, 0]), np.full(50, 0.3)).returns
-    )
+    played = playing(store, act, AutoConfig(), simulator=Simulator.of(model, store))
+    returns = played.play(np.array([0, 1, 0]), np.full(50, 0.3)).returns
     np.testing.assert_allclose(returns[0], returns[2], rtol=1e-5)
     assert len(np.unique(returns[:2, :, 0])) == 100
+
+
+def test_input_noise_is_shared_among_the_entries_by_how_much_a_step_changes_each():
+    """The entries move by 1, by 3 and not at all. What follows a real end is no move."""
+    changes = np.array([[1, 3, 0], [-1, -3, 0], [0, 0, 9]], np.float32)
+    batch = SimpleNamespace(
+        observation=0 * changes, next_observation=changes, complete=np.ones(3, bool), terminal=np.arange(3) == 2
+    )
+    assert noise_scales(batch, AutoConfig(input_noise=4)) == pytest.approx(np.array([[3, 9, 0]]), abs=1e-5)
+    assert (noise_scales(batch, AutoConfig(input_noise=4, noise_by_change=False)) == 4).all()
+
+
+def test_a_disagreement_penalty_keeps_its_effect_or_is_refused():
+    store = steady([-1, 1], [9, 9])
+    apart = [Auto().complete(store, AutoConfig(disagreement_penalty=own))["members_apart"] for own in (0, 0.05)]
+    assert apart == [True, False]
+    with pytest.raises(InputError, match="no disagreement"):
+        resolve({"doubt": 0.05, "members_apart": True})

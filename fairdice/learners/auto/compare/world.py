@@ -7,7 +7,7 @@ from fairdice.actors.actor import Actor
 from fairdice.learners.auto.compare.problem import Problem
 from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import resampled_models
-from fairdice.models.rollouts import Choose, Episodes, Position, horizons, roll_out
+from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 
 
 def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
@@ -23,14 +23,14 @@ class World:
         config = problem.config
         rng = np.random.default_rng(seed)
         episodes = np.resize(rng.permutation(data.episodes), config.judging_rollouts)
-        self._store = problem.store
         self._seed = seed
         self._firsts = data.observations[data.episode_starts[episodes]]
         self.models = resampled_models(problem.store, data.units, models, config.hidden_dim, seed)
+        self._simulators = [Simulator.of(own, problem.store) for own in self.models]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
 
     def play(self, actor: Actor) -> list[Episodes]:
         """In each model. Their notes are the states."""
         choose = Choose(_acting, actor, np.uint32(self._seed), np.arange(len(self.steps)))
-        return [roll_out(own, self._store, choose, self._firsts, self.steps, 1.0, self._seed) for own in self.models]
+        return [roll_out(own, choose, self._firsts, self.steps, 1.0, self._seed) for own in self._simulators]

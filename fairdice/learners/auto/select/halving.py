@@ -64,7 +64,8 @@ def select_modes(
         choice = _estimate(rollouts, np.array([FIRST_EPISODE]), np.ones(1))
     gain, error = _difference(choice.returns, logged, welfare, config)
     overfit = 0.0
-    if (choice.modes >= FIRST_EPISODE).any() and len(residuals := held_out_residuals(rollouts.model, rollouts.store)):
+    model = rollouts.ensemble.simulator.model
+    if (choice.modes >= FIRST_EPISODE).any() and len(residuals := held_out_residuals(model, rollouts.store)):
         # The model may have learned the luck of the few episodes that act in this mode.
         along = residuals @ welfare.gradient(choice.returns.mean(axis=0))
         overfit = np.mean(np.square(along)) / neighbour_count(len(logged), config)
@@ -120,7 +121,7 @@ def _estimate(rollouts: Rollouts, modes: np.ndarray, chances: np.ndarray) -> Cho
     played = rollouts.play(modes, np.full(count, rollouts.config.rollout_noise[0]))
     picks = rollouts.rng.choice(len(modes), count, p=chances)
     returns = played.returns[picks, np.arange(count)]
-    return Choice(modes, chances, returns, float(chances @ played.out_of_support), rollouts.noise_scale)
+    return Choice(modes, chances, returns, float(chances @ played.out_of_support.mean(axis=1)), rollouts.noise_scale)
 
 
 def _difference(ours: np.ndarray, theirs: np.ndarray, welfare: Welfare, config: AutoConfig) -> tuple[float, float]:

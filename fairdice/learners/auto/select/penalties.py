@@ -43,7 +43,7 @@ def neighbour_returns(rollouts: Rollouts, modes: np.ndarray, own: np.ndarray, lo
     nearest = []
     for mode, episode in zip(modes, own, strict=True):
         in_mode = jax.device_put(np.full(count, mode))
-        actions = np.concatenate(jax.device_get([rollouts.act(block, in_mode)[0] for block in blocks]))
+        actions = np.concatenate(jax.device_get([rollouts.ensemble.act(block, in_mode)[0] for block in blocks]))
         gaps = np.linalg.norm(np.clip(actions, -1, 1) - taken, axis=1)
         distances = np.where(episodes == episode, np.inf, np.median(gaps.reshape(offsets.shape), axis=1))
         nearest.append(episodes[np.argsort(distances, kind="stable")[: neighbour_count(count, rollouts.config)]])
@@ -56,14 +56,16 @@ def penalised_returns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(modes, n, K) returns of one round, and their (n,) weights.
 
-    Rollouts run at many levels of noise. The high ones count for little: they only part modes that are otherwise equal.
+    Rollouts run at many levels of noise, so that of two equally good modes the sturdier wins.
     The first round has every mode. It sets the usual disagreement, and has no `own` episodes, since finding the
     neighbours of all would take too long.
     """
     config = rollouts.config
     least_noise, most_noise = config.rollout_noise
     noise = np.geomspace(least_noise, most_noise, max(2, config.selection_rollouts // len(modes)))
-    returns, _, spreads = rollouts.play(modes, noise)
+    played = rollouts.play_apart(modes, noise) if config.members_apart else rollouts.play(modes, noise)
+    returns = played.returns
+    spreads = played.spreads.mean(axis=1)
     weights = noise**-config.rollout_noise_decay / np.sum(noise**-config.rollout_noise_decay)
     if own is None:
         rollouts.usual_spread = float(np.median(spreads))

@@ -21,7 +21,7 @@ from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, total_w
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
 from fairdice.learners.auto.select import halving
 from fairdice.learners.auto.select.front import front_modes
-from fairdice.learners.auto.select.rollouts import Act, Rollouts
+from fairdice.learners.auto.select.rollouts import Act, Pair, Rollouts
 from fairdice.learners.protocol import Metrics, Result, one_by_one
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
@@ -29,6 +29,7 @@ from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths import losses
 from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics
+from fairdice.models.rollouts import Simulator
 from fairdice.networks.ensembles import member_keys
 from fairdice.networks.fitting import Params, Tree
 from fairdice.networks.modules import Smooth
@@ -102,6 +103,19 @@ def _draw_rows(store: Store, episodes: jax.Array, config: AutoConfig, key: jax.A
     return first + step.astype(jnp.int32) % lengths
 
 
+def noise_scales(batch: Batch, config: AutoConfig) -> jax.Array:
+    """(1, D) the deviation of the noise on each entry of an observation.
+
+    Noise teaches a policy to return to the log's paths, but blurs its feedback. With `noise_by_change` it falls mostly
+    on entries that a step changes much, such as velocities, since that is where an error of the action lands.
+    """
+    if not config.noise_by_change:
+        return config.input_noise * jnp.ones((1, batch.observation.shape[1]))
+    moved = (batch.next_observation - batch.observation) * (batch.complete & ~batch.terminal)[:, None]
+    change = moved.std(axis=0, keepdims=True) + 1e-9
+    return config.input_noise * change / change.mean()
+
+
 class _Lesson(NamedTuple):
     """What one member learns from in one update."""
 
@@ -125,7 +139,7 @@ def _draw_lesson(state: State, store: Store, config: AutoConfig, key: jax.Array)
     clones = jnp.repeat(jnp.array([halving.CLONE, halving.WEIGHTED]), part)
     noise = unit_noise(noise_key, (size, width + store.observation_shape[0]))
     return _Lesson(
-        observation=batch.observation + config.input_noise * noise[:, width:],
+        observation=batch.observation + noise_scales(batch, config) * noise[:, width:],
         action=batch.action,
         mode=jnp.append(clones, halving.FIRST_EPISODE + mode)[:size],
         embedding_noise=config.embedding_noise * noise[:, :width],
@@ -169,10 +183,22 @@ def updates(state: State, store: Store, config: AutoConfig, keys: jax.Array, cou
     return state._replace(policy=policy, model=state.model._replace(fit=fit)), metrics
 
 
+def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tuple[State, Metrics]:
+    state, metrics = updates(state, store, config, key[None], 1)
+    return state, {name: values[0] for name, values in metrics.items()}
+
+
 @jax.jit
 def _act(modes: ModeEnsemble, observation: jax.Array, mode: jax.Array) -> tuple[jax.Array, jax.Array]:
     outputs = member_outputs(rebuilt(Smooth, modes.architecture), modes.params, modes.codes, observation, mode)
     return outputs.mean(axis=0), jnp.linalg.norm(jnp.clip(outputs, -1, 1).std(axis=0), axis=1)
+
+
+def _pair(model: dynamics.Dynamics, modes: ModeEnsemble, store: Store, members: list[int]) -> Pair:
+    """The mean of some members' policies, in the mean of their models."""
+    fit, params, codes = jax.tree.map(lambda leaf: np.asarray(leaf)[members], (model.fit, modes.params, modes.codes))
+    act = Act(_act, jax.device_put(modes.replace(params=params, codes=codes)))
+    return Pair(Simulator.of(model._replace(fit=fit), store), act)
 
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
@@ -187,9 +213,10 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         observed=store.plain.observation_shape[0],
     )
     rng = np.random.default_rng(int(state.seed))
-    act = Act(_act, jax.device_put(every_mode))
     episodes = np.asarray(state.episodes)
-    rollouts = Rollouts(jax.device_put(state.model), act, store.plain, config, rng)
+    members = [_pair(state.model, every_mode, store.plain, [member]) for member in range(config.ensemble)]
+    ensemble = _pair(state.model, every_mode, store.plain, list(range(config.ensemble)))
+    rollouts = Rollouts(ensemble, members, store.plain, config, rng)
     verdict = halving.select_modes(rollouts, episodes, returns, welfare, config)
     choice = verdict.choice
     reached = choice.returns.mean(axis=0)
