@@ -111,6 +111,14 @@ def test_a_mode_loses_if_it_stands_only_where_its_members_errors_cancel(monkeypa
     assert choose(store, act, [0, 1], [9, 9], members, members_apart=apart).choice.modes == [winner]
 
 
+def test_a_mode_that_shows_no_gain_does_not_yield_to_a_clone_whose_members_fall(monkeypatch):
+    simulated(monkeypatch, lambda action: (100 + action) * (action < 0.7))
+    members = [holding([own, own, 0, -1]) for own in (0.2, 0.8)]
+    store, act = steady([-1, 1], [200, 200]), holding([0.5, 0.5, 0, -1])
+    verdict = choose(store, act, [0, 1], [200, 200], members, members_apart=True)
+    assert verdict.choice.modes == [2] and not verdict.improves
+
+
 @pytest.mark.parametrize(("weight", "winner"), [(0, 3), (0.1, 2)])
 def test_a_mode_loses_if_the_others_who_acted_like_it_failed(monkeypatch, weight, winner):
     """The simulator gives action 1 a lead of 1. Of its ten logged episodes, all but the candidate earned 50 less."""

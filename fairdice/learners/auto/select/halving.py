@@ -76,6 +76,9 @@ def select_modes(
     if (choice.modes != CLONE).any() and gain > config.gain_z * error + _NEGLIGIBLE:
         leads = lead > config.gain_z * np.sqrt(lead_error**2 + overfit) + _NEGLIGIBLE
         return Verdict(choice, gain, error, bool(leads))
+    if config.members_apart:  # the clone is a blend of gaits, and the ensemble's model often misses its falls
+        ours, theirs = (_estimate(rollouts, own.modes, own.chances, apart=True).returns for own in (choice, clone))
+        lead, lead_error = _difference(ours, theirs, welfare, config)
     may_clone = config.selection_rollouts and welfare.allows(logged.mean(axis=0))
     if may_clone and lead <= config.gain_z * max(lead_error, error) + _NEGLIGIBLE:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, config), False)
@@ -116,9 +119,10 @@ def _rank(
     return means @ mu, mixture
 
 
-def _estimate(rollouts: Rollouts, modes: np.ndarray, chances: np.ndarray) -> Choice:
+def _estimate(rollouts: Rollouts, modes: np.ndarray, chances: np.ndarray, apart: bool = False) -> Choice:
     count = rollouts.config.final_rollouts
-    played = rollouts.play(modes, np.full(count, rollouts.config.rollout_noise[0]))
+    play = rollouts.play_apart if apart else rollouts.play
+    played = play(modes, np.full(count, rollouts.config.rollout_noise[0]))
     picks = rollouts.rng.choice(len(modes), count, p=chances)
     returns = played.returns[picks, np.arange(count)]
     return Choice(modes, chances, returns, float(chances @ played.out_of_support.mean(axis=1)), rollouts.noise_scale)
