@@ -35,9 +35,11 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             **dict.fromkeys(("eval_welfare", "eval_gini_weights")),
         },
         **dict.fromkeys(("fairdice", "optidice", "fair-cql", "bc"), _ONE_NETWORK),
+        **{name: {"pace_behaviour": False} for name in ("cf-fqi", "fqi-full", "fqi-unaware")},
         "fair-iql": _ONE_NETWORK | {"tie_softness": 0.0},
         AUTO: {
             "policy_network": "likelihood",
+            "pace_behaviour": False,
             "reference_costs": False,
             "power_mean": False,
             "front_points": 0,

@@ -370,7 +370,14 @@ class RandomConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class FqiConfig(RandomConfig):
+class BehaviourSettings:
+    """The network that tells which discrete actions the log takes in a state."""
+
+    pace_behaviour: bool = setting(True, "on a small log, learn the behaviour policy slowly enough to stop in time")
+
+
+@dataclass(frozen=True)
+class FqiConfig(BehaviourSettings, RandomConfig):
     """Fitted Q iteration."""
 
     example_environment = POPULATION

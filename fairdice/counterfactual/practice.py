@@ -29,7 +29,11 @@ class Practice:
         unit = dataset.units[person]
         actions = dataset.actions[steps]
         x = self._inputs(people.level[person], people.timeline.states[people.timeline.steps[steps]], steps)
-        learned = [fit_classifier(x, actions, count, unit, seed).features] if len(x) >= FEWEST_NEURAL_ROWS else []
+        learned = (
+            [fit_classifier(x, actions, count, unit, seed, paced=False).features]
+            if len(x) >= FEWEST_NEURAL_ROWS
+            else []
+        )
         fits = CategoryDesign(x, one_hot(actions, count), unit, people.codes.shape[1], seed, learned=learned)
         reweightings = np.vstack([np.ones(len(x)), *resample(unit, REFITS, seed + 1)])
         self._model = fits.fit(np.ones(len(x)), reweightings, ordered=False)

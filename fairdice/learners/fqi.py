@@ -64,7 +64,7 @@ class Fqi(WithoutUpdates[FqiConfig]):
         x, next_x = (
             q_inputs(np.asarray(o, float), basis, groups, sizes) for o in (batch.observation, batch.next_observation)
         )
-        behaviour = fit_classifier(x, batch.action, choices, batch.episode, seed)
+        behaviour = fit_classifier(x, batch.action, choices, batch.episode, seed, config.pace_behaviour)
         allowed = None
         if store.allowed is not None:
             allowed = np.asarray(store.allowed)[np.asarray(store.successors)[np.asarray(store.complete_rows)]]

@@ -110,19 +110,19 @@ def best_features(rows: Rows, seed: int, most: int = _MOST_FEATURES) -> tuple[st
 
 
 def fit_classifier(
-    x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, half: int | None = None
+    x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, paced: bool
 ) -> Regressor:
-    """A network whose outputs are the logits of `count` labels. It learns from one `half` of the people if told."""
+    """A network whose outputs are the logits of `count` labels. `train_network` explains `paced`."""
     base = linear(x)
-    lot = fold_positions(person, seed)
-    held = lot < HELD_SHARE if half is None else (lot < 0.5) == half
-    return as_regressor(base, train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True))
+    held = fold_positions(person, seed) < HELD_SHARE
+    layers = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True, paced=paced)
+    return as_regressor(base, layers)
 
 
 def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int) -> Regressor:
     """A network whose logits give another model's (N, A) `chances` (Hinton et al., 2015).
 
-    From a small log's own labels it would learn their noise within its first updates.
+    It comes closer to the truth than one that learns from the noisy labels, and in fewer updates.
     """
     base = linear(x)
     held = fold_positions(person, seed) < HELD_SHARE

@@ -90,10 +90,12 @@ def train_network(
     seed: int,
     classify: bool = False,
     fewest_steps: int = _FEWEST_STEPS,
+    paced: bool = False,
 ) -> list[Layer]:
     """Layers that map standardised `x` to `y` for each head: by squared error, or to the logits of chances `y`.
 
-    They are those of the check with the least loss on the `held` rows.
+    They are those of the check with the least loss on the `held` rows. A small table is passed over many times between
+    two checks, and may be learned by heart before the first. If `paced`, the rate is divided by those passes.
     """
     rng = np.random.default_rng(seed)
     heads = head.max() + 1
@@ -110,12 +112,13 @@ def train_network(
     checked = take(np.resize(rng.permutation(np.flatnonzero(held) if held.any() else training), _CHECKED_ROWS))
     checked = jax.device_put(checked)
     total = int(np.clip(_EPOCHS * len(training) // _BATCH, fewest_steps, _MOST_STEPS))
+    rate = _RATE / max(1, paced * _STEPS_PER_CHECK * _BATCH / len(training))
     fit = _start([(_padded(weights, 2), _padded(bias)) for weights, bias in layers])
     best = fit.params
     least = np.inf
     for steps in np.arange(total - total % _STEPS_PER_CHECK).reshape(-1, _STEPS_PER_CHECK):
         batches = take(training[np.asarray(_draw(np.uint32(seed), steps, len(training)))])
-        fit, loss = _train(fit, batches, _RATE * (1 + np.cos(np.pi * steps / total)) / 2, checked, classify)
+        fit, loss = _train(fit, batches, rate * (1 + np.cos(np.pi * steps / total)) / 2, checked, classify)
         if float(loss) < least:
             best = fit.params
             least = float(loss)

@@ -139,3 +139,15 @@ def test_planning_counts_only_what_will_be_allowed():
     bound = fairdice.train(data, learner="fqi-unaware", **QUICK)
     assert (free.policy.act([[0]]), bound.policy.act([[0, 1, 1]])) == (1, 0)
     assert "100 logged action(s) were not allowed" in " ".join(bound.summary["warnings"])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_trials_randomised_arms_all_count_as_supported(seed):
+    """Arm 2 is better by four deviations. A model of the behaviour that learns its coin tosses bars it for many."""
+    rng = np.random.default_rng(seed)
+    x, arms = rng.normal(size=(200, 13)), rng.integers(4, size=200)
+    pays = 5 + 4 * (arms == 2) + rng.normal(size=200)
+    log = fairdice.Dataset.from_arrays(observations=x, actions=arms, rewards=pays, terminals=np.ones(200))
+    policies = (fairdice.train(log, learner="fqi-unaware", pace_behaviour=own).policy for own in (True, False))
+    paced, hasty = (np.mean(policy.act(x) == 2) for policy in policies)
+    assert paced > 0.98 and hasty < 0.8

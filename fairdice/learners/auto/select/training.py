@@ -238,7 +238,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     }
     summary = {"mu": welfare.unit * welfare.gradient(reached), "auto": about}
     copied = "the whole log" if choice.modes[0] == halving.CLONE else "the behaviour that did best there"
-    warning = f"{NO_GAIN} in the model learned from it. The policy copies {copied}."
+    warning = f"{NO_GAIN} in the model learned from it. The policy copies {copied}, and may do worse than the log."
     front = []
     if config.front_points:
         grid = front_grid(welfare, config.front_points)
