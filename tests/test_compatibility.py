@@ -131,3 +131,12 @@ def test_a_sweep_from_an_earlier_runs_config_finds_the_points_that_its_release_s
     Path("s/sweep.json").write_text(json.dumps({"format_version": 1, "id": "a", "points": {name: point}}))
     assert Sweep("s").add([config])[0].path.name == name
     assert Sweep("s").add([config.replace(ensemble=2)])[0].path.name != name
+
+
+@pytest.mark.parametrize(("version", "discrete"), [(3, False), (4, True)])
+def test_a_releases_config_still_reads_two_columns_of_whole_numbers_as_amounts(cli, version, discrete):
+    rows = "".join(f"{row},{row % 2},{row % 3},1\n" for row in range(12))
+    Path("log.csv").write_text(f"state,action_0,action_1,reward\n{rows}")
+    Path("old.yaml").write_text(f"format_version: {version}\nlearner: random\ndataset: log.csv\n")
+    cli("train --config old.yaml --out run")
+    assert fairdice.Run("run").policy.task.actions.discrete == discrete

@@ -23,6 +23,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
         _EVERY_LEARNER: {
             "estimator": "direct",
             "welfare": "alpha",
+            "joint_actions": False,
             "relative": False,
             "check_forecast": False,
             "cf_by_column": False,

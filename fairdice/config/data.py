@@ -63,6 +63,7 @@ class ReadSettings(TaskSettings):
     )
     horizon: int | None = setting(None, "the time limit of a flat file or pickle that does not mark time-outs", least=1)
     action_type: str | None = setting(None, "detected unless given", choices=("discrete", "continuous"))
+    joint_actions: bool = setting(True, "detect several action columns of a few whole numbers as one discrete action")
     action_low: tuple[float, ...] | None = setting(None, "lower bounds of continuous actions (else the data's)")
     action_high: tuple[float, ...] | None = setting(None, "upper bounds of continuous actions (else the data's)")
     d4rl_objectives: str | None = setting(

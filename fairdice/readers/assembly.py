@@ -127,7 +127,9 @@ def assemble(
         actions = as_numbers(actions.tolist(), f"{source}: actions")
     if actions.dtype.kind not in "OUS":
         check_values(actions, f"{source}: actions", locate)
-    space, actions = read_actions(actions, settings.action_type, f"{source}: actions", action_names)
+    amounts = actions.size > len(actions) and not settings.joint_actions
+    kind = settings.action_type or ("continuous" if amounts else None)
+    space, actions = read_actions(actions, kind, f"{source}: actions", action_names)
     dtype = np.result_type(observations, extra)
     task = Task(
         observations.shape[1:],
