@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from fairdice.base.errors import InputError
 from fairdice.config.fields import redefault, setting
-from fairdice.config.learners import BehaviourSettings, FairPolicyConfig, ReferencedConfig
+from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 
 
 @dataclass(frozen=True)
@@ -151,9 +151,7 @@ class SelectionSettings:
 
 
 @dataclass(frozen=True)
-class AutoConfig(
-    SelectionSettings, ReweightingSettings, ComparisonSettings, BehaviourSettings, ReferencedConfig, FairPolicyConfig
-):
+class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
     """The learner's `complete` fills in what is None."""
 
     plans_on_host: ClassVar[bool] = True

@@ -40,7 +40,6 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
         "fair-iql": _ONE_NETWORK | {"tie_softness": 0.0},
         AUTO: {
             "policy_network": "likelihood",
-            "pace_behaviour": False,
             "reference_costs": False,
             "power_mean": False,
             "front_points": 0,

@@ -370,14 +370,7 @@ class RandomConfig(LearnerConfig):
 
 
 @dataclass(frozen=True)
-class BehaviourSettings:
-    """The network that tells which discrete actions the log takes in a state."""
-
-    pace_behaviour: bool = setting(True, "on a small log, learn the behaviour policy slowly enough to stop in time")
-
-
-@dataclass(frozen=True)
-class FqiConfig(BehaviourSettings, RandomConfig):
+class FqiConfig(RandomConfig):
     """Fitted Q iteration."""
 
     example_environment = POPULATION
@@ -389,6 +382,7 @@ class FqiConfig(BehaviourSettings, RandomConfig):
         least=0,
         most=1,
     )
+    pace_behaviour: bool = setting(True, "on a small log, learn the behaviour policy slowly, so as not to learn luck")
 
     def check_objectives(self, names: Sequence[str]) -> None:
         super().check_objectives(names)

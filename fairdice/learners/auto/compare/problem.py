@@ -64,7 +64,7 @@ class Problem:
         steps = self.log.data
         self.persons = steps.units[steps.episode_of]
         self.behaviour = (
-            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed, config.pace_behaviour)
+            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed, paced=True)
             if self.finite
             else distilled(self.x, self.log.calibrated_behaviour, self.persons, seed)
         )

@@ -22,9 +22,9 @@ class Alternatives(NamedTuple):
     """(N, M, A) drawn continuous actions. None stands for every discrete one."""
 
 
-def fit_behaviour(log: Transitions, config: AutoConfig, seed: int) -> Regressor:
+def fit_behaviour(log: Transitions, seed: int) -> Regressor:
     """The logits of the logged discrete actions."""
-    return fit_classifier(log.x, log.action, log.choices, log.episode, seed, config.pace_behaviour)
+    return fit_classifier(log.x, log.action, log.choices, log.episode, seed, paced=False)
 
 
 class Expectations:
@@ -79,7 +79,7 @@ class Expectations:
 
     @functools.cached_property
     def behaviour(self) -> Regressor:
-        return fit_behaviour(self._log, self._config, self._seed)
+        return fit_behaviour(self._log, self._seed)
 
     @functools.cached_property
     def alternatives(self) -> Alternatives:

@@ -49,7 +49,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     }
     notes = (NO_FRONT,) if config.front_points else ()
     if found.problem is None:
-        return Result(RuleActor(AsLogged(), fit_behaviour(log, config, seed)), summary, (CLONED, *notes))
+        return Result(RuleActor(AsLogged(), fit_behaviour(log, seed)), summary, (CLONED, *notes))
     assert log.reward_model is not None
     actor = Lookahead(
         log.reward_model,
