@@ -269,7 +269,11 @@ def test_images_with_a_frame_stack_reveal_motion():
         (Dice, FairDiceConfig(beta=0.1, gradient_penalty_coeff=0.1), walk()),
         (Cloning, CloningConfig(), bandit()),
         (Cloning, CloningConfig(policy_network="ensemble"), walk()),
-        (Auto, AutoConfig(gamma=0.9, total_train_steps=50, num_layers=1, hidden_dim=16), walk((30, 30), (True, False))),
+        (
+            Auto,
+            AutoConfig(gamma=0.9, policy_lr=0.01, total_train_steps=50, num_layers=1, hidden_dim=16),
+            walk((30, 30), (True, False)),
+        ),
     ],
     ids=["dice", "bc", "bc-ensemble", "auto"],
 )
