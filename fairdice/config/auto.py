@@ -110,9 +110,7 @@ class SelectionSettings:
     selection_rollouts: int = setting(
         640, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
     )
-    members_apart: bool = setting(
-        None, "in those, each member acts alone in its own model (unless --disagreement_penalty is given)"
-    )
+    members_apart: bool = setting(True, "in those, each member acts alone in its model, unless --disagreement_penalty")
     finalists: tuple[int, ...] = setting((32, 8), "how many modes each round before the last keeps", least=2)
     final_rollouts: int = setting(128, "model rollouts that estimate the chosen policy's gain", least=2)
     rollout_noise: tuple[float, ...] = setting(
@@ -149,6 +147,11 @@ class SelectionSettings:
     )
     min_mixture_chance: float = setting(0.02, "a mode with less chance is dropped from a mixture", least=0, most=1)
 
+    @property
+    def plays_apart(self) -> bool:
+        """A member that acts alone shows no disagreement to penalise."""
+        return self.members_apart and not self.disagreement_penalty
+
 
 @dataclass(frozen=True)
 class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, ReferencedConfig, FairPolicyConfig):
@@ -168,8 +171,6 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
 
     def check(self) -> None:
         super().check()
-        if self.members_apart and self.disagreement_penalty:
-            raise InputError("Members that act apart show no disagreement. Drop --members_apart or its penalty.")
         for name in ("beta_halvings", "state_weight_range", "rollout_noise"):
             ends = getattr(self, name)
             if len(ends) != 2 or ends[0] > ends[1]:

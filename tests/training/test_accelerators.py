@@ -39,7 +39,7 @@ def spying(patch, module, name, calls):
 def heavy_parts():
     """The compiled functions of a small run on the route for continuous control, each with its last arguments."""
     store = build_store(fairdice.Dataset.from_arrays(**walk([60] * 5, [False] * 5)))
-    config = resolve({"beta": "auto", "policy_lr": 0.01, "members_apart": True, **SMALL, **FEW_ROLLOUTS}).learner
+    config = resolve({"beta": "auto", "policy_lr": 0.01, **SMALL, **FEW_ROLLOUTS}).learner
     mesh = engine.make_mesh(jax.devices()[:1])
     first = engine.Runs(Auto().prepare(store, config, jax.random.key(0)), engine.traced_arrays(config), np.uint32(0))
     runs = engine.stack([first], mesh)

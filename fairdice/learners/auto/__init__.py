@@ -77,7 +77,6 @@ class Auto:
         return {
             "total_train_steps": int(round(updates, -2)),
             "policy_lr": schedule.rate,
-            "members_apart": not config.disagreement_penalty,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
         }

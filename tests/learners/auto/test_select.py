@@ -13,11 +13,8 @@ from tasks import drivers, episodes
 from fairdice.actors.actor import Inputs
 from fairdice.actors.modes import ModeActor, ModeEnsemble
 from fairdice.actors.network import architecture
-from fairdice.base.errors import InputError
 from fairdice.config.auto import AutoConfig
-from fairdice.config.run import resolve
 from fairdice.data.store import build_store
-from fairdice.learners.auto import Auto
 from fairdice.learners.auto.select import halving, rollouts
 from fairdice.learners.auto.select.penalties import disagreement_forfeit, neighbour_returns
 from fairdice.learners.auto.select.training import noise_scales
@@ -102,20 +99,22 @@ def test_a_slightly_better_mode_loses_if_its_networks_disagree(monkeypatch, pena
     ).choice.modes == [winner]
 
 
-@pytest.mark.parametrize(("apart", "winner"), [(False, 3), (True, 2)])
-def test_a_mode_loses_if_it_stands_only_where_its_members_errors_cancel(monkeypatch, apart, winner):
+@pytest.mark.parametrize(
+    ("settings", "winner"), [({}, 2), ({"members_apart": False}, 3), ({"disagreement_penalty": 1}, 3)]
+)
+def test_a_mode_loses_if_it_stands_only_where_its_members_errors_cancel(monkeypatch, settings, winner):
     """Actions above 0.7 fall. Mode 3's members take 0.2 and 0.8, so their mean stands, and earns most."""
     simulated(monkeypatch, lambda action: (100 + action) * (action < 0.7))
     members = [holding([-1, -1, 0, own]) for own in (0.2, 0.8)]
     store, act = steady([-1, 1], [9, 9]), holding([-1, -1, 0, 0.5])
-    assert choose(store, act, [0, 1], [9, 9], members, members_apart=apart).choice.modes == [winner]
+    assert choose(store, act, [0, 1], [9, 9], members, **settings).choice.modes == [winner]
 
 
 def test_a_mode_that_shows_no_gain_does_not_yield_to_a_clone_whose_members_fall(monkeypatch):
     simulated(monkeypatch, lambda action: (100 + action) * (action < 0.7))
     members = [holding([own, own, 0, -1]) for own in (0.2, 0.8)]
     store, act = steady([-1, 1], [200, 200]), holding([0.5, 0.5, 0, -1])
-    verdict = choose(store, act, [0, 1], [200, 200], members, members_apart=True)
+    verdict = choose(store, act, [0, 1], [200, 200], members)
     assert verdict.choice.modes == [2] and not verdict.improves
 
 
@@ -192,11 +191,3 @@ def test_input_noise_is_shared_among_the_entries_by_how_much_a_step_changes_each
     )
     assert noise_scales(batch, AutoConfig(input_noise=4)) == pytest.approx(np.array([[3, 9, 0]]), abs=1e-5)
     assert (noise_scales(batch, AutoConfig(input_noise=4, noise_by_change=False)) == 4).all()
-
-
-def test_a_disagreement_penalty_keeps_its_effect_or_is_refused():
-    store = steady([-1, 1], [9, 9])
-    apart = [Auto().complete(store, AutoConfig(disagreement_penalty=own))["members_apart"] for own in (0, 0.05)]
-    assert apart == [True, False]
-    with pytest.raises(InputError, match="no disagreement"):
-        resolve({"doubt": 0.05, "members_apart": True})

@@ -76,7 +76,7 @@ def select_modes(
     if (choice.modes != CLONE).any() and gain > config.gain_z * error + _NEGLIGIBLE:
         leads = lead > config.gain_z * np.sqrt(lead_error**2 + overfit) + _NEGLIGIBLE
         return Verdict(choice, gain, error, bool(leads))
-    if config.members_apart:  # the clone is a blend of gaits, and the ensemble's model often misses its falls
+    if config.plays_apart:  # the clone is a blend of gaits, and the ensemble's model often misses its falls
         ours, theirs = (_estimate(rollouts, own.modes, own.chances, apart=True).returns for own in (choice, clone))
         lead, lead_error = _difference(ours, theirs, welfare, config)
     may_clone = config.selection_rollouts and welfare.allows(logged.mean(axis=0))

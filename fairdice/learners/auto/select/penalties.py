@@ -63,7 +63,7 @@ def penalised_returns(
     config = rollouts.config
     least_noise, most_noise = config.rollout_noise
     noise = np.geomspace(least_noise, most_noise, max(2, config.selection_rollouts // len(modes)))
-    played = rollouts.play_apart(modes, noise) if config.members_apart else rollouts.play(modes, noise)
+    played = rollouts.play_apart(modes, noise) if config.plays_apart else rollouts.play(modes, noise)
     returns = played.returns
     spreads = played.spreads.mean(axis=1)
     weights = noise**-config.rollout_noise_decay / np.sum(noise**-config.rollout_noise_decay)
