@@ -8,7 +8,7 @@ from fairdice.base.errors import InputError
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import Features, Layers, Regressor, linear, polynomial
 from fairdice.models.least_squares import LeastSquares, predictions
-from fairdice.models.neural import train_network
+from fairdice.models.neural import FEWEST_STEPS, train_network
 
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 HELD_SHARE = 0.25
@@ -113,10 +113,7 @@ def fit_classifier(
     x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, paced: bool
 ) -> Regressor:
     """A network whose outputs are the logits of `count` labels. `train_network` explains `paced`."""
-    base = linear(x)
-    held = fold_positions(person, seed) < HELD_SHARE
-    layers = train_network(base.standardise(x), 0 * label, one_hot(label, count), held, seed, True, paced=paced)
-    return as_regressor(base, layers)
+    return _logits(x, one_hot(label, count), person, seed, FEWEST_STEPS, paced)
 
 
 def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int) -> Regressor:
@@ -124,10 +121,13 @@ def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int)
 
     It comes closer to the truth than one that learns from the noisy labels, and in fewer updates.
     """
+    return _logits(x, chances / chances.sum(axis=1, keepdims=True), person, seed, _DISTILLING_STEPS, paced=False)
+
+
+def _logits(x: np.ndarray, y: np.ndarray, person: np.ndarray, seed: int, fewest_steps: int, paced: bool) -> Regressor:
     base = linear(x)
     held = fold_positions(person, seed) < HELD_SHARE
-    y = chances / chances.sum(axis=1, keepdims=True)
-    layers = train_network(base.standardise(x), np.zeros(len(x), int), y, held, seed, True, _DISTILLING_STEPS)
+    layers = train_network(base.standardise(x), np.zeros(len(x), int), y, held, seed, True, fewest_steps, paced)
     return as_regressor(base, layers)
 
 

@@ -22,7 +22,7 @@ _DECAY = 1e-4
 _STEPS_PER_CHECK = 50
 _CHECKED_ROWS = 4096
 _EPOCHS = 30
-_FEWEST_STEPS = 1500
+FEWEST_STEPS = 1500
 _MOST_STEPS = 15_000
 
 Layer = tuple[np.ndarray, np.ndarray]
@@ -89,7 +89,7 @@ def train_network(
     held: np.ndarray,
     seed: int,
     classify: bool = False,
-    fewest_steps: int = _FEWEST_STEPS,
+    fewest_steps: int = FEWEST_STEPS,
     paced: bool = False,
 ) -> list[Layer]:
     """Layers that map standardised `x` to `y` for each head: by squared error, or to the logits of chances `y`.

@@ -49,24 +49,26 @@ class Grower:
         everyone = np.arange(len(targets))
         open_leaves = [self._leaf(everyone, self._below(everyone, weights))]
         growth = Growth([None], np.zeros(len(self._bins)))
-        while True:
+        while len(growth.trees) < leaves:
             number = int(np.argmax([leaf.gain for leaf in open_leaves]))
             leaf = open_leaves[number]
-            if len(growth.trees) == leaves or leaf.gain <= rounding:
-                return growth
+            if leaf.gain <= rounding:
+                break
             column = int(self._column_of[leaf.place])
             split = Split(column, int(leaf.place - self._firsts[column]), None, None)
             growth.trees.append(_with_split(growth.trees[-1], number, split))
             growth.explained[column] += leaf.gain
             if len(growth.trees) < leaves:
                 open_leaves[number : number + 1] = self._halves(leaf, split, weights)
+        return growth
 
     def _below(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         places = self._places[rows]
         starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
         marks = sparse.csc_array((np.ones(places.size), places.ravel(), starts), (len(self._column_of), len(rows)))
-        totals = marks @ weights[rows]
-        totals[self._firsts[1:]] -= weights[rows].sum(axis=0)  # so that the running sum starts anew in each column
+        own = weights[rows]
+        totals = marks @ own
+        totals[self._firsts[1:]] -= own.sum(axis=0)  # so that the running sum starts anew in each column
         return totals.cumsum(axis=0)
 
     def _halves(self, leaf: _Leaf, split: Split, weights: np.ndarray) -> list[_Leaf]:

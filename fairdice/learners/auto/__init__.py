@@ -59,8 +59,8 @@ class _Schedule(NamedTuple):
 
 
 # These set the defaults of --total_train_steps, --policy_lr and --gamma, which a run stores.
-_CLONING = _Schedule(40, 10_000, 3e-3)
-_SELECTING = _Schedule(16, 3200, 1e-2)
+_REWEIGHTING = _Schedule(epochs=40, most_updates=10_000, rate=3e-3)
+_SELECTING = _Schedule(epochs=16, most_updates=3200, rate=1e-2)
 _FEWEST_UPDATES = 1000
 _SHORTEST_HORIZON = 100
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
@@ -70,7 +70,7 @@ State = comparing.State | lookahead.State | reweighting.State | selecting.State
 
 class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
-        schedule = _SELECTING if selecting.applies(store, config) else _CLONING
+        schedule = _SELECTING if selecting.applies(store, config) else _REWEIGHTING
         updates = np.clip(schedule.epochs * store.size / config.batch_size, _FEWEST_UPDATES, schedule.most_updates)
         updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))

@@ -214,7 +214,8 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     )
     rng = np.random.default_rng(int(state.seed))
     episodes = np.asarray(state.episodes)
-    members = [_pair(state.model, every_mode, store.plain, [member]) for member in range(config.ensemble)]
+    apart = range(config.ensemble) if config.plays_apart else ()
+    members = [_pair(state.model, every_mode, store.plain, [member]) for member in apart]
     ensemble = _pair(state.model, every_mode, store.plain, list(range(config.ensemble)))
     rollouts = Rollouts(ensemble, members, store.plain, config, rng)
     verdict = halving.select_modes(rollouts, episodes, returns, welfare, config)
