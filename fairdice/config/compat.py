@@ -79,6 +79,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "max_ratio": 100.0,
             "state_weight_range": [0.1, 10.0],
             "min_row_weight": 0.002,
+            "myopic_path": False,
             "slow_steps": 100,
             "slow_tail": 0.02,
             "harmless_drift": 0.5,

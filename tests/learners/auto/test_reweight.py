@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from tasks import stock
 
+import fairdice
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto.reweight.resampling import weighed
 from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
 from fairdice.learners.auto.reweight.td_errors import Lstd, td_errors
 from fairdice.learners.auto.reweight.transitions import read_transitions
@@ -57,3 +59,30 @@ def test_two_betas_are_compared_on_the_same_episodes():
     changes = Changes(np.stack([luck, luck + 0.01]), np.ones(1), AlphaFair(0, np.ones(1), np.ones(1)))
     assert changes.gains()[1] == pytest.approx([0.1, 0.1], rel=0.1)
     np.testing.assert_allclose(changes.gains(luck), [[0, 0.01], [0, 0]], atol=1e-12)
+
+
+def test_loans_that_pay_at_once_are_made_although_they_move_a_slow_state():
+    """A loan to a group with return R adds p / R + (2 p - 1) / profit to the welfare. The three returns are alike.
+
+    So it pays at p = 0.45 and loses at 0.2 or less. The log lends to all of those a twentieth of the time.
+    """
+    world = {"horizon": 500}
+    data = fairdice.collect("Lending", quality="max-utility", action_noise=0.1, episodes=60, env_kwargs=world)
+    store = build_store(data)
+
+    def lending(myopic_path):
+        log, (found,) = weighed(store, AutoConfig(gamma=0.998, myopic_path=myopic_path), 10**6, 0)
+        score = data.observations[log.rows, :7].argmax(axis=1)
+        assert found.myopic == myopic_path
+        return [np.average(log.action[rows], weights=found.weights[rows]) for rows in (score < 2, score == 2)]
+
+    losing, paying = lending(True)
+    assert losing < 0.035 and paying > 0.08
+    assert lending(False)[1] < 0.07
+
+
+@pytest.mark.parametrize("worth", [-2, -0.2])
+def test_what_pays_at_once_is_refused_if_it_costs_more_later(worth):
+    """The action pays 1, and its stock then 12.5 times the `worth`. The log takes it a tenth of the time."""
+    log, (found,) = weighed(build_store(stock(0, worth)), AutoConfig(gamma=0.997, alpha=0), 10**6, 0)
+    assert not found.myopic and np.average(log.action, weights=found.weights) < 0.09

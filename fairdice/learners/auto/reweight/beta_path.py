@@ -54,6 +54,7 @@ class Problem:
         self.slow = slow_entries(log, config) if config.guard_slow else np.zeros(log.x.shape[1], bool)
         self.delta = td_errors(log, parts, config, self.slow, seed)
         self.expectations = Expectations(log, self._targets(), config, seed)
+        self._rewards = parts
 
     def under(self, welfare: Welfare) -> Self:
         """The same expectations, for another welfare."""
@@ -61,6 +62,14 @@ class Problem:
         other.welfare = welfare.beside_log(self.mean)
         other.mu = welfare.stakes(self.mean)
         other.scale = self.scale * np.linalg.norm(other.mu) / np.linalg.norm(self.mu)
+        return other
+
+    def myopic(self) -> Self:
+        """At gamma 0, where each state's actions are weighed by what they pay at once."""
+        other = copy.copy(self)
+        other.gamma = 0.0
+        other.delta = self._rewards
+        other.expectations = self.expectations.myopic()
         return other
 
     def _targets(self) -> np.ndarray:

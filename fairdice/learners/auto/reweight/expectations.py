@@ -1,7 +1,8 @@
 """Expectations given a state and an action, as least squares on features that held-out episodes choose."""
 
+import copy
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -45,13 +46,19 @@ class Expectations:
         self._terms = self.features(x)
         marks = np.asarray(x @ np.random.default_rng(0).normal(size=x.shape[1]), np.float32)
         self._recurring = config.recurring_visits * len(np.unique(marks)) <= len(x)
-        of_states = self.features if log.choices else linear(log.x)
+        self._of_states = of_states = self.features if log.choices else linear(log.x)
         self.flow = config.gamma * ~log.terminal[:, None] * of_states(log.next_x)
         """(N, S) gamma (1 - terminal) psi(s') - psi(s), for the features psi that nu is linear in."""
         self.flow -= self._terms if log.choices else of_states(log.x)
         if shaped is not None:
             self._unit = shaped.std() + 1e-30
             self._terms = np.hstack([self._terms, shaped / self._unit])
+
+    def myopic(self) -> Self:
+        """The same features, with the flow of gamma 0."""
+        other = copy.copy(self)
+        other.flow = -self._of_states(self._log.x)
+        return other
 
     def fit(self, delta: np.ndarray, used: np.ndarray) -> np.ndarray:
         """(heads, F, S + P) coefficients of the flow and of (N, P) TD errors, from the `used` rows.

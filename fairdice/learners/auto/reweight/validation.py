@@ -47,7 +47,8 @@ class Changes(NamedTuple):
         return Gains(self.welfare.value(reached) - self.welfare.value(before), standard_error(along))
 
 
-def held_out_changes(problem: Problem, log: Transitions, betas: np.ndarray, seed: int) -> Changes:
+def held_out_changes(problem: Problem, delta: np.ndarray, log: Transitions, betas: np.ndarray, seed: int) -> Changes:
+    """The `problem`'s path, judged by the (N, P) TD errors `delta`."""
     model = problem.expectations
     fold = (fold_positions(log.episode, seed) / HELD_SHARE).astype(int)
     changes = []
@@ -61,7 +62,7 @@ def held_out_changes(problem: Problem, log: Transitions, betas: np.ndarray, seed
         rows = np.flatnonzero(fold == number)
         own, usual = weights_at(model, np.stack(path, axis=2), rows)
         firsts = np.flatnonzero(np.diff(log.episode[rows], prepend=-1))
-        changes.append([np.add.reduceat(column[:, None] * problem.delta[rows], firsts) for column in (own - usual).T])
+        changes.append([np.add.reduceat(column[:, None] * delta[rows], firsts) for column in (own - usual).T])
         lengths.append(np.diff(firsts, append=len(rows)))
     if sum(map(len, lengths)) < 2:
         return Changes(np.zeros((len(betas), 2, len(problem.mean))), problem.mean, problem.welfare)

@@ -9,7 +9,7 @@ from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.beta_path import Problem, Solution, weight_of, weights_at
 from fairdice.learners.auto.reweight.expectations import Expectations
-from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support
+from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
 from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.learners.auto.reweight.validation import held_out_changes, trusted
 from fairdice.models.support import LEAST_SUPPORT
@@ -30,6 +30,8 @@ class Weighting(NamedTuple):
     """(K,) the mean reward that the weights promise."""
     held_back: bool = False
     """Whether `guard_slow` ended the path while its gain was still growing."""
+    myopic: bool = False
+    """Whether the weights are those of gamma 0."""
     moves: np.ndarray | None = None
     """(E, K) how far each held-out episode says that the mean reward would move."""
     problem: Problem | None = None
@@ -46,22 +48,42 @@ def weigh_rows(
         yield from clonings
         return
     problem = Problem(log, welfares[0], config, seed)
-    yield _weigh(problem, log, clonings[0], config, greedy, seed)
+    yield _best_horizon(problem, log, clonings[0], config, greedy, seed)
     for welfare, cloning in tracked("the front", list(zip(welfares, clonings, strict=True))[1:]):
-        yield _weigh(problem.under(welfare), log, cloning, config, greedy, seed)
+        yield _best_horizon(problem.under(welfare), log, cloning, config, greedy, seed)
+
+
+def _best_horizon(
+    problem: Problem, log: Transitions, cloning: Weighting, config: AutoConfig, greedy: bool, seed: int
+) -> Weighting:
+    """FairDICE's weights, or the myopic ones if they gain more over the same horizon.
+
+    The flow constraints let a slow entry move only as far as reweighted rows can show it. That can forbid even an
+    action that plainly pays. A shorter horizon is the simpler model, and can plan better (Jiang et al., 2015).
+    """
+    farsighted = _weigh(problem, problem, log, cloning, config, greedy, seed)
+    if not (config.myopic_path and problem.gamma and slow_entries(log, config).any()):
+        return farsighted
+    myopic = _weigh(problem.myopic(), problem, log, cloning, config, greedy, seed)
+    if myopic.moves is None or not problem.welfare.allows(problem.mean + myopic.moves.mean(axis=0)):
+        return farsighted
+    return max(farsighted, myopic._replace(myopic=True), key=lambda own: own.gain - config.gain_z * own.error)
 
 
 def _weigh(
-    problem: Problem, log: Transitions, cloning: Weighting, config: AutoConfig, greedy: bool, seed: int
+    solved: Problem, problem: Problem, log: Transitions, cloning: Weighting, config: AutoConfig, greedy: bool, seed: int
 ) -> Weighting:
-    """The largest beta that is about as good as any on held-out episodes, if some gain's lower bound is above 0."""
-    path = problem.useful_path()
+    """The largest beta that is about as good as any on held-out episodes, if some gain's lower bound is above 0.
+
+    The path is that of `solved`. The TD errors that judge it are the `problem`'s.
+    """
+    path = solved.useful_path()
     if not path:
         return cloning
     whole = len(path)
     if config.guard_slow and (log.long or problem.slow.any()):
         path = _guarded(problem, log, config, path)
-    changes = held_out_changes(problem, log, np.array([solution.beta for solution in path]), seed)
+    changes = held_out_changes(solved, problem.delta, log, np.array([solution.beta for solution in path]), seed)
     gains = trusted(changes.gains(), _shares(path) < config.concentrated_share)
     best = int(gains.lower_bound(max(1, config.beta_z)).argmax())
     shows = (gains.lower_bound(config.gain_z) > _NEGLIGIBLE * problem.scale).any()

@@ -76,11 +76,12 @@ def select_modes(
     if (choice.modes != CLONE).any() and gain > config.gain_z * error + _NEGLIGIBLE:
         leads = lead > config.gain_z * np.sqrt(lead_error**2 + overfit) + _NEGLIGIBLE
         return Verdict(choice, gain, error, bool(leads))
+    if not (config.selection_rollouts and welfare.allows(logged.mean(axis=0))):
+        return Verdict(choice, gain, error, False)
     if config.plays_apart:  # the clone is a blend of gaits, and the ensemble's model often misses its falls
         ours, theirs = (_estimate(rollouts, own.modes, own.chances, apart=True).returns for own in (choice, clone))
         lead, lead_error = _difference(ours, theirs, welfare, config)
-    may_clone = config.selection_rollouts and welfare.allows(logged.mean(axis=0))
-    if may_clone and lead <= config.gain_z * max(lead_error, error) + _NEGLIGIBLE:
+    if lead <= config.gain_z * max(lead_error, error) + _NEGLIGIBLE:
         return Verdict(clone, *_difference(clone.returns, logged, welfare, config), False)
     return Verdict(choice, gain, error, False)
 
