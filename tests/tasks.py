@@ -74,14 +74,14 @@ def driven(policy, pay=speed_and_thrift):
     return drive(policy.start(200).act, 200, pay, seed=2)[2].sum(axis=1)
 
 
-def stock(seed, worth=0.0, count=60, steps=300):
+def stock(seed, worth=0.0, count=60, steps=300, seen=True):
     """Action 1, logged a tenth of the time, pays 1 more and adds 0.1 to a stock that decays by 0.5% a step.
 
-    Each step also pays `worth` times the stock, and noise. The log holds the stock near 2.
+    Each step also pays `worth` times the stock, and noise. The log holds the stock near 2, and may not have `seen` it.
     """
     rng, level, rows = np.random.default_rng(seed), np.full(count, 2.0), []
     for _ in range(steps):
         action = 1 * (rng.random(count) < 0.1)
-        rows.append((level[:, None], action, (5 + action + worth * level + rng.normal(size=count))[:, None]))
+        rows.append((seen * level[:, None], action, (5 + action + worth * level + rng.normal(size=count))[:, None]))
         level = 0.995 * level + 0.1 * action
-    return episodes(*(np.stack(part, axis=1) for part in zip(*rows, strict=True)), level[:, None])
+    return episodes(*(np.stack(part, axis=1) for part in zip(*rows, strict=True)), seen * level[:, None])

@@ -84,6 +84,8 @@ class ReweightingSettings:
     min_row_weight: float = setting(0.002, "added to each row's weight, for states that have no other", least=0)
     guard_slow: bool = setting(True, "stay nearer the log where a gain rests on effects that build up slowly")
     myopic_path: bool = setting(True, "if an entry of the state is slow, also try the weights of gamma 0")
+    check_returns: bool = setting(True, "over long episodes, test a gain on the returns that really followed")
+    contradiction_z: float = setting(3.0, "those judge if they fall short of it by so many standard errors", least=0)
     slow_steps: int = setting(100, "an entry of the state is slow if it keeps its value for longer", least=1)
     slow_tail: float = setting(0.02, "a slow entry's mean must stay out of tails of this size", least=0, most=0.5)
     harmless_drift: float = setting(0.5, "unless it moves by fewer standard deviations than this", least=0)

@@ -80,6 +80,8 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "state_weight_range": [0.1, 10.0],
             "min_row_weight": 0.002,
             "myopic_path": False,
+            "check_returns": False,
+            "contradiction_z": 3.0,
             "slow_steps": 100,
             "slow_tail": 0.02,
             "harmless_drift": 0.5,

@@ -7,6 +7,7 @@ from tasks import stock
 import fairdice
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto.reweight.real_returns import real_advantages
 from fairdice.learners.auto.reweight.resampling import weighed
 from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
 from fairdice.learners.auto.reweight.td_errors import Lstd, td_errors
@@ -86,3 +87,21 @@ def test_what_pays_at_once_is_refused_if_it_costs_more_later(worth):
     """The action pays 1, and its stock then 12.5 times the `worth`. The log takes it a tenth of the time."""
     log, (found,) = weighed(build_store(stock(0, worth)), AutoConfig(gamma=0.997, alpha=0), 10**6, 0)
     assert not found.myopic and np.average(log.action, weights=found.weights) < 0.09
+
+
+def test_the_returns_that_follow_show_the_cost_of_a_hidden_stock():
+    """The action pays 1. Its stock of 0.1 costs 0.5 a unit at each later step, and decays by 0.5% a step."""
+    log = read_transitions(build_store(stock(0, -0.5, count=400, seen=False)), 10**6, 96)
+    real = real_advantages(log, log.reward, 0.997, 0)[:, 0]
+    later = np.mean([np.sum(0.995 ** np.arange(steps)) for steps in range(300)])
+    assert real[log.action == 1].mean() - real[log.action == 0].mean() == pytest.approx(1 - 0.05 * later, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("worth", "check_returns", "more"), [(-0.5, True, False), (-0.5, False, True), (0, True, True)]
+)
+def test_a_gain_stands_unless_the_returns_that_followed_contradict_it(worth, check_returns, more):
+    config = AutoConfig(gamma=0.997, alpha=0, check_returns=check_returns)
+    log, (found,) = weighed(build_store(stock(0, worth, seen=False)), config, 10**6, 0)
+    assert found.contradicted != more
+    assert (np.average(log.action, weights=found.weights) > 0.12) == more

@@ -13,6 +13,7 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.expectations import Expectations
+from fairdice.learners.auto.reweight.real_returns import follows_long, real_advantages
 from fairdice.learners.auto.reweight.slow_states import slow_entries
 from fairdice.learners.auto.reweight.td_errors import td_errors
 from fairdice.learners.auto.reweight.transitions import Transitions
@@ -55,6 +56,9 @@ class Problem:
         self.delta = td_errors(log, parts, config, self.slow, seed)
         self.expectations = Expectations(log, self._targets(), config, seed)
         self._rewards = parts
+        checked = config.check_returns and follows_long(log)
+        self.real = real_advantages(log, parts, config.gamma, seed) if checked else None
+        """Like `delta`, but from the returns that followed."""
 
     def under(self, welfare: Welfare) -> Self:
         """The same expectations, for another welfare."""

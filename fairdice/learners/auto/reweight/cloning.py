@@ -89,8 +89,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
     if not store.within:
         about |= {"gain": found["gain"], "standard_error": found["error"]}
-    if "myopic" in found:
-        about["myopic"] = bool(found["myopic"])
+    about |= {name: bool(found[name]) for name in ("myopic", "contradicted") if name in found}
     summary: dict[str, object] = {
         "mu": found["mu"],
         "effective_sample_share": found["effective_sample_share"],

@@ -25,7 +25,7 @@ def weighed(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[Tra
     log = read_transitions(store, most, config.state_components)
     welfare = step_welfare(store, config)
     if store.within:  # its states hold the episode so far, which is meant to move
-        config = dataclasses.replace(config, history=False, guard_slow=False, myopic_path=False)
+        config = dataclasses.replace(config, history=False, guard_slow=False, myopic_path=False, check_returns=False)
     greedy = bool(store.within and not store.goal)
     if greedy and log.choices:
         log, config = with_shaping(store, log, config, seed)
@@ -43,7 +43,8 @@ def resampled_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tu
     if others:
         each = [np.zeros((2, log.reward.shape[1])) if own is None else own for own in moves]
         found |= {"moves": np.array([own.mean(axis=0) for own in each]), "move_error": standard_error(each[0])}
-    for name, setting in (("held_back", config.guard_slow), ("myopic", config.myopic_path)):
+    settings = {"held_back": config.guard_slow, "myopic": config.myopic_path, "contradicted": config.check_returns}
+    for name, setting in settings.items():
         if store.within or not setting:
             del found[name]  # checkpoints of runs from before that setting lack it
     found["effective_sample_share"] = effective_size(weights) / len(weights)

@@ -6,6 +6,7 @@ That uses what really happened. A weight earns nothing for picking out good stat
 that the behaviour policy might have taken there.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,10 @@ class Changes(NamedTuple):
         return Gains(self.welfare.value(reached) - self.welfare.value(before), standard_error(along))
 
 
-def held_out_changes(problem: Problem, delta: np.ndarray, log: Transitions, betas: np.ndarray, seed: int) -> Changes:
-    """The `problem`'s path, judged by the (N, P) TD errors `delta`."""
+def held_out_changes(
+    problem: Problem, judges: Sequence[np.ndarray], log: Transitions, betas: np.ndarray, seed: int
+) -> list[Changes]:
+    """Along the `problem`'s path, by each of the `judges`, which are (N, P) estimates of the advantages."""
     model = problem.expectations
     fold = (fold_positions(log.episode, seed) / HELD_SHARE).astype(int)
     changes = []
@@ -62,12 +65,19 @@ def held_out_changes(problem: Problem, delta: np.ndarray, log: Transitions, beta
         rows = np.flatnonzero(fold == number)
         own, usual = weights_at(model, np.stack(path, axis=2), rows)
         firsts = np.flatnonzero(np.diff(log.episode[rows], prepend=-1))
-        changes.append([np.add.reduceat(column[:, None] * delta[rows], firsts) for column in (own - usual).T])
+        advantages = np.hstack([judge[rows] for judge in judges])
+        changes.append([np.add.reduceat(column[:, None] * advantages, firsts) for column in (own - usual).T])
         lengths.append(np.diff(firsts, append=len(rows)))
     if sum(map(len, lengths)) < 2:
-        return Changes(np.zeros((len(betas), 2, len(problem.mean))), problem.mean, problem.welfare)
-    moves = np.concatenate(changes, axis=1) @ problem.back / np.concatenate(lengths).mean()
-    return Changes(moves, problem.mean, problem.welfare)
+        return [Changes(np.zeros((len(betas), 2, len(problem.mean))), problem.mean, problem.welfare)] * len(judges)
+    each: list[np.ndarray] = np.split(np.concatenate(changes, axis=1), len(judges), axis=2)
+    return [Changes(own @ problem.back / np.concatenate(lengths).mean(), problem.mean, problem.welfare) for own in each]
+
+
+def contradicts(real: Changes, claimed: Changes, beta: int, z: float) -> bool:
+    """Whether a beta's `real` gain falls short of the `claimed` one by `z` standard errors (after Hausman, 1978)."""
+    gap = real.gains(claimed.moves[beta])
+    return bool(gap.value[beta] + z * gap.error[beta] < 0)
 
 
 def trusted(gains: Gains, concentrated: np.ndarray) -> Gains:

@@ -11,7 +11,7 @@ from fairdice.learners.auto.reweight.beta_path import Problem, Solution, weight_
 from fairdice.learners.auto.reweight.expectations import Expectations
 from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
 from fairdice.learners.auto.reweight.transitions import Transitions
-from fairdice.learners.auto.reweight.validation import held_out_changes, trusted
+from fairdice.learners.auto.reweight.validation import Changes, Gains, contradicts, held_out_changes, trusted
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.welfare.welfare import Welfare
 
@@ -32,6 +32,8 @@ class Weighting(NamedTuple):
     """Whether `guard_slow` ended the path while its gain was still growing."""
     myopic: bool = False
     """Whether the weights are those of gamma 0."""
+    contradicted: bool = False
+    """Whether the returns that followed fell short of the TD errors' gain, and so judged in their place."""
     moves: np.ndarray | None = None
     """(E, K) how far each held-out episode says that the mean reward would move."""
     problem: Problem | None = None
@@ -83,16 +85,16 @@ def _weigh(
     whole = len(path)
     if config.guard_slow and (log.long or problem.slow.any()):
         path = _guarded(problem, log, config, path)
-    changes = held_out_changes(solved, problem.delta, log, np.array([solution.beta for solution in path]), seed)
-    gains = trusted(changes.gains(), _shares(path) < config.concentrated_share)
-    best = int(gains.lower_bound(max(1, config.beta_z)).argmax())
+    judges = [own for own in (problem.delta, problem.real) if own is not None]
+    changes, *real = held_out_changes(solved, judges, log, np.array([solution.beta for solution in path]), seed)
+    gains, best, chosen = _choose(changes, path, config)
+    if contradicted := any(contradicts(own, changes, chosen, config.contradiction_z) for own in real):
+        (changes,) = real
+        gains, best, chosen = _choose(changes, path, config)
+    cloning = cloning._replace(contradicted=contradicted)
     shows = (gains.lower_bound(config.gain_z) > _NEGLIGIBLE * problem.scale).any()
     if not shows and problem.welfare.allows(problem.mean):
         return cloning._replace(gain=gains.value[best], error=gains.error[best], reached=path[-1].reached)
-    lead = changes.gains(changes.moves[best]).first(len(gains.value))
-    enough = gains.value >= config.enough_gain * gains.value[best]
-    enough[best] = True
-    chosen = int(np.argmax(enough | (lead.value + config.beta_z * lead.error > 0)))
     solution = path[chosen]
     return Weighting(
         weights=_cloning_weights(problem.expectations, log, solution.advantage, config, greedy and log.choices > 0),
@@ -102,9 +104,20 @@ def _weigh(
         error=gains.error[chosen],
         reached=solution.reached,
         held_back=chosen + 1 == len(path) < whole,
+        contradicted=contradicted,
         moves=changes.moves[chosen],
         problem=problem,
     )
+
+
+def _choose(changes: Changes, path: list[Solution], config: AutoConfig) -> tuple[Gains, int, int]:
+    """The gains that can be trusted, the beta with the best lower bound, and the largest that is about as good."""
+    gains = trusted(changes.gains(), _shares(path) < config.concentrated_share)
+    best = int(gains.lower_bound(max(1, config.beta_z)).argmax())
+    lead = changes.gains(changes.moves[best]).first(len(gains.value))
+    enough = gains.value >= config.enough_gain * gains.value[best]
+    enough[best] = True
+    return gains, best, int(np.argmax(enough | (lead.value + config.beta_z * lead.error > 0)))
 
 
 def _shares(path: list[Solution]) -> np.ndarray:

@@ -89,7 +89,10 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
         model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
         episodes=jnp.asarray(episodes),
         rows=resampled_rows(
-            store, dataclasses.replace(config, front_points=0, myopic_path=False), config.clone_weighed_rows, seed
+            store,
+            dataclasses.replace(config, front_points=0, myopic_path=False, check_returns=False),
+            config.clone_weighed_rows,
+            seed,
         )[0],
         mu=jnp.asarray(welfare.unit * welfare.stakes(returns.mean(axis=0))),
         seed=jnp.asarray(seed),
