@@ -93,11 +93,10 @@ def test_settings_and_help_load_no_numerical_library():
 
 
 @pytest.mark.parametrize("beta", ["auto", 0.1])
-def test_training_from_a_file_loads_no_simulator_or_tracker_and_acting_no_table_library(beta):
-    """scikit-learn, which fits the default learner's candidates, loads pandas wherever that is installed."""
+def test_training_from_a_file_and_acting_load_no_simulator_tracker_or_table_library(beta):
     np.savez("log.npz", **bandit())
     heavy = {"gymnasium", "mo_gymnasium", "mujoco", "wandb", "matplotlib", "minari"}
     tables = {"sklearn", "pandas", "pyarrow"}
     loaded = loaded_by(f"import fairdice; fairdice.train('log.npz', beta={beta!r}, total_train_steps=5, out='run')")
-    assert "jax" in loaded and not loaded & (heavy if beta == "auto" else heavy | tables)
+    assert "jax" in loaded and not loaded & (heavy | tables)
     assert not loaded_by("import fairdice; fairdice.load_policy('run').probabilities([[1]])") & (heavy | tables)

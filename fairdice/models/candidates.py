@@ -1,31 +1,31 @@
 """Models of an outcome or a choice from a table's columns. `stacking.py` weighs all that `MODELS` lists."""
 
-import warnings
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.preprocessing import StandardScaler
+from scipy import special
 
 from fairdice.maths.arrays import distinct_rows, one_hot, row_keys, sums_by
+from fairdice.models.boosting import Boosting, boosted
+from fairdice.models.decision_trees import Binned
+from fairdice.models.features import linear
 from fairdice.models.fitting import Rows, fold_positions
 from fairdice.models.least_squares import LeastSquares
+from fairdice.models.linear_models import logistic, ridge
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (n, D) inputs and (n,) heads to (n, outputs)."""
 
-_PENALTIES = np.geomspace(1e-3, 1e6, 10)
-_FEW_OUTPUTS = 8  # some models are fitted to each output apart
+_FEW_OUTPUTS = 8
 _TREE_HEADS = 64
 _FEWEST_ROWS = 100
 _MOST_TERMS = 400
 _BASIS_ROWS = 20_000
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _FARTHEST = 4.0  # standard deviations
-_FOREST_ROWS = 4000
+_THRESHOLDS = 31
+_BOOSTING = Boosting(rate=0.3, leaves=8, rounds=100, least_rows=20)
 _STOPPING_SHARE = 0.2
 
 
@@ -75,14 +75,14 @@ class Linear:
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
         if rows.labelled:
-            return _logistic(rows, seed)
-        scale = StandardScaler().fit(rows.x).transform
+            return _logistic(rows)
+        scale = linear(rows.x).standardise
         z = scale(rows.x)
-        shared = _ridge(np.hstack([z, one_hot(rows.head, rows.heads)]), rows.y)
+        shared = ridge(np.hstack([z, one_hot(rows.head, rows.heads)]), rows.y)
         weights = np.stack([np.vstack([shared[:1] + own, shared[1 : 1 + z.shape[1]]]) for own in shared[-rows.heads :]])
         for head in np.flatnonzero(np.bincount(rows.head) > z.shape[1] + 1):
             own = rows.head == head
-            weights[head] += _ridge(z[own], rows.y[own] - weights[head, 0] - z[own] @ weights[head, 1:])
+            weights[head] += ridge(z[own], rows.y[own] - weights[head, 0] - z[own] @ weights[head, 1:])
 
         def predict(x: np.ndarray, heads: np.ndarray) -> np.ndarray:
             z = scale(x)
@@ -94,25 +94,11 @@ class Linear:
         return predict
 
 
-def _ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(1 + D, outputs) the intercept and the slopes, with each output's penalty chosen by leaving one out."""
-    if len(x) < 3:
-        return np.vstack([y.mean(axis=0), np.zeros((x.shape[1], y.shape[1]))])
-    fit = RidgeCV(_PENALTIES, alpha_per_target=True).fit(x, y)
-    return np.vstack([fit.intercept_, np.atleast_2d(fit.coef_).T])
-
-
-def _logistic(rows: Rows, seed: int) -> Predictor:
-    labels = rows.y.argmax(axis=1)
-    if len(shown := np.unique(labels)) == 1:
-        return Mean().fit(rows, seed)
-    scale = StandardScaler().fit(_with_heads(rows.x, rows.head, rows.heads)).transform
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a rough fit only earns less weight in the stack
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        fit = LogisticRegression(max_iter=50).fit(scale(_with_heads(rows.x, rows.head, rows.heads)), labels)
-    spread = one_hot(shown, rows.y.shape[1])
-    return lambda x, head: fit.predict_proba(scale(_with_heads(x, head, rows.heads))) @ spread
+def _logistic(rows: Rows) -> Predictor:
+    x = _with_heads(rows.x, rows.head, rows.heads)
+    scale = linear(x).standardise
+    weights = logistic(scale(x), rows.y)
+    return lambda x, head: special.softmax(weights[:1] + scale(_with_heads(x, head, rows.heads)) @ weights[1:], axis=1)
 
 
 def _with_heads(x: np.ndarray, head: np.ndarray, heads: int) -> np.ndarray:
@@ -134,13 +120,13 @@ class SparseBasis:
         weights = LeastSquares(terms, 0 * rows.head, 1).sparse(y)[0]
         if not rows.labelled:
             return lambda x, head: np.clip(basis(x, head) @ weights, y.min(axis=0), y.max(axis=0))
-        chances = _logistic(rows._replace(x=terms @ weights, heads=1), seed)
+        chances = _logistic(rows._replace(x=terms @ weights, heads=1))
         return lambda x, head: chances(basis(x, head) @ weights, head)
 
 
 def _basis(rows: Rows) -> Predictor:
     """A constant, the heads and the columns; then each further kind of term that there is room for."""
-    scale = StandardScaler().fit(rows.x).transform
+    scale = linear(rows.x).standardise
     z = scale(rows.x)
     graded = np.flatnonzero(((z > z.min(axis=0)) & (z < z.max(axis=0))).any(axis=0))
     knots = np.quantile(z[:, graded], _KNOTS, axis=0)
@@ -166,52 +152,28 @@ def _basis(rows: Rows) -> Predictor:
     return terms
 
 
-def _suits_trees(rows: Rows) -> bool:
-    return len(rows.x) >= _FEWEST_ROWS and rows.heads <= _TREE_HEADS and bool(np.ptp(rows.x, axis=0).any())
-
-
 class BoostedTrees:
-    """Gradient boosting (Friedman, 2001), stopped when held-out people gain no more."""
+    """Gradient boosting, stopped when held-out people gain no more."""
 
     def suits(self, rows: Rows) -> bool:
-        return _suits_trees(rows) and rows.y.shape[1] <= _FEW_OUTPUTS
+        narrow = rows.heads <= _TREE_HEADS and (rows.labelled or rows.y.shape[1] <= _FEW_OUTPUTS)
+        return narrow and len(rows.x) >= _FEWEST_ROWS and bool(np.ptp(rows.x, axis=0).any())
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
-        x = _with_heads(rows.x, rows.head, rows.heads)
         held = fold_positions(rows.person, seed) < _STOPPING_SHARE
-        shown = np.flatnonzero(rows.y[~held].any(axis=0))
-        checked = held & rows.y[:, shown].any(axis=1) if rows.labelled else held
-        if held.all() or not checked.any() or (rows.labelled and len(shown) < 2):
+        if held.all():
             return Mean().fit(rows, seed)
-        kind = HistGradientBoostingClassifier if rows.labelled else HistGradientBoostingRegressor
-        settings = {"learning_rate": 0.2, "max_leaf_nodes": 8, "max_bins": 63, "l2_regularization": 1.0}
-        stopping = {"early_stopping": True, "n_iter_no_change": 5, "tol": 1e-4, "max_iter": 100}
-        spread = np.ones(1) if rows.labelled else rows.y.std(axis=0) + 1e-30
-        fits = [
-            kind(**settings, **stopping, random_state=seed).fit(x[~held], y[~held], X_val=x[checked], y_val=y[checked])
-            for y in ([rows.y.argmax(axis=1)] if rows.labelled else (rows.y / spread).T)
-        ]
+        x = _with_heads(rows.x, rows.head, rows.heads).astype(np.float32)
+        binned = Binned(x, np.zeros(x.shape[1]), _THRESHOLDS)
+        spread = 1 if rows.labelled else rows.y.std(axis=0) + 1e-30
+        trees, values = boosted(binned.bins, rows.y / spread, held, _BOOSTING, rows.labelled)
+        model = binned.as_arrays(trees, [spread * own[:, None] for own in values])
 
         def predict(x: np.ndarray, head: np.ndarray) -> np.ndarray:
-            x = _with_heads(x, head, rows.heads)
-            if rows.labelled:
-                return fits[0].predict_proba(x) @ one_hot(shown, rows.y.shape[1])
-            return np.column_stack([fit.predict(x) for fit in fits]) * spread
+            scores = model.every_head(_with_heads(x, head, rows.heads).astype(np.float32))[:, 0]
+            return special.softmax(scores, axis=1) if rows.labelled else scores
 
         return predict
-
-
-class Forest:
-    """A random forest (Breiman, 2001), for a choice among more labels than boosting has time for."""
-
-    def suits(self, rows: Rows) -> bool:
-        return _suits_trees(rows) and rows.labelled and rows.y.shape[1] > _FEW_OUTPUTS
-
-    def fit(self, rows: Rows, seed: int) -> Predictor:
-        drawn = min(len(rows.x), _FOREST_ROWS)
-        fit = RandomForestRegressor(30, min_samples_leaf=20, max_features=0.33, max_samples=drawn, random_state=seed)
-        fit.fit(_with_heads(rows.x, rows.head, rows.heads), rows.y)
-        return lambda x, head: fit.predict(_with_heads(x, head, rows.heads))
 
 
 MODELS: dict[str, Model] = {
@@ -220,5 +182,4 @@ MODELS: dict[str, Model] = {
     "linear": Linear(),
     "sparse basis": SparseBasis(),
     "boosted trees": BoostedTrees(),
-    "forest": Forest(),
 }

@@ -42,10 +42,11 @@ class Grower:
         self._column_of = np.repeat(np.arange(len(bins)), sizes)
         self._places = np.ascontiguousarray(bins.T + self._firsts, np.int32)
 
-    def grow(self, targets: np.ndarray, leaves: int) -> Growth:
-        """For (N, outputs) targets, up to so many `leaves`."""
-        weights = np.column_stack([np.ones(len(targets)), targets - targets.mean(axis=0)])
-        rounding = _ROUNDING * np.square(targets).sum()
+    def grow(self, targets: np.ndarray, leaves: int, counts: np.ndarray | None = None) -> Growth:
+        """For (N, outputs) targets, up to so many `leaves`. Each row may stand for its (N,) `counts` of rows."""
+        counts = np.ones(len(targets)) if counts is None else counts
+        weights = np.column_stack([counts, counts[:, None] * (targets - counts @ targets / counts.sum())])
+        rounding = _ROUNDING * np.sum(counts @ targets**2)
         everyone = np.arange(len(targets))
         open_leaves = [self._leaf(everyone, self._below(everyone, weights))]
         growth = Growth([None], np.zeros(len(self._bins)))
@@ -80,11 +81,11 @@ class Grower:
         return [self._leaf(rows, below if rows is smaller else leaf.below - below) for rows in sides]
 
     def _leaf(self, rows: np.ndarray, below: np.ndarray) -> _Leaf:
-        count = below[:, 0]
-        excess = below[:, 1:] - np.outer(count, below[-1, 1:] / len(rows))
-        rest = len(rows) - count
+        count, total = below[:, 0], below[-1, 0]
+        excess = below[:, 1:] - np.outer(count, below[-1, 1:] / total)
+        rest = total - count
         allowed = np.minimum(count, rest) >= self._least_rows
-        gains = allowed * np.einsum("bo,bo->b", excess, excess) * len(rows) / np.maximum(count * rest, 1)
+        gains = allowed * np.einsum("bo,bo->b", excess, excess) * total / np.maximum(count * rest, 1)
         best = gains.argmax()
         same_rows = np.flatnonzero((self._column_of == self._column_of[best]) & (count == count[best]))
         return _Leaf(rows, below, float(gains[best]), int(same_rows[(len(same_rows) - 1) // 2]))

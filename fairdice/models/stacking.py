@@ -4,14 +4,8 @@ Each row is predicted by models that saw nobody of its fold, so its own luck is 
 (Chernozhukov et al., 2018).
 """
 
-import contextlib
-from collections.abc import Iterator
-
 import numpy as np
-import sklearn
 from scipy import optimize
-from sklearn.isotonic import IsotonicRegression
-from threadpoolctl import ThreadpoolController
 
 from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
@@ -23,14 +17,6 @@ _NO_FOLD = -1
 _WEIGHING_ROWS = 500  # the fewest whose predictions weigh the models
 _MIXING_ROUNDS = 100
 _EXACT = 1e-9
-_THREADS = ThreadpoolController()
-
-
-@contextlib.contextmanager
-def _lean() -> Iterator[None]:
-    """Threads cost these small fits more than they save, and so does checking our own settings at each."""
-    with _THREADS.limit(limits=1, user_api="openmp"), sklearn.config_context(skip_parameter_validation=True):
-        yield
 
 
 class CrossFit:
@@ -45,15 +31,14 @@ class CrossFit:
         seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
         checked = seen & (self._fold != _NO_FOLD)
-        with _lean():
-            self._fits = []
-            predicted: list[np.ndarray] = []
-            for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
-                folds = tracked(f"{name} model", np.setdiff1d(self._fold, _NO_FOLD).tolist())
-                self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
-                predicted.append(self._predict(len(predicted), rows.head))
-                if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
-                    break
+        self._fits = []
+        predicted: list[np.ndarray] = []
+        for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
+            folds = tracked(f"{name} model", np.setdiff1d(self._fold, _NO_FOLD).tolist())
+            self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
+            predicted.append(self._predict(len(predicted), rows.head))
+            if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
+                break
         mix = _likeliest_mix if rows.labelled else _closest_mix
         self._weights = mix(np.array(predicted)[:, checked], rows.y[checked])
         self.fitted: np.ndarray = np.sum(self._weights[:, None] * predicted, axis=0)
@@ -73,8 +58,7 @@ class CrossFit:
     def at(self, head: int) -> np.ndarray:
         """(N, outputs), had every row this head."""
         heads = np.full(len(self._fold), head)
-        with _lean():
-            parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
+        parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
 
 
@@ -121,4 +105,5 @@ def calibrated(chances: np.ndarray, happened: np.ndarray) -> np.ndarray:
 
     That is isotonic calibration (Zadrozny and Elkan, 2002).
     """
-    return IsotonicRegression().fit_transform(np.log(chances), happened)
+    _, rank, counts = np.unique(chances, return_inverse=True, return_counts=True)
+    return optimize.isotonic_regression(np.bincount(rank, happened) / counts, weights=counts).x[rank]

@@ -19,13 +19,12 @@ SEEDS = st.integers(0, 2**32 - 1)
 EVERY_MODEL = MODELS | {"neighbours": Neighbours()}
 
 
-@pytest.mark.parametrize(
-    ("name", "labelled"), [(n, own) for n in EVERY_MODEL for own in (False, True) if own or n != "forest"]
-)
+@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.parametrize("labelled", [False, True])
 def test_every_model_gives_means_or_chances(name, labelled):
     rng = np.random.default_rng(0)
     x, head = rng.integers(3, size=(900, 2)) * 1.0, rng.integers(2, size=900) * (not labelled)
-    y = one_hot(x[:, 0] + head, 10 if name == "forest" else 4) if labelled else (x[:, :1] + head[:, None])
+    y = one_hot(x[:, 0] + head, 4) if labelled else (x[:, :1] + head[:, None])
     rows = Rows(x, head, 2 - labelled, y, np.arange(900), labelled)
     found = EVERY_MODEL[name].fit(rows, 0)(x, head)
     assert found.shape == y.shape and found.mean(axis=0) == pytest.approx(y.mean(axis=0), abs=0.05)

@@ -31,3 +31,11 @@ def test_trees_of_unequal_sizes_are_summed_as_arrays():
     trees = [None, Split(0, 0, None, Split(1, 0, None, None)), Split(1, 0, None, None)]
     values = [np.reshape(own, (-1, 1, 1)) for own in ([100], [10, 20, 30], [1, 2])]
     assert Binned(x, np.zeros(2), 9).as_arrays(trees, values).every_head(x).ravel().tolist() == [111, 112, 121, 132]
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_row_with_a_count_is_as_many_rows(seed):
+    rng = np.random.default_rng(seed)
+    bins, y, counts = rng.integers(6, size=(3, 80)), rng.normal(size=(80, 2)), rng.integers(1, 9, 80)
+    repeated = Grower(np.repeat(bins, counts, axis=1), 40).grow(np.repeat(y, counts, axis=0), 5)
+    assert Grower(bins, 40).grow(y, 5, counts).trees == repeated.trees

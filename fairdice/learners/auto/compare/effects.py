@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairdice.actors.rules import Greedy, best_actions, choosable
-from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.arrays import one_hot
-from fairdice.models.decision_trees import Split, leaf_of
+from fairdice.models.boosting import Boosting, boosted
+from fairdice.models.decision_trees import Split
 from fairdice.models.features import Features, Regressor, linear, polynomial
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares
@@ -24,7 +24,6 @@ from fairdice.welfare.welfare import Welfare
 
 _MOST_OUTPUTS = 200  # actions times objectives
 _MOST_ROWS = 30_000
-_PATIENCE = 5
 _JITTER = 1e-3
 
 
@@ -90,32 +89,9 @@ def _flexible_models(problem: Problem, rows: np.ndarray, y: np.ndarray) -> dict[
     if curved := polynomial(x, 2, config.max_features, bends=True):
         models["quadratic effects"] = _shrunken(curved, x, y)
     held = fold_positions(problem.persons[rows], problem.seed) < HELD_SHARE
-    models["boosted trees"] = summed(*_boosted(bins, flat, held, config))
+    boosting = Boosting(config.boosting_rate, config.boosting_leaves, config.boosting_rounds, config.min_leaf_rows)
+    models["boosted trees"] = summed(*boosted(bins, flat, held, boosting))
     return models
-
-
-def _boosted(
-    bins: np.ndarray, y: np.ndarray, held: np.ndarray, config: AutoConfig
-) -> tuple[list[Split | None], list[np.ndarray]]:
-    """Gradient boosting (Friedman, 2001) of all outputs together, stopped when the `held` rows gain no more.
-
-    Returns the trees and their leaves' values. The first is the mean.
-    """
-    learned_from = bins[:, ~held]
-    grower = Grower(learned_from, config.min_leaf_rows)
-    trees: list[Split | None] = [None]
-    values = [y.mean(axis=0, keepdims=True)]
-    left = y - values[0]
-    losses = []
-    for number in range(config.boosting_rounds):
-        trees.append(grower.grow(left[~held], config.boosting_leaves).trees[-1])
-        values.append(config.boosting_rate * leaf_means(trees[-1], learned_from, left[~held]))
-        left -= values[-1][leaf_of(trees[-1], bins)]
-        losses.append(np.square(left[held]).sum())
-        if number - np.argmin(losses) >= _PATIENCE:
-            break
-    kept = np.argmin(losses) + 2
-    return trees[:kept], values[:kept]
 
 
 def _shrunken(features: Features, x: np.ndarray, y: np.ndarray) -> Regressor:

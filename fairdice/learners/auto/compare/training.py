@@ -68,7 +68,7 @@ def update(state: State, store: Store, config: AutoConfig, key: jax.Array) -> tu
 
 
 def finish(state: State, store: Store, config: AutoConfig) -> Result:
-    from fairdice.learners.auto.compare.contest import compare  # it loads scikit-learn
+    from fairdice.learners.auto.compare.contest import compare  # the other routes need not load it
 
     clone = policy_actor(state.clone.policy, store, config) if state.clone else None
     return compare(store, config, clone, int(state.seed))

@@ -1,0 +1,52 @@
+"""Gradient boosting (Friedman, 2001) of trees that all outputs share, so that one tree a round serves many labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fairdice.maths.arrays import sums_by
+from fairdice.models.decision_trees import Split, count_leaves, leaf_of
+from fairdice.models.regression_trees import Grower
+
+_PATIENCE = 5
+
+
+class Boosting(NamedTuple):
+    rate: float
+    leaves: int
+    rounds: int
+    least_rows: int
+
+
+class Boosted(NamedTuple):
+    trees: list[Split | None]
+    """The first has one leaf."""
+    values: list[np.ndarray]
+    """(leaves, outputs) of each."""
+
+
+def boosted(bins: np.ndarray, y: np.ndarray, held: np.ndarray, settings: Boosting, labelled: bool = False) -> Boosted:
+    """For (D, N) bins and (N, outputs) targets, stopped when the `held` rows gain no more.
+
+    If `labelled`, `y` is one-hot, the scores are its logits, and each leaf takes a Newton step on the cross-entropy.
+    """
+    grower = Grower(bins[:, ~held], settings.least_rows)
+    mean = y.mean(axis=0, keepdims=True)
+    found = Boosted([None], [np.log(mean + 1e-12) if labelled else mean])
+    scores = np.repeat(found.values[0], len(y), axis=0)
+    losses: list[float] = []
+    while len(losses) < settings.rounds and (not losses or len(losses) - np.argmin(losses) <= _PATIENCE):
+        fitted = special.softmax(scores[~held], axis=1) if labelled else scores[~held]
+        left = y[~held] - fitted
+        tree = grower.grow(left, settings.leaves).trees[-1]
+        leaf, count = leaf_of(tree, bins), count_leaves(tree)
+        own = leaf[~held]
+        curvature = 1 + sums_by(own, fitted * (1 - fitted), count) if labelled else np.bincount(own)[:, None]
+        found.trees.append(tree)
+        found.values.append(settings.rate * sums_by(own, left, count) / curvature)
+        scores += found.values[-1][leaf]
+        misses = -y[held] * special.log_softmax(scores[held], axis=1) if labelled else (y[held] - scores[held]) ** 2
+        losses.append(misses.sum())
+    kept = np.argmin(losses) + 2
+    return Boosted(found.trees[:kept], found.values[:kept])
