@@ -28,11 +28,26 @@ class AsLogged(Rule):
         return behaviour
 
 
+class Stack(Saved):
+    """A weighted mean of models."""
+
+    kind = "stack"
+    models: tuple["Effects", ...]
+    weights: Array
+
+    def every_head(self, x: Array) -> Array:
+        return sum(self.weights[place] * model.every_head(x) for place, model in enumerate(self.models))
+
+
+Effects = Regressor | Trees | Stack
+"""From (n, D) states to each action's (n, A, K) effects."""
+
+
 class Greedy(Rule):
     """The action whose effects weigh most, among those that the log shows. The weights are drawn from a few."""
 
     kind = "greedy-rule"
-    effects: Regressor | Trees
+    effects: Effects
     mu: Array  # (M, K)
     chances: Array  # (M,)
 

@@ -46,7 +46,8 @@ class Binned:
 
     def __init__(self, x: np.ndarray, origin: np.ndarray, most: int, actions: int = 0) -> None:
         """(N, D) `x` is in float32, and less the (D,) `origin`. A search over many `actions` gets fewer thresholds."""
-        distinct = [np.unique(column[~np.isnan(column)]) for column in x.T]
+        ordered = [np.sort(column[~np.isnan(column)]) for column in x.T]
+        distinct = list(map(np.unique, ordered))
         wide = sum(len(own) > _FEWEST_THRESHOLDS for own in distinct)
         most = min(most, max(_FEWEST_THRESHOLDS, int(np.sqrt(_MOST_CELLS / max(wide**2 * actions, 1)))))
         self.binary = [np.array_equal(own + start, [0, 1]) for own, start in zip(distinct, origin, strict=True)]
@@ -54,9 +55,9 @@ class Binned:
         """In the log's own units."""
         self.cuts: list[np.ndarray] = []
         """The same, as `x` is."""
-        for column, edges, start in zip(x.T, distinct, origin, strict=True):
+        for known, edges, start in zip(ordered, distinct, origin, strict=True):
             if len(edges) > most + 1:
-                edges = np.unique(np.nanquantile(column, np.linspace(0, 1, most + 1), method="lower"))
+                edges = np.unique(known[np.arange(most + 1) * (len(known) - 1) // most])
             spelled = start + edges.astype(str).astype(float)  # 0.3, not float32's 0.30000001
             self.thresholds.append(np.array([roundest(*pair) for pair in itertools.pairwise(spelled.tolist())]))
             self.cuts.append((self.thresholds[-1] - start).astype(np.float32))

@@ -80,14 +80,16 @@ class Features(Saved):
         return np.hstack([products.T, hidden_units(self.layers, z.T)]) if self.layers else products.T
 
 
-def polynomial(x: np.ndarray, degree: int, most: float = math.inf, bends: bool = False) -> Features | None:
-    """Every product of up to `degree` columns of `x`, or None if there could be more than `most`.
+def polynomial(
+    x: np.ndarray, degree: int, most: float = math.inf, bends: bool = False, used: np.ndarray | bool = True
+) -> Features | None:
+    """Every product of up to `degree` of the (D,) `used` columns of `x`, or None if there could be more than `most`.
 
     `bends` adds effects that level off: the tanh of each column, alone and times each two-valued one, where they fit.
     """
     low = x.min(axis=0)
     high = x.max(axis=0)
-    varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
+    varies = used & (high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high)))
     if math.comb(int(varies.sum()) + degree, degree) > most:
         return None
     # A power of a two-valued column adds nothing.
@@ -103,8 +105,8 @@ def polynomial(x: np.ndarray, degree: int, most: float = math.inf, bends: bool =
     return Features(low - margin, high + margin, x.mean(axis=0), factor, np.array(terms, np.int32))
 
 
-def linear(x: np.ndarray) -> Features:
-    features = polynomial(x, 1)
+def linear(x: np.ndarray, used: np.ndarray | bool = True) -> Features:
+    features = polynomial(x, 1, used=used)
     assert features is not None
     return features
 

@@ -72,14 +72,16 @@ def _folds(person: np.ndarray, seed: int, wanted: np.ndarray) -> np.ndarray:
 
 
 def _closest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(models, outputs) weights that sum to 1 and give the least squared error. `predicted` is (models, N, outputs)."""
-    weights = []
-    for errors in np.transpose(predicted - y, (2, 1, 0)):
-        errors = errors / (np.linalg.norm(errors, axis=0).max() + 1e-300)
-        # The least of |errors w|^2 + (sum w - 1)^2 is a multiple of the least under sum w = 1.
-        own = optimize.nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.append(np.zeros(len(errors)), 1))[0]
-        weights.append(own / own.sum())
-    return np.transpose(weights)
+    """(models, outputs) weights, from (models, N, outputs) predictions."""
+    return np.transpose([closest_weights(errors) for errors in np.transpose(predicted - y, (2, 1, 0))])
+
+
+def closest_weights(errors: np.ndarray) -> np.ndarray:
+    """(models,) the weights of the mean of models with these (N, models) errors that errs least (Breiman, 1996)."""
+    errors = errors / (np.linalg.norm(errors, axis=0).max() + 1e-300)
+    # The least of |errors w|^2 + (sum w - 1)^2 is a multiple of the least under sum w = 1.
+    weights = optimize.nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.append(np.zeros(len(errors)), 1))[0]
+    return weights / weights.sum()
 
 
 def _likeliest_mix(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:

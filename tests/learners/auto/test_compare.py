@@ -43,8 +43,8 @@ def decisions(effects, seed=0, rows=2000):
     ("effects", "winners"),
     [
         (lambda x: np.tile([0, 0.5, 0], (len(x), 1)), ["constant rule"]),
-        (lambda x: np.eye(3)[(x[:, 1] > 0) * (1 + (x[:, 2] > 0.3))], ["tree of 4 leaves", "boosted trees"]),
-        (lambda x: 0.5 * np.outer(x[:, 1:].sum(axis=1), [1, 0, -1]), ["linear effects", "quadratic effects"]),
+        (lambda x: np.eye(3)[(x[:, 1] > 0) * (1 + (x[:, 2] > 0.3))], ["tree of 4 leaves", "stacked effects"]),
+        (lambda x: 0.5 * np.outer(x[:, 1:].sum(axis=1), [1, 0, -1]), ["stacked effects"]),
     ],
     ids=["constant", "thresholds", "slopes"],
 )
@@ -55,6 +55,31 @@ def test_the_candidate_that_fits_the_effects_wins_and_its_interval_holds_its_tru
     assert auto["winner"] in winners and true > 0.93 * best and auto["improves"]
     assert auto["interval"][0] < true < auto["interval"][1] < auto["interval"][0] + 0.3
     assert {"logged practice", "constant rule", *winners} <= {own["name"] for own in auto["candidates"]}
+
+
+def test_the_columns_that_matter_are_found_among_hundreds():
+    """The effects are a slope and a parabola, in the last of 450 columns. The others are rare categories."""
+    rng = np.random.default_rng(0)
+
+    def people(count):
+        x = np.hstack([rng.random((count, 448)) < 0.02, rng.normal(size=(count, 2))])
+        return x, x[:, -1] + x[:, -2] ** 2 - 1
+
+    x, effect = people(1000)
+    actions = rng.integers(2, size=1000)
+    rewards = 9 + actions * effect + 0.5 * rng.normal(size=1000)
+    run = fairdice.train(Dataset.from_arrays(observations=x, actions=actions, rewards=rewards, terminals=np.ones(1000)))
+    x, effect = people(3000)
+    assert (run.policy.probabilities(x)[:, 1] - 0.5) @ effect > 0.97 * np.abs(effect).sum() / 2
+
+
+def test_states_that_recur_get_their_finite_model_however_they_are_spelled():
+    """One-hot among 450. In each of two steps, the action pays 1 if it is the state's parity."""
+    rng = np.random.default_rng(0)
+    state, actions = rng.integers(450, size=(3000, 2)), rng.integers(2, size=(3000, 2))
+    run = fairdice.train(episodes(np.eye(450)[state], actions, 1.0 * (actions == state % 2)))
+    assert run.summary["auto"]["winner"] == "finite model"
+    assert run.policy.probabilities(np.eye(450))[np.arange(450), np.arange(450) % 2].mean() > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))

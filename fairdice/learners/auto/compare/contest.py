@@ -13,7 +13,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.dice import DiceModel
-from fairdice.learners.auto.compare.effects import advantage_scores, effect_candidates
+from fairdice.learners.auto.compare.effects import EffectModels, advantage_scores, effect_models, stacked
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
@@ -40,10 +40,13 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     clone = clone or RuleActor(AsLogged(), problem.behaviour)
     if not (problem.one_step or problem.finite) and predictable(store, problem.data, config):
-        return choose_by_rollouts(problem, _entrants(problem, scores, everything), clone)
+        effects = effect_models(problem, scores, everything)
+        return choose_by_rollouts(problem, _entrants(problem, effects, everything), clone)
     folds = problem.data.folds(config.choice_folds, seed)
     learned_from = [*(folds != number for number in range(config.choice_folds)), everything]
-    *entrants, final = (_entrants(problem, scores, episodes) for episodes in tracked("candidates", learned_from))
+    each = [effect_models(problem, scores, episodes) for episodes in tracked("models of effects", learned_from)]
+    stacks = zip(stacked(problem, scores, each, folds), tracked("candidates", learned_from), strict=True)
+    *entrants, final = (_entrants(problem, effects, episodes) for effects, episodes in stacks)
     judge = Judge(problem, folds[problem.log.kept], entrants)
     winner = judge.winner(final)
     if not judge.feasible(final):
@@ -87,13 +90,13 @@ def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
     return advantage_scores(problem, DiceModel(problem, everything).td_errors(), problem.log.propensities)
 
 
-def _entrants(problem: Problem, scores: np.ndarray, episodes: np.ndarray) -> Entrants:
+def _entrants(problem: Problem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
     """From the `episodes` that an (E,) mask marks.
 
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
     already, so it is the incumbent as soon as the log shows that actions matter at all.
     """
-    solvers = effect_candidates(problem, scores, episodes, flexible=problem.one_step or not problem.finite)
+    solvers = effects.solvers(problem)
     scoring: Callable[..., np.ndarray] = functools.partial(_doubly_robust_scores, problem.config.gamma)
     incumbent = None
     if problem.finite:

@@ -8,6 +8,7 @@ from fairdice.data.store import Store
 from fairdice.models.fitting import Rows, polynomials
 from fairdice.models.least_squares import LeastSquares, predictions
 
+_MOST_INPUTS = 400
 _TRIED_ROWS = 20_000
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _ROUNDING = 1e-4
@@ -19,7 +20,7 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     What is allowed, a person's group and the follow-up of a constraint are in no such model.
     """
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
-    if beyond or store.mean_length < config.min_control_steps:
+    if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
         return False
     rows = np.random.default_rng(0).permutation(np.flatnonzero(data.complete & ~data.terminals))[:_TRIED_ROWS]
     x = data.observations[rows].astype(np.float64)

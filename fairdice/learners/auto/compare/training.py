@@ -20,7 +20,6 @@ from fairdice.learners.shared.policies import policy_actor
 from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
 
-_MOST_INPUTS = 400
 _MOST_CELLS = 10**8
 
 
@@ -34,8 +33,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
 
     No other route does without updates. So a run that has none, such as a fold of one on this route, keeps to it.
     """
-    shape = store.observation_shape
-    flat = len(shape) == 1 and store.frame_stack == 1 and shape[0] <= _MOST_INPUTS
+    flat = len(store.observation_shape) == 1 and store.frame_stack == 1
     if not (config.compare_candidates and store.task.actions.discrete and flat) or store.within:
         return False
     if store.observations.size > _MOST_CELLS:
