@@ -85,3 +85,24 @@ def stock(seed, worth=0.0, count=60, steps=300, seen=True):
         rows.append((seen * level[:, None], action, (5 + action + worth * level + rng.normal(size=count))[:, None]))
         level = 0.995 * level + 0.1 * action
     return episodes(*(np.stack(part, axis=1) for part in zip(*rows, strict=True)), seen * level[:, None])
+
+
+def inventory(order, count, steps, seed=0):
+    """(E, T, ...) states, orders and profits, and the final states. A state is the stock and the mean demand, near 2.
+
+    A unit costs 1.5, sells for 3, and costs 0.15 a step to keep. No more than 15 fit in.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    state = np.column_stack([rng.uniform(0, 6, count), rng.uniform(1, 3, count)])
+    for _ in range(steps):
+        action = order(state, rng)
+        held = np.minimum(state[:, 0] + action, 15)
+        sold = np.minimum(held, rng.gamma(4, state[:, 1] / 4))
+        rows.append((state, action, 3 * sold - 1.5 * action - 0.15 * (held - sold)))
+        state = np.column_stack([held - sold, np.clip(0.2 + 0.9 * state[:, 1] + 0.2 * rng.normal(size=count), 0.3, 5)])
+    return *(np.stack(part, axis=1) for part in zip(*rows, strict=True)), state
+
+
+def orders_too_little(state, rng):
+    usual = np.round(1.5 - state[:, 0]).clip(0).astype(int)
+    return np.where(rng.random(len(state)) < 0.3, rng.integers(5, size=len(state)), usual)

@@ -7,7 +7,8 @@ from fairdice.actors.actor import Actor, Decision, Inputs
 from fairdice.actors.simple import nearest_state
 from fairdice.maths import divergence
 from fairdice.maths.arrays import Array, namespace, one_hot
-from fairdice.models.features import Regressor
+from fairdice.models.features import Regressor, apply_heads
+from fairdice.models.least_squares import thinness
 from fairdice.models.support import LEAST_SUPPORT, action_probabilities, usable
 from fairdice.models.trees import Trees
 from fairdice.networks.saved import Saved
@@ -73,11 +74,15 @@ class Reweighted(Rule):
     kind = "reweighted-rule"
     advantage: Regressor
     """e / beta, with a head for each action."""
+    leverage: Array | None = None
+    """The root by which `thinness` raises beta."""
 
     def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
         xp = namespace(x)
         chosen = choosable(behaviour, allowed)
-        advantage = xp.where(chosen, self.advantage.every_head(x)[:, :, 0], -xp.inf)
+        features = self.advantage.features(x)
+        thin = 1 if self.leverage is None else thinness(features, self.leverage)[:, None]
+        advantage = xp.where(chosen, apply_heads(features, self.advantage.weights)[:, :, 0] / thin, -xp.inf)
         # Below 0 the weights are exponential, so raising all alike keeps their odds, and avoids underflow.
         advantage -= xp.minimum(advantage.max(axis=1, keepdims=True), 0)
         odds = (behaviour + 1e-30) * divergence.weight(advantage, "soft_chi")

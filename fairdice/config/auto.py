@@ -82,6 +82,7 @@ class ReweightingSettings:
         (0.1, 10.0), "LOW,HIGH: how much a state counts in cloning", above=0
     )
     min_row_weight: float = setting(0.002, "added to each row's weight, for states that have no other", least=0)
+    local_beta: bool = setting(True, "multiply beta by a state's leverage, where that is above the log's mean")
     guard_slow: bool = setting(True, "stay nearer the log where a gain rests on effects that build up slowly")
     myopic_path: bool = setting(True, "if an entry of the state is slow, also try the weights of gamma 0")
     check_returns: bool = setting(True, "over long episodes, test a gain on the returns that really followed")

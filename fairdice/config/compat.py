@@ -79,6 +79,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "max_ratio": 100.0,
             "state_weight_range": [0.1, 10.0],
             "min_row_weight": 0.002,
+            "local_beta": False,
             "myopic_path": False,
             "check_returns": False,
             "contradiction_z": 3.0,

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import scipy.linalg
 
+from fairdice.maths.arrays import Array, namespace
 from fairdice.models.features import apply_heads
 
 RIDGE = 0.3
@@ -52,6 +53,17 @@ class LeastSquares:
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The triangular R for which R' R is the inverse of a positive definite `matrix`."""
     return scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix, lower=True, check_finite=False), lower=True)[0]
+
+
+def leverage_root(features: np.ndarray) -> np.ndarray:
+    """(F, F) R for which |phi R|^2 is a row's leverage, over the mean of those among the (N, F) `features`."""
+    root = inverse_root(features.T @ features + RIDGE * np.eye(features.shape[1])).T
+    return root / np.sqrt(np.sum((features @ root) ** 2) / len(features))
+
+
+def thinness(features: Array, root: Array) -> Array:
+    """(n,) how many times fewer rows vouch for a fit here than at a usual row, and at least 1."""
+    return namespace(features).maximum(((features @ root) ** 2).sum(axis=1), 1)
 
 
 def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -> np.ndarray:

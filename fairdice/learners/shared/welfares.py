@@ -39,6 +39,15 @@ def in_returns(store: Store, config: ReferencedConfig) -> Welfare:
     return step_welfare(store, config, store.mean_length) if welfare.scale_free else welfare
 
 
+def in_return_units(gain: float, store: Store, config: ReferencedConfig) -> float:
+    """A difference in `return_welfare`, as `in_returns` has it."""
+    if store.within:
+        return gain
+    returns = store.returns().mean(axis=0)
+    ours, theirs = (np.abs(own(store, config).gradient(returns)).max() for own in (in_returns, return_welfare))
+    return float(gain * ours / theirs)
+
+
 def noting_references(result: Result, store: Store, config: ReferencedConfig) -> Result:
     """`result`, which says how each objective with no positive mean was treated."""
     welfare = return_welfare(store, config)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tasks import stock
+from tasks import episodes, inventory, orders_too_little, stock
 
 import fairdice
 from fairdice.config.auto import AutoConfig
@@ -13,6 +13,7 @@ from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, s
 from fairdice.learners.auto.reweight.td_errors import Lstd, td_errors
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.auto.reweight.validation import Changes, Gains, trusted
+from fairdice.models.least_squares import leverage_root, thinness
 from fairdice.welfare.alpha_fair import AlphaFair
 
 CONFIG = AutoConfig(gamma=0.997)
@@ -105,3 +106,35 @@ def test_a_gain_stands_unless_the_returns_that_followed_contradict_it(worth, che
     log, (found,) = weighed(build_store(stock(0, worth, seen=False)), config, 10**6, 0)
     assert found.contradicted != more
     assert (np.average(log.action, weights=found.weights) > 0.12) == more
+
+
+def test_where_the_log_is_thin_no_orders_pile_up_a_stock_that_never_sells():
+    """Orders above the mean demand of 2 would never let a stock above 6 fall again. The log has few such rows.
+
+    With one beta for all states, two logs of the first eight fall into that trap. This is one.
+    """
+
+    def orders(local_beta):
+        data = episodes(*inventory(orders_too_little, 100, 200, seed=4))
+        log, (found,) = weighed(build_store(data), AutoConfig(gamma=0.995, local_beta=local_beta), 10**6, 0)
+        stock = data.observations[log.rows, 0]
+        return [np.average(log.action[rows], weights=found.weights[rows]) for rows in (stock < 1, stock > 6)]
+
+    empty, full = orders(True)
+    assert empty > 2 and full < 1.5 and orders(False)[1] > 2.5
+
+
+@pytest.mark.parametrize("compare_candidates", [True, False])
+def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_profit(compare_candidates):
+    run = fairdice.train(episodes(*inventory(orders_too_little, 300, 50)), compare_candidates=compare_candidates)
+    actor, auto = run.policy.start(1000, seed=0), run.summary["auto"]
+    orders = (lambda state, _: actor.choose(state), orders_too_little)
+    ours, logged = (inventory(order, 1000, 50, 1)[2].sum(axis=1).mean() for order in orders)
+    assert ours - logged > 8 and auto["gain"] == pytest.approx(ours - logged, rel=0.35)
+    gains = [own["gain"] for own in auto.get("candidates", [])]
+    assert (None in gains) == compare_candidates and all(abs(gain or 0) < 1000 for gain in gains)
+
+
+def test_thinness_is_how_much_rarer_a_category_is_than_the_mean_one():
+    features = np.eye(3)[np.repeat([0, 1, 2], [2600, 300, 100])]
+    assert thinness(np.eye(3), leverage_root(features)) == pytest.approx([1, 1000 / 300, 10], rel=0.01)

@@ -53,7 +53,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
     gain, slack, refusal = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
-    leads = sorted(((judge.lead(name), name) for name in (LOGGED, *judge.names)), reverse=True)
+    leads = judge.standings()
     about = {
         "route": "candidates",
         "winner": winner,
@@ -62,7 +62,9 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         "interval": [gain.low, gain.high],
         "standard_error": max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975),
         "cannot_tell": refusal,
-        "candidates": [{"name": name, "gain": lead.value, "standard_error": lead.error} for lead, name in leads],
+        "candidates": [
+            {"name": name, "gain": lead.value, "standard_error": lead.error} for name, lead in leads.items()
+        ],
     }
     welfare = return_welfare(store, config)
     mu = welfare.gradient(judge.scores_of(winner).mean(axis=0))
@@ -76,7 +78,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
-    model = winner if fit else next(name for _, name in leads if name in final.fits)
+    model = winner if fit else next(name for name in leads if name in final.fits)
     summary["tradeoff"], front = trade_off(problem, judge, winner, model, [*entrants, final])
     return Result(actor, summary, warnings, slack, front)
 

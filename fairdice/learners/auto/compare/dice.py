@@ -46,7 +46,8 @@ class DiceModel:
         if not (path := self._path(welfare)):
             raise TrainingError("DICE reweighting did not converge at a point of the front. Leave --front_points out.")
         solution = min(path, key=lambda own: abs(np.log(own.effective_share / share)))
-        rule = Reweighted(Regressor(self._dual.expectations.features, solution.advantage[:, :, None]))
+        model = self._dual.expectations
+        rule = Reweighted(Regressor(model.features, solution.advantage[:, :, None]), model.leverage)
         steps = self._problem.store.mean_length
         promised = self._problem.logged + steps * (solution.reached - self._dual.mean)
         return Fitted(rule, self._problem.probabilities(rule), promised, solution.mu / steps, solution.beta)

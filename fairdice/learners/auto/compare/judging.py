@@ -12,6 +12,7 @@ from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Target, joined
 from fairdice.ope.log import Part
+from fairdice.ope.overlap import possible_range
 from fairdice.ope.references import beside_log
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, POLICY, instability
@@ -121,6 +122,19 @@ class Judge:
         # Near the optimum welfare is flat, so the question is whether the policy moves the right way at all.
         along = (ours - theirs) @ welfare.gradient((ours + theirs)[used].mean(axis=0) / 2)
         return Lead(self._worth(name, used) - self._worth(over, used), float(self.error(along[:, None], without)[0]))
+
+    def standings(self) -> dict[str, Lead]:
+        """Each one's lead over the log, the best lower bound first.
+
+        It is NaN if its error exceeds all that the rewards allow, as where the policy drives the chain to diverge.
+        """
+        span = (
+            np.ptp(Outcomes.of(possible_range(self._problem.log.raw, Terms.of({}))).returns, axis=0) @ self._problem.mu
+        )
+        leads = {name: self.lead(name) for name in (LOGGED, *self.names)}
+        told = [name for name, lead in leads.items() if lead.error <= span or name == LOGGED]
+        told.sort(key=lambda name: leads[name].error - leads[name].value)
+        return {name: leads[name] for name in told} | {name: Lead(np.nan, np.nan) for name in leads if name not in told}
 
     def feasible(self, entrants: Entrants, without: int | None = None) -> list[str]:
         """Those that may meet the constraints, the log first. A miss that is in doubt only costs its price."""

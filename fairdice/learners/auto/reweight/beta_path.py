@@ -1,8 +1,12 @@
 """FairDICE solved exactly on learned expectations, along a path of falling betas.
 
-    maximise W(k + E_D[(w - 1) E[delta | s, a]]) - beta E_D[f(w)]   subject to   E_D[(w - 1) E[flow | s, a]] = 0
+    maximise W(k + E_D[(w - 1) E[delta | s, a]]) - beta E_D[c f(w)]   subject to   E_D[(w - 1) E[flow | s, a]] = 0
 
 k is the log's mean reward. w = 1 is feasible, so a large beta clones the log, with terminals too.
+
+c(s) is the state's leverage over the log's mean, and at least 1. Where the log is thin, wild actions would otherwise be
+the cheapest way to balance the features' flows, and they can trap the policy there. So it keeps nearer the log in such
+states, as in baseline bootstrapping (Laroche et al., 2019). The solver gets c as a row's share, and each term over c.
 """
 
 import copy
@@ -93,7 +97,8 @@ class Problem:
         marks = expected @ np.random.default_rng(0).normal(size=expected.shape[1])
         _, distinct, counts = np.unique(marks.astype(np.float32), return_index=True, return_counts=True)
         flow, delta = np.split(expected[distinct], [self.expectations.flow.shape[1]], axis=1)
-        share = counts / len(rows)
+        usual = counts / len(rows)
+        share = usual * self.expectations.thinness[rows[distinct]]
         # Feature 0's flow has the same mean under all feasible weights. With it, weights of 1 earn the log's own mean.
         level = (self.mean - share @ delta @ self.back) / (share @ flow[:, 0])
         reward = delta @ self.back + np.outer(flow[:, 0], level)
@@ -115,7 +120,7 @@ class Problem:
             nu[0] += level @ mu
             advantage = fitted @ np.append(nu, self.back @ mu)
             reached = (share * optimum.weight) @ reward
-            yield Solution(beta, mu, reached, advantage / beta, float(effective_size(optimum.weight, share)))
+            yield Solution(beta, mu, reached, advantage / beta, float(effective_size(optimum.weight, usual)))
 
     def useful_path(self) -> list[Solution]:
         """From every row, until a smaller beta promises no more. If none meets the constraints, the nearest."""

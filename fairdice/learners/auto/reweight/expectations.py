@@ -10,7 +10,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, best_features, fit_classifier
-from fairdice.models.least_squares import LeastSquares, predictions
+from fairdice.models.least_squares import LeastSquares, leverage_root, predictions, thinness
 from fairdice.models.support import action_probabilities
 
 
@@ -49,7 +49,11 @@ class Expectations:
         self._of_states = of_states = self.features if log.choices else linear(log.x)
         self.flow = config.gamma * ~log.terminal[:, None] * of_states(log.next_x)
         """(N, S) gamma (1 - terminal) psi(s') - psi(s), for the features psi that nu is linear in."""
-        self.flow -= self._terms if log.choices else of_states(log.x)
+        now = self._terms if log.choices else of_states(log.x)
+        self.flow -= now
+        self.leverage = leverage_root(now) if config.local_beta else None
+        self.thinness = np.ones(len(x)) if self.leverage is None else thinness(now, self.leverage)
+        """(N,) by which beta is multiplied in each row's state, and so every prediction divided."""
         if shaped is not None:
             self._unit = shaped.std() + 1e-30
             self._terms = np.hstack([self._terms, shaped / self._unit])
@@ -82,7 +86,7 @@ class Expectations:
         found = np.empty((len(terms), coefficients.shape[2]))
         for own, weights in enumerate(coefficients):
             found[head == own] = terms[head == own] @ weights
-        return found
+        return found / self.thinness[rows, None]
 
     @functools.cached_property
     def behaviour(self) -> Regressor:
@@ -105,13 +109,14 @@ class Expectations:
     def predict_alternatives(self, coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(n, M, outputs)."""
         actions = self.alternatives.actions
+        thin = self.thinness[rows, None, None]
         if actions is not None:
             inputs = (np.hstack([self._log.x[rows], drawn]) for drawn in actions[rows].swapaxes(0, 1))
-            return np.stack([self.features(x) @ coefficients[0] for x in inputs], axis=1)
+            return np.stack([self.features(x) @ coefficients[0] for x in inputs], axis=1) / thin
         terms = self._terms[rows]
         found = []
         for action, weights in enumerate(coefficients):
             if self._log.shaped is not None:
                 terms[:, -1] = self._log.shaped[rows, action] / self._unit
             found.append(terms @ weights)
-        return np.stack(found, axis=1)
+        return np.stack(found, axis=1) / thin

@@ -20,12 +20,17 @@ _DRAWS_PER_ROW = 64
 NO_GAIN = "The log cannot show an improvement on its own behaviour"
 
 
+def unguarded(config: AutoConfig) -> AutoConfig:
+    """For weights that are not the last word on the policy."""
+    return dataclasses.replace(config, local_beta=False, myopic_path=False, check_returns=False)
+
+
 def weighed(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[Transitions, list[Weighting]]:
     """At most `most` rows. Their weights are for the goal, and then for any points of a front."""
     log = read_transitions(store, most, config.state_components)
     welfare = step_welfare(store, config)
     if store.within:  # its states hold the episode so far, which is meant to move
-        config = dataclasses.replace(config, history=False, guard_slow=False, myopic_path=False, check_returns=False)
+        config = dataclasses.replace(unguarded(config), history=False, guard_slow=False)
     greedy = bool(store.within and not store.goal)
     if greedy and log.choices:
         log, config = with_shaping(store, log, config, seed)

@@ -18,14 +18,14 @@ from fairdice.actors.network import architecture, rebuilt
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Batch, Store
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, total_weights
-from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows
+from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows, unguarded
 from fairdice.learners.auto.select import halving
 from fairdice.learners.auto.select.front import front_modes
 from fairdice.learners.auto.select.rollouts import Act, Pair, Rollouts
 from fairdice.learners.protocol import Metrics, Result, one_by_one
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
-from fairdice.learners.shared.welfares import return_welfare
+from fairdice.learners.shared.welfares import in_return_units, return_welfare
 from fairdice.maths import losses
 from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics
@@ -90,7 +90,7 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
         episodes=jnp.asarray(episodes),
         rows=resampled_rows(
             store,
-            dataclasses.replace(config, front_points=0, myopic_path=False, check_returns=False),
+            dataclasses.replace(unguarded(config), front_points=0),
             config.clone_weighed_rows,
             seed,
         )[0],
@@ -235,8 +235,8 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     about = {
         "route": "styles",
         "improves": verdict.improves,
-        "gain": verdict.gain,
-        "standard_error": verdict.error,
+        "gain": in_return_units(verdict.gain, store, config),
+        "standard_error": in_return_units(verdict.error, store, config),
         "styles": [names[mode] for mode in choice.modes],
         "chances": choice.chances,
         "strayed": choice.out_of_support,
