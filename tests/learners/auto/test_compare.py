@@ -82,6 +82,16 @@ def test_states_that_recur_get_their_finite_model_however_they_are_spelled():
     assert run.policy.probabilities(np.eye(450))[np.arange(450), np.arange(450) % 2].mean() > 0.95
 
 
+def test_several_steps_among_wide_states_that_do_not_recur_get_a_policy_on_all_of_their_columns():
+    """Action 1 pays 1 more if the first column is positive, and 1 less if not. The other 419 are noise of rank 3."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 3, 3)) @ rng.normal(size=(3, 420))
+    x[:, :, 0] = rng.normal(size=(500, 3))
+    actions = rng.integers(2, size=(500, 3))
+    run = fairdice.train(episodes(x, actions, 3 + actions * np.sign(x[:, :, 0])))
+    assert np.mean(run.policy.act(x[:, 0]) == (x[:, 0, 0] > 0)) > 0.95
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_confounding_alone_earns_no_claim(seed):
     auto = fairdice.train(decisions(lambda x: np.zeros((len(x), 3)), seed, 600)[0], **QUICK).summary["auto"]

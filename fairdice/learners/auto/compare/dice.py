@@ -8,7 +8,7 @@ from fairdice.actors.rules import Reweighted
 from fairdice.base.errors import TrainingError
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.learners.auto.reweight import beta_path
-from fairdice.learners.auto.reweight.transitions import read_transitions
+from fairdice.learners.auto.reweight.transitions import MOST_COLUMNS, read_transitions
 from fairdice.learners.shared.welfares import step_welfare
 from fairdice.models.features import Regressor
 from fairdice.welfare.welfare import Welfare
@@ -33,7 +33,8 @@ class DiceModel:
 
     def solvers(self) -> dict[str, Solver]:
         """For each of `dice_shares`, the solution whose weights have the nearest effective sample share."""
-        shares = self._problem.config.dice_shares if self._path(self._problem.aim) else ()
+        own_states = self._problem.x.shape[1] <= MOST_COLUMNS  # a rule cannot act on principal components
+        shares = self._problem.config.dice_shares if own_states and self._path(self._problem.aim) else ()
         return {f"DICE reweighting, {share:.0%} of rows": functools.partial(self._solve, share) for share in shares}
 
     def _path(self, welfare: Welfare) -> list[beta_path.Solution]:

@@ -80,9 +80,8 @@ def stacked(
     errors = {}
     for fold, fit in enumerate(fits[:-1]):
         rows = _shuffled_rows(problem, folds == fold)[: _MOST_ROWS // len(fits)]
-        misses = (np.array([fit.models[name].every_head(problem.x[rows]) for name in names]) - scores[rows]) * _stakes(
-            problem
-        )
+        predicted = np.array([fit.models[name].every_head(problem.x[rows]) for name in names])
+        misses = (predicted - scores[rows]) * _stakes(problem)
         errors[fold] = (misses - misses.mean(axis=2, keepdims=True)).reshape(len(names), -1).T
 
     def with_stack(fold: int, fit: EffectModels) -> EffectModels:
