@@ -36,11 +36,12 @@ def boosted(bins: np.ndarray, y: np.ndarray, held: np.ndarray, settings: Boostin
     found = Boosted([None], [np.log(mean + 1e-12) if labelled else mean])
     scores = np.repeat(found.values[0], len(y), axis=0)
     losses: list[float] = []
-    while len(losses) < settings.rounds and (not losses or len(losses) - np.argmin(losses) <= _PATIENCE):
+    for number in range(settings.rounds):
         fitted = special.softmax(scores[~held], axis=1) if labelled else scores[~held]
         left = y[~held] - fitted
         tree = grower.grow(left, settings.leaves).trees[-1]
-        leaf, count = leaf_of(tree, bins), count_leaves(tree)
+        leaf = leaf_of(tree, bins)
+        count = count_leaves(tree)
         own = leaf[~held]
         curvature = 1 + sums_by(own, fitted * (1 - fitted), count) if labelled else np.bincount(own)[:, None]
         found.trees.append(tree)
@@ -48,5 +49,7 @@ def boosted(bins: np.ndarray, y: np.ndarray, held: np.ndarray, settings: Boostin
         scores += found.values[-1][leaf]
         misses = -y[held] * special.log_softmax(scores[held], axis=1) if labelled else (y[held] - scores[held]) ** 2
         losses.append(misses.sum())
+        if number - np.argmin(losses) >= _PATIENCE:
+            break
     kept = np.argmin(losses) + 2
     return Boosted(found.trees[:kept], found.values[:kept])

@@ -11,7 +11,8 @@ def ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each output gets the penalty with the least leave-one-out error, in closed form (Allen, 1974)."""
     if len(x) < 3:
         return np.vstack([y.mean(axis=0), np.zeros((x.shape[1], y.shape[1]))])
-    mean, left = x.mean(axis=0, dtype=float), y - y.mean(axis=0)
+    mean = x.mean(axis=0, dtype=float)
+    left = y - y.mean(axis=0)
     units, sizes, axes = np.linalg.svd(x - mean, full_matrices=False)
     along = units * sizes
     inverses = 1 / (sizes**2 + _PENALTIES[:, None])

@@ -81,7 +81,8 @@ class Grower:
         return [self._leaf(rows, below if rows is smaller else leaf.below - below) for rows in sides]
 
     def _leaf(self, rows: np.ndarray, below: np.ndarray) -> _Leaf:
-        count, total = below[:, 0], below[-1, 0]
+        count = below[:, 0]
+        total = count[-1]
         excess = below[:, 1:] - np.outer(count, below[-1, 1:] / total)
         rest = total - count
         allowed = np.minimum(count, rest) >= self._least_rows

@@ -39,13 +39,13 @@ def in_returns(store: Store, config: ReferencedConfig) -> Welfare:
     return step_welfare(store, config, store.mean_length) if welfare.scale_free else welfare
 
 
-def in_return_units(gain: float, store: Store, config: ReferencedConfig) -> float:
-    """A difference in `return_welfare`, as `in_returns` has it."""
+def return_factor(store: Store, config: ReferencedConfig) -> float:
+    """What turns a difference in `return_welfare` into one in `in_returns`."""
     if store.within:
-        return gain
+        return 1.0
     returns = store.returns().mean(axis=0)
     ours, theirs = (np.abs(own(store, config).gradient(returns)).max() for own in (in_returns, return_welfare))
-    return float(gain * ours / theirs)
+    return float(ours / theirs)
 
 
 def noting_references(result: Result, store: Store, config: ReferencedConfig) -> Result:

@@ -128,9 +128,8 @@ class Judge:
 
         It is NaN if its error exceeds all that the rewards allow, as where the policy drives the chain to diverge.
         """
-        span = (
-            np.ptp(Outcomes.of(possible_range(self._problem.log.raw, Terms.of({}))).returns, axis=0) @ self._problem.mu
-        )
+        least, most = Outcomes.of(possible_range(self._problem.log.raw, Terms.of({}))).returns
+        span = (most - least) @ self._problem.mu
         leads = {name: self.lead(name) for name in (LOGGED, *self.names)}
         told = [name for name, lead in leads.items() if lead.error <= span or name == LOGGED]
         told.sort(key=lambda name: leads[name].error - leads[name].value)

@@ -14,7 +14,7 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import require_met, require_reached, without_interval
 from fairdice.learners.shared.policies import PolicyFit, clone, fair_actor, policy_actor, start_policy
-from fairdice.learners.shared.welfares import in_return_units, step_welfare
+from fairdice.learners.shared.welfares import return_factor, step_welfare
 from fairdice.networks.fitting import Fit
 
 _MISSED = 0.02  # of a constraint's size; the rows that are weighed may be only some of the log's
@@ -88,8 +88,8 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     notes = (NO_FRONT if store.within else _FRONT_ALONE,) if config.front_points else ()
     about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
     if not store.within:
-        gain, error = (in_return_units(float(found[name]), store, config) for name in ("gain", "error"))
-        about |= {"gain": gain, "standard_error": error}
+        factor = return_factor(store, config)
+        about |= {"gain": factor * float(found["gain"]), "standard_error": factor * float(found["error"])}
     about |= {name: bool(found[name]) for name in ("myopic", "contradicted") if name in found}
     summary: dict[str, object] = {
         "mu": found["mu"],

@@ -25,7 +25,7 @@ from fairdice.learners.auto.select.rollouts import Act, Pair, Rollouts
 from fairdice.learners.protocol import Metrics, Result, one_by_one
 from fairdice.learners.shared.objectives import ROUGH_TOLERANCE, require_met, require_reached
 from fairdice.learners.shared.policies import smooth_network, unit_noise
-from fairdice.learners.shared.welfares import in_return_units, return_welfare
+from fairdice.learners.shared.welfares import return_factor, return_welfare
 from fairdice.maths import losses
 from fairdice.maths.intervals import interval, standard_error
 from fairdice.models import dynamics
@@ -232,11 +232,12 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     require_met(store.plain, slack.mean(axis=0), ROUGH_TOLERANCE)
     actor = every_mode.replace(codes=embeddings[:, choice.modes], chances=choice.chances.astype(np.float32))
     names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in episodes)]
+    factor = return_factor(store, config)
     about = {
         "route": "styles",
         "improves": verdict.improves,
-        "gain": in_return_units(verdict.gain, store, config),
-        "standard_error": in_return_units(verdict.error, store, config),
+        "gain": factor * verdict.gain,
+        "standard_error": factor * verdict.error,
         "styles": [names[mode] for mode in choice.modes],
         "chances": choice.chances,
         "strayed": choice.out_of_support,
