@@ -13,8 +13,10 @@ import time
 import warnings
 from pathlib import Path
 
+import default_tasks
+import dose_tasks
 import numpy as np
-from default_tasks import TASKS, Case
+from default_tasks import Case
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
@@ -27,7 +29,8 @@ from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
 FIRST = int(os.environ.get("FIRST_SEED", 0))
-LOGS = {"actg175": 10, "placebo": 100}
+TASKS = default_tasks.TASKS | dose_tasks.TASKS
+LOGS = {"actg175": 10, "placebo": 100, "dose-placebo": 100}
 
 
 def plain_tree(case: Case, mu: np.ndarray) -> np.ndarray:
@@ -65,7 +68,7 @@ def measure(name: str, seed: int) -> dict:
         found = {"seconds": time.process_time() - began, "auto": run.summary["auto"]}
         welfare = nash(case, run.summary)
         returns = {"default": case.returns(run.policy), "best": best_mixture(case.front, welfare).chances @ case.front}
-        if name != "placebo":
+        if "placebo" not in name:
             alone = {"compare_candidates": False, **case.flags}
             returns["reweighting"] = case.returns(
                 fairdice.train(case.log, save_path=runs, eval_episodes=0, **alone).policy
@@ -93,7 +96,7 @@ def row(name: str, found: list[dict]) -> list[str]:
             held.append(low - 1e-6 <= result["gains"]["default"] <= (np.inf if high is None else high + 1e-6))
     claims = sum(result["auto"]["improves"] for result in found)
     winners = ", ".join(dict.fromkeys(result["auto"].get("winner", "reweighting") for result in found))
-    shares = [""] * 3 if name == "placebo" else map(share, ("default", "reweighting", "plain tree"))
+    shares = [""] * 3 if "placebo" in name else map(share, ("default", "reweighting", "plain tree"))
     seconds = np.median([result["seconds"] for result in found])
     return [name, str(len(found)), *shares, str(claims), f"{sum(held)} of {len(held)}", winners, f"{seconds:.0f}"]
 

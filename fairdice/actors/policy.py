@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairdice.actors import conditioned, counterfactual, lookahead, modes, network, rules, simple, tree, wrappers  # noqa: F401  (importing them registers their kinds)
+from fairdice.actors import conditioned, counterfactual, doses, lookahead, modes, network, rules, simple, tree, wrappers  # noqa: F401  (importing them registers their kinds)
 from fairdice.actors.acting import OUTSIDE, Acting
 from fairdice.actors.actor import Actor
 from fairdice.actors.arguments import Observations, read_observations

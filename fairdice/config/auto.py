@@ -15,7 +15,7 @@ from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 class ComparisonSettings:
     """`learners/auto/compare/`."""
 
-    compare_candidates: bool = setting(True, "with discrete actions, compare candidates on held-out episodes")
+    compare_candidates: bool = setting(True, "where the log can score them, compare candidates on held-out episodes")
     max_compared_size: int = setting(
         10**7, "over several steps among states that do not recur: the most rows times inputs times actions", least=0
     )
@@ -30,6 +30,12 @@ class ComparisonSettings:
     boosting_rounds: int = setting(100, "the most of them", least=1)
     dice_shares: tuple[float, ...] = setting(
         (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
+    )
+    dose_levels: int = setting(100, "one continuous action: the logged values that a policy chooses from", least=2)
+    dose_quantiles: int = setting(32, "those that stand for the log in a state; a policy keeps within them", least=2)
+    dose_bandwidth: float = setting(0.75, "the kernel that scores it, in standard deviations of those", above=0)
+    separation_z: float = setting(
+        3.0, "steps are separate decisions unless one foretells what follows by so many standard errors", least=0
     )
     floor_margin: float = setting(1.5, "candidates aim beyond a floor or a cap by so many standard errors", least=0)
     max_unexplained: float = setting(

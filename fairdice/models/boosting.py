@@ -26,29 +26,39 @@ class Boosted(NamedTuple):
     """(leaves, outputs) of each."""
 
 
-def boosted(bins: np.ndarray, y: np.ndarray, held: np.ndarray, settings: Boosting, labelled: bool = False) -> Boosted:
+def boosted(
+    bins: np.ndarray,
+    y: np.ndarray,
+    held: np.ndarray,
+    settings: Boosting,
+    labelled: bool = False,
+    counts: np.ndarray | None = None,
+) -> Boosted:
     """For (D, N) bins and (N, outputs) targets, stopped when the `held` rows gain no more.
 
     If `labelled`, `y` is one-hot, the scores are its logits, and each leaf takes a Newton step on the cross-entropy.
+    Each row may stand for its (N,) `counts` of rows.
     """
+    counts = np.ones(len(y)) if counts is None else counts
+    weights = counts[~held, None]
     grower = Grower(bins[:, ~held], settings.least_rows)
-    mean = y.mean(axis=0, keepdims=True)
+    mean = np.average(y, axis=0, weights=counts)[None]
     found = Boosted([None], [np.log(mean + 1e-12) if labelled else mean])
     scores = np.repeat(found.values[0], len(y), axis=0)
     losses: list[float] = []
     for number in range(settings.rounds):
         fitted = special.softmax(scores[~held], axis=1) if labelled else scores[~held]
         left = y[~held] - fitted
-        tree = grower.grow(left, settings.leaves).trees[-1]
+        tree = grower.grow(left, settings.leaves, weights[:, 0]).trees[-1]
         leaf = leaf_of(tree, bins)
         count = count_leaves(tree)
         own = leaf[~held]
-        curvature = 1 + sums_by(own, fitted * (1 - fitted), count) if labelled else np.bincount(own)[:, None]
+        curvature = labelled + sums_by(own, weights * fitted * (1 - fitted) if labelled else weights, count)
         found.trees.append(tree)
-        found.values.append(settings.rate * sums_by(own, left, count) / curvature)
+        found.values.append(settings.rate * sums_by(own, weights * left, count) / curvature)
         scores += found.values[-1][leaf]
         misses = -y[held] * special.log_softmax(scores[held], axis=1) if labelled else (y[held] - scores[held]) ** 2
-        losses.append(misses.sum())
+        losses.append(np.sum(counts[held] @ misses))
         if number - np.argmin(losses) >= _PATIENCE:
             break
     kept = np.argmin(losses) + 2

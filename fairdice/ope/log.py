@@ -20,7 +20,7 @@ from fairdice.transforms.centring import centred
 from fairdice.transforms.missing import fill_missing
 
 PURPOSE = "Scoring from a log"
-_MOST_ROWS = 100_000
+MOST_ROWS = 100_000
 _MOST_SIMULATED_ROWS = 1_000_000
 _MOST_PREDICTIONS = 10**8  # rows times actions times objectives
 
@@ -33,6 +33,7 @@ class Log:
         seed: int,
         choices: np.ndarray | None = None,
         allowed: np.ndarray | None = None,
+        most_rows: int = _MOST_SIMULATED_ROWS,
     ) -> None:
         """(E,) `scored` marks the episodes to score on. The others only inform the models.
 
@@ -41,7 +42,7 @@ class Log:
         """
         check_action_count(dataset.task.actions)
         self.seed = seed
-        self.kept = _affordable(dataset, scored, seed)
+        self.kept = _affordable(dataset, scored, seed, most_rows)
         self.scored = np.flatnonzero(scored[self.kept])
         rows = rows_of(dataset.episode_starts, self.kept)
         self.choices = None if choices is None else choices[rows]
@@ -172,11 +173,11 @@ def scored_parts(log: Log, folds: np.ndarray | None) -> list[Part]:
     return [Part(log, np.flatnonzero(folds[log.kept] == number)) for number in range(folds.max() + 1)]
 
 
-def _affordable(dataset: Dataset, scored: np.ndarray, seed: int) -> np.ndarray:
+def _affordable(dataset: Dataset, scored: np.ndarray, seed: int, most: int) -> np.ndarray:
     """The positions of a random part of the scored episodes, and of the others."""
     space = dataset.task.actions
-    most = min(_MOST_ROWS, _MOST_PREDICTIONS // (space.size * dataset.rewards.shape[1]))
-    most = most if space.discrete else _MOST_SIMULATED_ROWS
+    if space.discrete:
+        most = min(MOST_ROWS, _MOST_PREDICTIONS // (space.size * dataset.rewards.shape[1]))
     order = np.random.default_rng([seed, 5]).permutation(dataset.episodes)
     sides = order[scored[order]], order[~scored[order]]
     lengths = dataset.lengths

@@ -7,24 +7,29 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import AsLogged, RuleActor
+from fairdice.actors.rules import Effects
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
+from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.dice import DiceModel
-from fairdice.learners.auto.compare.effects import EffectModels, advantage_scores, effect_models, stacked
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.doses import DoseProblem
+from fairdice.learners.auto.compare.effects import advantage_scores, effect_errors, effect_models, greedy
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
-from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.compare.problem import Problem, Solver
+from fairdice.learners.auto.compare.responses import best_doses, response_models
 from fairdice.learners.auto.compare.simulating import choose_by_rollouts
+from fairdice.learners.auto.compare.stacks import EffectModels, stacked
 from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.ope.doubly_robust import discounted_scores
-from fairdice.ope.estimator import Target
+from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
+from fairdice.ope.estimator import Estimate, Target
 from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
 from fairdice.ope.scores import one_step_scores
@@ -35,18 +40,35 @@ FINITE = "finite model"
 
 
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
-    problem = Problem(store, config, seed)
+    if not store.task.actions.discrete:
+        doses = DoseProblem(store, config, seed)
+        fit = functools.partial(response_models, doses)
+        return _contest(doses, fit, doses.errors, functools.partial(_dose_entrants, doses), clone)
+    problem = DiscreteProblem(store, config, seed)
     everything = np.ones(problem.data.episodes, bool)
     scores = _action_scores(problem, everything)
-    clone = clone or RuleActor(AsLogged(), problem.behaviour)
-    if not (problem.one_step or problem.finite) and predictable(store, problem.data, config):
-        effects = effect_models(problem, scores, everything)
-        return choose_by_rollouts(problem, _entrants(problem, effects, everything), clone)
-    folds = problem.data.folds(config.choice_folds, seed)
-    learned_from = [*(folds != number for number in range(config.choice_folds)), everything]
-    each = [effect_models(problem, scores, episodes) for episodes in tracked("models of effects", learned_from)]
-    stacks = zip(stacked(problem, scores, each, folds), tracked("candidates", learned_from), strict=True)
-    *entrants, final = (_entrants(problem, effects, episodes) for effects, episodes in stacks)
+    fit = functools.partial(effect_models, problem, scores)
+    enter = functools.partial(_entrants, problem)
+    if problem.projected and predictable(store, problem.data, config):
+        return choose_by_rollouts(problem, enter(fit(everything), everything), clone or problem.clone.actor)
+    return _contest(problem, fit, functools.partial(effect_errors, problem, scores), enter, clone)
+
+
+def _contest(
+    problem: Problem,
+    fit_effects: Callable[[np.ndarray], EffectModels],
+    misses: Callable[[Effects, np.ndarray], np.ndarray],
+    enter: Callable[[EffectModels, np.ndarray], Entrants],
+    clone: Actor | None,
+) -> Result:
+    """`fit_effects` and `enter` learn from the episodes that an (E,) mask marks."""
+    store = problem.store
+    config = problem.config
+    folds = problem.data.folds(config.choice_folds, problem.seed)
+    learned_from = [*(folds != number for number in range(config.choice_folds)), np.ones(len(folds), bool)]
+    each = [fit_effects(episodes) for episodes in tracked("models of effects", learned_from)]
+    stacks = zip(stacked(problem, each, folds, misses), tracked("candidates", learned_from), strict=True)
+    *entrants, final = (enter(effects, episodes) for effects, episodes in stacks)
     judge = Judge(problem, folds[problem.log.kept], entrants)
     winner = judge.winner(final)
     if not judge.feasible(final):
@@ -72,9 +94,9 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         "auto": about,
         "beta": fit.beta if fit else None,
         "mu": welfare.unit * (fit.mu if fit and not isinstance(welfare, Separable) else mu),
-        "effective_sample_share": problem.effective_share(fit.probabilities) if fit else 1.0,
+        "effective_sample_share": problem.effective_share(fit.decisions) if fit else 1.0,
     }
-    actor = RuleActor(fit.rule, problem.behaviour) if fit else clone
+    actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
@@ -83,7 +105,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     return Result(actor, summary, warnings, slack, front)
 
 
-def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
+def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> np.ndarray:
     if problem.one_step:
         return one_step_scores(problem.log)
     if problem.finite:
@@ -92,13 +114,15 @@ def _action_scores(problem: Problem, everything: np.ndarray) -> np.ndarray:
     return advantage_scores(problem, DiceModel(problem, everything).td_errors(), problem.log.propensities)
 
 
-def _entrants(problem: Problem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
+def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
     """From the `episodes` that an (E,) mask marks.
 
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
     already, so it is the incumbent as soon as the log shows that actions matter at all.
     """
-    solvers = effects.solvers(problem)
+    solvers: dict[str, Solver] = {
+        name: functools.partial(greedy, problem, model, effects.rows) for name, model in effects.models.items()
+    }
     scoring: Callable[..., np.ndarray] = functools.partial(_doubly_robust_scores, problem.config.gamma)
     incumbent = None
     if problem.finite:
@@ -110,7 +134,23 @@ def _entrants(problem: Problem, effects: EffectModels, episodes: np.ndarray) -> 
     elif not problem.one_step:
         solvers |= DiceModel(problem, episodes).solvers()
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, incumbent)
+    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, _doubly_robust, incumbent)
+
+
+def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
+    solvers = {
+        name: functools.partial(best_doses, problem, model, effects.rows) for name, model in effects.models.items()
+    }
+    fits = {name: solve(problem.aim) for name, solve in solvers.items()}
+    *_, richest = effects.models.values()
+    scores = functools.partial(problem.scores, richest)
+    return Entrants(
+        solvers if problem.config.front_points else {}, fits, scores, functools.partial(problem.estimate, richest)
+    )
+
+
+def _doubly_robust(probabilities: np.ndarray, part: Part) -> Estimate:
+    return DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, Terms.of({}))
 
 
 def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: Part) -> np.ndarray:

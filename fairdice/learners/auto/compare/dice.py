@@ -6,7 +6,8 @@ import numpy as np
 
 from fairdice.actors.rules import Reweighted
 from fairdice.base.errors import TrainingError
-from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.problem import Fitted, Solver
 from fairdice.learners.auto.reweight import beta_path
 from fairdice.learners.auto.reweight.transitions import MOST_COLUMNS, read_transitions
 from fairdice.learners.shared.welfares import step_welfare
@@ -15,7 +16,7 @@ from fairdice.welfare.welfare import Welfare
 
 
 class DiceModel:
-    def __init__(self, problem: Problem, episodes: np.ndarray) -> None:
+    def __init__(self, problem: DiscreteProblem, episodes: np.ndarray) -> None:
         """From the `episodes` that an (E,) mask marks."""
         config = problem.config
         self._problem = problem
@@ -51,4 +52,4 @@ class DiceModel:
         rule = Reweighted(Regressor(model.features, solution.advantage[:, :, None]), model.leverage)
         steps = self._problem.store.mean_length
         promised = self._problem.logged + steps * (solution.reached - self._dual.mean)
-        return Fitted(rule, self._problem.probabilities(rule), promised, solution.mu / steps, solution.beta)
+        return self._problem.fitted(rule, promised, solution.mu / steps, solution.beta)

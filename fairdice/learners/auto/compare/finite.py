@@ -11,9 +11,10 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from fairdice.actors.rules import Lookup
+from fairdice.actors.rules import Lookup, RuleActor
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.hazards import expected_ends
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.problem import Fitted
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.shrinkage import cell_effect_z, prior_rows
 from fairdice.models.support import restricted
@@ -35,7 +36,7 @@ def _followed(lengths: np.ndarray, cut: np.ndarray) -> np.ndarray:
 class FiniteModel:
     """Of S states and C cells. A policy is (C,) chances. The last state stands for any that no row leaves."""
 
-    def __init__(self, problem: Problem, episodes: np.ndarray) -> None:
+    def __init__(self, problem: DiscreteProblem, episodes: np.ndarray) -> None:
         """From the `episodes` that an (E,) mask marks."""
         data = problem.data
         self._problem = problem
@@ -248,7 +249,8 @@ class FiniteModel:
         table.flat[self._pairs] = policy
         states = self._states(problem.places)
         probabilities = np.where((states < len(self._examples))[:, None], table[states], problem.chances)
-        return Fitted(Lookup(self._examples, table[:-1]), restricted(probabilities, problem.allowed), blend.returns, mu)
+        actor = RuleActor(Lookup(self._examples, table[:-1]), problem.behaviour)
+        return Fitted(actor, restricted(probabilities, problem.allowed), blend.returns, mu)
 
     def actions_matter(self) -> float:
         """The z of the evidence that, within states, the outcomes depend on the action."""

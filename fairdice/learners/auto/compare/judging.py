@@ -9,13 +9,12 @@ from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.intervals import by_unit, standard_error
-from fairdice.ope.doubly_robust import DoublyRobust
-from fairdice.ope.estimator import Target, joined
+from fairdice.ope.estimator import Estimate, joined
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import possible_range
 from fairdice.ope.references import beside_log
 from fairdice.ope.results import Estimated
-from fairdice.ope.uncertainty import LOGGED, MOST_UNSUPPORTED, POLICY, instability
+from fairdice.ope.uncertainty import LOGGED, POLICY
 from fairdice.welfare.welfare import TOLERANCE
 
 _NEGLIGIBLE = 1e-6  # of the weighted returns
@@ -29,10 +28,12 @@ class Entrants(NamedTuple):
     fits: Mapping[str, Fitted]
     """By name, the simplest first."""
     scores: Callable[[np.ndarray | None, Part], np.ndarray]
-    """From a policy's (R, A) probabilities, or None for the log, to other episodes' (E, K + 1) doubly robust scores.
+    """From a policy's decisions, or None for the log, to other episodes' (E, K + 1) doubly robust scores.
 
     They are for the discounted returns, and then the discounted length.
     """
+    estimate: Callable[[np.ndarray, Part], Estimate]
+    """From the same, to the estimate that gives an interval."""
     incumbent: str | None = None
     """One that those episodes support already."""
 
@@ -71,15 +72,15 @@ class Judge:
         self._scores = {LOGGED: self._scale * own[:, :-1] + self._shift}
         self._scores |= {name: self.scores([each.fits[name] for each in entrants]) for name in self.names}
 
-    def _discounted_scores(self, probabilities: Sequence[np.ndarray | None]) -> np.ndarray:
+    def _discounted_scores(self, decisions: Sequence[np.ndarray | None]) -> np.ndarray:
         found = np.empty((len(self._folds), len(self._problem.logged) + 1))
-        for own, part, chances in zip(self._entrants, self._parts, probabilities, strict=True):
-            found[part.episodes] = own.scores(chances, part)
+        for own, part, chosen in zip(self._entrants, self._parts, decisions, strict=True):
+            found[part.episodes] = own.scores(chosen, part)
         return found
 
     def scores(self, fits: Sequence[Fitted]) -> np.ndarray:
         """(E, K) for the returns, from a fit without each fold."""
-        return self._scale * self._discounted_scores([fit.probabilities for fit in fits])[:, :-1] + self._shift
+        return self._scale * self._discounted_scores([fit.decisions for fit in fits])[:, :-1] + self._shift
 
     def scores_of(self, name: str) -> np.ndarray:
         return self._scores[name]
@@ -158,7 +159,7 @@ class Judge:
         """
         problem = self._problem
         gain, _, refusal = self.verdict([name] * len(self._parts))
-        projected = not (problem.one_step or problem.finite) and problem.welfare.allows(problem.logged)
+        projected = problem.projected and problem.welfare.allows(problem.logged)
         return not refusal and bool(gain.low > 0 or not projected or without is not None)
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
@@ -194,18 +195,13 @@ class Judge:
         log = problem.log
         whole = Part(log, log.scored)
         terms = Terms.of({})
-        each = [
-            problem.chances if name == LOGGED else own.fits[name].probabilities
-            for name, own in zip(names, self._entrants, strict=True)
-        ]
+        each = [own.fits.get(name, problem.clone).decisions for name, own in zip(names, self._entrants, strict=True)]
         estimates = [
-            DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, terms)
-            for probabilities, part in zip(each, self._parts, strict=True)
+            own.estimate(chosen, part) for own, chosen, part in zip(self._entrants, each, self._parts, strict=True)
         ]
-        luck = instability(np.array(each)[:, log.line.steps], log.action_shares)
-        # A finite model takes only logged actions. That a fold lacks some widens the interval, and no more.
-        unsupported = 1 if problem.finite else MOST_UNSUPPORTED
-        contrasts = beside_log({POLICY: joined(estimates, self._parts)}, whole, terms, None, luck, unsupported)
+        luck = problem.luck(np.array(each))
+        compared = {POLICY: joined(estimates, self._parts)}
+        contrasts = beside_log(compared, whole, terms, None, luck, problem.most_unsupported)
 
         def welfare(outcomes: Outcomes) -> np.ndarray:
             return problem.welfare.value(outcomes.returns)[..., None]

@@ -18,7 +18,8 @@ import optax
 
 from fairdice.actors.rules import Greedy, RuleActor, choosable
 from fairdice.base.progress import tracked
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.problem import Fitted
 from fairdice.learners.auto.compare.world import World
 from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import Dynamics, transition
@@ -89,7 +90,7 @@ def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tup
 class Planner:
     """Its `world` has one model, which must be none of those that judge it."""
 
-    def __init__(self, problem: Problem, world: World) -> None:
+    def __init__(self, problem: DiscreteProblem, world: World) -> None:
         self._problem = problem
         self._world = world
         self._inputs = linear(problem.x)
@@ -118,7 +119,7 @@ class Planner:
             reached.append(played.had_none_left(least).returns.mean(axis=0))
             rounds.append((rule, played.returns.mean(axis=0), mu))
         rule, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))
-        return Fitted(rule, problem.probabilities(rule), promised, mu)
+        return problem.fitted(rule, promised, mu)
 
     def _outcomes(self, x: np.ndarray, mu: np.ndarray, seed: int) -> tuple[_Outcomes, np.ndarray]:
         """And the bounds of a value.

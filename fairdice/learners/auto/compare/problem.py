@@ -1,32 +1,31 @@
 """What every candidate learns from, and what it returns."""
 
+import abc
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.actors.rules import Rule
+from fairdice.actors.actor import Actor
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.goal import Limit
 from fairdice.data.store import Store
 from fairdice.learners.shared.welfares import in_returns
-from fairdice.maths.arrays import distinct_rows, recur
-from fairdice.maths.intervals import by_unit, effective_size, standard_error
+from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.models.decision_trees import Binned
-from fairdice.models.fitting import distilled, fit_classifier
-from fairdice.models.support import action_probabilities, restricted
-from fairdice.ope.log import Log
+from fairdice.ope.log import MOST_ROWS, Log
+from fairdice.ope.uncertainty import MOST_UNSUPPORTED
 from fairdice.welfare.welfare import Welfare
 
 _THRESHOLDS = 127
 
 
 class Fitted(NamedTuple):
-    rule: Rule
-    probabilities: np.ndarray
-    """(R, A) at each state of the log's timeline."""
+    actor: Actor
+    decisions: np.ndarray
+    """At each state of the log's timeline: (R, A) probabilities, or (R, 1) doses."""
     promised: np.ndarray
     """(K,) its returns, by its own model."""
     mu: np.ndarray
@@ -37,7 +36,7 @@ Solver = Callable[[Welfare], Fitted]
 """A fitted model, which gives the best policy under any welfare."""
 
 
-class Problem:
+class Problem(abc.ABC):
     """A log of E episodes. Its `log` has N steps, and R states with the final ones."""
 
     def __init__(self, store: Store, config: AutoConfig, seed: int) -> None:
@@ -56,63 +55,52 @@ class Problem:
         """What the candidates are solved for."""
         self.one_step = bool(self.data.terminals.all())
         allowed = None if store.allowed is None else np.asarray(store.allowed)
-        self.log = Log(self.data, np.ones(self.data.episodes, bool), seed, allowed=allowed)
+        self.log = Log(self.data, np.ones(self.data.episodes, bool), seed, allowed=allowed, most_rows=MOST_ROWS)
         """As the estimators see it. Of a very large log, that is a part."""
         self.states = self.log.line.states
         """(R, D) what a policy sees, which leaves out the person's group."""
         self.x = self.states[self.log.line.steps]
         steps = self.log.data
         self.persons = steps.units[steps.episode_of]
-        self.behaviour = (
-            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed, paced=True)
-            if self.finite
-            else distilled(self.x, self.log.calibrated_behaviour, self.persons, seed)
-        )
-        self.chances = action_probabilities(self.behaviour, self.states)
-        """(R, A) the behaviour policy's."""
         self.rows = rows_of(self.data.episode_starts, self.log.kept)
         """(N,) where the `log`'s steps stand in `data`."""
-        self.places = self.log.places_in(self.data)
 
-    @functools.cached_property
-    def allowed(self) -> np.ndarray | None:
-        """(R, A)."""
-        return None if self.store.allowed is None else np.asarray(self.store.allowed)[self.places]
+    @property
+    @abc.abstractmethod
+    def clone(self) -> Fitted:
+        """What stands for the logged practice."""
+
+    @property
+    def projected(self) -> bool:
+        """Whether a policy's score rests on a projection of the chain of states."""
+        return False
+
+    @property
+    def most_unsupported(self) -> float:
+        """The share of a policy's decisions that the log may lack, and still tell its gain."""
+        return MOST_UNSUPPORTED
+
+    @abc.abstractmethod
+    def luck(self, decisions: np.ndarray) -> float:
+        """The `instability` of the folds' stacked `decisions`."""
+
+    @abc.abstractmethod
+    def effective_share(self, decisions: np.ndarray) -> float:
+        """Of the weights that score them."""
+
+    @property
+    def stakes(self) -> np.ndarray:
+        """(K,) so that an error counts by the welfare at stake."""
+        return self.mu + 1e-9 * self.mu.max()
+
+    def shuffled_rows(self, episodes: np.ndarray) -> np.ndarray:
+        """The `log`'s steps in the `episodes` that an (E,) mask marks."""
+        return np.random.default_rng(self.seed).permutation(np.flatnonzero(episodes[self.data.episode_of[self.rows]]))
 
     @functools.cached_property
     def binned(self) -> Binned:
         """`x`, for trees."""
         return Binned(self.x.astype(np.float32), np.zeros(self.x.shape[1]), _THRESHOLDS)
-
-    @functools.cached_property
-    def state_of(self) -> np.ndarray:
-        """A number for each stored observation, the same for equal ones."""
-        return distinct_rows(np.concatenate([self.data.observations, self.data.extra_observations]))
-
-    @functools.cached_property
-    def finite(self) -> bool:
-        return recur(self.state_of[: len(self.data)])
-
-    @functools.cached_property
-    def counted_propensities(self) -> np.ndarray:
-        """For each row of `data`: known, or else the action's share among rows of the same state and group."""
-        data = self.data
-        if data.propensities is not None:
-            return data.propensities
-        groups = [] if data.groups is None else [data.groups[data.episode_of]]
-        situation = distinct_rows(np.column_stack([self.state_of[: len(data)], *groups]))
-        cell = distinct_rows(np.column_stack([situation, data.actions]))
-        return np.bincount(cell)[cell] / np.bincount(situation)[situation]
-
-    def effective_share(self, probabilities: np.ndarray) -> float:
-        """Of the weights pi / b at the logged actions."""
-        log = self.log
-        propensities = self.counted_propensities[self.rows] if self.finite else log.propensities
-        return float(effective_size(probabilities[log.line.steps, log.data.actions] / propensities)) / len(propensities)
-
-    def probabilities(self, rule: Rule) -> np.ndarray:
-        """(R, A)."""
-        return restricted(rule(self.states, self.chances, self.allowed), self.allowed)
 
 
 def _with_margins(welfare: Welfare, limits: Sequence[Limit], data: Dataset, errors: float) -> Welfare:

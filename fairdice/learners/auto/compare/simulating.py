@@ -10,11 +10,10 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import RuleActor
 from fairdice.base.progress import tracked
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.judging import Entrants
 from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
-from fairdice.learners.auto.compare.problem import Problem
 from fairdice.learners.auto.compare.world import World
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, front_welfares
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
@@ -47,7 +46,7 @@ class _Score(NamedTuple):
 
 
 class _Simulator:
-    def __init__(self, problem: Problem, clone: Actor) -> None:
+    def __init__(self, problem: DiscreteProblem, clone: Actor) -> None:
         data = problem.data
         self._problem = problem
         self._world = World(problem, problem.config.judging_models, problem.seed)
@@ -89,14 +88,14 @@ class _Simulator:
         return _Score(returns, error, gains.mean(), low, high, unfinished)
 
 
-def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Result:
+def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor) -> Result:
     """The best lower bound wins, if it is above 0. The `entrants` are those of the whole log."""
     if problem.config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS:
         plan = Planner(problem, World(problem, 1, problem.seed + 1)).solve
         solvers = {**entrants.solvers, _PLANNED: plan}
         entrants = entrants._replace(solvers=solvers, fits={**entrants.fits, _PLANNED: plan(problem.aim)})
     simulator = _Simulator(problem, clone)
-    actors = {name: RuleActor(fit.rule, problem.behaviour) for name, fit in entrants.fits.items()}
+    actors = {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
     scores |= {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
     ranked = sorted(scores, key=lambda name: -scores[name].low)
@@ -119,13 +118,13 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
         "auto": about,
         "beta": fit.beta if fit else None,
         "mu": welfare.unit * welfare.gradient(best.returns),
-        "effective_sample_share": problem.effective_share(fit.probabilities) if fit else 1.0,
+        "effective_sample_share": problem.effective_share(fit.decisions) if fit else 1.0,
     }
     front = []
     if points := problem.config.front_points:
         solve = entrants.solvers[next(name for name in ranked if name != LOGGED)]
         sums = front_welfares(problem.store, problem.welfare, points)
-        others = [RuleActor(solve(own).rule, problem.behaviour) for own in tracked("policies of the front", sums)]
+        others = [solve(own).actor for own in tracked("policies of the front", sums)]
         returns = np.array([simulator.score(actor).returns for actor in tracked("the front", others)])
         source = "models learned from the log"
         summary["tradeoff"] = describe_tradeoff(problem.store, welfare, source, best.returns, best.error, returns)
@@ -133,7 +132,7 @@ def choose_by_rollouts(problem: Problem, entrants: Entrants, clone: Actor) -> Re
     return Result(actors.get(ranked[0], clone), summary, _warnings(problem, best, fit is None), front=front)
 
 
-def _warnings(problem: Problem, score: _Score, cloned: bool) -> tuple[str, ...]:
+def _warnings(problem: DiscreteProblem, score: _Score, cloned: bool) -> tuple[str, ...]:
     if cloned:
         return (f"{NO_GAIN} in the models learned from it, so the policy is its clone.",)
     if score.outlasting:

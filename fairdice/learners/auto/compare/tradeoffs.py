@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import RuleActor
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem
 from fairdice.learners.auto.fronts import BudgetCurve, Tradeoff, describe_tradeoff, front_grid, front_welfares
@@ -32,7 +31,7 @@ def trade_off(
     found = describe_tradeoff(problem.store, welfare, source, chosen.mean(axis=0), error, others)
     if problem.store.goal and problem.store.goal.budgets.any():
         found["budget"] = _budget_curve(problem, judge, int(problem.store.goal.budgets.argmax()), scores, chosen)
-    actors = (RuleActor(final.solvers[model](own).rule, problem.behaviour) for own in sums[1:])
+    actors = (final.solvers[model](own).actor for own in sums[1:])
     return found, list(zip(grid, actors, strict=True))
 
 

@@ -14,6 +14,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
 from fairdice.learners.auto.compare.control import predictable
+from fairdice.learners.auto.compare.separation import separate_decisions
 from fairdice.learners.auto.reweight import cloning
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
@@ -34,7 +35,8 @@ def applies(store: Store, config: AutoConfig) -> bool:
     No other route does without updates. So a run that has none, such as a fold of one on this route, keeps to it.
     """
     flat = len(store.observation_shape) == 1 and store.frame_stack == 1
-    if not (config.compare_candidates and store.task.actions.discrete and flat) or store.within:
+    space = store.task.actions
+    if not (config.compare_candidates and (space.discrete or space.size == 1) and flat) or store.within:
         return False
     if store.observations.size > _MOST_CELLS:
         return False
@@ -42,12 +44,14 @@ def applies(store: Store, config: AutoConfig) -> bool:
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:
-        return True
+        return space.discrete or separate_decisions(data, config.separation_z * 2)
     if people < config.choice_folds * config.min_episodes:
         return False
+    if not space.discrete:
+        return separate_decisions(data, config.separation_z)
     if data.terminals.all() or recur(distinct_rows(data.observations)) or predictable(store, data, config):
         return True
-    affordable = data.observations.size * store.task.actions.size <= config.max_compared_size
+    affordable = data.observations.size * space.size <= config.max_compared_size
     return affordable and not store.long_episodes and len(data) > data.episodes
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairdice.actors.acting import actor_step
 from fairdice.actors.actor import Actor
-from fairdice.learners.auto.compare.problem import Problem
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import resampled_models
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
@@ -18,7 +18,7 @@ def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple
 class World:
     """Every actor meets the same first states, with common random numbers."""
 
-    def __init__(self, problem: Problem, models: int, seed: int) -> None:
+    def __init__(self, problem: DiscreteProblem, models: int, seed: int) -> None:
         data = problem.data
         config = problem.config
         rng = np.random.default_rng(seed)

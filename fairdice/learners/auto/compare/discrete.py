@@ -1,0 +1,79 @@
+"""The problem with discrete actions."""
+
+import functools
+
+import numpy as np
+
+from fairdice.actors.rules import AsLogged, Rule, RuleActor
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import Store
+from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.maths.arrays import distinct_rows, recur
+from fairdice.maths.intervals import effective_size
+from fairdice.models.fitting import distilled, fit_classifier
+from fairdice.models.support import action_probabilities, restricted
+from fairdice.ope.uncertainty import MOST_UNSUPPORTED, instability
+
+
+class DiscreteProblem(Problem):
+    def __init__(self, store: Store, config: AutoConfig, seed: int) -> None:
+        super().__init__(store, config, seed)
+        steps = self.log.data
+        self.behaviour = (
+            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed, paced=True)
+            if self.finite
+            else distilled(self.x, self.log.calibrated_behaviour, self.persons, seed)
+        )
+        self.chances = action_probabilities(self.behaviour, self.states)
+        """(R, A) the behaviour policy's."""
+        self.places = self.log.places_in(self.data)
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray | None:
+        """(R, A)."""
+        return None if self.store.allowed is None else np.asarray(self.store.allowed)[self.places]
+
+    @functools.cached_property
+    def state_of(self) -> np.ndarray:
+        """A number for each stored observation, the same for equal ones."""
+        return distinct_rows(np.concatenate([self.data.observations, self.data.extra_observations]))
+
+    @functools.cached_property
+    def finite(self) -> bool:
+        return recur(self.state_of[: len(self.data)])
+
+    @functools.cached_property
+    def counted_propensities(self) -> np.ndarray:
+        """For each row of `data`: known, or else the action's share among rows of the same state and group."""
+        data = self.data
+        if data.propensities is not None:
+            return data.propensities
+        groups = [] if data.groups is None else [data.groups[data.episode_of]]
+        situation = distinct_rows(np.column_stack([self.state_of[: len(data)], *groups]))
+        cell = distinct_rows(np.column_stack([situation, data.actions]))
+        return np.bincount(cell)[cell] / np.bincount(situation)[situation]
+
+    @property
+    def clone(self) -> Fitted:
+        return Fitted(RuleActor(AsLogged(), self.behaviour), self.chances, self.logged, self.mu)
+
+    @property
+    def projected(self) -> bool:
+        return not (self.one_step or self.finite)
+
+    @property
+    def most_unsupported(self) -> float:
+        """A finite model takes only logged actions. That a fold lacks some widens the interval, and no more."""
+        return 1 if self.finite else MOST_UNSUPPORTED
+
+    def luck(self, decisions: np.ndarray) -> float:
+        return instability(decisions[:, self.log.line.steps], self.log.action_shares)
+
+    def effective_share(self, decisions: np.ndarray) -> float:
+        log = self.log
+        propensities = self.counted_propensities[self.rows] if self.finite else log.propensities
+        return float(effective_size(decisions[log.line.steps, log.data.actions] / propensities)) / len(propensities)
+
+    def fitted(self, rule: Rule, promised: np.ndarray, mu: np.ndarray, beta: float | None = None) -> Fitted:
+        probabilities = restricted(rule(self.states, self.chances, self.allowed), self.allowed)
+        return Fitted(RuleActor(rule, self.behaviour), probabilities, promised, mu, beta)

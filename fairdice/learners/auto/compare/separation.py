@@ -1,0 +1,59 @@
+"""Whether each step of a log is a decision by itself, as in a contextual bandit."""
+
+import numpy as np
+from scipy import special
+
+from fairdice.data.dataset import Dataset
+from fairdice.models.directions import main_directions
+from fairdice.models.features import linear
+
+_MOST_ROWS = 100_000
+_MOST_DIRECTIONS = 50
+_ROUNDING = 1e-9
+
+
+def separate_decisions(data: Dataset, z: float) -> bool:
+    """Whether a step foretells nothing of what follows it, by `z` standard errors. The action is continuous.
+
+    It is not enough that the action shows no effect. One too small to show could build up in a state that lasts, so
+    each entry of the state must be drawn anew at every step, or never change.
+    """
+    if data.lengths.max() == 1:
+        return bool(data.terminals.all())
+    rows = np.arange(min(len(data), _MOST_ROWS))
+    last = data.last_rows[data.episode_of[rows]]
+    going = rows[rows < last]
+    x = data.observations
+    moves = (x[going] != x[going + 1]).any(axis=0)
+    fixed = _directions(x[rows][:, ~moves])
+    moving = _directions(x[rows][:, moves])
+    action = linear(data.actions[rows]).standardise(data.actions[rows].astype(np.float64))
+    known = np.hstack([np.ones((len(rows), 1)), fixed])
+    step = np.hstack([action, action**2, moving, action * moving, action * fixed])
+    rewards = data.rewards - data.rewards.mean(axis=0, dtype=np.float64)
+    totals = rewards.cumsum(axis=0)
+    later = totals[last[going]] - totals[going]
+    follows = np.hstack([x[going + 1][:, moves], rewards[going + 1], later])
+    chances = np.append(
+        _chances(known[going], step[going], follows), _chances(known, step, 1.0 * data.terminals[rows, None])
+    )
+    return bool(chances.min() * len(chances) > special.ndtr(-z))  # Bonferroni's correction
+
+
+def _directions(x: np.ndarray) -> np.ndarray:
+    shift, basis = main_directions(x.astype(np.float64), _MOST_DIRECTIONS)
+    return (x - shift) @ basis
+
+
+def _chances(known: np.ndarray, step: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(outputs,) the p-values of F tests, of whether `step` adds to `known`. 0 where the rows are too few to say."""
+    errors = []
+    ranks = []
+    for terms in (known, np.hstack([known, step])):
+        weights, _, rank, _ = np.linalg.lstsq(terms, y)
+        errors.append(np.sum((y - terms @ weights) ** 2, axis=0) + _ROUNDING * np.sum(y**2, axis=0) + 1e-300)
+        ranks.append(rank)
+    if (free := len(y) - ranks[1]) < ranks[1]:
+        return np.zeros(y.shape[1])
+    added = max(ranks[1] - ranks[0], 1)
+    return special.fdtrc(added, free, np.maximum(errors[0] / errors[1] - 1, 0) * free / added)

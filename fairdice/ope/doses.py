@@ -1,0 +1,73 @@
+"""What a log says of one continuous action, such as a dose, where each step is a decision by itself.
+
+No row has just the policy's dose d. So the doubly robust score weighs the rows near it (Kallus and Zhou, 2018):
+
+    q(s, d) + w(s, a) (r - q(s, a))
+
+The weights are those of a local linear regression (Fan, 1992) under the logged practice in that state, so that
+E[w | s] = 1 and E[w (a - d) | s] = 0. The score's bias is then only the curvature of the model's error near d.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.models.fitting import Rows
+from fairdice.models.inputs import step_inputs
+from fairdice.models.stacking import CrossFit
+from fairdice.models.support import LEAST_SUPPORT
+from fairdice.ope.log import Log
+
+_STRATA = 10
+_STRATUM_ROWS = 300
+_LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
+_RIDGE = 0.1  # on a local slope, for a dose that has no neighbours but itself
+
+
+class Weights(NamedTuple):
+    """Each (n,)."""
+
+    weight: np.ndarray
+    unsupported: np.ndarray
+    """Whether the log hardly gives a dose near the policy's there."""
+
+
+class DoseLog:
+    """A log of N steps, with its cross-fitted models."""
+
+    def __init__(self, log: Log, quantiles: int, bandwidth: float) -> None:
+        """`bandwidth` is the kernel's, in standard deviations of the logged doses in a state."""
+        data = log.data
+        space = data.task.actions
+        self.doses: np.ndarray = np.interp(data.actions[:, 0], [*space.low, *space.high], [-1, 1])
+        """(N,) in [-1, 1]."""
+        rows = Rows(step_inputs(data), np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
+        means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed).fitted
+        self.usual_rewards = means[:, 1:]
+        """(N, K) under the logged practice."""
+        left = self.doses - means[:, 0]
+        spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed).fitted[:, 0]
+        self.quantiles = _quantiles(self.doses, means[:, 0], np.maximum(spread, _LEAST_SPREAD), quantiles)
+        """(N, J) evenly spaced ones of the logged dose in each row's state."""
+        self._widths = bandwidth * np.maximum(self.quantiles.std(axis=1), _LEAST_SPREAD)
+
+    def weights(self, wanted: np.ndarray, rows: np.ndarray) -> Weights:
+        """For the (n,) doses that are `wanted` at those `rows`."""
+        gaps = (np.column_stack([self.doses[rows], self.quantiles[rows]]) - wanted[:, None]) / self._widths[rows, None]
+        kernel = np.exp(-(gaps**2) / 2)
+        mass, first, second = (np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(3))
+        least = LEAST_SUPPORT / 2
+        held = np.maximum(mass, least)
+        slope = first / (second + _RIDGE * held)
+        weight = kernel[:, 0] * (1 - slope * gaps[:, 0]) / (held - slope * first)
+        return Weights(weight, mass < least)
+
+
+def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:
+    """(N, count). Rows with a like mean dose share the shape of its distribution (Imai and van Dyk, 2004)."""
+    strata = np.array_split(np.argsort(mean, kind="stable"), np.clip(len(mean) // _STRATUM_ROWS, 1, _STRATA))
+    found = np.empty((len(mean), count))
+    for rows in strata:
+        shape = np.quantile((doses[rows] - mean[rows]) / spread[rows], (np.arange(count) + 0.5) / count)
+        found[rows] = mean[rows, None] + np.outer(spread[rows], shape)
+    return found.clip(doses.min(), doses.max())
