@@ -16,6 +16,7 @@ from pathlib import Path
 import default_tasks
 import dose_tasks
 import numpy as np
+import visit_tasks
 from default_tasks import Case
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
@@ -29,8 +30,8 @@ from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
 FIRST = int(os.environ.get("FIRST_SEED", 0))
-TASKS = default_tasks.TASKS | dose_tasks.TASKS
-LOGS = {"actg175": 10, "placebo": 100, "dose-placebo": 100}
+TASKS = default_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS
+LOGS = {"actg175": 10, "placebo": 100, "dose-placebo": 100, "visits-placebo": 40, "visits-dose-placebo": 40}
 
 
 def plain_tree(case: Case, mu: np.ndarray) -> np.ndarray:

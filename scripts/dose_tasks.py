@@ -14,7 +14,7 @@ from scipy import special
 
 import fairdice
 
-_GRADED = [0, 1, 11, 12]  # the columns with many values
+GRADED = [0, 1, 11, 12]  # the columns with many values
 _DRAWS = 200
 _RARE = 0.01
 
@@ -76,7 +76,7 @@ def _peak(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
 
 def _window(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """The drug works only near the right dose, which depends on a number and a flag."""
-    best = 5 + z[:, rng.choice(_GRADED)].clip(-2, 2) + 1.5 * (z[:, rng.choice([3, 7, 10])] > 0)
+    best = 5 + z[:, rng.choice(GRADED)].clip(-2, 2) + 1.5 * (z[:, rng.choice([3, 7, 10])] > 0)
     return Dosing(
         _normal(4.5 + 0.6 * base.clip(-2, 2), 1, rng),
         lambda dose: (5 + base + 2 * np.exp(-((dose - best) ** 2) / 4))[:, None],
@@ -85,7 +85,7 @@ def _window(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing
 
 def _price(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """Each person buys or does not. The outcomes are the revenue and the sale."""
-    worth = np.exp(2.3 + 0.2 * base.clip(-2, 2) + 0.25 * z[:, rng.choice(_GRADED)].clip(-2, 2))
+    worth = np.exp(2.3 + 0.2 * base.clip(-2, 2) + 0.25 * z[:, rng.choice(GRADED)].clip(-2, 2))
 
     def response(price: np.ndarray) -> np.ndarray:
         return special.expit(4 * (1 - price / worth))[:, None] * np.column_stack([price, np.ones(len(z))])
@@ -98,7 +98,7 @@ def _price(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
 
 def _toxicity(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """Half get nothing. The benefit levels off, the harm does not, and each depends on another column."""
-    helps, harms = special.expit(2 * z[:, rng.choice(_GRADED, 2, replace=False)].T)
+    helps, harms = special.expit(2 * z[:, rng.choice(GRADED, 2, replace=False)].T)
 
     def practice() -> np.ndarray:
         return (rng.random(len(z)) < special.expit(-base)) * rng.uniform(1, 10, len(z))
@@ -123,14 +123,14 @@ def _inert(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
 
 def _extremes(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """More is better above a threshold, and worse below it."""
-    slope = np.where(z[:, rng.choice(_GRADED)] > rng.uniform(-0.5, 0.5), 1.5, -1)
+    slope = np.where(z[:, rng.choice(GRADED)] > rng.uniform(-0.5, 0.5), 1.5, -1)
     tilt = np.exp(0.3 * base.clip(-2, 2))
     return Dosing(lambda: rng.beta(2 * tilt, 2 / tilt), lambda dose: (5 + base + slope * dose)[:, None])
 
 
 def _two_regimens(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """Doses are near 2 or near 8. Those between, which nobody got, are harmful."""
-    lead = 0.7 * z[:, rng.choice(_GRADED)].clip(-2, 2)
+    lead = 0.7 * z[:, rng.choice(GRADED)].clip(-2, 2)
 
     def practice() -> np.ndarray:
         return np.where(rng.random(len(z)) < special.expit(0.7 * base), 8, 2) + rng.uniform(-1, 1, len(z))
@@ -144,7 +144,7 @@ def _two_regimens(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> 
 def _wards(z: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> Dosing:
     """Some patients' doses hardly vary, and others' do. The response is a skewed hill."""
     spread = np.where(z[:, rng.choice([3, 7])] > 0, 0.1, 0.5)
-    best = np.exp(1.2 + 0.3 * z[:, rng.choice(_GRADED)].clip(-2, 2))
+    best = np.exp(1.2 + 0.3 * z[:, rng.choice(GRADED)].clip(-2, 2))
     return Dosing(
         lambda: rng.lognormal(1 + 0.15 * base.clip(-2, 2), spread),
         lambda dose: (5 + base + 4 * dose / best * np.exp(1 - dose / best))[:, None],

@@ -106,3 +106,23 @@ def inventory(order, count, steps, seed=0):
 def orders_too_little(state, rng):
     usual = np.round(1.5 - state[:, 0]).clip(0).astype(int)
     return np.where(rng.random(len(state)) < 0.3, rng.integers(5, size=len(state)), usual)
+
+
+def visits(seed, act, effect=lambda actions: 0 * actions, people=300, steps=8, seen=True):
+    """A prognosis that is a rough function of six lasting columns drives the care, and the outcome of every step.
+
+    The log may not have `seen` them. `act` takes it as (E, T), with a generator.
+    `effect` takes the actions. The prognosis is returned too.
+    """
+    rng = np.random.default_rng(seed)
+    x = np.repeat(rng.normal(size=(people, 1, 6)), steps, axis=1)
+    prognosis = np.sin(2 * x[..., 0]) + (x[..., 1] > 0.3) + x[..., 2] * x[..., 3] / 2
+    actions = act(prognosis, rng)
+    rewards = 5 + prognosis + effect(actions).reshape(people, steps) + rng.normal(size=prognosis.shape)
+    return episodes(
+        np.concatenate([seen * x, rng.normal(size=(people, steps, 1))], axis=2), actions, rewards
+    ), prognosis
+
+
+def treats_the_well(prognosis, rng):
+    return 1 * (rng.logistic(size=prognosis.shape) < prognosis)

@@ -88,7 +88,12 @@ class ReweightingSettings:
         (0.1, 10.0), "LOW,HIGH: how much a state counts in cloning", above=0
     )
     min_row_weight: float = setting(0.002, "added to each row's weight, for states that have no other", least=0)
+    partial_out: bool = setting(
+        True, "continuous actions: stacked models say what a state's usual action and value are"
+    )
     local_beta: bool = setting(True, "multiply beta by a state's leverage, where that is above the log's mean")
+    self_normalise: bool = setting(True, "scale held-out weights down to a mean of 1")
+    negative_controls: bool = setting(True, "claim no gain that the weights also show at an episode's other steps")
     guard_slow: bool = setting(True, "stay nearer the log where a gain rests on effects that build up slowly")
     myopic_path: bool = setting(True, "if an entry of the state is slow, also try the weights of gamma 0")
     check_returns: bool = setting(True, "over long episodes, test a gain on the returns that really followed")

@@ -21,6 +21,11 @@ def sums_to_go(rewards: np.ndarray, starts: np.ndarray, gamma: float = 1.0) -> n
     return sums
 
 
+def sums_so_far(rewards: np.ndarray, starts: np.ndarray, gamma: float = 1.0) -> np.ndarray:
+    """(N, K) the same backward: from each row to its episode's start."""
+    return sums_to_go(rewards[::-1], starts[-1] - starts[::-1], gamma)[::-1]
+
+
 def returns_so_far(rewards: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For groups of whole episodes: their rows, the returns before each row, and its step."""
     edges = np.unique(np.append(starts[np.searchsorted(starts, np.arange(0, starts[-1], _BLOCK))], starts[-1]))

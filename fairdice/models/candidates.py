@@ -25,6 +25,7 @@ _BASIS_ROWS = 20_000
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _FARTHEST = 4.0  # standard deviations
 _THRESHOLDS = 31
+_FINE_THRESHOLDS = 511  # a dose can follow a protocol closely, and what is missed at its steps passes for a trial
 _BOOSTING = Boosting(rate=0.3, leaves=8, rounds=100, least_rows=20)
 _STOPPING_SHARE = 0.2
 
@@ -164,7 +165,7 @@ class BoostedTrees:
         if held.all():
             return Mean().fit(rows, seed)
         x = _with_heads(rows.x, rows.head, rows.heads).astype(np.float32)
-        binned = Binned(x, np.zeros(x.shape[1]), _THRESHOLDS)
+        binned = Binned(x, np.zeros(x.shape[1]), _THRESHOLDS if rows.labelled or rows.heads > 1 else _FINE_THRESHOLDS)
         spread = 1 if rows.labelled else rows.y.std(axis=0) + 1e-30
         trees, values = boosted(binned.bins, rows.y / spread, held, _BOOSTING, rows.labelled)
         model = binned.as_arrays(trees, [spread * own[:, None] for own in values])

@@ -104,9 +104,9 @@ def rank_models(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool 
     return dict(list(candidates.items())[position] for position in order)
 
 
-def best_features(rows: Rows, seed: int, most: int = _MOST_FEATURES) -> tuple[str, Features]:
+def best_features(rows: Rows, seed: int, most: int = _MOST_FEATURES, sparse: bool = False) -> tuple[str, Features]:
     """The first of `rank_models`, with its name."""
-    return next(iter(rank_models(rows, seed, most).items()))
+    return next(iter(rank_models(rows, seed, most, sparse).items()))
 
 
 def fit_classifier(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import step_inputs
+from fairdice.models.inputs import state_inputs
 from fairdice.models.stacking import CrossFit
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.ope.log import Log
@@ -41,7 +41,7 @@ class DoseLog:
         space = data.task.actions
         self.doses: np.ndarray = np.interp(data.actions[:, 0], [*space.low, *space.high], [-1, 1])
         """(N,) in [-1, 1]."""
-        rows = Rows(step_inputs(data), np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
+        rows = Rows(state_inputs(data), np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
         means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed).fitted
         self.usual_rewards = means[:, 1:]
         """(N, K) under the logged practice."""

@@ -20,6 +20,7 @@ from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import effective_size
+from fairdice.maths.negative_controls import other_errors
 from fairdice.ope.chains.counted import counted_chain, table_states
 from fairdice.ope.chains.projected import one_step, projected_chain
 from fairdice.ope.chains.solving import Chain, Links, Solution, solve, within_log, without_end
@@ -73,7 +74,11 @@ class DoublyRobust:
         unsupported = summed.occupancy * chain.by_step(lambda period: period.unsupported)
         error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
-        reweighting = Reweighting(weight, chain.by_step(lambda period: period.propensity), error, unsupported, stake)
+        controls = (weight - summed.occupancy)[:, None, None] * other_errors(
+            summed.errors.td[:, :-1], data.episode_starts
+        )
+        propensity = chain.by_step(lambda period: period.propensity)
+        reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",

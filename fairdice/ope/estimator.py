@@ -69,6 +69,8 @@ class Reweighting(NamedTuple):
     error: np.ndarray  # (N, K) its TD error (Sutton, 1988)
     unsupported: np.ndarray
     """(N,) how many of the policy's decisions near it have no logged step to stand for them."""
+    controls: np.ndarray
+    """(N, 2, K) its excess weight times the `other_errors` of its episode."""
     stake: np.ndarray
     """(K,) how far one such decision may move a return."""
 
@@ -160,8 +162,8 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
     reweighting = None
     if steps := [estimate.reweighting for estimate in estimates if estimate.reweighting]:
         *by_step, stakes = zip(*steps, strict=True)
-        weight, propensity, error, unsupported = (np.concatenate(own)[order] for own in by_step)
-        reweighting = Reweighting(weight, propensity, error, unsupported, shares @ stakes)
+        weight, propensity, error, unsupported, controls = (np.concatenate(own)[order] for own in by_step)
+        reweighting = Reweighting(weight, propensity, error, unsupported, controls, shares @ stakes)
     return Estimate(
         means=means,
         model=", ".join(dict.fromkeys(estimate.model for estimate in estimates)),

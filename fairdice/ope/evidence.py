@@ -1,5 +1,6 @@
 """A policy beside the logged practice and the constant rules, for everyone and for each group. See docs/evidence.md."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -102,7 +103,7 @@ def gather_evidence(
         ended=bool(whole.data.terminated.all()),
         unsupported_share=own.unsupported,
         details=own.details,
-        warnings=list(_warnings(groups[0], own, contrasts.overlap[POLICY].unsupported[0], log)),
+        warnings=list(_warnings(groups[0], own, contrasts, log)),
     )
     if log.data.groups is not None:
         unfairness = unfairness_scores(policies, advice, whole, fairness)
@@ -235,8 +236,7 @@ def _confounding(everyone: GroupEvidence, estimate: Estimate) -> Estimated:
     return Estimated(*erasing_odds(estimate.reweighting, gains, everyone.counts["episodes"]).T)
 
 
-def _warnings(everyone: GroupEvidence, estimate: Estimate, unshown: float, log: Log) -> Iterator[str]:
-    """`unshown` counts an episode's unsupported decisions."""
+def _warnings(everyone: GroupEvidence, estimate: Estimate, contrasts: Contrasts, log: Log) -> Iterator[str]:
     if everyone.cannot_tell:
         yield f"Cannot tell how good the policy is. {everyone.cannot_tell}"
         return
@@ -244,10 +244,17 @@ def _warnings(everyone: GroupEvidence, estimate: Estimate, unshown: float, log: 
         yield f"Only {count:.0f} episodes really count toward the estimate, so even the intervals are rough."
     if estimate.unsupported > _TOLERATED_UNSUPPORTED:
         yield f"{leaves_support(estimate.unsupported)} Their effect is a guess."
-    elif unshown > _TOLERATED_UNSHOWN:
+    elif (unshown := contrasts.overlap[POLICY].unsupported[0]) > _TOLERATED_UNSHOWN:
         yield (
             f"The policy leaves the data's support about {unshown:.1f} times in an episode. The intervals take such a "
             "decision to matter no more than a typical one."
+        )
+    _, low, high = np.array(everyone.figures["gain"])
+    mostly_bias = 2 * np.abs(contrasts.confounded(POLICY)[0]) > high - low
+    for name in itertools.compress(log.data.task.objectives, mostly_bias):
+        yield (
+            f"A person's decisions go with their {name!r} at other steps, both earlier and later. Something lasting "
+            "that the models do not find in the state may drive both. The intervals are widened for it."
         )
     for name, verdict in zip(log.data.task.objectives, everyone.verdict, strict=True):
         if verdict == CANNOT_TELL:

@@ -10,9 +10,10 @@ from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import group_inputs, step_inputs
+from fairdice.models.inputs import group_inputs, state_inputs, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
+from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -73,13 +74,12 @@ class Log:
         sizes = tuple(len(column.values) for column in self.raw.task.sensitive)
         return states if groups is None else np.hstack([states, group_inputs(groups, sizes)])
 
-    @functools.cached_property
-    def _step_inputs(self) -> np.ndarray:
+    def _with_context(self, x: np.ndarray) -> np.ndarray:
         """A rule may have read a column that is not in the state, so its choice is an input too.
 
         So is what was allowed, which drove the logged decisions and may drive the outcomes.
         """
-        parts = [step_inputs(self.data)]
+        parts = [x]
         if self.choices is not None:
             parts.append(one_hot(self.choices, self.data.task.actions.size))
         if self._allowed is not None:
@@ -94,7 +94,8 @@ class Log:
     def behaviour(self) -> np.ndarray:
         """(N, A) the behaviour policy's estimated chances, cross-fitted."""
         data = self.data
-        return label_chances(self._step_inputs, data.actions, data.task.actions.size, self._persons, self.seed)
+        x = self._with_context(step_inputs(data))
+        return label_chances(x, data.actions, data.task.actions.size, self._persons, self.seed)
 
     @functools.cached_property
     def calibrated_behaviour(self) -> np.ndarray:
@@ -115,12 +116,37 @@ class Log:
 
     @functools.cached_property
     def expected_rewards(self) -> np.ndarray:
-        """(N, A, K), cross-fitted. Only those of the scored episodes are sure to be known."""
+        """(N, A, K), cross-fitted. Only those of the scored episodes are sure to be known.
+
+        The action before is no input, for the reason that `memory.py` gives.
+        """
         data = self.data
-        count = self.data.task.actions.size
-        rows = Rows(self._step_inputs, data.actions, count, data.rewards.astype(np.float64), self._persons)
+        count = data.task.actions.size
+        rows = Rows(
+            self._with_context(state_inputs(data)), data.actions, count, data.rewards.astype(np.float64), self._persons
+        )
         model = CrossFit(rows, self.seed, wanted=np.isin(data.episode_of, self.scored))
         return np.stack([model.at(action) for action in range(count)], axis=1)
+
+    @functools.cached_property
+    def reward_errors(self) -> np.ndarray:
+        """(N, K) those of the `expected_rewards`, and 0 where they are not known."""
+        data = self.data
+        return np.nan_to_num(data.rewards - self.expected_rewards[np.arange(len(data)), data.actions])
+
+    @functools.cached_property
+    def traces(self) -> np.ndarray:
+        """(R, C) the `delay_traces` of the steps that led to each state."""
+        data = self.data
+        line = self.line
+        after = delay_traces(data, one_hot(data.actions, data.task.actions.size) - self.behaviour, self.reward_errors)
+        found = np.zeros((len(line.states), after.shape[1]))
+        found[line.steps[line.continued] + 1] = after[line.continued]
+        return found
+
+    @functools.cached_property
+    def misses_prognosis(self) -> bool:
+        return lasting_errors(self.data, self.reward_errors)
 
     @functools.cached_property
     def states(self) -> np.ndarray:

@@ -8,7 +8,8 @@ import pytest
 from helpers import shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
+from tasks import episodes, stock, treats_the_well, visits
 
 import fairdice
 from fairdice.config.evidence import ESTIMATORS, Terms
@@ -112,6 +113,52 @@ def test_those_who_are_lost_count_for_the_steps_that_they_missed(steps, noise):
     found = score(table, missing_reward="censored")
     assert found["mean_return"] == pytest.approx([2 * steps], rel=0.01)
     assert found["logged_mean_return"] == pytest.approx([1.5 * steps], rel=0.02)
+
+
+def treating_all(data):
+    columns = {"episode": data.episode_of, "action": data.actions, "reward": data.rewards[:, 0], "rule": 1}
+    return pd.DataFrame(data.observations).add_prefix("state_").assign(**columns)
+
+
+@pytest.mark.parametrize("delayed", [0, -0.5])
+def test_over_many_steps_an_effect_that_comes_a_step_late_counts_once(delayed):
+    """Treatment adds 0.3 at once, and `delayed` at the next of eight steps, which no state shows."""
+
+    def effect(treated):
+        return 0.3 * treated + delayed * np.pad(treated[:, :-1], ((0, 0), (1, 0)))
+
+    for seed in range(3):
+        data, prognosis = visits(seed, treats_the_well, effect, people=500)
+        true = special.expit(-prognosis).mean() * (8 * 0.3 + 7 * delayed)
+        assert holds(score(treating_all(data)), true, "gain", within=1.3)
+
+
+def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):
+    """Treatment does nothing, but the well get more of it."""
+    found = score(treating_all(visits(0, treats_the_well, people=500, seen=False)[0]))
+    assert found["gain"][0] > 2 and holds(found, 0, "gain") and found["verdict"] == ["unclear"]
+    assert "Something lasting" in caplog.text
+
+
+def test_decisions_that_react_to_the_last_outcome_are_no_sign_of_a_confounder(caplog):
+    rng = np.random.default_rng(0)
+    x, luck = rng.normal(size=(2, 500, 8))
+    treated = 1 * (rng.logistic(size=x.shape) < 2 * np.pad(luck[:, :-1], ((0, 0), (1, 0))))
+    found = score(treating_all(episodes(x[:, :, None], treated, 5 + 0.3 * treated + luck)))
+    assert holds(found, 8 * 0.3 / 2, "gain", within=0.5) and "Something lasting" not in caplog.text
+
+
+def test_in_long_episodes_a_high_return_so_far_does_not_make_an_effect_count_twice():
+    """Treatment adds 1 at each of 120 steps. The return so far also shows a prognosis that the state lacks."""
+    data = visits(0, lambda own, rng: rng.integers(2, size=own.shape), lambda own: own, 100, 120, seen=False)[0]
+    assert score(treating_all(data))["gain"][0] == pytest.approx(60, rel=0.1)
+
+
+def test_a_cost_that_builds_up_where_no_state_shows_it_outweighs_what_is_paid_at_once():
+    """Never acting forgoes 30, and lets a stock of 2 decay by 0.5% a step. Each unit of it costs 0.5 a step."""
+    table = treating_all(stock(0, -0.5, count=200, seen=False)).assign(rule=0)
+    table["state_0"] = np.random.default_rng(0).normal(size=len(table))
+    assert holds(score(table), np.sum(1 - 0.995 ** np.arange(300)) - 30, "gain", within=20)
 
 
 def test_a_few_steps_need_no_state_that_remembers():

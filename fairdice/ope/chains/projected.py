@@ -61,7 +61,7 @@ def one_step(target: Target, part: Part) -> Steps:
         raw_ratio=ratio,
         propensity=propensity,
         expected=np.column_stack([expected, np.ones(len(each))]),
-        error=np.column_stack([part.data.rewards - log.expected_rewards[part.rows, actions], np.zeros(len(each))]),
+        error=np.column_stack([log.reward_errors[part.rows], np.zeros(len(each))]),
         # What the policy does that is rare, less what the rare rows that were logged stand for (Sachdeva et al., 2020).
         unsupported=np.sum(policy * rare, axis=1) - ratio * rare[each, actions],
     )
@@ -103,7 +103,8 @@ def _features(steps: Steps, target: Target, part: Part, links: Links, most: int)
     """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps."""
     endless = links.followed[-1] > 0
     at = part.line.steps
-    x = target.with_memory(part.x if endless else part.with_history)  # an episode's age would grow without bound
+    forgets = endless or part.log.misses_prognosis  # without end, an episode's age would grow without bound
+    x = np.hstack([target.with_memory(part.x if forgets else part.with_history), part.log.traces[part.places]])
     shift, basis = main_directions(x[at], _MOST_LINEAR)
     state = (x - shift) @ basis
     parts = [np.ones((len(x), 1)), state]

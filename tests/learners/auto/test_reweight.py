@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from tasks import episodes, inventory, orders_too_little, stock
+from tasks import episodes, inventory, orders_too_little, stock, visits
 
 import fairdice
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto.reweight import validation
+from fairdice.learners.auto.reweight.beta_path import weights_at
 from fairdice.learners.auto.reweight.real_returns import real_advantages
 from fairdice.learners.auto.reweight.resampling import weighed
 from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
@@ -133,6 +135,37 @@ def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_pr
     assert ours - logged > 8 and auto["gain"] == pytest.approx(ours - logged, rel=0.35)
     gains = [own["gain"] for own in auto.get("candidates", [])]
     assert (None in gains) == compare_candidates and all(abs(gain or 0) < 1000 for gain in gains)
+
+
+def claims(data, **settings):
+    return fairdice.train(data, total_train_steps=1, **settings).summary["auto"]["improves"]
+
+
+def test_two_doses_that_only_follow_the_prognosis_seldom_earn_a_claim_once_that_is_partialled_out():
+    def log(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(3000, 1, 6))
+        prognosis = np.floor(x[:, :, :1]) + (x[:, :, 1:2] > 0)
+        return episodes(x, rng.normal(prognosis, 0.4, (3000, 1, 2)), rng.normal(5 + prognosis, 0.5))
+
+    plain, partial = (sum(claims(log(seed), partial_out=own) for seed in range(4)) for own in (False, True))
+    assert plain == 4 and partial <= 1
+
+
+def test_a_prognosis_that_the_state_lacks_is_found_by_its_other_steps():
+    data = visits(0, lambda prognosis, rng: rng.normal(prognosis)[:, :, None], seen=False)[0]
+    assert claims(data, negative_controls=False) and not claims(data)
+
+
+def test_held_out_weights_are_scaled_down_to_a_mean_of_1(monkeypatch):
+    """So weights that are ten times too heavy there claim about the whole effect, of 8 steps times 1 / 2."""
+    data = visits(0, lambda prognosis, rng: rng.integers(2, size=prognosis.shape), lambda treated: treated)[0]
+    monkeypatch.setattr(validation, "weights_at", lambda *given: [10 * own for own in weights_at(*given)])
+    runs = (
+        fairdice.train(data, compare_candidates=False, self_normalise=own, total_train_steps=1) for own in (False, True)
+    )
+    plain, normalised = (run.summary["auto"]["gain"] for run in runs)
+    assert plain > 30 and 3 < normalised < 6
 
 
 def test_thinness_is_how_much_rarer_a_category_is_than_the_mean_one():

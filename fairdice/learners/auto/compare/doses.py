@@ -19,6 +19,7 @@ from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.intervals import effective_size
+from fairdice.maths.negative_controls import other_errors
 from fairdice.models.boosting import boosted
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.screening import screened, shrunken
@@ -91,7 +92,9 @@ class DoseProblem(Problem):
     def estimate(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Estimate:
         scores, (weight, unsupported) = self._step_scores(sizes, decisions, part)
         stake = part.data.rewards.std(axis=0)
-        steps = Reweighting(weight, np.ones(len(weight)), self.errors(sizes, part.rows), 1.0 * unsupported, stake)
+        errors = self.errors(sizes, part.rows)
+        controls = (weight - 1)[:, None, None] * other_errors(errors, part.data.episode_starts)
+        steps = Reweighting(weight, np.ones(len(weight)), errors, 1.0 * unsupported, controls, stake)
         means = means_of(Outcomes(part.sums(scores), part.data.lengths, np.zeros(part.data.episodes)))
         return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
 

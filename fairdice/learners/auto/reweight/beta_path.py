@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
-from fairdice.learners.auto.reweight.expectations import Expectations
+from fairdice.learners.auto.reweight.expectations import Expectations, state_means
 from fairdice.learners.auto.reweight.real_returns import follows_long, real_advantages
 from fairdice.learners.auto.reweight.slow_states import slow_entries
 from fairdice.learners.auto.reweight.td_errors import td_errors
@@ -46,7 +46,7 @@ class Problem:
     """The dual program of a log. Rewards are kept as their few principal components, since objectives may be many."""
 
     def __init__(self, log: Transitions, welfare: Welfare, config: AutoConfig, seed: int) -> None:
-        self._config = config
+        self.config = config
         self._seed = seed
         self.gamma = config.gamma
         self.mean = log.reward.mean(axis=0, dtype=np.float64)
@@ -58,6 +58,8 @@ class Problem:
         parts, self.back = components(log.reward)
         self.slow = slow_entries(log, config) if config.guard_slow else np.zeros(log.x.shape[1], bool)
         self.delta = td_errors(log, parts, config, self.slow, seed)
+        if config.partial_out and not log.choices:
+            self.delta -= state_means(log, self.delta, seed)
         self.expectations = Expectations(log, self._targets(), config, seed)
         self._rewards = parts
         checked = config.check_returns and follows_long(log)
@@ -91,7 +93,7 @@ class Problem:
         """From the `used` rows, the optimum at falling betas, for as long as it can be found."""
         counted = self.welfare.preference > 0
         fitted = self.expectations.fit(self.delta, used)
-        rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(used))[: self._config.solved_rows]
+        rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(used))[: self.config.solved_rows]
         expected = self.expectations.predict(fitted, rows)
         # Where states recur, equal rows are solved for once.
         marks = expected @ np.random.default_rng(0).normal(size=expected.shape[1])
@@ -105,7 +107,7 @@ class Problem:
         basis = _whitening(flow, share)
         flow = flow @ basis
         if betas is None:
-            first, last = self._config.beta_halvings
+            first, last = self.config.beta_halvings
             spread = np.sqrt(share @ (delta @ self.back @ self.mu) ** 2)
             betas = 0.5 ** np.arange(first, last + 1) * max(spread, 1e-4 * self.scale)
         welfare = self.welfare.of_objectives(counted)
@@ -131,7 +133,7 @@ class Problem:
             if not self.welfare.allows(solution.reached):
                 continue
             gain = float(self.welfare.value(solution.reached) - self.welfare.value(self.mean))
-            if gain < before + self._config.stalled_gain * max(before, 0):
+            if gain < before + self.config.stalled_gain * max(before, 0):
                 break
             before = gain
         return found

@@ -27,6 +27,10 @@ _FIRST_ORDER = (
     "The learner's own gain is right only to first order. Over episodes this long it can be far too high, and the "
     "policy can be worse than the log. Trust only a score from a simulator, --holdout or --cross_fit."
 )
+_CONFOUNDED = (
+    "The log cannot tell the policy's gain. The decisions that it favours also go with good outcomes at an episode's "
+    "other steps, both earlier and later, so something lasting that the models do not find in the state may drive both."
+)
 _SLOW_EFFECTS = (
     "The estimated gain may rest on effects that build up slowly, which held-out episodes do not test. The true gain "
     "may be much smaller, above all if the logged decisions depended on something that is not in the state."
@@ -86,11 +90,12 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     reached = found["reached"] if found["beta"] else np.asarray(store.statistics.mean)
     slack = without_interval(welfare.slack(reached))
     notes = (NO_FRONT if store.within else _FRONT_ALONE,) if config.front_points else ()
-    about: dict[str, object] = {"route": "steps", "improves": bool(found["beta"] and found["gain"] > 0)}
+    improves = bool(found["beta"] and found["gain"] > 0 and not found.get("confounded"))
+    about: dict[str, object] = {"route": "steps", "improves": improves}
     if not store.within:
         factor = return_factor(store, config)
         about |= {"gain": factor * float(found["gain"]), "standard_error": factor * float(found["error"])}
-    about |= {name: bool(found[name]) for name in ("myopic", "contradicted") if name in found}
+    about |= {name: bool(found[name]) for name in ("myopic", "contradicted", "confounded") if name in found}
     summary: dict[str, object] = {
         "mu": found["mu"],
         "effective_sample_share": found["effective_sample_share"],
@@ -114,4 +119,5 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
     warnings: tuple[str, ...] = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
     warnings += (_FIRST_ORDER,) if store.long_episodes and not store.within else ()
+    warnings += (_CONFOUNDED,) if found.get("confounded") else ()
     return Result(fair_actor(state.policy, store, config), summary, (*warnings, *notes), slack)

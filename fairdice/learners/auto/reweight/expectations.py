@@ -11,7 +11,10 @@ from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, best_features, fit_classifier
 from fairdice.models.least_squares import LeastSquares, leverage_root, predictions, thinness
+from fairdice.models.stacking import CrossFit
 from fairdice.models.support import action_probabilities
+
+_STACKED_ROWS = 20_000
 
 
 class Alternatives(NamedTuple):
@@ -28,6 +31,12 @@ def fit_behaviour(log: Transitions, seed: int) -> Regressor:
     return fit_classifier(log.x, log.action, log.choices, log.episode, seed, paced=False)
 
 
+def state_means(log: Transitions, y: np.ndarray, seed: int) -> np.ndarray:
+    """(N, outputs) E[y | s], from stacked models that saw nothing of the row's episode."""
+    seen = np.random.default_rng(seed).permutation(len(y)) < _STACKED_ROWS
+    return CrossFit(Rows(log.x, np.zeros(len(y), int), 1, y.astype(np.float64), log.episode), seed, seen).fitted
+
+
 class Expectations:
     def __init__(self, log: Transitions, targets: np.ndarray, config: AutoConfig, seed: int) -> None:
         """The features are those that best predict the (N, P) `targets`. A discrete action has a head of its own."""
@@ -36,13 +45,16 @@ class Expectations:
         self._seed = seed
         self._head = log.action if log.choices else np.zeros(len(log.x), int)
         self._heads = log.choices or 1
-        x = log.x if log.choices else np.hstack([log.x, log.action])
+        self._partial = config.partial_out and not log.choices
+        self._origin = state_means(log, log.action, seed) if self._partial else np.zeros(log.action.shape)
+        """What a continuous action is measured from."""
+        x = log.x if log.choices else np.hstack([log.x, log.action - self._origin])
         shaped = None if log.shaped is None else log.shaped[np.arange(len(x)), log.action, None]
         if shaped is not None:
             targets = targets - shaped @ np.linalg.lstsq(shaped, targets)[0]
         rows = Rows(x, self._head, self._heads, targets, log.episode)
         most = min(config.max_features, config.max_coefficients // self._heads)
-        self.model, self.features = best_features(rows, seed, most)
+        self.model, self.features = best_features(rows, seed, most, sparse=self._partial)
         self._terms = self.features(x)
         marks = np.asarray(x @ np.random.default_rng(0).normal(size=x.shape[1]), np.float32)
         self._recurring = config.recurring_visits * len(np.unique(marks)) <= len(x)
@@ -98,9 +110,11 @@ class Expectations:
         log = self._log
         if log.choices:
             return Alternatives(action_probabilities(self.behaviour, log.x), None)
-        rows = Rows(log.x, self._head, 1, log.action, log.episode)
-        terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
-        usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)
+        usual = self._origin
+        if not self._partial:
+            rows = Rows(log.x, self._head, 1, log.action, log.episode)
+            terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
+            usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)
         draws = self._config.behaviour_draws
         others = np.random.default_rng(self._seed).integers(len(usual), size=(len(usual), draws))
         actions = np.clip(usual[:, None] + (log.action - usual)[others], -1, 1)
@@ -111,7 +125,8 @@ class Expectations:
         actions = self.alternatives.actions
         thin = self.thinness[rows, None, None]
         if actions is not None:
-            inputs = (np.hstack([self._log.x[rows], drawn]) for drawn in actions[rows].swapaxes(0, 1))
+            deviations = actions[rows].swapaxes(0, 1) - self._origin[rows]
+            inputs = (np.hstack([self._log.x[rows], drawn]) for drawn in deviations)
             return np.stack([self.features(x) @ coefficients[0] for x in inputs], axis=1) / thin
         terms = self._terms[rows]
         found = []

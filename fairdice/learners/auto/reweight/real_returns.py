@@ -9,7 +9,6 @@ from fairdice.data.store import LONG
 from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.maths.sums import sums_to_go
 from fairdice.models.features import linear
-from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.transforms.accrued import accrued_features
 
@@ -32,7 +31,7 @@ def real_advantages(log: Transitions, rewards: np.ndarray, gamma: float, seed: i
     step = np.arange(len(left)) - log.starts[log.episode]
     period = np.searchsorted(np.quantile(step, np.arange(1, _PERIODS) / _PERIODS), step)
     terms = np.hstack([linear(log.x)(log.x), accrued_features(log.reward, log.starts)[1]])
-    fold = (fold_positions(log.episode, seed) / HELD_SHARE).astype(int)
+    fold = log.folds(seed)
     usual = np.empty_like(left)
     for held in (fold == number for number in np.unique(fold)):
         usual[held] = predictions(terms[held], LeastSquares(terms, period, _PERIODS, ~held)(left), period[held])

@@ -22,7 +22,15 @@ NO_GAIN = "The log cannot show an improvement on its own behaviour"
 
 def unguarded(config: AutoConfig) -> AutoConfig:
     """For weights that are not the last word on the policy."""
-    return dataclasses.replace(config, local_beta=False, myopic_path=False, check_returns=False)
+    return dataclasses.replace(
+        config,
+        partial_out=False,
+        local_beta=False,
+        self_normalise=False,
+        negative_controls=False,
+        myopic_path=False,
+        check_returns=False,
+    )
 
 
 def weighed(store: Store, config: AutoConfig, most: int, seed: int) -> tuple[Transitions, list[Weighting]]:
@@ -48,7 +56,12 @@ def resampled_rows(store: Store, config: AutoConfig, most: int, seed: int) -> tu
     if others:
         each = [np.zeros((2, log.reward.shape[1])) if own is None else own for own in moves]
         found |= {"moves": np.array([own.mean(axis=0) for own in each]), "move_error": standard_error(each[0])}
-    settings = {"held_back": config.guard_slow, "myopic": config.myopic_path, "contradicted": config.check_returns}
+    settings = {
+        "held_back": config.guard_slow,
+        "myopic": config.myopic_path,
+        "contradicted": config.check_returns,
+        "confounded": config.negative_controls,
+    }
     for name, setting in settings.items():
         if store.within or not setting:
             del found[name]  # checkpoints of runs from before that setting lack it

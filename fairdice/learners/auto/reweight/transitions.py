@@ -10,6 +10,7 @@ from fairdice.data.dataset import starts_of
 from fairdice.data.store import Store, read_rows
 from fairdice.models.directions import main_directions
 from fairdice.models.features import Regressor
+from fairdice.models.fitting import HELD_SHARE, fold_positions
 
 MOST_COLUMNS = 400
 _FEWEST_EPISODES = 20
@@ -40,6 +41,10 @@ class Transitions(NamedTuple):
     """The expected rewards that it comes from."""
     carried: float = 1.0
     """The share that both count of what a reward foretells of later ones."""
+
+    def folds(self, seed: int) -> np.ndarray:
+        """(N,) of whole episodes. The first is what every fit to this log holds out."""
+        return (fold_positions(self.episode, seed) / HELD_SHARE).astype(int)
 
     def select(self, chosen: np.ndarray) -> "Transitions":
         """The rows that an (N,) mask marks."""

@@ -3,7 +3,8 @@
     gain(beta) = W(k + E_held-out[(w(s, a) - E[w(s, .) | s]) delta]) - W(k)
 
 That uses what really happened. A weight earns nothing for picking out good states, only for picking among the actions
-that the behaviour policy might have taken there.
+that the behaviour policy might have taken there. Weights that overfit the others can average far more than 1 here, so
+they are self-normalised (Swaminathan and Joachims, 2015).
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,6 @@ import numpy as np
 from fairdice.learners.auto.reweight.beta_path import Problem, weights_at
 from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.maths.intervals import standard_error
-from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.welfare.welfare import Welfare
 
 
@@ -53,7 +53,7 @@ def held_out_changes(
 ) -> list[Changes]:
     """Along the `problem`'s path, by each of the `judges`, which are (N, P) estimates of the advantages."""
     model = problem.expectations
-    fold = (fold_positions(log.episode, seed) / HELD_SHARE).astype(int)
+    fold = log.folds(seed)
     changes = []
     lengths = []
     # Learned features have seen every fold but the first.
@@ -64,9 +64,10 @@ def held_out_changes(
         path += path[-1:] * (len(betas) - len(path))
         rows = np.flatnonzero(fold == number)
         own, usual = weights_at(model, np.stack(path, axis=2), rows)
+        excess = (own - usual) / (np.maximum(usual.mean(axis=0), 1) if problem.config.self_normalise else 1)
         firsts = np.flatnonzero(np.diff(log.episode[rows], prepend=-1))
         advantages = np.hstack([judge[rows] for judge in judges])
-        changes.append([np.add.reduceat(column[:, None] * advantages, firsts) for column in (own - usual).T])
+        changes.append([np.add.reduceat(column[:, None] * advantages, firsts) for column in excess.T])
         lengths.append(np.diff(firsts, append=len(rows)))
     if sum(map(len, lengths)) < 2:
         return [Changes(np.zeros((len(betas), 2, len(problem.mean))), problem.mean, problem.welfare)] * len(judges)

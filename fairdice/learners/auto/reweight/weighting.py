@@ -12,6 +12,7 @@ from fairdice.learners.auto.reweight.expectations import Expectations
 from fairdice.learners.auto.reweight.slow_states import drifts_out_of_support, slow_entries
 from fairdice.learners.auto.reweight.transitions import Transitions
 from fairdice.learners.auto.reweight.validation import Changes, Gains, contradicts, held_out_changes, trusted
+from fairdice.maths.negative_controls import other_errors
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.welfare.welfare import Welfare
 
@@ -34,6 +35,8 @@ class Weighting(NamedTuple):
     """Whether the weights are those of gamma 0."""
     contradicted: bool = False
     """Whether the returns that followed fell short of the TD errors' gain, and so judged in their place."""
+    confounded: bool = False
+    """Whether the weights also gain on the errors of each episode's other steps, as a lasting confounder makes them."""
     moves: np.ndarray | None = None
     """(E, K) how far each held-out episode says that the mean reward would move."""
     problem: Problem | None = None
@@ -85,8 +88,10 @@ def _weigh(
     whole = len(path)
     if config.guard_slow and (log.long or problem.slow.any()):
         path = _guarded(problem, log, config, path)
-    judges = [own for own in (problem.delta, problem.real) if own is not None]
-    changes, *real = held_out_changes(solved, judges, log, np.array([solution.beta for solution in path]), seed)
+    judges = [*other_errors(problem.delta, log.starts).swapaxes(0, 1), problem.delta]
+    judges += [] if problem.real is None else [problem.real]
+    betas = np.array([solution.beta for solution in path])
+    earlier, later, changes, *real = held_out_changes(solved, judges, log, betas, seed)
     gains, best, chosen = _choose(changes, path, config)
     if contradicted := any(contradicts(own, changes, chosen, config.contradiction_z) for own in real):
         (changes,) = real
@@ -105,6 +110,7 @@ def _weigh(
         reached=solution.reached,
         held_back=chosen + 1 == len(path) < whole,
         contradicted=contradicted,
+        confounded=all(side.gains().lower_bound(config.gain_z)[chosen] > 0 for side in (earlier, later)),
         moves=changes.moves[chosen],
         problem=problem,
     )

@@ -1,0 +1,53 @@
+"""What a chain must remember of an episode, where the state does not hold all that matters.
+
+Earlier actions and returns can stand in for what is missing. But they also stand in for a person's lasting prognosis,
+which no action changes, and a chain then takes that for an effect. An action's *surprise* cannot: it is the action less
+its chance under the behaviour policy.
+"""
+
+import numpy as np
+from scipy import special
+
+from fairdice.data.dataset import Dataset
+from fairdice.maths.arrays import sums_by
+from fairdice.maths.negative_controls import other_errors, shown_by_both
+from fairdice.maths.sums import sums_so_far
+
+_DECAYS = (0.0, 0.8, 0.98, 1.0)
+_FALSE_ALARM = 0.01
+
+
+def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """(N, C) fading sums of the (N, A) `surprises` up to each step, for each decay at which actions have later effects.
+
+    They do if surprises go with the later (N, K) `errors` of a model of the rewards, more than with the earlier ones.
+    Each decay is tried on what the quicker ones leave.
+    """
+    traces = surprises[:, :0]
+    left = errors
+    for decay in _DECAYS:
+        sides = other_errors(left, data.episode_starts, decay)
+        sums = np.stack([_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
+        totals = sums.sum(axis=0)
+        z = (totals[:, 1] - shown_by_both(totals)) / (np.linalg.norm(sums[:, :, 1], axis=0) + 1e-300)
+        if _clear(np.abs(z), 2 * len(_DECAYS)):
+            traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
+            before = np.roll(traces, 1, axis=0) * (data.times > 0)[:, None]
+            left = errors - before @ np.linalg.lstsq(before, errors)[0]
+    return traces
+
+
+def lasting_errors(data: Dataset, errors: np.ndarray) -> bool:
+    """Whether an episode's (N, K) `errors` go together, as they do where the model misses some of a prognosis."""
+    sums = _by_person(data, errors * other_errors(errors, data.episode_starts)[:, 0])
+    return _clear(sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300))
+
+
+def _by_person(data: Dataset, values: np.ndarray) -> np.ndarray:
+    sums = sums_by(data.units[data.episode_of], values.reshape(len(data), -1), data.units.max() + 1)
+    return sums.reshape(-1, *values.shape[1:])
+
+
+def _clear(z: np.ndarray, tries: int = 1) -> bool:
+    """With Bonferroni's correction for so many `tries` at each."""
+    return bool(z.max() > -special.ndtri(_FALSE_ALARM / (tries * z.size)))
