@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fairdice.base.errors import InputError
+from fairdice.config.evidence import DOSE_BANDWIDTH, DOSE_QUANTILES
 from fairdice.config.fields import redefault, setting
 from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 
@@ -32,8 +33,12 @@ class ComparisonSettings:
         (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
     )
     dose_levels: int = setting(100, "one continuous action: the logged values that a policy chooses from", least=2)
-    dose_quantiles: int = setting(32, "those that stand for the log in a state; a policy keeps within them", least=2)
-    dose_bandwidth: float = setting(0.75, "the kernel that scores it, in standard deviations of those", above=0)
+    dose_quantiles: int = setting(
+        DOSE_QUANTILES, "those that stand for the log in a state; a policy keeps within them", least=2
+    )
+    dose_bandwidth: float = setting(
+        DOSE_BANDWIDTH, "the kernel that scores it, in standard deviations of those", above=0
+    )
     separation_z: float = setting(
         3.0, "steps are separate decisions unless one foretells what follows by so many standard errors", least=0
     )

@@ -10,14 +10,18 @@ from fairdice.config.fields import Flags, Value, setting
 from fairdice.config.welfare import ALPHA_FAIR, BY_RANK, GINI, MAX_MIN, PIECEWISE, WELFARES, welfare_name
 
 DOUBLY_ROBUST = "doubly-robust"
+KERNEL = "kernel"
 # Classes are named, not imported, so that reading settings never loads JAX.
 ESTIMATORS = {
     DOUBLY_ROBUST: "fairdice.ope.doubly_robust:DoublyRobust",
     "fqe": "fairdice.ope.fqe:Fqe",
+    KERNEL: "fairdice.ope.kernel:Kernel",
     "model": "fairdice.ope.rollouts:ModelRollouts",
 }
-BY_ACTIONS = {"auto": (DOUBLY_ROBUST, "model"), "direct": ("fqe", "model")}
-"""Names that stand for one estimator with discrete actions, and another with continuous ones."""
+BY_ACTIONS = {"auto": (DOUBLY_ROBUST, KERNEL, "model"), "direct": ("fqe", "model", "model")}
+"""Names that stand for an estimator each: for discrete actions, for one continuous decision, and for other ones."""
+DOSE_QUANTILES = 32
+DOSE_BANDWIDTH = 0.75
 DEFAULT_GAMMA = 0.9
 _WEIGHTED_SUM = ("optidice", "cf-fqi", "fqi-full", "fqi-unaware")
 
@@ -26,7 +30,7 @@ _WEIGHTED_SUM = ("optidice", "cf-fqi", "fqi-full", "fqi-unaware")
 class JudgingSettings:
     estimator: str = setting(
         "auto",
-        "how a log is scored; auto is doubly-robust and direct is fqe, or both are model for continuous actions",
+        "how a log is scored; auto is doubly-robust, kernel for one continuous decision, or else model",
         choices=ChainMap(ESTIMATORS, dict.fromkeys(BY_ACTIONS, "")),
     )
     eval_gamma: float | None = setting(None, "the discount of reported values (--gamma unless given)", least=0, below=1)

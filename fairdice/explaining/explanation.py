@@ -119,7 +119,7 @@ def _columns(mimic: Mimic, folds: list[Rules]) -> list[Column]:
 def _cost(policy: Policy, rules: Policy, log: Log) -> Cost:
     part = Part(log, log.scored)
     terms = Terms.of(policy.config)
-    method = find_estimator(pick(JudgingSettings, policy.config).estimator, policy.task.actions)[1]
+    method = find_estimator(pick(JudgingSettings, policy.config).estimator, part.log.data)[1]
     estimates = {
         name: method.fit(Target.of(own, part), part, terms) for name, own in ((POLICY, policy), (_RULES, rules))
     }

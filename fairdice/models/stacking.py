@@ -36,7 +36,7 @@ class CrossFit:
         for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
             folds = tracked(f"{name} model", np.setdiff1d(self._fold, _NO_FOLD).tolist())
             self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
-            predicted.append(self._predict(len(predicted), rows.head))
+            predicted.append(self._predict(len(predicted), rows.x, rows.head))
             if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
                 break
         mix = _likeliest_mix if rows.labelled else _closest_mix
@@ -48,17 +48,18 @@ class CrossFit:
         others = seen & (self._fold != fold)
         return model.fit(self._rows.select(others), seed) if others.any() else Mean().fit(self._rows.select(seen), seed)
 
-    def _predict(self, model: int, head: np.ndarray) -> np.ndarray:
+    def _predict(self, model: int, x: np.ndarray, head: np.ndarray) -> np.ndarray:
         found = np.full(self._rows.y.shape, np.nan)
         for fold, predictor in self._fits[model].items():
             own = self._fold == fold
-            found[own] = predictor(self._rows.x[own], head[own])
+            found[own] = predictor(x[own], head[own])
         return found
 
-    def at(self, head: int) -> np.ndarray:
-        """(N, outputs), had every row this head."""
+    def at(self, head: int = 0, x: np.ndarray | None = None) -> np.ndarray:
+        """(N, outputs), had every row this head and, if they are given, these inputs."""
+        x = self._rows.x if x is None else x
         heads = np.full(len(self._fold), head)
-        parts = [own * self._predict(model, heads) for model, own in enumerate(self._weights) if own.any()]
+        parts = [own * self._predict(model, x, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
 
 

@@ -12,11 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairdice.config.evidence import Terms
+from fairdice.evaluation.measures import Outcomes, objective_weights
+from fairdice.maths.negative_controls import other_errors
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import state_inputs
 from fairdice.models.stacking import CrossFit
 from fairdice.models.support import LEAST_SUPPORT
-from fairdice.ope.log import Log
+from fairdice.ope.estimator import Estimate, Reweighting, means_of
+from fairdice.ope.log import MOST_ROWS, Log, Part
 
 _STRATA = 10
 _STRATUM_ROWS = 300
@@ -38,18 +42,26 @@ class DoseLog:
     def __init__(self, log: Log, quantiles: int, bandwidth: float) -> None:
         """`bandwidth` is the kernel's, in standard deviations of the logged doses in a state."""
         data = log.data
-        space = data.task.actions
-        self.doses: np.ndarray = np.interp(data.actions[:, 0], [*space.low, *space.high], [-1, 1])
-        """(N,) in [-1, 1]."""
-        rows = Rows(state_inputs(data), np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
-        means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed).fitted
+        self._space = data.task.actions
+        self.doses = self.scaled(data.actions)
+        x = state_inputs(data) if log.choices is None else np.column_stack([state_inputs(data), log.choices])
+        self.rows = rows = Rows(x, np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
+        """The regression of the dose. A rule may have read more than the state, so its choice is an input too."""
+        self.seen = np.random.default_rng(log.seed).permutation(len(data)) < MOST_ROWS
+        means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed, self.seen).fitted
+        self.usual_doses = means[:, 0]
         self.usual_rewards = means[:, 1:]
         """(N, K) under the logged practice."""
-        left = self.doses - means[:, 0]
-        spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed).fitted[:, 0]
-        self.quantiles = _quantiles(self.doses, means[:, 0], np.maximum(spread, _LEAST_SPREAD), quantiles)
+        left = self.doses - self.usual_doses
+        spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed, self.seen).fitted[:, 0]
+        self.quantiles = _quantiles(self.doses, self.usual_doses, np.maximum(spread, _LEAST_SPREAD), quantiles)
         """(N, J) evenly spaced ones of the logged dose in each row's state."""
         self._widths = bandwidth * np.maximum(self.quantiles.std(axis=1), _LEAST_SPREAD)
+
+    def scaled(self, actions: np.ndarray) -> np.ndarray:
+        """(n,) in [-1, 1] if the (n, 1) actions are within the log's bounds."""
+        (low,), (high,) = self._space.low, self._space.high
+        return 2 * (actions[:, 0].astype(np.float64) - low) / (high - low or 1) - 1
 
     def weights(self, wanted: np.ndarray, rows: np.ndarray) -> Weights:
         """For the (n,) doses that are `wanted` at those `rows`."""
@@ -61,6 +73,31 @@ class DoseLog:
         slope = first / (second + _RIDGE * held)
         weight = kernel[:, 0] * (1 - slope * gaps[:, 0]) / (held - slope * first)
         return Weights(weight, mass < least)
+
+
+class Scored(NamedTuple):
+    """A policy's doses at some steps."""
+
+    expected: np.ndarray
+    """(n, K) q(s, d)."""
+    errors: np.ndarray
+    """(n, K) r - q(s, a)."""
+    weights: Weights
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.expected + self.weights.weight[:, None] * self.errors
+
+    def estimate(self, part: Part, terms: Terms) -> Estimate:
+        """If those are the steps of the `part`."""
+        data = part.data
+        weight, unsupported = self.weights
+        controls = (weight - 1)[:, None, None] * other_errors(self.errors, data.episode_starts)
+        steps = Reweighting(weight, 0 * weight, self.errors, 1.0 * unsupported, controls, data.rewards.std(axis=0))
+        value = part.sums(terms.gamma**data.times * (self.scores @ objective_weights(terms, data.task)))
+        endless = value if data.terminals.all() else np.nan
+        means = means_of(Outcomes(part.sums(self.scores), data.lengths, value, endless, endless))
+        return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
 
 
 def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:

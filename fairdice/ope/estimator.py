@@ -10,11 +10,12 @@ import numpy as np
 
 from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError
-from fairdice.config.evidence import BY_ACTIONS, ESTIMATORS, Terms
+from fairdice.config.evidence import BY_ACTIONS, ESTIMATORS, KERNEL, Terms
+from fairdice.data.dataset import Dataset
 from fairdice.data.replay import dataset_moments
-from fairdice.data.task import ActionSpace, Task
+from fairdice.data.task import Task
 from fairdice.evaluation.measures import Outcomes
-from fairdice.evaluation.replaying import replay
+from fairdice.evaluation.replaying import Replayed, replay
 from fairdice.maths.arrays import one_hot
 from fairdice.models.features import further_directions
 from fairdice.ope.log import PURPOSE, Part
@@ -22,6 +23,13 @@ from fairdice.ope.overlap import weights_refusal
 
 Means = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (R, E) weights on the episodes, and (G, E) members of each group, to (R, G, C) stacked `Outcomes`."""
+
+
+def replayed(policy: Policy, part: Part) -> Replayed:
+    """What it answers at each state of the part's timeline."""
+    log = part.log
+    moments = dataset_moments(log.raw.select(part.episodes), log.raw_line.select(part.episodes))
+    return replay(policy, moments, log.seed, remember=True)
 
 
 class Target(NamedTuple):
@@ -36,11 +44,9 @@ class Target(NamedTuple):
     @classmethod
     def of(cls, policy: Policy, part: Part) -> "Target":
         space = part.data.task.actions
-        log = part.log
         if not space.discrete:
             return cls(policy=policy)
-        moments = dataset_moments(log.raw.select(part.episodes), log.raw_line.select(part.episodes))
-        actions, probabilities, _, memory = replay(policy, moments, log.seed, remember=True)
+        actions, probabilities, _, memory = replayed(policy, part)
         if probabilities is None:
             probabilities = one_hot(space.encode(actions, "The policy's action"), space.size)
         probabilities = probabilities.astype(np.float64)
@@ -115,13 +121,17 @@ def check_scorable(task: Task) -> None:
         raise InputError(f"{PURPOSE} needs flat states, and this task has {task}.")
 
 
-def find_estimator(name: str, actions: ActionSpace) -> tuple[str, Estimator]:
-    """The estimator that `--estimator` names for such actions, and its own name."""
-    name = BY_ACTIONS[name][not actions.discrete] if name in BY_ACTIONS else name
+def find_estimator(name: str, log: Dataset) -> tuple[str, Estimator]:
+    """The estimator that `--estimator` names for such a log, and its own name."""
+    actions = log.task.actions
+    one_dose = actions.size == 1 and log.terminals.all()
+    name = BY_ACTIONS[name][0 if actions.discrete else 1 if one_dose else 2] if name in BY_ACTIONS else name
     estimator: Estimator = pkgutil.resolve_name(ESTIMATORS[name])()
     if estimator.discrete != actions.discrete:
         kind = "discrete" if estimator.discrete else "continuous"
         raise InputError(f"--estimator {name} is for {kind} actions, and these are {actions}. Leave the flag out.")
+    if name == KERNEL and not one_dose:
+        raise InputError(f"--estimator {name} is for episodes of one step, with one action column. Leave the flag out.")
     return name, estimator
 
 

@@ -40,7 +40,7 @@ def check_evidence(dataset: Dataset, terms: Terms, estimator: str) -> None:
     """Refuse, before any long work, what could not be scored."""
     check_scorable(dataset.task)
     terms.check(dataset.task.counted_names)
-    find_estimator(estimator, dataset.task.actions)
+    find_estimator(estimator, dataset)
 
 
 def gather_evidence(
@@ -61,7 +61,7 @@ def gather_evidence(
     targets = [Target.of(policy, part) for policy, part in zip(policies, parts, strict=False)]
     if log.choices is not None:
         targets = [Target.choosing(log.choices, whole) if task.actions.discrete else Target()]
-    estimator, method = find_estimator(estimator, task.actions)
+    estimator, method = find_estimator(estimator, log.data)
     own = joined([method.fit(target, part, terms) for target, part in zip(targets, parts, strict=True)], parts)
     estimates = {POLICY: own}
     score_name, score = _score(log.data)
@@ -120,7 +120,7 @@ def policy_value(
     """Only the evidence's `value_within_log`."""
     whole = Part(log, log.scored)
     parts = scored_parts(log, folds)
-    method = find_estimator(estimator, log.data.task.actions)[1]
+    method = find_estimator(estimator, log.data)[1]
     fits = [method.fit(Target.of(policy, part), part, terms) for policy, part in zip(policies, parts, strict=True)]
     contrasts = beside_log({POLICY: joined(fits, parts)}, whole, terms, None, _instability(policies, whole))
     return contrasts.figure(_statistic(MEASURES["value_within_log"], terms, log), POLICY).at(0, 0)
@@ -172,8 +172,10 @@ def _groups(data: Dataset) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _instability(policies: Sequence[Policy], whole: Part) -> float:
-    if len(policies) < 2 or not whole.data.task.actions.discrete:
+    if len(policies) < 2:
         return 0.0
+    if not whole.data.task.actions.discrete:
+        return 1.0  # its bound
     each = np.array([Target.of(policy, whole).probabilities[whole.line.steps] for policy in policies])  # type: ignore[index]
     return instability(each, whole.log.action_shares[whole.rows])
 

@@ -161,7 +161,7 @@ def _admit(point: Point, prepared: Prepared) -> bool:
         from fairdice.ope.estimator import check_scorable, find_estimator
 
         check_action_count(prepared.task.actions)
-        find_estimator(point.config.evidence.estimator, prepared.task.actions)
+        find_estimator(point.config.evidence.estimator, prepared.log)
         if prepared.folds is not None:
             check_scorable(prepared.task)
     if complete := getattr(learner_class(point.config.run.learner)(), "complete", None):

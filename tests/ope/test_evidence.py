@@ -355,8 +355,32 @@ def test_every_estimator_scores_its_kind_of_action_and_refuses_the_other(name):
     rng = np.random.default_rng(0)
     dose = pd.DataFrame({"state": rng.normal(size=600), "action": rng.random(600), "rule": 0.75})
     dose["reward"] = 4 * dose.action + 1 + 0.1 * rng.normal(size=600)
-    own, other = (dose, simpson()) if name == "model" else (simpson(), dose)
+    own, other = (dose, simpson()) if name in ("model", "kernel") else (simpson(), dose)
     found = score(own, estimator=name)
     assert found["estimator"] == name and holds(found, 4, within=0.7) and found["verdict"] == ["better"]
     with pytest.raises(fairdice.InputError, match=f"--estimator {name} is for"):
         score(other, estimator=name)
+
+
+def dosing(rule):
+    """The well get more. The response is -(dose - 1)^2, and the log's doses have a mean of 0 and a variance of 2."""
+    rng = np.random.default_rng(0)
+    state, deviation, noise = rng.normal(size=(3, 3000))
+    table = pd.DataFrame({"state": state, "action": state + deviation})
+    return table.assign(reward=9 + 3 * state - (table.action - 1) ** 2 + noise, rule=rule(table))
+
+
+def test_one_dose_is_scored_by_the_rows_near_it():
+    """Half of a dose more than is usual loses 1 + 1 / 4, where the log loses 2 + 1."""
+    found = score(dosing(lambda table: table.state + 0.5))
+    assert found["estimator"] == "kernel" and holds(found, 1.75, "gain", within=0.4) and found["confounding"][0] > 1.5
+
+
+def test_a_dose_that_such_people_never_got_gets_no_figure():
+    assert "support" in score(dosing(lambda table: (-3 * np.sign(table.state)).astype(float)))["cannot_tell"]
+
+
+def test_the_kernel_refuses_episodes_of_several_steps():
+    data = visits(0, lambda prognosis, rng: rng.normal(prognosis)[:, :, None], people=20)[0]
+    with pytest.raises(fairdice.InputError, match="episodes of one step"):
+        fairdice.train(data, learner="random", holdout=0.5, estimator="kernel")

@@ -14,17 +14,16 @@ import numpy as np
 from fairdice.actors.doses import Practice, UsualDose
 from fairdice.actors.rules import Effects, Stack
 from fairdice.config.auto import AutoConfig
+from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
-from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.intervals import effective_size
-from fairdice.maths.negative_controls import other_errors
 from fairdice.models.boosting import boosted
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.screening import screened, shrunken
-from fairdice.ope.doses import DoseLog, Weights
-from fairdice.ope.estimator import Estimate, Reweighting, means_of
+from fairdice.ope.doses import DoseLog, Scored
+from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 from fairdice.ope.uncertainty import instability
 
@@ -73,30 +72,23 @@ class DoseProblem(Problem):
         own = sizes.every_head(self.inputs[self.log.line.steps[rows]])
         return self.rewards_left[rows] - np.einsum("nb,nbk->nk", self.shapes_left[rows], own)
 
-    def _step_scores(self, sizes: Effects, decisions: np.ndarray, part: Part) -> tuple[np.ndarray, Weights]:
+    def _scored(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Scored:
         rows = part.rows
         places = self.log.line.steps[rows]
         wanted = decisions[places, 0]
         moved = self.shapes(wanted) - self.usual_shapes[rows]
-        expected = self.given.usual_rewards[rows] + np.einsum(
-            "nb,nbk->nk", moved, sizes.every_head(self.inputs[places])
+        gains = np.einsum("nb,nbk->nk", moved, sizes.every_head(self.inputs[places]))
+        return Scored(
+            self.given.usual_rewards[rows] + gains, self.errors(sizes, rows), self.given.weights(wanted, rows)
         )
-        weights = self.given.weights(wanted, rows)
-        return expected + weights.weight[:, None] * self.errors(sizes, rows), weights
 
     def scores(self, sizes: Effects, decisions: np.ndarray | None, part: Part) -> np.ndarray:
         """As `Entrants` wants them. No step affects another, so none is discounted."""
-        rewards = part.data.rewards if decisions is None else self._step_scores(sizes, decisions, part)[0]
+        rewards = part.data.rewards if decisions is None else self._scored(sizes, decisions, part).scores
         return np.column_stack([part.sums(rewards), part.data.lengths])
 
     def estimate(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Estimate:
-        scores, (weight, unsupported) = self._step_scores(sizes, decisions, part)
-        stake = part.data.rewards.std(axis=0)
-        errors = self.errors(sizes, part.rows)
-        controls = (weight - 1)[:, None, None] * other_errors(errors, part.data.episode_starts)
-        steps = Reweighting(weight, np.ones(len(weight)), errors, 1.0 * unsupported, controls, stake)
-        means = means_of(Outcomes(part.sums(scores), part.data.lengths, np.zeros(part.data.episodes)))
-        return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
+        return self._scored(sizes, decisions, part).estimate(part, Terms.of({}))
 
     @functools.cached_property
     def clone(self) -> Fitted:
