@@ -25,6 +25,7 @@ from fairdice.ope.log import MOST_ROWS, Log, Part
 _STRATA = 10
 _STRATUM_ROWS = 300
 _LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
+_GAPLESS = 1.13  # a normal's widest gap, in its tail, counts as none
 _RIDGE = 0.1  # on a local slope, for a dose that has no neighbours but itself
 
 
@@ -56,7 +57,7 @@ class DoseLog:
         spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed, self.seen).fitted[:, 0]
         self.quantiles = _quantiles(self.doses, self.usual_doses, np.maximum(spread, _LEAST_SPREAD), quantiles)
         """(N, J) evenly spaced ones of the logged dose in each row's state."""
-        self._widths = bandwidth * np.maximum(self.quantiles.std(axis=1), _LEAST_SPREAD)
+        self._widths = bandwidth * np.maximum(_local_spread(self.quantiles), _LEAST_SPREAD)
 
     def scaled(self, actions: np.ndarray) -> np.ndarray:
         """(n,) in [-1, 1] if the (n, 1) actions are within the log's bounds."""
@@ -98,6 +99,14 @@ class Scored(NamedTuple):
         endless = value if data.terminals.all() else np.nan
         means = means_of(Outcomes(part.sums(self.scores), data.lengths, value, endless, endless))
         return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
+
+
+def _local_spread(quantiles: np.ndarray) -> np.ndarray:
+    """(N,) their standard deviation, less the part of the widest gap. A kernel should not span two regimens."""
+    gaps = np.diff(quantiles, axis=1)
+    return quantiles.std(axis=1) * np.clip(
+        _GAPLESS * (1 - gaps.max(axis=1) / (gaps.sum(axis=1) + _LEAST_SPREAD)), 1 / 4, 1
+    )
 
 
 def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:

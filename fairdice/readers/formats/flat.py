@@ -107,7 +107,7 @@ class FlatSource:
                 f"{self.name} marks no episode boundaries. Set `terminals` (a real end) or `timeouts` (cut off) on the "
                 "last row of each episode, or pass --horizon N if episodes are cut off after N steps."
             )
-        if not self._knows_timeouts and not horizon:
+        if not (self._knows_timeouts or horizon or ends.all()):
             self.warnings += (
                 "The log has no `timeouts`, so only `terminals` end episodes, and each counts as a real end. "
                 "If episodes were also cut off after N steps, pass --horizon N.",

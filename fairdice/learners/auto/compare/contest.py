@@ -138,15 +138,14 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
-    solvers = {
-        name: functools.partial(best_doses, problem, model, effects.rows) for name, model in effects.models.items()
-    }
+    """The stack comes first, and so wins a tie. Few rows score a dose, where all have weighed the stack's members."""
+    models = dict(reversed(effects.models.items()))
+    solvers = {name: functools.partial(best_doses, problem, model, effects.rows) for name, model in models.items()}
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    *_, richest = effects.models.values()
-    scores = functools.partial(problem.scores, richest)
-    return Entrants(
-        solvers if problem.config.front_points else {}, fits, scores, functools.partial(problem.estimate, richest)
-    )
+    response = next(iter(models.values()))
+    scores = functools.partial(problem.scores, response)
+    estimate = functools.partial(problem.estimate, response)
+    return Entrants(solvers if problem.config.front_points else {}, fits, scores, estimate)
 
 
 def _doubly_robust(probabilities: np.ndarray, part: Part) -> Estimate:

@@ -26,7 +26,7 @@ class Entrants(NamedTuple):
     solvers: Mapping[str, Solver]
     """Kept only for a front."""
     fits: Mapping[str, Fitted]
-    """By name, the simplest first."""
+    """By name. The first, as a rule the simplest, wins a tie."""
     scores: Callable[[np.ndarray | None, Part], np.ndarray]
     """From a policy's decisions, or None for the log, to other episodes' (E, K + 1) doubly robust scores.
 
