@@ -4,10 +4,12 @@ FairDICE weighs each logged row by its own reward and next state, so a small bet
 simulator shows which beta is safe. This learner makes several candidates, and lets the log choose among them. How the
 log can judge a policy decides the route. docs/auto.md has the results and the limits.
 
-`compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur.
+`compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur
+(`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
-   (`effects.py`), the log's own finite model (`finite.py`, `hazards.py`), and the policies of `reweight/` (`dice.py`).
+   (`effects.py`, `responses.py`, `stacks.py`), the log's own finite model (`finite.py`, `hazards.py`), and the policies
+   of `reweight/` (`dice.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 

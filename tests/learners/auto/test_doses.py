@@ -160,3 +160,11 @@ def test_the_weights_turn_logged_doses_into_the_wanted_one(shift):
     assert weight.mean() == pytest.approx(1, abs=0.06) and not unsupported.any()
     assert abs(np.mean(weight * (log.doses - wanted))) < 0.15 * spread
     assert log.weights(wanted + 6 * spread, np.arange(len(data))).unsupported.all()
+
+
+def test_many_people_in_few_clusters_are_enough_and_so_is_each_half_of_them():
+    data = dosed(lambda x, dose: dose, rows=600)
+    table = pd.DataFrame({"state": data.observations[:, 0], "action": data.actions[:, 0], "reward": data.rewards[:, 0]})
+    log = fairdice.Dataset.from_frame(table.assign(ward=np.arange(600) % 20), cluster_column="ward")
+    summary = fairdice.train(log, cross_fit=2).summary
+    assert summary["auto"]["route"] == "candidates" and summary["offline"]["verdict"] == ["better"]

@@ -45,7 +45,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return False
     if config.total_train_steps == 0:
         return space.discrete or separate_decisions(data, config.separation_z * 2)
-    if people < config.choice_folds * config.min_episodes:
+    if data.episodes < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
         return False
     if not space.discrete:
         return separate_decisions(data, config.separation_z)
