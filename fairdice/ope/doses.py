@@ -26,6 +26,7 @@ _STRATA = 10
 _STRATUM_ROWS = 300
 _LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
 _GAPLESS = 1.13  # a normal's widest gap, in its tail, counts as none
+_NARROWEST = 0.25
 _RIDGE = 0.1  # on a local slope, for a dose that has no neighbours but itself
 
 
@@ -102,11 +103,10 @@ class Scored(NamedTuple):
 
 
 def _local_spread(quantiles: np.ndarray) -> np.ndarray:
-    """(N,) their standard deviation, less the part of the widest gap. A kernel should not span two regimens."""
+    """(N,) their standard deviation, less the widest gap's share of it, so that no kernel spans two regimens."""
     gaps = np.diff(quantiles, axis=1)
-    return quantiles.std(axis=1) * np.clip(
-        _GAPLESS * (1 - gaps.max(axis=1) / (gaps.sum(axis=1) + _LEAST_SPREAD)), 1 / 4, 1
-    )
+    widest = gaps.max(axis=1) / (gaps.sum(axis=1) + _LEAST_SPREAD)
+    return quantiles.std(axis=1) * np.clip(_GAPLESS * (1 - widest), _NARROWEST, 1)
 
 
 def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:

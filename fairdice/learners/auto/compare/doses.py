@@ -78,9 +78,8 @@ class DoseProblem(Problem):
         wanted = decisions[places, 0]
         moved = self.shapes(wanted) - self.usual_shapes[rows]
         gains = np.einsum("nb,nbk->nk", moved, sizes.every_head(self.inputs[places]))
-        return Scored(
-            self.given.usual_rewards[rows] + gains, self.errors(sizes, rows), self.given.weights(wanted, rows)
-        )
+        expected = self.given.usual_rewards[rows] + gains
+        return Scored(expected, self.errors(sizes, rows), self.given.weights(wanted, rows))
 
     def scores(self, sizes: Effects, decisions: np.ndarray | None, part: Part) -> np.ndarray:
         """As `Entrants` wants them. No step affects another, so none is discounted."""
