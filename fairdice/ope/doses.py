@@ -54,6 +54,7 @@ class DoseLog:
         self.usual_doses = means[:, 0]
         self.usual_rewards = means[:, 1:]
         """(N, K) under the logged practice."""
+        self.rewards_left = data.rewards - self.usual_rewards
         left = self.doses - self.usual_doses
         spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed, self.seen).fitted[:, 0]
         self.quantiles = _quantiles(self.doses, self.usual_doses, np.maximum(spread, _LEAST_SPREAD), quantiles)

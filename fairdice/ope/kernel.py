@@ -19,7 +19,7 @@ def _inputs(given: DoseLog, doses: np.ndarray) -> np.ndarray:
 def _models(log: Log) -> tuple[DoseLog, CrossFit]:
     """The second gives what a dose adds to the usual rewards."""
     given = DoseLog(log, DOSE_QUANTILES, DOSE_BANDWIDTH)
-    rows = given.rows._replace(x=_inputs(given, given.doses), y=log.data.rewards - given.usual_rewards)
+    rows = given.rows._replace(x=_inputs(given, given.doses), y=given.rewards_left)
     return given, CrossFit(rows, log.seed, given.seen)
 
 
@@ -36,5 +36,5 @@ class Kernel:
         elif log.choices is not None:
             wanted = given.scaled(log.choices)
         expected = given.usual_rewards + response.at(x=_inputs(given, wanted))
-        errors = log.data.rewards - given.usual_rewards - response.fitted
+        errors = given.rewards_left - response.fitted
         return Scored(expected[rows], errors[rows], given.weights(wanted[rows], rows)).estimate(part, terms)

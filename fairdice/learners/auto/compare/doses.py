@@ -45,7 +45,6 @@ class DoseProblem(Problem):
         self.usual_shapes = functools.reduce(np.add, map(self.shapes, given.quantiles.T)) / config.dose_quantiles
         """(N, B) E[shape(a) | s]."""
         self.shapes_left = self.shapes(given.doses) - self.usual_shapes
-        self.rewards_left = self.log.data.rewards - given.usual_rewards
 
     def _distilled(self) -> Effects:
         """The heads of a `Practice`, from the state alone: a polynomial, and trees for what that leaves."""
@@ -70,7 +69,7 @@ class DoseProblem(Problem):
     def errors(self, sizes: Effects, rows: np.ndarray) -> np.ndarray:
         """(n, K) r - q(s, a) at some of the `log`'s steps."""
         own = sizes.every_head(self.inputs[self.log.line.steps[rows]])
-        return self.rewards_left[rows] - np.einsum("nb,nbk->nk", self.shapes_left[rows], own)
+        return self.given.rewards_left[rows] - np.einsum("nb,nbk->nk", self.shapes_left[rows], own)
 
     def _scored(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Scored:
         rows = part.rows

@@ -28,17 +28,18 @@ def response_models(problem: DoseProblem, episodes: np.ndarray) -> EffectModels:
     rows = problem.shuffled_rows(episodes)[:MOST_ROWS]
     x = problem.inputs[problem.log.line.steps[rows]]
     shapes = problem.shapes_left[rows]
-    y = problem.rewards_left[rows]
+    y = problem.given.rewards_left[rows]
     shared = _sizes(linear(x, False), 0, x, shapes, y)
     models: dict[str, Effects] = {"constant rule": shared}
     if len(rows) < 2 * config.min_leaf_rows:
         return EffectModels(models, rows)
-    slopes = shapes[:, :1] * problem.errors(shared, rows) * problem.stakes
+    left = problem.errors(shared, rows)
+    slopes = shapes[:, :1] * left * problem.stakes
     features = screened(x, slopes, config.max_features // 2)
     models["linear effects"] = _sizes(features.linear, 2, x, shapes, y)
     if features.quadratic:
         models["quadratic effects"] = _sizes(features.quadratic, 1, x, shapes, y)
-    models["boosted trees"] = Stack((shared, _boosted_slopes(problem, rows, problem.errors(shared, rows))), np.ones(2))
+    models["boosted trees"] = Stack((shared, _boosted_slopes(problem, rows, left)), np.ones(2))
     return EffectModels(models, rows)
 
 

@@ -88,10 +88,12 @@ def _weigh(
     whole = len(path)
     if config.guard_slow and (log.long or problem.slow.any()):
         path = _guarded(problem, log, config, path)
-    judges = [*other_errors(problem.delta, log.starts).swapaxes(0, 1), problem.delta]
-    judges += [] if problem.real is None else [problem.real]
+    judges = [own for own in (problem.delta, problem.real) if own is not None]
+    controls = list(other_errors(problem.delta, log.starts).swapaxes(0, 1)) if config.negative_controls else []
     betas = np.array([solution.beta for solution in path])
-    earlier, later, changes, *real = held_out_changes(solved, judges, log, betas, seed)
+    judged = held_out_changes(solved, [*judges, *controls], log, betas, seed)
+    changes, *real = judged[: len(judges)]
+    sides = judged[len(judges) :]
     gains, best, chosen = _choose(changes, path, config)
     if contradicted := any(contradicts(own, changes, chosen, config.contradiction_z) for own in real):
         (changes,) = real
@@ -110,7 +112,7 @@ def _weigh(
         reached=solution.reached,
         held_back=chosen + 1 == len(path) < whole,
         contradicted=contradicted,
-        confounded=all(side.gains().lower_bound(config.gain_z)[chosen] > 0 for side in (earlier, later)),
+        confounded=bool(sides) and all(side.gains().lower_bound(config.gain_z)[chosen] > 0 for side in sides),
         moves=changes.moves[chosen],
         problem=problem,
     )
