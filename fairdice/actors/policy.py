@@ -109,7 +109,7 @@ class Policy:
         if self.actor.needs_memory:
             raise InputError(f"This policy needs more than one observation to decide. {advice}")
         array = read_observations(observations, self.task)
-        if np.isnan(array).any():
+        if np.isnan(array).any() and not self.task.one_decision:
             raise InputError(f"Missing values are filled from an episode's earlier steps. {advice}")
         acting = self.start(len(array), int(seed))
         chosen = acting.choose(array)

@@ -11,7 +11,7 @@ from fairdice.data.task import MOST_MODELLED_ACTIONS, ActionSpace
 LARGEST = 1e15
 """Training squares values in float32, which overflows near 1e19."""
 REMEDIES = {
-    "observations": "Pass --missing carry to repeat the last value seen",
+    "observations": "Pass --missing carry to fill each with the person's last value or else the mean, and flag it",
     "rewards": "Pass --missing_reward zero to count them as 0, or censored if those people were lost to follow-up",
 }
 

@@ -220,6 +220,11 @@ class Task:
         return [f"{name}:{value}" for value in groups.values for name in self.counted_names]
 
     @property
+    def one_decision(self) -> bool:
+        """Whether it came from a table in which each person has one row."""
+        return self.columns is not None and not self.columns.marks_episodes
+
+    @property
     def allowed_columns(self) -> tuple[str, ...]:
         return self.columns.allowed if self.columns else ()
 

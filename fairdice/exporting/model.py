@@ -146,8 +146,7 @@ def write_onnx(policy: Policy, path: Path) -> dict[str, str]:
     refusal = f"This {policy.config.get('learner')} policy cannot be exported to ONNX"
     if len(task.observation_shape) > 1:
         raise InputError(f"{refusal}: it takes images of shape {task.observation_shape}, and only flat states can be.")
-    single = task.columns and not task.columns.marks_episodes  # each person had one decision
-    remembers = (policy.actor.needs_memory or task.carry_missing) and not single
+    remembers = (policy.actor.needs_memory or task.carry_missing) and not task.one_decision
     ports = _ports(policy, remembers)
     step, size = _step(policy, ports)
     outputs = {"probabilities": f"of {listing(task.actions.labels)}; draw the action by them"}

@@ -83,6 +83,16 @@ def clinic(people=80):
     )
 
 
+def test_a_missing_value_needs_no_history_where_each_person_has_one_decision():
+    pressure = np.tile([100, 180, np.nan], 100)
+    frame = pd.DataFrame({"state_bp": pressure, "action": ["low", "high", "measure"] * 100, "reward": 1})
+    policy = fairdice.train(Dataset.from_frame(frame, missing="carry"), learner="bc", policy_lr=0.02, **TINY).policy
+    assert policy.act(frame[:3], sample=False).tolist() == ["low", "high", "measure"]
+    visits = Dataset.from_frame(frame.assign(episode=np.arange(300) // 3), missing="carry")
+    with pytest.raises(InputError, match="filled from an episode's earlier steps"):
+        fairdice.train(visits, learner="random").policy.act(frame[:3])
+
+
 def test_act_writes_decisions_beside_the_users_rows(cli):
     frame = clinic()
     frame.to_csv("log.csv", index=False)

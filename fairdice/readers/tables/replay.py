@@ -94,7 +94,7 @@ def _first_steps(values: Values, time: str | None) -> bool:
 
 def _order(values: Values, own: Columns, task: Task, settings: ReadSettings) -> Order:
     count = len(values.cells)
-    if own.marks_episodes or (task.columns and not task.columns.marks_episodes):
+    if own.marks_episodes or task.one_decision:
         return order_rows(values, own, settings)
     if count > 1 and not _first_steps(values, own.time) and not settings.episode_end:
         raise InputError(
