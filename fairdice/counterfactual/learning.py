@@ -15,6 +15,7 @@ from fairdice.counterfactual.model import missing_entries
 from fairdice.counterfactual.numbers import NumberDesign, choose_warp
 from fairdice.counterfactual.people import People
 from fairdice.counterfactual.structural import Causes, Stage, Structural
+from fairdice.maths.solving import solved
 from fairdice.models.features import Features, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
 
@@ -237,4 +238,4 @@ def _exact(rows: _Rows, column: Column) -> bool:
         return False
     terms = linear(rows.x)(rows.x)
     y = rows.y[:, column.entries[0]]
-    return bool(np.var(y - terms @ np.linalg.lstsq(terms, y)[0]) <= _EXACT * y.var())
+    return bool(np.var(y - terms @ solved(terms, y).weights) <= _EXACT * y.var())

@@ -7,23 +7,20 @@ import numpy as np
 from scipy import special
 
 from fairdice.maths.arrays import distinct_rows, one_hot, row_keys, sums_by
+from fairdice.models.additive import additive
 from fairdice.models.boosting import Boosting, boosted
 from fairdice.models.decision_trees import Binned
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows, fold_positions
-from fairdice.models.least_squares import LeastSquares
 from fairdice.models.linear_models import logistic, ridge
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (n, D) inputs and (n,) heads to (n, outputs)."""
 
 _FEW_OUTPUTS = 8
-_TREE_HEADS = 64
+_MOST_HEADS = 64
 _FEWEST_ROWS = 100
-_MOST_TERMS = 400
-_BASIS_ROWS = 20_000
-_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
-_FARTHEST = 4.0  # standard deviations
+_ADDITIVE_ROWS = 20_000
 _THRESHOLDS = 31
 _FINE_THRESHOLDS = 511  # a dose can follow a protocol closely, and what is missed at its steps passes for a trial
 _BOOSTING = Boosting(rate=0.3, leaves=8, rounds=100, least_rows=20)
@@ -106,59 +103,36 @@ def _with_heads(x: np.ndarray, head: np.ndarray, heads: int) -> np.ndarray:
     return np.hstack([x, one_hot(head, heads)]) if heads > 1 else x
 
 
-class SparseBasis:
-    """Smooth steps, squares and products of the columns, each kept as far as evidence favours it (MacKay, 1994)."""
+class AdditiveModel:
+    """A function that all heads share, and a shrunken one for each. For labels it gives a logistic model's inputs."""
 
     def suits(self, rows: Rows) -> bool:
-        narrow = rows.x.shape[1] + rows.heads <= _MOST_TERMS and rows.y.shape[1] <= _FEW_OUTPUTS
-        return narrow and len(rows.x) >= _FEWEST_ROWS and bool(np.ptp(rows.x, axis=0).any())
+        return rows.y.shape[1] <= _FEW_OUTPUTS and _worth_bending(rows)
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
-        rows = rows.select(np.random.default_rng(seed).permutation(len(rows.x))[:_BASIS_ROWS])
-        basis = _basis(rows)
-        terms = basis(rows.x, rows.head)
+        rows = rows.select(np.random.default_rng(seed).permutation(len(rows.x))[:_ADDITIVE_ROWS])
         y = rows.y[:, 1:] if rows.labelled and rows.y.shape[1] == 2 else rows.y
-        weights = LeastSquares(terms, 0 * rows.head, 1).sparse(y)[0]
+
+        def multipliers(head: np.ndarray) -> np.ndarray:
+            return _with_heads(np.ones((len(head), 1)), head, rows.heads)
+
+        own = multipliers(rows.head)
+        model = additive(rows.x, y, own, kinds=1 * (np.arange(own.shape[1]) > 0))
         if not rows.labelled:
-            return lambda x, head: np.clip(basis(x, head) @ weights, y.min(axis=0), y.max(axis=0))
-        chances = _logistic(rows._replace(x=terms @ weights, heads=1))
-        return lambda x, head: chances(basis(x, head) @ weights, head)
+            return lambda x, head: np.clip(model(x, multipliers(head)), y.min(axis=0), y.max(axis=0))
+        chances = _logistic(rows._replace(x=model(rows.x, own), heads=1))
+        return lambda x, head: chances(model(x, multipliers(head)), head)
 
 
-def _basis(rows: Rows) -> Predictor:
-    """A constant, the heads and the columns; then each further kind of term that there is room for."""
-    scale = linear(rows.x).standardise
-    z = scale(rows.x)
-    graded = np.flatnonzero(((z > z.min(axis=0)) & (z < z.max(axis=0))).any(axis=0))
-    knots = np.quantile(z[:, graded], _KNOTS, axis=0)
-    first, second = np.triu_indices(z.shape[1], 1)
-    room = _MOST_TERMS - rows.heads - z.shape[1]
-    if not (bent := (bends := knots.size + len(graded)) <= room):
-        bends = 0
-    room -= bends
-    if by_head := 1 < rows.heads <= room / (z.shape[1] + bends):
-        room -= rows.heads * (z.shape[1] + bends)
-
-    def terms(x: np.ndarray, head: np.ndarray) -> np.ndarray:
-        z = np.clip(scale(x), -_FARTHEST, _FARTHEST)
-        heads = one_hot(head, rows.heads)
-        single = (
-            np.hstack([z, z[:, graded] ** 2, *(np.tanh(2 * (z[:, graded] - knot)) for knot in knots)]) if bent else z
-        )
-        parts = [np.ones((len(x), 1)), heads[:, 1:], single]
-        parts += [single * own[:, None] for own in heads.T] if by_head else []
-        parts += [z[:, first] * z[:, second]] if len(first) <= room else []
-        return np.hstack(parts)
-
-    return terms
+def _worth_bending(rows: Rows) -> bool:
+    return rows.heads <= _MOST_HEADS and len(rows.x) >= _FEWEST_ROWS and bool(np.ptp(rows.x, axis=0).any())
 
 
 class BoostedTrees:
     """Gradient boosting, stopped when held-out people gain no more."""
 
     def suits(self, rows: Rows) -> bool:
-        narrow = rows.heads <= _TREE_HEADS and (rows.labelled or rows.y.shape[1] <= _FEW_OUTPUTS)
-        return narrow and len(rows.x) >= _FEWEST_ROWS and bool(np.ptp(rows.x, axis=0).any())
+        return (rows.labelled or rows.y.shape[1] <= _FEW_OUTPUTS) and _worth_bending(rows)
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
         held = fold_positions(rows.person, seed) < _STOPPING_SHARE
@@ -181,6 +155,6 @@ MODELS: dict[str, Model] = {
     "mean": Mean(),
     "cells": Cells(),
     "linear": Linear(),
-    "sparse basis": SparseBasis(),
+    "additive": AdditiveModel(),
     "boosted trees": BoostedTrees(),
 }

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fairdice.maths.solving import solved
+
 _SKETCH_ROUNDS = 3
 _MOST_EXACT = 1500
 _MEASURED_ROWS = 50_000
@@ -31,7 +33,7 @@ def components(y: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.n
     rows = np.random.default_rng(0).permutation(len(y))[:_MEASURED_ROWS]
     sample = y[np.union1d(rows, [y.argmax(axis=0), y.argmin(axis=0)])].astype(np.float64)  # with what is rarely paid
     shift, basis = main_directions(sample, most or y.shape[1])
-    back = np.linalg.lstsq((sample - shift) @ basis, sample - shift)[0]
+    back = solved((sample - shift) @ basis, sample - shift).weights
     parts = np.vstack(
         [(y[first : first + _MEASURED_ROWS] - shift) @ basis for first in range(0, len(y), _MEASURED_ROWS)]
     )

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairdice.maths.arrays import Array, namespace
+from fairdice.maths.solving import solved
 from fairdice.networks.saved import Saved
 
 _LEAST_VARIANCE = 0.05
@@ -138,6 +139,6 @@ def further_directions(known: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     What is left out has so little variance that a value function would extrapolate along it, and diverge.
     """
-    left = others - known @ np.linalg.lstsq(known, others)[0]
+    left = others - known @ solved(known, others).weights
     variances, directions = np.linalg.eigh(left.T @ left / len(left))
     return directions[:, variances > _LEAST_VARIANCE][:, -_MOST_DIRECTIONS:]

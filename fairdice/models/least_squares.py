@@ -20,10 +20,14 @@ class LeastSquares:
     def __init__(
         self, features: np.ndarray, head: np.ndarray, heads: int, weight: np.ndarray | float = 1.0, ridge: float = RIDGE
     ) -> None:
-        self._weight = weight = np.broadcast_to(weight, len(head)).astype(float)
+        weight = np.broadcast_to(weight, len(head)).astype(float)
+        self._roots = np.sqrt(np.maximum(weight, 0))[:, None]
         self._rows = [np.flatnonzero((head == own) & (weight > 0)) for own in range(heads)]
-        self._weighted = [(features[rows] * weight[rows, None]).T for rows in self._rows]
-        self._grams = [weighted @ features[rows] for rows, weighted in zip(self._rows, self._weighted, strict=True)]
+        plain = heads == 1 and len(self._rows[0]) == len(head) and (weight == 1).all()
+        self._scaled = (
+            [np.asarray(features, float)] if plain else [features[rows] * self._roots[rows] for rows in self._rows]
+        )
+        self._grams = [scaled.T @ scaled for scaled in self._scaled]
         self._penalty = ridge * np.diag(np.arange(features.shape[1]) > 0)
 
     @functools.cached_property
@@ -32,20 +36,22 @@ class LeastSquares:
 
     def __call__(self, y: np.ndarray) -> np.ndarray:
         """(heads, F, outputs) weights for (N, outputs) targets."""
-        parts = zip(self._inverses, self._weighted, self._rows, strict=True)
-        return np.stack([inverse @ (weighted @ y[rows]) for inverse, weighted, rows in parts])
+        parts = zip(self._inverses, self._scaled, self._rows, strict=True)
+        return np.stack([inverse @ (scaled.T @ (self._roots[rows] * y[rows])) for inverse, scaled, rows in parts])
 
-    def sparse(self, y: np.ndarray) -> np.ndarray:
-        """The same, with each weight shrunk by how little evidence there is for it.
+    def sparse(self, y: np.ndarray, groups: np.ndarray | None = None, rounds: int = _RELEVANCE_ROUNDS) -> np.ndarray:
+        """The same, with each weight, or each of (F,) `groups` of them, shrunk by how little evidence there is for it.
 
         Most products of a polynomial are absent from any one output, and fitting them only adds noise.
         """
+        groups = np.arange(len(self._penalty)) if groups is None else groups
         weights = np.zeros((len(self._rows), len(self._penalty), y.shape[1]))
-        for own, rows, weighted, gram in zip(weights, self._rows, self._weighted, self._grams, strict=True):
+        for own, rows, scaled, gram in zip(weights, self._rows, self._scaled, self._grams, strict=True):
+            roots = self._roots[rows, 0]
             for output, target in enumerate(y[rows].T if len(rows) else ()):
-                level = np.average(target, weights=self._weight[rows])
-                centred = target - level
-                own[:, output] = _relevant(gram, weighted @ centred, self._weight[rows] @ centred**2, len(rows))
+                level = np.average(target, weights=roots**2)
+                centred = roots * (target - level)
+                own[:, output] = _relevant(gram, centred @ scaled, centred @ centred, len(rows), groups, rounds)
                 own[0, output] += level
         return weights
 
@@ -66,13 +72,15 @@ def thinness(features: Array, root: Array) -> Array:
     return namespace(features).maximum(((features @ root) ** 2).sum(axis=1), 1)
 
 
-def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -> np.ndarray:
-    """Automatic relevance determination, by MacKay's updates of a penalty for each weight."""
+def _relevant(
+    gram: np.ndarray, moments: np.ndarray, total: float, count: int, groups: np.ndarray, rounds: int
+) -> np.ndarray:
+    """Automatic relevance determination, by MacKay's updates of a penalty for each group of weights."""
     size = np.maximum(np.diag(gram), 1e-12)
     weights = np.zeros(len(gram))
     penalty = RIDGE * size / count * (np.arange(len(gram)) > 0)
     live = np.ones(len(gram), bool)
-    for _ in range(_RELEVANCE_ROUNDS):
+    for _ in range(rounds):
         own = gram[live][:, live]
         root = inverse_root(own + np.diag(penalty[live] + 1e-9 * size[live]))
         weights[:] = 0
@@ -81,7 +89,8 @@ def _relevant(gram: np.ndarray, moments: np.ndarray, total: float, count: int) -
         noise = max(total - 2 * found @ moments[live] + found @ own @ found, 1e-12 * total) / max(
             count - determined.sum(), 1
         )
-        penalty[live] = noise * determined / (found**2 + 1e-200)
+        group = groups[live]
+        penalty[live] = noise * np.bincount(group, determined)[group] / (np.bincount(group, found**2)[group] + 1e-200)
         penalty[0] = 0
         live = penalty < _IRRELEVANT * size
     return weights

@@ -13,13 +13,14 @@ def ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.vstack([y.mean(axis=0), np.zeros((x.shape[1], y.shape[1]))])
     mean = x.mean(axis=0, dtype=float)
     left = y - y.mean(axis=0)
-    units, sizes, axes = np.linalg.svd(x - mean, full_matrices=False)
-    along = units * sizes
-    inverses = 1 / (sizes**2 + _PENALTIES[:, None])
+    centred = x - mean
+    variances, axes = np.linalg.eigh(centred.T @ centred)  # LAPACK's SVD can fail to converge on one-hot columns
+    along = centred @ axes
+    inverses = 1 / (variances + _PENALTIES[:, None])
     slopes = inverses[:, :, None] * (along.T @ left)
     leverages = 1 / len(x) + inverses @ (along**2).T
     errors = [(1 - own) ** -2 @ (left - along @ fit) ** 2 for own, fit in zip(leverages, slopes, strict=True)]
-    best = axes.T @ slopes[np.argmin(errors, axis=0), :, np.arange(y.shape[1])].T
+    best = axes @ slopes[np.argmin(errors, axis=0), :, np.arange(y.shape[1])].T
     return np.vstack([y.mean(axis=0) - mean @ best, best])
 
 

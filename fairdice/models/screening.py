@@ -17,14 +17,15 @@ class Screened(NamedTuple):
 
 def screened(x: np.ndarray, y: np.ndarray, most: int) -> Screened:
     """At `most` so many features each, of the columns that explain the most of (N, outputs) `y` by themselves."""
-    rank = _screening_ranks(x, y)
+    rank = screening_ranks(x, y)
     return Screened(linear(x, rank < most), polynomial(x, 2, most, bends=True, used=rank < _CURVED_COLUMNS))
 
 
-def _screening_ranks(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def screening_ranks(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """(D,) from 0, by how much of `y` a parabola in each column explains: independence screening (Fan et al., 2011)."""
     z = linear(x).standardise(x)
-    bend = z**2 - np.mean(z**2, axis=0) - z * np.mean(z**3, axis=0)
+    squares = z**2
+    bend = squares - squares.mean(axis=0) - z * np.mean(z * squares, axis=0)
     left = y - y.mean(axis=0)
     explained = sum(np.sum((own.T @ left) ** 2, axis=1) / (1 + np.sum(own**2, axis=0)) for own in (z, bend))
     return np.argsort(np.argsort(-explained, kind="stable"))

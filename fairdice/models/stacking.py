@@ -11,6 +11,7 @@ from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
 from fairdice.models.fitting import Rows, fold_positions
+from fairdice.models.least_squares import LeastSquares
 
 _FOLDS = 5
 _NO_FOLD = -1
@@ -28,7 +29,7 @@ class CrossFit:
     def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None, wanted: np.ndarray | None = None) -> None:
         self._rows = rows
         self._fold = _folds(rows.person, seed, np.ones(len(rows.x), bool) if wanted is None else wanted)
-        seen = np.ones(len(rows.x), bool) if seen is None else seen
+        self._seen = seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
         checked = seen & (self._fold != _NO_FOLD)
         self._fits = []
@@ -61,6 +62,23 @@ class CrossFit:
         heads = np.full(len(self._fold), head)
         parts = [own * self._predict(model, x, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
+
+    def shrunk_away(self, terms: np.ndarray) -> np.ndarray:
+        """(N, heads, outputs) what least squares finds in the stack's errors, on the head and (N, F) `terms`.
+
+        Added to the stack, it undoes its shrinkage along those terms: twicing (Tukey, 1977).
+        """
+        rows = self._rows
+        design = np.hstack([terms, one_hot(rows.head, rows.heads)])
+        found = np.full((len(terms), rows.heads, rows.y.shape[1]), np.nan)
+        for fold in self._fits[0]:
+            others = self._seen & (self._fold != fold)
+            x, head, y = rows.x[others], rows.head[others], rows.y[others]
+            for weights, fits in zip(self._weights, self._fits, strict=True):
+                y = y - weights * fits[fold](x, head) if weights.any() and others.any() else y
+            slopes, levels = np.split(LeastSquares(design[others], 0 * head, 1)(y)[0], [terms.shape[1]])
+            found[self._fold == fold] = (terms[self._fold == fold] @ slopes)[:, None] + levels
+        return found
 
 
 def _folds(person: np.ndarray, seed: int, wanted: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import special
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.negative_controls import other_errors, shown_by_both
+from fairdice.maths.solving import solved
 from fairdice.maths.sums import sums_so_far
 
 _DECAYS = (0.0, 0.8, 0.98, 1.0)
@@ -33,7 +34,7 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
         if _clear(np.abs(z), 2 * len(_DECAYS)):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
             before = np.roll(traces, 1, axis=0) * (data.times > 0)[:, None]
-            left = errors - before @ np.linalg.lstsq(before, errors)[0]
+            left = errors - before @ solved(before, errors).weights
     return traces
 
 

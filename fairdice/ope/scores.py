@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairdice.maths.arrays import one_hot
+from fairdice.maths.solving import solved
 from fairdice.models.features import apply_heads
 from fairdice.models.fitting import Rows, polynomials
 from fairdice.models.least_squares import RIDGE
@@ -64,7 +65,7 @@ def value_scores(log: Log, probabilities: np.ndarray | None, gamma: float) -> np
             system[action, :, other] = -(now.T * discount[own] * chances) @ terms[following[own]]
         system[action, :, action] += now.T @ now + RIDGE * np.eye(width)
         paid[action] = now.T @ data.rewards[own]
-    weights = np.linalg.lstsq(system.reshape(count * width, -1), paid.reshape(count * width, -1))[0]
+    weights = solved(system.reshape(count * width, -1), paid.reshape(count * width, -1)).weights
     q = apply_heads(terms, weights.reshape(paid.shape))
     targets = data.rewards + discount[:, None] * np.einsum("na,nak->nk", probabilities[following], q[following])
     return _corrected(log, q[line.steps], np.where(known[:, None], targets, q[line.steps, data.actions]))

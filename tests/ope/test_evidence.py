@@ -172,7 +172,7 @@ def test_a_few_steps_need_no_state_that_remembers():
         "reward": reward.ravel(),
     }
     found = score(table | {"state": 1, "rule": 1})
-    assert found["mean_return"] == pytest.approx([1], abs=0.01) and found["effective_episodes"] < 1200
+    assert holds(found, 1, within=0.1) and found["effective_episodes"] < 1200
 
 
 def walk(moves, pay, rule, count, steps, rng, blur=0):

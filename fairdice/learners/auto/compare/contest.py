@@ -16,7 +16,14 @@ from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
-from fairdice.learners.auto.compare.effects import advantage_scores, effect_errors, effect_models, greedy
+from fairdice.learners.auto.compare.effects import (
+    Scores,
+    advantage_scores,
+    effect_errors,
+    effect_models,
+    greedy,
+    reward_scores,
+)
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem, Solver
@@ -32,7 +39,6 @@ from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
 from fairdice.ope.estimator import Estimate, Target
 from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
-from fairdice.ope.scores import one_step_scores
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
@@ -105,9 +111,9 @@ def _contest(
     return Result(actor, summary, warnings, slack, front)
 
 
-def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> np.ndarray:
+def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:
     if problem.one_step:
-        return one_step_scores(problem.log)
+        return reward_scores(problem)
     if problem.finite:
         td_errors = FiniteModel(problem, everything).td_errors()
         return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])

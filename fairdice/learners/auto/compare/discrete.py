@@ -34,6 +34,11 @@ class DiscreteProblem(Problem):
         return None if self.store.allowed is None else np.asarray(self.store.allowed)[self.places]
 
     @functools.cached_property
+    def habits(self) -> np.ndarray:
+        """(N, A) the behaviour policy's cross-fitted chances, at the steps of the `log`."""
+        return self.log.behaviour / self.log.behaviour.sum(axis=1, keepdims=True)
+
+    @functools.cached_property
     def state_of(self) -> np.ndarray:
         """A number for each stored observation, the same for equal ones."""
         return distinct_rows(np.concatenate([self.data.observations, self.data.extra_observations]))

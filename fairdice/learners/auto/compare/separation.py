@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from fairdice.data.dataset import Dataset
+from fairdice.maths.solving import solved
 from fairdice.models.directions import main_directions
 from fairdice.models.features import linear
 
@@ -50,7 +51,7 @@ def _chances(known: np.ndarray, step: np.ndarray, y: np.ndarray) -> np.ndarray:
     errors = []
     ranks = []
     for terms in (known, np.hstack([known, step])):
-        weights, _, rank, _ = np.linalg.lstsq(terms, y)
+        weights, rank = solved(terms, y)
         errors.append(np.sum((y - terms @ weights) ** 2, axis=0) + _ROUNDING * np.sum(y**2, axis=0) + 1e-300)
         ranks.append(rank)
     if (free := len(y) - ranks[1]) < ranks[1]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.transitions import Transitions
+from fairdice.maths.solving import solved
 from fairdice.maths.sums import sums_to_go
 from fairdice.models.features import linear, network_outputs
 from fairdice.models.fitting import FEWEST_NEURAL_ROWS, HELD_SHARE, fold_positions, one_standard_error
@@ -21,7 +22,7 @@ class Lstd:
         self._starts = log.starts[:-1]
         self._now = self._features(log.x)
         self._flow = gamma * ~log.terminal[:, None] * self._features(log.next_x) - self._now
-        self._inverse = np.linalg.pinv(self._now.T @ self._flow, 1e-9)
+        self._inverse = solved(self._now.T @ self._flow, np.eye(self._now.shape[1]), 1e-9).weights
 
     def td_errors(self, rewards: np.ndarray, shrunk: np.ndarray | None = None) -> np.ndarray:
         """(N, K) for any (N, K) rewards.
