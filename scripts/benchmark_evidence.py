@@ -34,7 +34,8 @@ Result = dict[str, Any]
 def plain_recipe(case: Case) -> list[float]:
     """The interval of the textbook doubly robust estimate: five folds of scikit-learn's boosted trees."""
     table = case.log
-    x, action, reward = table.filter(like="state").to_numpy(), table.action.to_numpy(), table.reward.to_numpy()
+    x = pd.get_dummies(table.filter(like="state")).to_numpy(float)
+    action, reward = table.action.to_numpy(), table.reward.to_numpy()
     unit = table.ward.to_numpy() if "ward" in table else np.arange(len(table))
     seen, scores, both = ~np.isnan(reward), np.zeros(len(table)), np.column_stack([x, action])
     for train, test in GroupKFold(5).split(x, groups=unit):

@@ -137,6 +137,21 @@ def small_and_skewed(rng: np.random.Generator) -> Case:
     return people.case(table.assign(reward=mean * rng.lognormal(-0.32, 0.8, len(mean))))
 
 
+def categories(rng: np.random.Generator) -> Case:
+    """1,500 people with five columns of 3 to 40 unequal levels. Their sum, and two's cells, drive care and outcome."""
+    sizes = (3, 5, 12, 25, 40)
+    levels = np.column_stack([rng.choice(size, 20_000, p=rng.dirichlet(np.ones(size))) for size in sizes])
+    base = sum(rng.normal(size=size)[own] for size, own in zip(sizes, levels.T, strict=True))
+    base += rng.normal(size=sizes[1:3])[levels[:, 1], levels[:, 2]]
+    base = (base - base.mean()) / base.std()
+    means = base[:, None] + 0.3 * rng.normal(size=(sizes[0], 2))[levels[:, 0]]
+    habits = special.softmax(np.outer(base, [0, 1]), axis=1)
+    people = Population(levels, means, habits, np.ones(len(base), int))
+    action = draw(habits[:1500], rng)
+    table = pd.DataFrame(levels[:1500]).map("level {}".format).add_prefix("state_")
+    return people.case(table.assign(action=action, rule=1, reward=rng.normal(means[np.arange(1500), action])))
+
+
 def _course(rng: np.random.Generator, steps: int, count: int, at_the_end: bool, lose: bool = False) -> Case:
     """A severity that treatment lowers, by how much depending on the patient, at a price."""
     z = standardised(patients())
@@ -370,6 +385,6 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
     return policy, *(own["rewards"].sum(axis=0) / 50_000 for own in played)
 
 
-ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed)
+ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories)
 SEQUENTIAL = (three_steps, twelve_steps, lost_to_follow_up, clinic, icu_sepsis, fishwood, resource_gathering)
 WORLDS = {world.__name__: world for world in (*ONE_STEP, *SEQUENTIAL, dose, infusion)}

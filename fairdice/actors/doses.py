@@ -1,10 +1,10 @@
-"""A policy in closed form, for one continuous action. The same code runs on NumPy and under `jit`."""
+"""Policies in closed form, for continuous actions. The same code runs on NumPy and under `jit`."""
 
 import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
-from fairdice.actors.rules import Effects
+from fairdice.actors.rules import Effects, RuleActor
 from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import Saved
 
@@ -64,3 +64,20 @@ class BestDose(Actor):
             return None, Decision(doses)
         drawn = jax.vmap(jax.random.categorical, (0, None))(inputs.keys, jnp.log(self.chances))
         return None, Decision(jnp.take_along_axis(doses, drawn[:, None], axis=1))
+
+
+class Regimens(Actor):
+    """Picks one of a few clusters of the logged actions, and gives its mean doses in that state."""
+
+    kind = "regimens"
+    choice: RuleActor
+    doses: Effects
+    """With a head for each regimen."""
+
+    def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
+        decision = self.choice.step(memory, inputs)[1]
+        assert decision.probabilities is not None
+        # ONNX takes no random draw, so none is used where it changes nothing.
+        regimen = decision.probabilities.argmax(axis=1) if self.choice.rule.certain else decision.action
+        doses = self.doses.every_head(inputs.observation)
+        return None, Decision(jnp.take_along_axis(doses, regimen[:, None, None], axis=1)[:, 0])

@@ -15,6 +15,11 @@ from fairdice.networks.saved import Saved
 
 
 class Rule(Saved):
+    @property
+    def certain(self) -> bool:
+        """Whether it always gives one action all the probability."""
+        return False
+
     def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
         """From (n, D) states, and the behaviour policy's (n, A) probabilities there."""
         raise NotImplementedError
@@ -29,15 +34,31 @@ class AsLogged(Rule):
         return behaviour
 
 
+class Medoid(Rule):
+    """The action that is nearest, on average, to those of the behaviour policy."""
+
+    kind = "medoid-rule"
+    distances: Array  # (A, A)
+
+    @property
+    def certain(self) -> bool:
+        return True
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        return one_hot((behaviour @ self.distances).argmin(axis=1), behaviour.shape[1])
+
+
 class Stack(Saved):
     """A weighted mean of models."""
 
     kind = "stack"
     models: tuple["Effects", ...]
     weights: Array
+    """(models,), or (models, outputs)."""
 
     def every_head(self, x: Array) -> Array:
-        return sum(self.weights[place] * model.every_head(x) for place, model in enumerate(self.models))
+        weights = self.weights.reshape(len(self.models), 1, 1, -1)
+        return sum(weights[place] * model.every_head(x) for place, model in enumerate(self.models))
 
 
 Effects = Regressor | Trees | Stack
@@ -51,6 +72,10 @@ class Greedy(Rule):
     effects: Effects
     mu: Array  # (M, K)
     chances: Array  # (M,)
+
+    @property
+    def certain(self) -> bool:
+        return len(self.chances) == 1
 
     def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
         choices = best_actions(self.effects.every_head(x), self.mu, choosable(behaviour, allowed))

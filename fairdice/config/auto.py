@@ -39,6 +39,9 @@ class ComparisonSettings:
     dose_bandwidth: float = setting(
         DOSE_BANDWIDTH, "the kernel that scores it, in standard deviations of those", above=0
     )
+    regimens: int | None = setting(
+        None, "a few continuous actions: how many clusters of them to choose from; 0 takes another route", least=0
+    )
     separation_z: float = setting(
         3.0, "steps are separate decisions unless one foretells what follows by so many standard errors", least=0
     )
@@ -195,3 +198,5 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
             ends = getattr(self, name)
             if len(ends) != 2 or ends[0] > ends[1]:
                 raise InputError(f"--{name} takes two numbers, the lower first, not {','.join(map(str, ends))}.")
+        if self.regimens == 1:
+            raise InputError("--regimens 1 leaves no choice. Give 2 or more, or 0 for another route.")

@@ -63,6 +63,13 @@ def additive(x: np.ndarray, y: np.ndarray, multipliers: np.ndarray, kinds: np.nd
     return _fitted(features, features(x), groups, multipliers, y).model
 
 
+def additive_regressor(x: np.ndarray, y: np.ndarray) -> Regressor:
+    """The same with no multiplier, and so one head."""
+    constant, functions = additive(x, y, np.ones((len(x), 1)), np.zeros(1, int))
+    functions.weights[0, 0] += constant
+    return functions
+
+
 def _fitted(features: Features, values: np.ndarray, groups: np.ndarray, multipliers: np.ndarray, y: np.ndarray) -> _Fit:
     """`values` are the (N, F) `features`, and (M, F) `groups` say which join with each multiplier."""
     head, feature = np.nonzero(groups != _ABSENT)

@@ -1,24 +1,9 @@
 """Regressions on the few columns that matter, among many that may not."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fairdice.models.features import Features, Regressor, linear, polynomial
+from fairdice.models.features import Features, Regressor, linear
 from fairdice.models.least_squares import LeastSquares
-
-_CURVED_COLUMNS = 8
-
-
-class Screened(NamedTuple):
-    linear: Features
-    quadratic: Features | None
-
-
-def screened(x: np.ndarray, y: np.ndarray, most: int) -> Screened:
-    """At `most` so many features each, of the columns that explain the most of (N, outputs) `y` by themselves."""
-    rank = screening_ranks(x, y)
-    return Screened(linear(x, rank < most), polynomial(x, 2, most, bends=True, used=rank < _CURVED_COLUMNS))
 
 
 def screening_ranks(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -7,15 +7,14 @@ from hypothesis import strategies as st
 
 from fairdice.maths.arrays import one_hot
 from fairdice.maths.solving import solved
-from fairdice.models.additive import additive
+from fairdice.models.additive import additive, additive_regressor
 from fairdice.models.splines import columns_of
 
 SEEDS = st.integers(0, 2**32 - 1)
 
 
 def fitted(x, y):
-    ones = np.ones((len(x), 1))
-    return additive(x, y[:, None], ones, np.zeros(1, int))(x, ones)[:, 0]
+    return additive_regressor(x, y[:, None])(x)[:, 0]
 
 
 @given(SEEDS)

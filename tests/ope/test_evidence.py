@@ -15,6 +15,7 @@ import fairdice
 from fairdice.config.evidence import ESTIMATORS, Terms
 from fairdice.data.task import ActionSpace, Task
 from fairdice.evaluation.measures import MEASURES, Outcomes
+from fairdice.ope.log import Log
 
 ACTG = (
     "--state_columns age,wtkg,hemo,homo,drugs,karnof,oprior,z30,preanti,strat,symptom,cd40,cd80 --action_columns arms "
@@ -53,6 +54,22 @@ def test_confounding_is_removed_and_every_reference_is_the_hand_worked_one():
 def test_a_rule_that_copies_the_logged_action_gains_nothing():
     table = simpson().assign(rule=lambda own: own.action)
     assert score(table)["gain"] == pytest.approx([0], abs=1e-9)
+
+
+def test_the_small_effects_of_many_levels_are_not_shrunk_where_they_may_confound():
+    """A level has 40 rows and a variance of 1 / 16, so a random effect keeps about 0.7 of its mean."""
+    rng = np.random.default_rng(0)
+    levels = rng.integers(30, size=(4, 1200))
+    prognosis = np.take_along_axis(rng.normal(size=(4, 30)), levels, axis=1).sum(axis=0) / 4
+    table = {f"state_{place}": [f"v{level}" for level in own] for place, own in enumerate(levels)}
+    table = pd.DataFrame(table).assign(action=rng.integers(2, size=1200), reward=rng.normal(prognosis), chance=0.5)
+
+    def kept(**reading):
+        expected = Log(fairdice.Dataset.from_frame(table, **reading), np.ones(1200, bool), 0).expected_rewards
+        return np.polyfit(prognosis, expected.mean(axis=(1, 2)), 1)[0]
+
+    assert kept() == pytest.approx(np.polyfit(prognosis, table.reward, 1)[0], abs=0.03)
+    assert kept(propensity_column="chance") < 0.8
 
 
 def hidden_driver(count=4000):

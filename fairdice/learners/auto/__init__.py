@@ -78,6 +78,7 @@ class Auto:
         horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
+            "regimens": 0 if store.task.actions.discrete else comparing.regimen_count(store, config),
             "policy_lr": schedule.rate,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),

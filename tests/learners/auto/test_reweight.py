@@ -138,7 +138,7 @@ def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_pr
 
 
 def claims(data, **settings):
-    return fairdice.train(data, total_train_steps=1, **settings).summary["auto"]["improves"]
+    return fairdice.train(data, total_train_steps=1, regimens=0, **settings).summary["auto"]["improves"]
 
 
 def test_two_doses_that_only_follow_the_prognosis_seldom_earn_a_claim_once_that_is_partialled_out():

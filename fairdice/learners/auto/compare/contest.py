@@ -10,7 +10,6 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.rules import Effects
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
-from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.dice import DiceModel
@@ -27,7 +26,9 @@ from fairdice.learners.auto.compare.effects import (
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem, Solver
+from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.responses import best_doses, response_models
+from fairdice.learners.auto.compare.separation import one_dose
 from fairdice.learners.auto.compare.simulating import choose_by_rollouts
 from fairdice.learners.auto.compare.stacks import EffectModels, stacked
 from fairdice.learners.auto.compare.tradeoffs import trade_off
@@ -35,8 +36,8 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
-from fairdice.ope.estimator import Estimate, Target
+from fairdice.ope.doubly_robust import discounted_scores
+from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
@@ -46,16 +47,17 @@ FINITE = "finite model"
 
 
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
-    if not store.task.actions.discrete:
+    discrete = store.task.actions.discrete
+    if not discrete and one_dose(store, config):
         doses = DoseProblem(store, config, seed)
         fit = functools.partial(response_models, doses)
         return _contest(doses, fit, doses.errors, functools.partial(_dose_entrants, doses), clone)
-    problem = DiscreteProblem(store, config, seed)
+    problem = (DiscreteProblem if discrete else RegimenProblem)(store, config, seed)
     everything = np.ones(problem.data.episodes, bool)
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
     enter = functools.partial(_entrants, problem)
-    if problem.projected and predictable(store, problem.data, config):
+    if discrete and problem.projected and predictable(store, problem.data, config):
         return choose_by_rollouts(problem, enter(fit(everything), everything), clone or problem.clone.actor)
     return _contest(problem, fit, functools.partial(effect_errors, problem, scores), enter, clone)
 
@@ -140,7 +142,7 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     elif not problem.one_step:
         solvers |= DiceModel(problem, episodes).solvers()
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, _doubly_robust, incumbent)
+    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, problem.estimate, incumbent)
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
@@ -152,10 +154,6 @@ def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.nda
     scores = functools.partial(problem.scores, response)
     estimate = functools.partial(problem.estimate, response)
     return Entrants(solvers if problem.config.front_points else {}, fits, scores, estimate)
-
-
-def _doubly_robust(probabilities: np.ndarray, part: Part) -> Estimate:
-    return DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, Terms.of({}))
 
 
 def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: Part) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
+from fairdice.models.features import linear
 from fairdice.models.fitting import Rows, polynomials
 from fairdice.models.least_squares import LeastSquares, predictions
 
@@ -30,3 +31,24 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     fitted = predictions(terms, LeastSquares(terms, problem.head, problem.heads)(y), problem.head)
     left, spread = (np.quantile(np.abs(y - guess), _USUAL, axis=0) for guess in (fitted, np.median(y, axis=0)))
     return bool((left <= config.max_unexplained * spread + _ROUNDING * np.abs(y).max(axis=0)).all())
+
+
+def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
+    """For continuous actions: whether a linear model foretells most of the entries that change, as a robot's."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.complete & ~data.terminals))[:_TRIED_ROWS]
+    if len(data) < config.min_control_steps * data.episodes or not len(rows):
+        return False
+    now = data.observations[rows].astype(np.float64)
+    after = data.next_observations(rows)
+    x = np.hstack([now, data.actions[rows]])
+    terms = linear(x)(x)
+    errors = after - terms @ LeastSquares(terms, np.zeros(len(x)), 1)(after)[0]
+    moving = _usual_size(after - now) > _ROUNDING
+    return bool(
+        moving.any() and np.mean((_usual_size(errors) <= config.max_unexplained * _usual_size(after))[moving]) >= 0.5
+    )
+
+
+def _usual_size(values: np.ndarray) -> np.ndarray:
+    """(D,) of (N, D) values' distances from their medians."""
+    return np.quantile(np.abs(values - np.median(values, axis=0)), _USUAL, axis=0)

@@ -6,12 +6,16 @@ import numpy as np
 
 from fairdice.actors.rules import AsLogged, Rule, RuleActor
 from fairdice.config.auto import AutoConfig
+from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.maths.intervals import effective_size
 from fairdice.models.fitting import distilled, fit_classifier
 from fairdice.models.support import action_probabilities, restricted
+from fairdice.ope.doubly_robust import DoublyRobust
+from fairdice.ope.estimator import Estimate, Target
+from fairdice.ope.log import Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED, instability
 
 
@@ -82,3 +86,6 @@ class DiscreteProblem(Problem):
     def fitted(self, rule: Rule, promised: np.ndarray, mu: np.ndarray, beta: float | None = None) -> Fitted:
         probabilities = restricted(rule(self.states, self.chances, self.allowed), self.allowed)
         return Fitted(RuleActor(rule, self.behaviour), probabilities, promised, mu, beta)
+
+    def estimate(self, probabilities: np.ndarray, part: Part) -> Estimate:
+        return DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, Terms.of({}))

@@ -19,9 +19,9 @@ from fairdice.data.store import Store
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.intervals import effective_size
+from fairdice.models.additive import additive_regressor
 from fairdice.models.boosting import boosted
 from fairdice.models.fitting import HELD_SHARE, fold_positions
-from fairdice.models.screening import screened, shrunken
 from fairdice.ope.doses import DoseLog, Scored
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
@@ -47,18 +47,17 @@ class DoseProblem(Problem):
         self.shapes_left = self.shapes(given.doses) - self.usual_shapes
 
     def _distilled(self) -> Effects:
-        """The heads of a `Practice`, from the state alone: a polynomial, and trees for what that leaves."""
+        """The heads of a `Practice`, from the state alone: an additive model, and trees for what that leaves."""
         rows = self.shuffled_rows(np.ones(self.data.episodes, bool))[:_DISTILLED_ROWS]
         x = self.x[rows]
         quantiles = self.given.quantiles[rows]
         y = np.column_stack([quantiles.mean(axis=1), *np.quantile(quantiles, [0, 0.5, 1], axis=1)])
-        features = screened(x, y, self.config.max_features)
-        plain = shrunken(features.linear, x, y[:, :, None])
-        curved = shrunken(features.quadratic or features.linear, x, y[:, :, None] - plain.every_head(x))
-        left = y - (plain.every_head(x) + curved.every_head(x))[:, :, 0]
+        outputs = additive_regressor(x, y)
+        smooth = outputs.replace(weights=outputs.weights.T)
+        left = y - outputs(x)
         held = fold_positions(self.persons[rows], self.seed) < HELD_SHARE
         trees, values = boosted(self.binned.bins[:, rows], left, held, boosting(self.config))
-        return Stack((plain, curved, self.binned.as_arrays(trees, [own[:, :, None] for own in values])), np.ones(3))
+        return Stack((smooth, self.binned.as_arrays(trees, [own[:, :, None] for own in values])), np.ones(2))
 
     def shapes(self, doses: np.ndarray) -> np.ndarray:
         """(n, B) a slope, a parabola and smooth steps."""

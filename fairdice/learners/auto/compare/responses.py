@@ -1,6 +1,6 @@
 """Candidates that model the response to a dose, and take the best: the R-learner (Nie and Wager, 2021).
 
-All people share one curve. Beyond that its slope, or its slope and its bend, may depend on the state.
+All people share one curve. Beyond that its slope and its bend may depend on the state.
 """
 
 import numpy as np
@@ -10,14 +10,16 @@ from fairdice.actors.rules import Effects, Stack
 from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.problem import Fitted
 from fairdice.learners.auto.compare.stacks import MOST_ROWS, EffectModels, boosting
+from fairdice.models.additive import additive
 from fairdice.models.boosting import boosted
 from fairdice.models.features import Features, Regressor, linear
 from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares
-from fairdice.models.screening import screened
+from fairdice.models.screening import screening_ranks
 from fairdice.welfare.mixtures import Response, best_blend
 from fairdice.welfare.welfare import Welfare
 
+_VARYING = 2  # the first shapes: the slope and the bend
 _SOLVED_ROWS = 3000
 _NEGLIGIBLE = 1e-3  # of the weighted returns
 
@@ -29,29 +31,35 @@ def response_models(problem: DoseProblem, episodes: np.ndarray) -> EffectModels:
     x = problem.inputs[problem.log.line.steps[rows]]
     shapes = problem.shapes_left[rows]
     y = problem.given.rewards_left[rows]
-    shared = _sizes(linear(x, False), 0, x, shapes, y)
+    shared = _sizes(linear(x, False), x, shapes, y)
     models: dict[str, Effects] = {"constant rule": shared}
     if len(rows) < 2 * config.min_leaf_rows:
         return EffectModels(models, rows)
     left = problem.errors(shared, rows)
     slopes = shapes[:, :1] * left * problem.stakes
-    features = screened(x, slopes, config.max_features // 2)
-    models["linear effects"] = _sizes(features.linear, 2, x, shapes, y)
-    if features.quadratic:
-        models["quadratic effects"] = _sizes(features.quadratic, 1, x, shapes, y)
+    models["linear effects"] = _sizes(linear(x, screening_ranks(x, slopes) < config.max_features // 2), x, shapes, y)
+    models["additive effects"] = _additive_sizes(shared, x, shapes, left)
     models["boosted trees"] = Stack((shared, _boosted_slopes(problem, rows, left)), np.ones(2))
     return EffectModels(models, rows)
 
 
-def _sizes(features: Features, varying: int, x: np.ndarray, shapes: np.ndarray, y: np.ndarray) -> Regressor:
-    """Only the sizes of the first `varying` shapes depend on the `features`. Each weight is shrunk by its evidence."""
+def _sizes(features: Features, x: np.ndarray, shapes: np.ndarray, y: np.ndarray) -> Regressor:
+    """Only the sizes of the slope and the bend depend on the `features`. Each weight is shrunk by its evidence."""
     terms = features(x)
-    free = (np.arange(shapes.shape[1])[:, None] < varying) | (np.arange(terms.shape[1]) == 0)
+    free = (np.arange(shapes.shape[1])[:, None] < _VARYING) | (np.arange(terms.shape[1]) == 0)
     shape, term = np.nonzero(free)
     design = np.column_stack([np.ones(len(x)), shapes[:, shape] * terms[:, term]])
     weights = np.zeros((*free.shape, y.shape[1]))
     weights[free] = LeastSquares(design, np.zeros(len(x)), 1).sparse(y)[0, 1:]
     return Regressor(features, weights)
+
+
+def _additive_sizes(shared: Regressor, x: np.ndarray, shapes: np.ndarray, left: np.ndarray) -> Regressor:
+    """The `shared` curve, and an additive model of what that has `left`."""
+    functions = additive(x, left, shapes[:, :_VARYING], kinds=np.arange(_VARYING)).functions
+    weights = np.pad(functions.weights, [(0, shapes.shape[1] - _VARYING), (0, 0), (0, 0)])
+    weights[:, :1] += shared.weights
+    return functions.replace(weights=weights)
 
 
 def _boosted_slopes(problem: DoseProblem, rows: np.ndarray, left: np.ndarray) -> Effects:

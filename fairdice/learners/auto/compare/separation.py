@@ -1,16 +1,36 @@
-"""Whether each step of a log is a decision by itself, as in a contextual bandit."""
+"""Which logs of continuous actions can compare candidates, and whether each step is a decision by itself."""
 
 import numpy as np
 from scipy import special
 
+from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
+from fairdice.data.store import Store
+from fairdice.learners.auto.compare.control import moves_smoothly
 from fairdice.maths.solving import solved
 from fairdice.models.directions import main_directions
 from fairdice.models.features import linear
 
+_MOST_DOSES = 3
 _MOST_ROWS = 100_000
 _MOST_DIRECTIONS = 50
 _ROUNDING = 1e-9
+
+
+def one_dose(store: Store, config: AutoConfig) -> bool:
+    """Whether there is one continuous action, and each step is a decision by itself.
+
+    A run with no updates and no regimens, such as a fold of one that passed this test, has no other route. So it
+    takes twice the evidence to turn it away.
+    """
+    alone = config.total_train_steps == 0 and not in_regimens(store, config)
+    return store.task.actions.size == 1 and separate_decisions(store.to_dataset(), config.separation_z * (1 + alone))
+
+
+def in_regimens(store: Store, config: AutoConfig) -> bool:
+    """Whether its continuous actions are few enough to cluster, and the log is not one of smooth control."""
+    few = config.regimens != 0 and store.task.actions.size <= _MOST_DOSES
+    return few and not moves_smoothly(store.to_dataset(), config)
 
 
 def separate_decisions(data: Dataset, z: float) -> bool:

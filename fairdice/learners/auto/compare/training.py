@@ -14,7 +14,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
 from fairdice.learners.auto.compare.control import predictable
-from fairdice.learners.auto.compare.separation import separate_decisions
+from fairdice.learners.auto.compare.separation import in_regimens, one_dose
 from fairdice.learners.auto.reweight import cloning
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
@@ -36,23 +36,30 @@ def applies(store: Store, config: AutoConfig) -> bool:
     """
     flat = len(store.observation_shape) == 1 and store.frame_stack == 1
     space = store.task.actions
-    if not (config.compare_candidates and (space.discrete or space.size == 1) and flat) or store.within:
+    if not (config.compare_candidates and flat) or store.within or store.observations.size > _MOST_CELLS:
         return False
-    if store.observations.size > _MOST_CELLS:
+    if not (space.discrete or space.size == 1 or in_regimens(store, config)):
         return False
     data = store.to_dataset()
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:
-        return space.discrete or separate_decisions(data, config.separation_z * 2)
+        return space.discrete or in_regimens(store, config) or one_dose(store, config)
     if data.episodes < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
         return False
     if not space.discrete:
-        return separate_decisions(data, config.separation_z)
+        affordable = data.observations.size * regimen_count(store, config) <= config.max_compared_size
+        return (in_regimens(store, config) and (affordable or len(data) == data.episodes)) or one_dose(store, config)
     if data.terminals.all() or recur(distinct_rows(data.observations)) or predictable(store, data, config):
         return True
     affordable = data.observations.size * space.size <= config.max_compared_size
     return affordable and not store.long_episodes and len(data) > data.episodes
+
+
+def regimen_count(store: Store, config: AutoConfig) -> int:
+    """Unless it is given, it grows with the rows as fast as a kernel's best bandwidth shrinks."""
+    usual = round(store.size**0.2) + 2 * (store.task.actions.size - 1)
+    return usual if config.regimens is None else config.regimens
 
 
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
