@@ -73,11 +73,13 @@ class Regimens(Actor):
     choice: RuleActor
     doses: Effects
     """With a head for each regimen."""
+    exact: Array
+    """(regimens, A) a dose that most of a regimen's rows share, such as none, which stands for the mean. Or NaN."""
 
     def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:
         decision = self.choice.step(memory, inputs)[1]
         assert decision.probabilities is not None
         # ONNX takes no random draw, so none is used where it changes nothing.
         regimen = decision.probabilities.argmax(axis=1) if self.choice.rule.certain else decision.action
-        doses = self.doses.every_head(inputs.observation)
+        doses = jnp.where(jnp.isnan(self.exact)[None], self.doses.every_head(inputs.observation), self.exact[None])
         return None, Decision(jnp.take_along_axis(doses, regimen[:, None, None], axis=1)[:, 0])

@@ -70,6 +70,15 @@ def test_without_an_effect_each_person_gets_the_usual_dose_of_one_drug_and_the_l
     np.testing.assert_allclose(second, 10 * (people[:, 1] > 0), atol=0.01)
 
 
+def test_none_stays_exactly_none_where_any_dose_at_all_does_harm():
+    def practice(x, rng):
+        return np.column_stack([(rng.random(len(x)) < 0.5) * rng.exponential(size=len(x)), rng.normal(size=len(x))])
+
+    run = fairdice.train(two_doses(lambda x, doses: -1.0 * (doses[:, 0] > 0), practice))
+    assert np.mean(given_by(run.policy)[:, 0] == 0) > 0.97
+    assert run.summary["auto"]["interval"][0] < 0.5 < run.summary["auto"]["interval"][1]
+
+
 @pytest.mark.parametrize("seen", [True, False])
 def test_doses_that_only_follow_a_prognosis_earn_no_claim_even_if_the_state_lacks_it(seen):
     data = visits(0, lambda prognosis, rng: rng.normal(prognosis)[:, :, None], seen=seen)[0]
