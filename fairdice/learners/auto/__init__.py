@@ -6,6 +6,7 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 
 `compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur
 (`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
+A few continuous actions otherwise become discrete ones (`regimens.py`, `clusters.py`, `mean_doses.py`).
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
    (`effects.py`, `responses.py`, `stacks.py`), the log's own finite model (`finite.py`, `hazards.py`), and the policies
@@ -17,7 +18,7 @@ Where `control.py` finds that the state and the action fix what follows, `simula
 rollouts in learned models (`world.py`) instead, beside one that is planned in such a model (`planning.py`).
 
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
-first order. For what the others cannot take: long episodes, images, `--criterion episode`, short continuous control.
+first order. For what the others cannot take: long episodes, images, `--criterion episode`, many continuous actions.
 
 1. `td_errors.py` values the behaviour policy, and gives each row its TD error delta.
 2. `expectations.py` regresses delta and the flow of state features on the state and action, which removes the luck.
