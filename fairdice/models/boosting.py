@@ -39,26 +39,31 @@ def boosted(
     If `labelled`, `y` is one-hot, the scores are its logits, and each leaf takes a Newton step on the cross-entropy.
     Each row may stand for its (N,) `counts` of rows.
     """
-    counts = np.ones(len(y)) if counts is None else counts
-    weights = counts[~held, None]
-    grower = Grower(bins[:, ~held], settings.least_rows)
+    order = np.argsort(held, kind="stable")  # so that both kinds of rows are slices
+    used = slice(np.count_nonzero(~held))
+    checked = slice(used.stop, None)
+    bins = bins.take(order, axis=1).astype(np.int16)
+    y = y[order]
+    counts = np.ones(len(y)) if counts is None else counts[order]
+    weights = counts[used, None]
+    grower = Grower(bins[:, used], settings.least_rows)
     mean = np.average(y, axis=0, weights=counts)[None]
     found = Boosted([None], [np.log(mean + 1e-12) if labelled else mean])
     scores = np.repeat(found.values[0], len(y), axis=0)
     losses: list[float] = []
     for number in range(settings.rounds):
-        fitted = special.softmax(scores[~held], axis=1) if labelled else scores[~held]
-        left = y[~held] - fitted
+        fitted = special.softmax(scores[used], axis=1) if labelled else scores[used]
+        left = y[used] - fitted
         tree = grower.grow(left, settings.leaves, weights[:, 0]).trees[-1]
         leaf = leaf_of(tree, bins)
         count = count_leaves(tree)
-        own = leaf[~held]
+        own = leaf[used]
         curvature = labelled + sums_by(own, weights * fitted * (1 - fitted) if labelled else weights, count)
         found.trees.append(tree)
         found.values.append(settings.rate * sums_by(own, weights * left, count) / curvature)
-        scores += found.values[-1][leaf]
-        misses = -y[held] * special.log_softmax(scores[held], axis=1) if labelled else (y[held] - scores[held]) ** 2
-        losses.append(np.sum(counts[held] @ misses))
+        scores += found.values[-1].take(leaf, axis=0)
+        misses = -y[checked] * special.log_softmax(scores[checked], axis=1) if labelled else (y - scores)[checked] ** 2
+        losses.append(np.sum(counts[checked] @ misses))
         if number - np.argmin(losses) >= _PATIENCE:
             break
     kept = np.argmin(losses) + 2

@@ -104,10 +104,14 @@ def columns_of(tree: Split | None) -> set[int]:
 
 def leaf_of(tree: Split | None, bins: np.ndarray) -> np.ndarray:
     """(N,) for (D, N) bins."""
-    if tree is None:
-        return np.zeros(bins.shape[1], int)
-    high = bins[tree.column] > tree.cut
-    return np.where(high, count_leaves(tree.low) + leaf_of(tree.high, bins), leaf_of(tree.low, bins))
+    leaf = np.zeros(bins.shape[1], np.int32)
+    open_splits = [(tree, np.ones(len(leaf), bool))]
+    for split, reached in open_splits:
+        if split:
+            high = reached & (bins[split.column] > split.cut)
+            leaf += high * np.int32(count_leaves(split.low))
+            open_splits += [(split.low, reached ^ high), (split.high, high)]
+    return leaf
 
 
 def merged(tree: Split | None, decisions: Sequence[object]) -> Split | None:

@@ -37,18 +37,18 @@ class Grower:
     def __init__(self, bins: np.ndarray, least_rows: int = 1) -> None:
         self._bins = bins
         self._least_rows = least_rows
-        sizes = bins.max(axis=1) + 1
+        sizes = bins.max(axis=1).astype(int) + 1
         self._firsts = np.cumsum(sizes) - sizes
         self._column_of = np.repeat(np.arange(len(bins)), sizes)
         self._places = np.ascontiguousarray(bins.T + self._firsts, np.int32)
+        self._everyone = self._marks(self._places)
 
     def grow(self, targets: np.ndarray, leaves: int, counts: np.ndarray | None = None) -> Growth:
         """For (N, outputs) targets, up to so many `leaves`. Each row may stand for its (N,) `counts` of rows."""
         counts = np.ones(len(targets)) if counts is None else counts
         weights = np.column_stack([counts, counts[:, None] * (targets - counts @ targets / counts.sum())])
         rounding = _ROUNDING * np.sum(counts @ targets**2)
-        everyone = np.arange(len(targets))
-        open_leaves = [self._leaf(everyone, self._below(everyone, weights))]
+        open_leaves = [self._leaf(np.arange(len(targets)), self._below(self._everyone, weights))]
         growth = Growth([None], np.zeros(len(self._bins)))
         while len(growth.trees) < leaves:
             number = int(np.argmax([leaf.gain for leaf in open_leaves]))
@@ -63,21 +63,23 @@ class Grower:
                 open_leaves[number : number + 1] = self._halves(leaf, split, weights)
         return growth
 
-    def _below(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        places = self._places[rows]
+    def _marks(self, places: np.ndarray) -> sparse.csc_array:
+        """(bins, n) ones at some rows' (n, D) `places`."""
         starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
-        marks = sparse.csc_array((np.ones(places.size), places.ravel(), starts), (len(self._column_of), len(rows)))
-        own = weights[rows]
-        totals = marks @ own
-        totals[self._firsts[1:]] -= own.sum(axis=0)  # so that the running sum starts anew in each column
+        return sparse.csc_array((np.ones(places.size), places.ravel(), starts), (len(self._column_of), len(places)))
+
+    def _below(self, marks: sparse.csc_array, weights: np.ndarray) -> np.ndarray:
+        totals = marks @ weights
+        first_column = totals[self._column_of == 0]
+        totals[self._firsts[1:]] -= first_column.sum(axis=0)  # so that the running sum starts anew in each column
         return totals.cumsum(axis=0)
 
     def _halves(self, leaf: _Leaf, split: Split, weights: np.ndarray) -> list[_Leaf]:
         """Only the smaller half's rows are summed. The other has what is left."""
-        low = self._bins[split.column, leaf.rows] <= split.cut
-        sides = leaf.rows[low], leaf.rows[~low]
+        low = self._bins[split.column].take(leaf.rows) <= split.cut
+        sides = leaf.rows.compress(low), leaf.rows.compress(~low)
         smaller = min(sides, key=len)
-        below = self._below(smaller, weights)
+        below = self._below(self._marks(self._places.take(smaller, axis=0)), weights.take(smaller, axis=0))
         return [self._leaf(rows, below if rows is smaller else leaf.below - below) for rows in sides]
 
     def _leaf(self, rows: np.ndarray, below: np.ndarray) -> _Leaf:
