@@ -40,7 +40,10 @@ class ComparisonSettings:
         DOSE_BANDWIDTH, "the kernel that scores it, in standard deviations of those", above=0
     )
     regimens: int | None = setting(
-        None, "a few continuous actions: how many clusters of them to choose from; 0 takes another route", least=0
+        None,
+        "a few continuous actions: how many clusters of them to choose from; 0 takes another route",
+        least=0,
+        most=64,
     )
     separation_z: float = setting(
         3.0, "steps are separate decisions unless one foretells what follows by so many standard errors", least=0

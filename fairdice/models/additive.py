@@ -63,10 +63,11 @@ def additive(x: np.ndarray, y: np.ndarray, multipliers: np.ndarray, kinds: np.nd
     return _fitted(features, features(x), groups, multipliers, y).model
 
 
-def additive_regressor(x: np.ndarray, y: np.ndarray) -> Regressor:
-    """The same with no multiplier, and so one head."""
-    constant, functions = additive(x, y, np.ones((len(x), 1)), np.zeros(1, int))
-    functions.weights[0, 0] += constant
+def additive_regressor(x: np.ndarray, y: np.ndarray, heads: np.ndarray | None = None) -> Regressor:
+    """With a function for each of the one-hot (N, H) `heads`, or else one for all rows."""
+    heads = np.ones((len(x), 1)) if heads is None else heads
+    constant, functions = additive(x, y, heads, np.zeros(heads.shape[1], int))
+    functions.weights[:, 0] += constant
     return functions
 
 

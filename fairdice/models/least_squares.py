@@ -23,10 +23,10 @@ class LeastSquares:
         weight = np.broadcast_to(weight, len(head)).astype(float)
         self._roots = np.sqrt(np.maximum(weight, 0))[:, None]
         self._rows = [np.flatnonzero((head == own) & (weight > 0)) for own in range(heads)]
-        plain = heads == 1 and len(self._rows[0]) == len(head) and (weight == 1).all()
-        self._scaled = (
-            [np.asarray(features, float)] if plain else [features[rows] * self._roots[rows] for rows in self._rows]
-        )
+        if heads == 1 and not np.any(head) and (weight == 1).all():  # a copy would cost as much as the product
+            self._scaled = [np.asarray(features, float)]
+        else:
+            self._scaled = [features[rows] * self._roots[rows] for rows in self._rows]
         self._grams = [scaled.T @ scaled for scaled in self._scaled]
         self._penalty = ridge * np.diag(np.arange(features.shape[1]) > 0)
 

@@ -74,9 +74,9 @@ class CrossFit:
         for fold in self._fits[0]:
             others = self._seen & (self._fold != fold)
             x, head, y = rows.x[others], rows.head[others], rows.y[others]
-            for weights, fits in zip(self._weights, self._fits, strict=True):
-                y = y - weights * fits[fold](x, head) if weights.any() and others.any() else y
-            slopes, levels = np.split(LeastSquares(design[others], 0 * head, 1)(y)[0], [terms.shape[1]])
+            members = zip(self._weights, self._fits, strict=True)
+            left = y - sum(weights * fits[fold](x, head) for weights, fits in members if weights.any() and len(x))
+            slopes, levels = np.split(LeastSquares(design[others], 0 * head, 1)(left)[0], [terms.shape[1]])
             found[self._fold == fold] = (terms[self._fold == fold] @ slopes)[:, None] + levels
         return found
 

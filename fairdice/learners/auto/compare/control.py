@@ -44,9 +44,8 @@ def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     terms = linear(x)(x)
     errors = after - terms @ LeastSquares(terms, np.zeros(len(x)), 1)(after)[0]
     moving = _usual_size(after - now) > _ROUNDING
-    return bool(
-        moving.any() and np.mean((_usual_size(errors) <= config.max_unexplained * _usual_size(after))[moving]) >= 0.5
-    )
+    foretold = _usual_size(errors) <= config.max_unexplained * _usual_size(after)
+    return bool(moving.any() and foretold[moving].mean() >= 0.5)
 
 
 def _usual_size(values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from fairdice.actors.rules import Effects, Stack
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.arrays import one_hot
-from fairdice.models.additive import additive
+from fairdice.models.additive import additive_regressor
 from fairdice.models.boosting import boosted
 from fairdice.models.decision_trees import Binned
 from fairdice.models.features import Regressor, linear
@@ -35,7 +35,7 @@ def mean_doses(rows: Rows, config: AutoConfig, seed: int) -> MeanDoses:
     for number in np.unique(fold):
         own = fold == number
         for found, part in zip(each, _parts(rows.select(~own), config, seed), strict=True):
-            heads = part.every_head(rows.x[own])
+            heads = part.every_head(rows.x[own])  # one that all share, or one for each
             found[own] = heads[np.arange(len(heads)), rows.head[own] % heads.shape[1]]
     errors = np.tensordot(_MEMBERS, each[1:], 1) + each[0] - rows.y
     weights = np.column_stack([np.append(1, closest_weights(own) @ _MEMBERS) for own in errors.T])
@@ -50,7 +50,7 @@ def _parts(rows: Rows, config: AutoConfig, seed: int) -> list[Effects]:
     heads = one_hot(rows.head, rows.heads)
     means = heads.T @ rows.y / np.maximum(heads.sum(axis=0), 1)[:, None]
     left = rows.y - means[rows.head]
-    smooth = additive(x, left, heads, kinds=np.zeros(rows.heads, int)).functions
+    smooth = additive_regressor(x, left, heads)
     binned = Binned(x.astype(np.float32), np.zeros(x.shape[1]), _THRESHOLDS)
     held = fold_positions(rows.person, seed) < HELD_SHARE
 

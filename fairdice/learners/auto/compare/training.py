@@ -47,13 +47,14 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return space.discrete or in_regimens(store, config) or one_dose(store, config)
     if data.episodes < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
         return False
+    one_step = bool(data.terminals.all())
+    choices = space.size if space.discrete else regimen_count(store, config)
+    affordable = data.observations.size * choices <= config.max_compared_size and len(data) > data.episodes
     if not space.discrete:
-        affordable = data.observations.size * regimen_count(store, config) <= config.max_compared_size
-        return (in_regimens(store, config) and (affordable or len(data) == data.episodes)) or one_dose(store, config)
-    if data.terminals.all() or recur(distinct_rows(data.observations)) or predictable(store, data, config):
+        return ((one_step or affordable) and in_regimens(store, config)) or one_dose(store, config)
+    if one_step or recur(distinct_rows(data.observations)) or predictable(store, data, config):
         return True
-    affordable = data.observations.size * space.size <= config.max_compared_size
-    return affordable and not store.long_episodes and len(data) > data.episodes
+    return affordable and not store.long_episodes
 
 
 def regimen_count(store: Store, config: AutoConfig) -> int:
