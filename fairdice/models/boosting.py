@@ -62,7 +62,8 @@ def boosted(
         found.trees.append(tree)
         found.values.append(settings.rate * sums_by(own, weights * left, count) / curvature)
         scores += found.values[-1].take(leaf, axis=0)
-        misses = -y[checked] * special.log_softmax(scores[checked], axis=1) if labelled else (y - scores)[checked] ** 2
+        guess = scores[checked]
+        misses = -y[checked] * special.log_softmax(guess, axis=1) if labelled else (y[checked] - guess) ** 2
         losses.append(np.sum(counts[checked] @ misses))
         if number - np.argmin(losses) >= _PATIENCE:
             break

@@ -73,10 +73,10 @@ class CrossFit:
         found = np.full((len(terms), rows.heads, rows.y.shape[1]), np.nan)
         for fold in self._fits[0]:
             others = self._seen & (self._fold != fold)
-            x, head, y = rows.x[others], rows.head[others], rows.y[others]
-            members = zip(self._weights, self._fits, strict=True)
-            left = y - sum(weights * fits[fold](x, head) for weights, fits in members if weights.any() and len(x))
-            slopes, levels = np.split(LeastSquares(design[others], 0 * head, 1)(left)[0], [terms.shape[1]])
+            own = rows.select(others)
+            members = zip(self._weights, self._fits, strict=True) if others.any() else ()
+            left = own.y - sum(weights * fits[fold](own.x, own.head) for weights, fits in members if weights.any())
+            slopes, levels = np.split(LeastSquares(design[others], 0 * own.head, 1)(left)[0], [terms.shape[1]])
             found[self._fold == fold] = (terms[self._fold == fold] @ slopes)[:, None] + levels
         return found
 

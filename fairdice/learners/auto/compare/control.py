@@ -23,20 +23,19 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
     if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
         return False
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.complete & ~data.terminals))[:_TRIED_ROWS]
+    rows = _tried_rows(data)
     x = data.observations[rows].astype(np.float64)
     y = np.hstack([data.next_observations(rows) - x, data.rewards[rows]])
     problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
     terms = list(polynomials(problem, config.max_features).values())[-1](x)
     fitted = predictions(terms, LeastSquares(terms, problem.head, problem.heads)(y), problem.head)
-    left, spread = (np.quantile(np.abs(y - guess), _USUAL, axis=0) for guess in (fitted, np.median(y, axis=0)))
-    return bool((left <= config.max_unexplained * spread + _ROUNDING * np.abs(y).max(axis=0)).all())
+    left = np.quantile(np.abs(y - fitted), _USUAL, axis=0)
+    return bool((left <= config.max_unexplained * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)).all())
 
 
 def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     """For continuous actions: whether a linear model foretells most of the entries that change, as a robot's."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.complete & ~data.terminals))[:_TRIED_ROWS]
-    if len(data) < config.min_control_steps * data.episodes or not len(rows):
+    if len(data) < config.min_control_steps * data.episodes or not len(rows := _tried_rows(data)):
         return False
     now = data.observations[rows].astype(np.float64)
     after = data.next_observations(rows)
@@ -46,6 +45,11 @@ def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     moving = _usual_size(after - now) > _ROUNDING
     foretold = _usual_size(errors) <= config.max_unexplained * _usual_size(after)
     return bool(moving.any() and foretold[moving].mean() >= 0.5)
+
+
+def _tried_rows(data: Dataset) -> np.ndarray:
+    """Some of those that a known state follows."""
+    return np.random.default_rng(0).permutation(np.flatnonzero(data.complete & ~data.terminals))[:_TRIED_ROWS]
 
 
 def _usual_size(values: np.ndarray) -> np.ndarray:

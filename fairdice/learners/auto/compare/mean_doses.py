@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.actors.rules import Effects, Stack
 from fairdice.config.auto import AutoConfig
+from fairdice.learners.auto.compare.problem import THRESHOLDS
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.arrays import one_hot
 from fairdice.models.additive import additive_regressor
@@ -17,7 +18,6 @@ from fairdice.models.screening import screening_ranks, shrunken
 from fairdice.models.stacking import closest_weights
 
 _FITTED_ROWS = 10_000
-_THRESHOLDS = 127
 _MEMBERS = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 1, 0, 1]])
 """Which of the last four `_parts` each member of the stack adds to the first."""
 
@@ -51,7 +51,7 @@ def _parts(rows: Rows, config: AutoConfig, seed: int) -> list[Effects]:
     means = heads.T @ rows.y / np.maximum(heads.sum(axis=0), 1)[:, None]
     left = rows.y - means[rows.head]
     smooth = additive_regressor(x, left, heads)
-    binned = Binned(x.astype(np.float32), np.zeros(x.shape[1]), _THRESHOLDS)
+    binned = Binned(x.astype(np.float32), np.zeros(x.shape[1]), THRESHOLDS)
     held = fold_positions(rows.person, seed) < HELD_SHARE
 
     def trees(y: np.ndarray) -> Effects:

@@ -19,7 +19,7 @@ from fairdice.ope.log import MOST_ROWS, Log
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED
 from fairdice.welfare.welfare import Welfare
 
-_THRESHOLDS = 127
+THRESHOLDS = 127
 
 
 class Fitted(NamedTuple):
@@ -100,7 +100,7 @@ class Problem(abc.ABC):
     @functools.cached_property
     def binned(self) -> Binned:
         """`x`, for trees."""
-        return Binned(self.x.astype(np.float32), np.zeros(self.x.shape[1]), _THRESHOLDS)
+        return Binned(self.x.astype(np.float32), np.zeros(self.x.shape[1]), THRESHOLDS)
 
 
 def _with_margins(welfare: Welfare, limits: Sequence[Limit], data: Dataset, errors: float) -> Welfare:

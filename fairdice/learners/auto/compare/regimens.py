@@ -5,6 +5,7 @@ regimen's mean doses in that state, so it never lands between two habits, as a w
 """
 
 import dataclasses
+import functools
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,7 +39,7 @@ class RegimenProblem(DiscreteProblem):
         chosen = store.replace(task=task, actions=jnp.asarray(found.regimen[back], jnp.int32), propensities=None)  # type: ignore[attr-defined]
         super().__init__(chosen, config, seed)
 
-    @property
+    @functools.cached_property
     def clone(self) -> Fitted:
         """The most central regimen in each state. A random one would add its spread to the error of the usual dose."""
         return self.fitted(Medoid(distance.cdist(self._found.centres, self._found.centres)), self.logged, self.mu)

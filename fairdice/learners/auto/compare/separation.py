@@ -23,8 +23,10 @@ def one_dose(store: Store, config: AutoConfig) -> bool:
     A run with no updates and no regimens, such as a fold of one that passed this test, has no other route. So it
     takes twice the evidence to turn it away.
     """
+    if store.task.actions.size > 1:
+        return False
     alone = config.total_train_steps == 0 and not in_regimens(store, config)
-    return store.task.actions.size == 1 and separate_decisions(store.to_dataset(), config.separation_z * (1 + alone))
+    return separate_decisions(store.to_dataset(), config.separation_z * (1 + alone))
 
 
 def in_regimens(store: Store, config: AutoConfig) -> bool:

@@ -38,20 +38,21 @@ def applies(store: Store, config: AutoConfig) -> bool:
     space = store.task.actions
     if not (config.compare_candidates and flat) or store.within or store.observations.size > _MOST_CELLS:
         return False
-    if not (space.discrete or space.size == 1 or in_regimens(store, config)):
+    clustered = not space.discrete and in_regimens(store, config)
+    if not (space.discrete or space.size == 1 or clustered):
         return False
     data = store.to_dataset()
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:
-        return space.discrete or in_regimens(store, config) or one_dose(store, config)
+        return space.discrete or clustered or one_dose(store, config)
     if data.episodes < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
         return False
     one_step = bool(data.terminals.all())
     choices = space.size if space.discrete else regimen_count(store, config)
     affordable = data.observations.size * choices <= config.max_compared_size and len(data) > data.episodes
     if not space.discrete:
-        return ((one_step or affordable) and in_regimens(store, config)) or one_dose(store, config)
+        return (clustered and (one_step or affordable)) or one_dose(store, config)
     if one_step or recur(distinct_rows(data.observations)) or predictable(store, data, config):
         return True
     return affordable and not store.long_episodes
