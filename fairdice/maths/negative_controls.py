@@ -4,7 +4,7 @@ A gain is a sum of excess weights times errors, step by step. What lasts in a pe
 and their outcomes, makes a step's weight go with the errors of their other steps as it does with its own.
 
 Earlier errors also go with it if decisions react to them, and later ones if an effect comes late. Neither is
-confounding, so only what both sides show counts.
+confounding, so only what both sides show counts. What the later side shows beyond that is an effect that comes late.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from fairdice.maths.sums import sums_so_far, sums_to_go
 
 _UNSEEN = 2  # the errors lack what the actions of their own steps reveal of the confounder, taken to be up to half
+_CLEAR = 2.33  # standard errors, which chance exceeds 2% of the time
 
 
 def other_errors(errors: np.ndarray, starts: np.ndarray, decay: float = 1.0) -> np.ndarray:
@@ -35,3 +36,10 @@ def shown_by_both(sides: np.ndarray) -> np.ndarray:
 def possible_bias(controls: np.ndarray) -> np.ndarray:
     """(..., K) of a gain, from the (..., 2, K) gains that its weights show on the `other_errors`."""
     return _UNSEEN * shown_by_both(controls)
+
+
+def late_gain(controls: np.ndarray) -> np.ndarray:
+    """(K,) the gain that only later errors show, or 0 if that may be chance. `controls` are people's (P, 2, K) sums."""
+    totals = controls.sum(axis=0)
+    late = totals[1] - shown_by_both(totals)
+    return late * (np.abs(late) > _CLEAR * np.linalg.norm(controls[:, 1], axis=0))

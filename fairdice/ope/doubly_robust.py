@@ -46,7 +46,6 @@ class DoublyRobust:
         links = within_log(part)
         firsts = part.line.starts[:-1]
         longest = len(links.followed)
-        objectives = data.rewards.shape[1]
         steps = functools.cache(lambda: one_step(target, part))
         products = _products(steps().ratio, links, part) if longest <= _FEW_STEPS else None
         states = table_states(target, part) if products is None else None
@@ -55,11 +54,7 @@ class DoublyRobust:
             if states is None
             else functools.partial(counted_chain, states, target, part)
         )
-        chain = build(links, np.zeros(longest, int))
-        summed = solve(chain, part, np.eye(objectives + 1), 1.0, firsts)
-        if longest > 1 and _drifts(chain, summed, part):
-            chain = build(links, _periods(part))
-            summed = solve(chain, part, np.eye(objectives + 1), 1.0, firsts)
+        chain, summed = _solved(build, links, part, 1.0)
         mix = np.append(objective_weights(terms, data.task), 0)[:, None]
         discounted = solve(chain, part, mix, terms.gamma, firsts)
         if products is not None:
@@ -79,11 +74,13 @@ class DoublyRobust:
         )
         propensity = chain.by_step(lambda period: period.propensity)
         reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
+        remembers = products is not None or (states is None and part.log.traces.size > 0)
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",
             reweighting=reweighting,
             unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
+            trusted_steps=0 if remembers else data.times.mean(),
             refusal=chain.refusal if products is None else None,
             ratios=steps().raw_ratio if states is None else None,
         )
@@ -95,11 +92,24 @@ def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:
     links = within_log(part)
     longest = len(links.followed)
     steps = one_step(target, part)
-    chain = projected_chain(steps, target, part, links, np.zeros(longest, int))
-    solution = solve(chain, part, np.eye(data.rewards.shape[1] + 1), gamma, part.line.starts[:-1])
+    chain, solution = _solved(functools.partial(projected_chain, steps, target, part), links, part, gamma)
     if longest <= _FEW_STEPS and (products := _products(steps.ratio, links, part)) is not None:
         solution = solution._replace(occupancy=products * gamma**data.times)
     return _scores(chain, solution, part)
+
+
+def _solved(
+    build: Callable[[Links, np.ndarray], Chain], links: Links, part: Part, gamma: float
+) -> tuple[Chain, Solution]:
+    """For each objective and the length. One chain serves all steps, unless its errors drift with time."""
+    each = np.eye(part.data.rewards.shape[1] + 1)
+    firsts = part.line.starts[:-1]
+    chain = build(links, np.zeros(len(links.followed), int))
+    solution = solve(chain, part, each, gamma, firsts)
+    if len(links.followed) > 1 and _drifts(chain, solution, part):
+        chain = build(links, _periods(part))
+        solution = solve(chain, part, each, gamma, firsts)
+    return chain, solution
 
 
 def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:

@@ -90,6 +90,8 @@ class Estimate:
     reweighting: Reweighting | None = None
     unsupported: float = 0.0
     """The share of the policy's decisions that the log hardly shows."""
+    trusted_steps: float = 0.0
+    """For how many later steps, on average, it trusts the state to show all that a decision did."""
     ensemble: np.ndarray | None = None
     """(M, C) how far models of other resamples of the log lie from their mean."""
     readings: np.ndarray | None = None
@@ -149,6 +151,27 @@ def means_of(scores: Outcomes) -> Means:
     return means
 
 
+def narrowed(estimate: Estimate, wider: Part, part: Part) -> Estimate:
+    """An estimate that was fitted to a `wider` part, on the episodes of this one."""
+    episodes = np.searchsorted(wider.episodes, part.episodes)
+    rows = np.searchsorted(wider.rows, part.rows)
+
+    def means(weights: np.ndarray, members: np.ndarray) -> np.ndarray:
+        def spread(own: np.ndarray) -> np.ndarray:
+            found = np.zeros((len(own), len(wider.episodes)), own.dtype)
+            found[:, episodes] = own
+            return found
+
+        return estimate.means(spread(weights), spread(members))
+
+    assert estimate.reweighting is not None
+    *by_step, stake = estimate.reweighting
+    weight, propensity, error, unsupported, controls = (own[rows] for own in by_step)
+    reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
+    ratios = None if estimate.ratios is None else estimate.ratios[rows]
+    return dataclasses.replace(estimate, means=means, reweighting=reweighting, ratios=ratios)
+
+
 def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
     """One estimate over all the episodes of these parts, in the log's order."""
     if len(estimates) == 1:
@@ -180,6 +203,7 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
         resamples=estimates[0].resamples,
         reweighting=reweighting,
         unsupported=float(shares @ [estimate.unsupported for estimate in estimates]),
+        trusted_steps=float(shares @ [estimate.trusted_steps for estimate in estimates]),
         ensemble=averaged([estimate.ensemble for estimate in estimates]),
         readings=averaged([estimate.readings for estimate in estimates]),
         refusal=next(filter(None, (estimate.refusal for estimate in estimates)), None),

@@ -16,6 +16,7 @@ from fairdice.models.screening import screening_ranks
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.ope.memory import delay_traces, lasting_errors
+from fairdice.ope.stages import stage_marks
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -156,6 +157,11 @@ class Log:
         found = np.zeros((len(line.states), after.shape[1]))
         found[line.steps[line.continued] + 1] = after[line.continued]
         return found
+
+    @functools.cached_property
+    def stages(self) -> np.ndarray:
+        """(R, S) the `stage_marks`."""
+        return stage_marks(self.data, self.line)
 
     @functools.cached_property
     def misses_prognosis(self) -> bool:

@@ -6,8 +6,8 @@ An interval has four parts.
 - One more step. Rare outcomes leave no spread until they happen, so each end allows for one further step with a typical
   weight and the most extreme outcome (after Fay and Feuer, 1997).
 - The disagreement of an ensemble, if the estimator has one.
-- What the log cannot rule out, such as the worth of decisions that it does not show, and the bias that
-  negative controls point to.
+- What the log cannot rule out, such as the worth of decisions that it does not show, the bias that
+  negative controls point to, and an effect that comes late.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,8 +17,9 @@ import numpy as np
 
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes, objective_weights
+from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import effective_size, resample, t_factor
-from fairdice.maths.negative_controls import possible_bias
+from fairdice.maths.negative_controls import late_gain, possible_bias
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import leaves_support, possible_range
@@ -231,7 +232,8 @@ class Contrasts:
         stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake))
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
-        return np.array([np.zeros(points.shape), unshown, -unshown, self._spread_out(-self.confounded(name)), *own])
+        biases = map(self._spread_out, (-self.confounded(name), self._late(name)))
+        return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])
 
     def confounded(self, name: str) -> np.ndarray:
         """(G, K) how much of its gain in mean returns negative controls may put down to a lasting confounder."""
@@ -239,6 +241,16 @@ class Contrasts:
             return np.zeros((len(self._members), self._rewards.shape[1]))
         shares = self._members / self._members.sum(axis=1, keepdims=True)
         return possible_bias(np.tensordot(shares, self._part.sums(steps.controls), 1))
+
+    def _late(self, name: str) -> np.ndarray:
+        """(G, K) what its decisions clearly add to later errors, which the estimate leaves out."""
+        estimate = self._estimates[name]
+        if estimate.reweighting is None or not estimate.trusted_steps:
+            return np.zeros((len(self._members), self._rewards.shape[1]))
+        units = self._part.data.units
+        sums = self._part.sums(estimate.reweighting.controls).reshape(len(units), -1)
+        people = (sums_by(units[own], sums[own], units.max() + 1) / max(own.sum(), 1) for own in self._members)
+        return estimate.trusted_steps * np.array([late_gain(own.reshape(len(own), 2, -1)) for own in people])
 
     @property
     def _rewards(self) -> np.ndarray:

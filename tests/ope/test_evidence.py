@@ -150,6 +150,31 @@ def test_over_many_steps_an_effect_that_comes_a_step_late_counts_once(delayed):
         assert holds(score(treating_all(data)), true, "gain", within=1.3)
 
 
+def test_a_late_effect_that_is_none_on_average_is_within_the_interval():
+    """Each of six treatments adds 0.3 to the last outcome where the state is positive, and takes as much where not."""
+    rng = np.random.default_rng(0)
+    x, luck = rng.normal(size=(2, 1000, 6))
+    treated = rng.integers(2, size=x.shape)
+    rewards = (5 + 0.3 * np.sum(treated * np.sign(x), axis=1, keepdims=True) + luck) * (np.arange(6) == 5)
+    found = score(treating_all(episodes(x[:, :, None], treated, rewards)).assign(rule=1 * (x > 0).ravel()))
+    assert found["gain"][0] < 0.5 and holds(found, 6 * 0.3 / 2, "gain")
+
+
+def test_a_rule_that_walks_in_circles_is_seen_to_beside_a_noisy_column():
+    """Six places lie in a ring, numbered out of order. A step from the last to the first pays 1.
+
+    The log goes either way at random. The rule goes forward, but back from the third, so it is seldom paid.
+    """
+    rng = np.random.default_rng(0)
+    forward = rng.integers(2, size=(300, 20))
+    place = (np.cumsum(2 * forward - 1, axis=1) - (2 * forward - 1)) % 6
+    x = np.stack([np.array([3, 0, 5, 1, 4, 2])[place], rng.normal(size=place.shape)], axis=2)
+    found = score(
+        treating_all(episodes(x, forward, 1.0 * (place == 5) * forward)).assign(rule=1 * (place != 2).ravel())
+    )
+    assert holds(found, 0, within=0.5)
+
+
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):
     """Treatment does nothing, but the well get more of it."""
     found = score(treating_all(visits(0, treats_the_well, people=500, seen=False)[0]))

@@ -104,7 +104,8 @@ def _features(steps: Steps, target: Target, part: Part, links: Links, most: int)
     endless = links.followed[-1] > 0
     at = part.line.steps
     forgets = endless or part.log.misses_prognosis  # without end, an episode's age would grow without bound
-    x = np.hstack([target.with_memory(part.x if forgets else part.with_history), part.log.traces[part.places]])
+    x = target.with_memory(part.x if forgets else part.with_history)
+    x = np.hstack([x, part.log.traces[part.places], part.log.stages[part.places]])
     shift, basis = main_directions(x[at], _MOST_LINEAR)
     state = (x - shift) @ basis
     parts = [np.ones((len(x), 1)), state]
