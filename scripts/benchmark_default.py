@@ -13,6 +13,7 @@ import time
 import warnings
 from pathlib import Path
 
+import course_tasks
 import default_tasks
 import dose_tasks
 import numpy as np
@@ -30,8 +31,8 @@ from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
 FIRST = int(os.environ.get("FIRST_SEED", 0))
-TASKS = default_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS
-LOGS = {"actg175": 10, "placebo": 100, "dose-placebo": 100, "visits-placebo": 40, "visits-dose-placebo": 40}
+TASKS = default_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS | course_tasks.TASKS
+LOGS = {name: 40 for name in TASKS if "placebo" in name} | {"actg175": 10, "placebo": 100, "dose-placebo": 100}
 
 
 def plain_tree(case: Case, mu: np.ndarray) -> np.ndarray:

@@ -133,8 +133,13 @@ def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_pr
     orders = (lambda state, _: actor.choose(state), orders_too_little)
     ours, logged = (inventory(order, 1000, 50, 1)[2].sum(axis=1).mean() for order in orders)
     assert ours - logged > 8 and auto["gain"] == pytest.approx(ours - logged, rel=0.35)
-    gains = [own["gain"] for own in auto.get("candidates", [])]
-    assert (None in gains) == compare_candidates and all(abs(gain or 0) < 1000 for gain in gains)
+
+
+def test_a_candidate_that_drives_the_chain_to_diverge_has_no_gain():
+    """Always ordering the same piles up stock, far beyond what this small log shows."""
+    auto = fairdice.train(episodes(*inventory(orders_too_little, 60, 80))).summary["auto"]
+    assert {own["name"]: own["gain"] for own in auto["candidates"]}["constant rule"] is None
+    assert all(abs(own["gain"] or 0) < 1000 for own in auto["candidates"])
 
 
 def claims(data, **settings):

@@ -36,9 +36,6 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.ope.doubly_robust import discounted_scores
-from fairdice.ope.estimator import Target
-from fairdice.ope.log import Part
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
@@ -82,7 +79,7 @@ def _contest(
     if not judge.feasible(final):
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
-    gain, slack, refusal = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    gain, slack, refusal, _ = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
     leads = judge.standings()
     about = {
         "route": "candidates",
@@ -119,19 +116,23 @@ def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:
     if problem.finite:
         td_errors = FiniteModel(problem, everything).td_errors()
         return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])
-    return advantage_scores(problem, DiceModel(problem, everything).td_errors(), problem.log.propensities)
+    found = problem.advantages
+    scores = advantage_scores(problem, found.each, problem.log.propensities)
+    return scores._replace(at_once=problem.store.mean_length * found.at_once) if found.shown.later else scores
 
 
 def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
     """From the `episodes` that an (E,) mask marks.
 
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
-    already, so it is the incumbent as soon as the log shows that actions matter at all.
+    already, so it is the incumbent as soon as the log shows that actions matter at all. Where scores are projected,
+    they are too noisy to prefer a simpler model, so the stack comes first and wins a tie.
     """
+    models = reversed(effects.models.items()) if problem.projected else effects.models.items()
     solvers: dict[str, Solver] = {
-        name: functools.partial(greedy, problem, model, effects.rows) for name, model in effects.models.items()
+        name: functools.partial(greedy, problem, model, effects.rows) for name, model in models
     }
-    scoring: Callable[..., np.ndarray] = functools.partial(_doubly_robust_scores, problem.config.gamma)
+    scoring: Callable[..., np.ndarray] = problem.scores
     incumbent = None
     if problem.finite:
         model = FiniteModel(problem, episodes)
@@ -154,13 +155,6 @@ def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.nda
     scores = functools.partial(problem.scores, response)
     estimate = functools.partial(problem.estimate, response)
     return Entrants(solvers if problem.config.front_points else {}, fits, scores, estimate)
-
-
-def _doubly_robust_scores(gamma: float, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
-    if probabilities is None:
-        data = part.data
-        return part.sums(gamma ** data.times[:, None] * np.column_stack([data.rewards, np.ones(len(data))]))
-    return discounted_scores(Target(probabilities[part.places]), part, gamma)
 
 
 def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:

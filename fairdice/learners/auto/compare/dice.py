@@ -25,13 +25,6 @@ class DiceModel:
         self._dual = beta_path.Problem(self._log, step_welfare(problem.store, config), config, problem.seed)
         self._latest: tuple[Welfare, list[beta_path.Solution]] | None = None
 
-    def td_errors(self) -> np.ndarray:
-        """(N, K) the behaviour policy's, at the steps of the problem's `log`. 0 where no successor is known."""
-        data = self._problem.data
-        found = np.zeros(data.rewards.shape)
-        found[self._log.rows] = self._dual.delta @ self._dual.back
-        return found[self._problem.rows]
-
     def solvers(self) -> dict[str, Solver]:
         """For each of `dice_shares`, the solution whose weights have the nearest effective sample share."""
         own_states = self._problem.x.shape[1] <= MOST_COLUMNS  # a rule cannot act on principal components

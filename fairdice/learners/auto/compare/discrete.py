@@ -8,15 +8,18 @@ from fairdice.actors.rules import AsLogged, Rule, RuleActor
 from fairdice.config.auto import AutoConfig
 from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
+from fairdice.learners.auto.compare.advantages import Advantages
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.maths.intervals import effective_size
 from fairdice.models.fitting import distilled, fit_classifier
 from fairdice.models.support import action_probabilities, restricted
-from fairdice.ope.doubly_robust import DoublyRobust
-from fairdice.ope.estimator import Estimate, Target
+from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
+from fairdice.ope.estimator import Estimate, Target, narrowed
 from fairdice.ope.log import Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED, instability
+
+_CHAIN_ROWS = 15_000
 
 
 class DiscreteProblem(Problem):
@@ -70,6 +73,14 @@ class DiscreteProblem(Problem):
     def projected(self) -> bool:
         return not (self.one_step or self.finite)
 
+    @functools.cached_property
+    def advantages(self) -> Advantages:
+        """Where scores are `projected`."""
+        return Advantages(self.log, self.habits, self.config.gamma)
+
+    def extrapolates(self, decisions: np.ndarray) -> bool:
+        return self.projected and self.advantages.gains(decisions) is None
+
     @property
     def most_unsupported(self) -> float:
         """A finite model takes only logged actions. That a fold lacks some widens the interval, and no more."""
@@ -87,5 +98,29 @@ class DiscreteProblem(Problem):
         probabilities = restricted(rule(self.states, self.chances, self.allowed), self.allowed)
         return Fitted(RuleActor(rule, self.behaviour), probabilities, promised, mu, beta)
 
+    def scores(self, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
+        """(E, K + 1) for the discounted returns and length of a policy or, with None, of the log."""
+        data = part.data
+        gamma = self.config.gamma
+        logged = part.sums(gamma ** data.times[:, None] * np.column_stack([data.rewards, np.ones(len(data))]))
+        if probabilities is None:
+            return logged
+        if self.projected and (gains := self.advantages.gains(probabilities)) is not None:
+            return logged + np.pad(part.sums(gains[part.rows]), [(0, 0), (0, 1)])
+        wider = self._widened(part)
+        found = discounted_scores(Target(probabilities[wider.places]), wider, gamma)
+        return found[np.searchsorted(wider.episodes, part.episodes)]
+
     def estimate(self, probabilities: np.ndarray, part: Part) -> Estimate:
-        return DoublyRobust(endless=False).fit(Target(probabilities[part.places]), part, Terms.of({}))
+        wider = self._widened(part)
+        found = DoublyRobust(endless=False).fit(Target(probabilities[wider.places]), wider, Terms.of({}))
+        return found if wider is part else narrowed(found, wider, part)
+
+    def _widened(self, part: Part) -> Part:
+        """A fold seldom has the rows to pin a projected chain down, so other episodes help. They are not scored."""
+        if not self.projected:
+            return part
+        data = self.log.data
+        others = np.random.default_rng(self.seed).permutation(np.setdiff1d(np.arange(data.episodes), part.episodes))
+        helping = others[len(part.data) + np.cumsum(data.lengths[others]) <= _CHAIN_ROWS]
+        return Part(self.log, np.union1d(part.episodes, helping))

@@ -36,6 +36,8 @@ class Scores(NamedTuple):
     """(N, A, K) of every action."""
     advantages: np.ndarray
     """(N, K) what followed the logged action, less what is usual in its state."""
+    at_once: np.ndarray | None = None
+    """The part of that which the next state shows, if there is another. It is biased, but far less noisy."""
 
 
 def reward_scores(problem: DiscreteProblem) -> Scores:
@@ -71,6 +73,8 @@ def effect_models(problem: DiscreteProblem, scores: Scores, episodes: np.ndarray
     if flexible and contrasts[0].size <= _MOST_OUTPUTS and len(rows) >= 2 * problem.config.min_leaf_rows:
         models |= _flexible_models(problem, rows[:MOST_ROWS], contrasts[:MOST_ROWS])
         models["additive effects"] = _additive_effects(problem, rows[:MOST_ROWS], scores.advantages, level)
+        if scores.at_once is not None:
+            models["additive effects at once"] = _additive_effects(problem, rows[:MOST_ROWS], scores.at_once, level)
     return EffectModels(models, rows)
 
 

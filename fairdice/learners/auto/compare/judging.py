@@ -52,6 +52,8 @@ class Verdict(NamedTuple):
     """(C, 3) of each constraint, with its interval."""
     refusal: str | None
     """Why the log cannot tell."""
+    without: Sequence[Estimated] = ()
+    """The gain without each fold, where scores are projected."""
 
 
 class Judge:
@@ -63,6 +65,7 @@ class Judge:
         self._folds = folds
         self._entrants = entrants
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
+        self._estimates: dict[tuple[int, str], Estimate] = {}
         self._parts = [Part(problem.log, np.flatnonzero(folds == number)) for number in range(len(entrants))]
         self.names = [name for name in entrants[0].fits if all(name in own.fits for own in entrants)]
         own = self._discounted_scores([None] * len(entrants))
@@ -147,20 +150,22 @@ class Judge:
             return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
         while True:
             best = self._best(running, entrants, without)
-            if best in (running[0], entrants.incumbent) or self._stands(best, without):
+            if best in (running[0], entrants.incumbent) or self._stands(best, entrants, without):
                 return best
             running.remove(best)
 
-    def _stands(self, name: str, without: int | None) -> bool:
+    def _stands(self, name: str, entrants: Entrants, without: int | None) -> bool:
         """Whether its lead can be believed.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
-        out. So the final choice also needs a gain by the whole interval. A fold's does not, since that would peek.
+        out. So it also needs a gain in its verdict, and by the whole interval if it extrapolates.
         """
         problem = self._problem
-        gain, _, refusal = self.verdict([name] * len(self._parts))
-        projected = problem.projected and problem.welfare.allows(problem.logged)
-        return not refusal and bool(gain.low > 0 or not projected or without is not None)
+        verdict = self.verdict([name] * len(self._parts))
+        if verdict.refusal or not (problem.projected and problem.welfare.allows(problem.logged)):
+            return not verdict.refusal
+        gain = verdict.gain if without is None else verdict.without[without]
+        return bool((gain.low if problem.extrapolates(entrants.fits[name].decisions) else gain.value) > 0)
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """The incumbent, or else the log, stays unless a candidate clearly beats it.
@@ -196,12 +201,15 @@ class Judge:
         whole = Part(log, log.scored)
         terms = Terms.of({})
         each = [own.fits.get(name, problem.clone).decisions for name, own in zip(names, self._entrants, strict=True)]
-        estimates = [
-            own.estimate(chosen, part) for own, chosen, part in zip(self._entrants, each, self._parts, strict=True)
-        ]
+        for fold, (name, own, chosen) in enumerate(zip(names, self._entrants, each, strict=True)):
+            if (fold, name) not in self._estimates:
+                self._estimates[fold, name] = own.estimate(chosen, self._parts[fold])
+        estimates = [self._estimates[key] for key in enumerate(names)]
         luck = problem.luck(np.array(each))
         compared = {POLICY: joined(estimates, self._parts)}
-        contrasts = beside_log(compared, whole, terms, None, luck, problem.most_unsupported)
+        left_out = range(-1, len(self._parts) if problem.projected else 0)
+        members = np.array([self._folds != fold for fold in left_out])
+        contrasts = beside_log(compared, whole, terms, members, luck, problem.most_unsupported)
 
         def welfare(outcomes: Outcomes) -> np.ndarray:
             return problem.welfare.value(outcomes.returns)[..., None]
@@ -211,4 +219,6 @@ class Judge:
 
         alone, paired = (np.array(contrasts.figure(slack, POLICY, minus))[:, 0] for minus in (None, LOGGED))
         slacks = np.where([limit.at_log for limit in problem.limits], paired, alone).T
-        return Verdict(contrasts.figure(welfare, POLICY, LOGGED).at(0, 0), slacks, contrasts.refusals[POLICY][0])
+        gains = contrasts.figure(welfare, POLICY, LOGGED)
+        gain, *without = (gains.at(group, 0) for group in range(len(members)))
+        return Verdict(gain, slacks, contrasts.refusals[POLICY][0], without)

@@ -75,6 +75,10 @@ class Problem(abc.ABC):
         """Whether a policy's score rests on a projection of the chain of states."""
         return False
 
+    def extrapolates(self, decisions: np.ndarray) -> bool:
+        """Whether that projection may have to bear this policy's whole lead."""
+        return False
+
     @property
     def most_unsupported(self) -> float:
         """The share of a policy's decisions that the log may lack, and still tell its gain."""

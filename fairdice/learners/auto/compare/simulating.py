@@ -4,6 +4,7 @@ Over many steps a candidate soon meets other states than the log did, and weight
 the state and the action all but fix what follows, a model can say where it goes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.judging import Entrants
 from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
+from fairdice.learners.auto.compare.problem import Solver
 from fairdice.learners.auto.compare.world import World
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, front_welfares
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
@@ -21,6 +23,7 @@ from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths.intervals import resample, standard_error, t_factor
 from fairdice.ope.uncertainty import LOGGED
+from fairdice.welfare.welfare import Welfare
 
 _TOLERATED_UNFINISHED = 0.1
 _PLANNED = "planning in a model"
@@ -87,6 +90,19 @@ class _Simulator:
         low, high = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
         return _Score(returns, error, gains.mean(), low, high, unfinished)
 
+    def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
+        """The first policy of theirs that matches the log in this `welfare`, or else the best; and its returns.
+
+        Under other weights than it won with, a candidate may drive the state out of the log's range.
+        """
+        tried = []
+        for solve in solvers:
+            actor = solve(welfare).actor
+            tried.append((actor, self.score(actor).returns))
+            if welfare.value(tried[-1][1]) >= welfare.value(self._problem.logged):
+                break
+        return max(tried, key=lambda own: float(welfare.value(own[1])))
+
 
 def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor) -> Result:
     """The best lower bound wins, if it is above 0. The `entrants` are those of the whole log."""
@@ -122,12 +138,13 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     }
     front = []
     if points := problem.config.front_points:
-        solve = entrants.solvers[next(name for name in ranked if name != LOGGED)]
+        by_rank = [entrants.solvers[name] for name in ranked if name != LOGGED]
         sums = front_welfares(problem.store, problem.welfare, points)
-        others = [solve(own).actor for own in tracked("policies of the front", sums)]
-        returns = np.array([simulator.score(actor).returns for actor in tracked("the front", others)])
+        others, returns = zip(*(simulator.front_point(by_rank, own) for own in tracked("the front", sums)), strict=True)
         source = "models learned from the log"
-        summary["tradeoff"] = describe_tradeoff(problem.store, welfare, source, best.returns, best.error, returns)
+        summary["tradeoff"] = describe_tradeoff(
+            problem.store, welfare, source, best.returns, best.error, np.array(returns)
+        )
         front = list(zip(front_grid(welfare, points), others[1:], strict=True))
     return Result(actors.get(ranked[0], clone), summary, _warnings(problem, best, fit is None), front=front)
 

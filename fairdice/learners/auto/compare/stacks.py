@@ -12,7 +12,7 @@ from fairdice.models.boosting import Boosting
 from fairdice.models.stacking import closest_weights
 
 MOST_ROWS = 30_000
-_ONLY_STACKED = ("linear effects", "additive effects", "boosted trees")
+_ONLY_STACKED = ("linear effects", "additive effects", "additive effects at once", "boosted trees")
 
 
 class EffectModels(NamedTuple):

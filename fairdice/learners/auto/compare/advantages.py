@@ -1,0 +1,55 @@
+"""What an action adds to the return over several steps, among states that do not recur.
+
+A channel of `values.py` counts only if a test shows that the action changes it. The others hold nothing but noise.
+"""
+
+import numpy as np
+
+from fairdice.learners.auto.compare.values import Channels, Values
+from fairdice.maths.arrays import one_hot
+from fairdice.models.score_tests import no_effect_chances
+from fairdice.ope.log import Log
+
+_LEVELS = Channels(reward=0.02, ending=0.02, move=0.02, later=0.002)
+"""Of their tests. What the models miss of a prognosis biases `later` once for every step that follows."""
+_MOST_SHIFT = 1.0  # the chi-square divergence of occupancies at which half of the log's states still count
+_UNTOLD = Channels(reward=True, ending=True, move=True, later=False)
+
+
+class Advantages:
+    def __init__(self, log: Log, habits: np.ndarray, gamma: float) -> None:
+        """`habits` are the behaviour policy's (N, A) chances."""
+        data = log.data
+        self._log = log
+        self._discounts = gamma**data.times
+        self._values = Values(log, np.einsum("na,nak->nk", habits, log.expected_rewards), gamma)
+        channels = np.array(self._values.channels)
+        surprises = one_hot(data.actions, habits.shape[1]) - habits
+        chances = no_effect_chances(log.x[log.line.steps], surprises, channels, data.episode_of)
+        self.shown = Channels(*(chances < _LEVELS).tolist())
+        """Through which of them the log shows that actions act."""
+        counted = self.shown if any(self.shown) else _UNTOLD
+        self.each = np.tensordot(counted, channels, 1)
+        """(N, K) for each logged step. If no channel is shown, its TD error."""
+        self.at_once = np.tensordot(counted._replace(later=False), channels, 1)
+        """The same, as far as the next state shows it."""
+
+    def gains(self, probabilities: np.ndarray) -> np.ndarray | None:
+        """(N, K) each step's score for what a policy with these (R, A) probabilities gains in discounted returns.
+
+        That is the performance difference (Kakade and Langford, 2002), and what corrects V: with the occupancy ratio w,
+
+            w (pi / b - 1) advantage + (w - 1) TD error
+
+        It is far less noisy than the chain of `ope/`, but extrapolates more. So it is None for a policy that meets
+        other states than the log does, and where the state does not show all of an effect.
+        """
+        log = self._log
+        if self.shown.later or not any(self.shown):
+            return None
+        ratios = probabilities[log.line.steps, log.data.actions] / log.propensities
+        with np.errstate(over="ignore", invalid="ignore"):
+            shift = self._values.shift(ratios, self.shown)
+            if not np.mean(shift**2) <= _MOST_SHIFT * self._discounts.mean() ** 2:
+                return None
+        return ((self._discounts + shift) * (ratios - 1))[:, None] * self.each + shift[:, None] * self._values.errors

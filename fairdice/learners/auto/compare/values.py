@@ -1,0 +1,142 @@
+"""The behaviour policy's value at each step, and the channels through which a step changes a return.
+
+A TD error sums the luck of several channels, whose noise can differ a hundredfold: one death outweighs all that a dose
+did to a marker. So they are kept apart. With U(s) = E[V(s') | s, the episode goes on], they are
+
+    reward    r - E[r | s, whether it goes on]
+    ending    (whether it goes on - its chance) (gamma U(s) - what an end pays beyond another step)
+    move      (whether it goes on) gamma (V(s') - U(s))
+    later     the later steps' TD errors, which hold any effect that the state does not show
+
+Their sum is the return to go, less a function of the state. So a wrong V only shifts an effect between channels.
+"""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from fairdice.maths.sums import sums_to_go
+from fairdice.models.additive import additive
+from fairdice.models.directions import main_directions
+from fairdice.models.least_squares import LeastSquares
+from fairdice.models.screening import screening_ranks
+from fairdice.ope.chains.solving import within_log
+from fairdice.ope.log import Log, Part
+
+_ROWS_PER_ENTRY = 30
+_MOST_ENTRIES = 100
+_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
+
+Each = TypeVar("Each")
+
+
+class Channels(NamedTuple, Generic[Each]):
+    reward: Each
+    ending: Each
+    move: Each
+    later: Each
+
+
+class Values:
+    """V is linear in F features of the state, by backward induction.
+
+    One law of motion serves all steps. So does one model of the reward, but for the last step, which may pay for all.
+    """
+
+    def __init__(self, log: Log, usual: np.ndarray, gamma: float) -> None:
+        """`usual` is the (N, K) cross-fitted E[r | s]."""
+        data = log.data
+        links = within_log(Part(log, np.arange(data.episodes)))
+        x = log.x[log.line.steps]
+        known = links.known > 0
+        goes_on = known & (links.carry > 0)
+        last = data.times == data.times.max()
+        self._discounts = gamma * links.followed
+
+        changes = (np.roll(x, -1, axis=0) != x)[goes_on].any(axis=0)
+        paying = _fitted(x, data.rewards, ~last)
+        paid = paying(x)
+        paying_more = _fitted(x, data.rewards - paid, last)
+        paid_last = paid + paying_more(x)
+        going_on = _fitted(x, links.carry[:, None], known)
+        staying = np.maximum(going_on(x), 0)
+        stayed = known[:, None] * (links.carry[:, None] - staying)
+        for_staying = stayed * _fitted(x, data.rewards - paid, known & stayed.any(), stayed)(x)
+
+        # What lasts of each model is a feature too. Else it would fade in the chain, along with the rest.
+        frozen = np.where(changes, x.mean(axis=0), x)
+        fitted = [paid, paid_last, staying, paying(frozen), paying_more(frozen), going_on(frozen)]
+        self._features = features = _features(x, np.hstack([*fitted, log.stages[log.line.steps]]), changes)
+        self._first = features[data.times == 0].sum(axis=0)
+        self._regress = _regression(features, ~last)
+        following = np.roll(features, -1, axis=0)
+        expected = features @ _regression(features, goes_on)(following)[0]
+        self._chain = self._regress(staying * expected)[0]
+        self._ending = stayed * expected
+        self._move = (goes_on * links.carry)[:, None] * (following - expected)
+
+        everywhere = _regression(features, np.ones(len(x), bool))
+        ending, move = self._worth(everywhere(paid)[0], everywhere(paid_last)[0], data.times)
+        td_errors = data.rewards - usual + ending + move
+        later = sums_to_go(td_errors, data.episode_starts, gamma) - td_errors
+        self.channels = Channels(data.rewards - usual - for_staying, ending + for_staying, move, later)
+        """Each (N, K)."""
+        self.errors = data.rewards - np.where(last[:, None], paid_last, paid) + ending + move
+        """(N, K) the TD errors of V itself."""
+
+    def _worth(self, paid: np.ndarray, paid_last: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """(2, N, K) that of each step's ending and move, from the rewards' (F, K) weights."""
+        found = np.zeros((2, len(times), paid.shape[1]))
+        value = paid_last
+        for time in reversed(range(len(self._discounts) - 1)):
+            value = self._discounts[time] * value
+            rows = times == time
+            found[:, rows] = self._ending[rows] @ value, self._move[rows] @ value
+            value = paid + self._chain @ value
+        return found
+
+    def shift(self, ratios: np.ndarray, acts: Channels[bool]) -> np.ndarray:
+        """(N,) a policy's discounted occupancy less the log's, over the log's undiscounted one, at each step's state.
+
+        `ratios` are its (N,) pi / b. They count only in the channels through which an action `acts`.
+        """
+        pushed = (ratios - 1)[:, None] * (acts.ending * self._ending + acts.move * self._move)
+        difference = self._visited(self._chain + self._regress(pushed)[0]) - self._visited(self._chain)
+        return self._features @ difference / len(ratios)
+
+    def _visited(self, chain: np.ndarray) -> np.ndarray:
+        """(F,) the discounted sum of the features over all episodes' steps."""
+        mass = self._first
+        total = np.zeros(len(mass))
+        for discount in self._discounts:
+            total += mass
+            mass = discount * mass @ chain
+        return total
+
+
+def _fitted(
+    x: np.ndarray, y: np.ndarray, rows: np.ndarray, multiplier: np.ndarray | None = None
+) -> Callable[[np.ndarray], np.ndarray]:
+    """An additive model of `y`, or of its slope on an (N, 1) `multiplier`, from the marked `rows`."""
+    if not rows.any():
+        return lambda at: np.zeros(y.shape)
+    by = np.ones((len(x), 1)) if multiplier is None else multiplier
+    constant, functions = additive(x[rows], y[rows].astype(np.float64), by[rows], np.zeros(1, int))
+    return lambda at: functions.every_head(at)[:, 0] + (multiplier is None) * constant
+
+
+def _regression(features: np.ndarray, rows: np.ndarray) -> LeastSquares:
+    return LeastSquares(features, np.zeros(len(rows), int), 1, rows, _RIDGE)
+
+
+def _features(x: np.ndarray, fitted: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """(N, F) uncorrelated, with a mean square of 1.
+
+    They span what is `fitted`, and as many entries as the rows allow. Those that change come first, with their squares.
+    """
+    rank = np.argsort(np.lexsort([screening_ranks(x, fitted), ~changes]))
+    used = rank < min(len(x) // _ROWS_PER_ENTRY, _MOST_ENTRIES)
+    terms = np.hstack([fitted, x[:, used], (x - x.mean(axis=0))[:, used & changes] ** 2])
+    shift, basis = main_directions(terms, terms.shape[1])
+    return np.hstack([np.ones((len(x), 1)), (terms - shift) @ basis])
