@@ -13,6 +13,7 @@ from fairdice.maths.sums import sums_so_far, sums_to_go
 
 _UNSEEN = 2  # the errors lack what the actions of their own steps reveal of the confounder, taken to be up to half
 _CLEAR = 2.33  # standard errors, which chance exceeds 2% of the time
+_CLEAR_ON_BOTH = 1.5  # and on both sides at once, 1%
 
 
 def other_errors(errors: np.ndarray, starts: np.ndarray, decay: float = 1.0) -> np.ndarray:
@@ -36,6 +37,12 @@ def shown_by_both(sides: np.ndarray) -> np.ndarray:
 def possible_bias(controls: np.ndarray) -> np.ndarray:
     """(..., K) of a gain, from the (..., 2, K) gains that its weights show on the `other_errors`."""
     return _UNSEEN * shown_by_both(controls)
+
+
+def confounded(controls: np.ndarray) -> bool:
+    """Whether both sides clearly show a gain on some outcome. `controls` are people's (P, 2, K) sums."""
+    z = controls.sum(axis=0) / (np.linalg.norm(controls, axis=0) + 1e-300)
+    return bool(np.abs(shown_by_both(z)).max() > _CLEAR_ON_BOTH)
 
 
 def late_gain(controls: np.ndarray) -> np.ndarray:

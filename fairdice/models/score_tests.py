@@ -15,7 +15,7 @@ _LEAST_VARIANCE = 1e-4  # of a contrast between actions, beside the first one's
 
 
 def no_effect_chances(x: np.ndarray, surprises: np.ndarray, errors: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """(C,) a p-value for each of the (C, N, K) `errors`, from (N, A) `surprises`. Each `person` has adjacent rows.
+    """(C,) p-values for (C, N, K) `errors`, from (N, A) `surprises`. The rows of a `person` may go together.
 
     Bonferroni's correction gives half of the level to an effect on everyone alike, and shares the rest among columns.
     """
@@ -35,8 +35,7 @@ def no_effect_chances(x: np.ndarray, surprises: np.ndarray, errors: np.ndarray, 
             variance = np.square(sums).sum(axis=0)  # from each person's own sum, so one outlier shows nothing
             squares += sums.sum(axis=0) ** 2 / (variance + 1e-300)
             freedom += variance > 0
-        return np.min(
-            special.chdtrc(np.maximum(np.bincount(groups, freedom), 1), np.bincount(groups, squares)) / shares
-        )
+        chances = special.chdtrc(np.maximum(np.bincount(groups, freedom), 1), np.bincount(groups, squares))
+        return np.min(chances / shares)
 
     return np.minimum([min(map(chance, own.T)) * own.shape[1] for own in errors], 1)

@@ -15,6 +15,7 @@ from fairdice.models.shrinkage import cell_effect_z
 
 _MOST_STAGES = 100
 _ROWS_PER_STAGE = 30
+_TRIED_ROWS = 10_000
 _CLEAR = 5.0  # standard errors; the test's statistic has a long upper tail
 _ROUNDING = 1e-3  # of an entry's range
 
@@ -25,7 +26,8 @@ def stage_marks(data: Dataset, line: Timeline) -> np.ndarray:
     rows = np.flatnonzero(line.continued & ~data.terminals)
     now = line.states[line.steps[rows]]
     change = line.states[line.steps[rows] + 1] - now
-    few = np.array([len(np.unique(entry)) <= most for entry in now.T]) & (change != change[:1]).any(axis=0)
+    few = np.array([len(np.unique(entry)) <= most for entry in now[:_TRIED_ROWS].T])
+    few &= (change != change[:1]).any(axis=0)  # neither fixed nor a clock
     none = line.states[:, :0]
     if not few.any() or (stage := distinct_rows(line.states[:, few])).max() >= most:
         return none
@@ -35,6 +37,5 @@ def stage_marks(data: Dataset, line: Timeline) -> np.ndarray:
     left = (change[:, few] - predictions(terms, weights, actions)) / np.ptp(line.states[:, few], axis=0)
     cell = distinct_rows(np.column_stack([actions, stage[line.steps[rows]]]))
     left *= np.abs(left).max(axis=0) > _ROUNDING
-    return (
-        one_hot(stage, stage.max() + 1) if cell_effect_z(distinct_rows(actions[:, None]), cell, left) > _CLEAR else none
-    )
+    matter = cell_effect_z(distinct_rows(actions[:, None]), cell, left) > _CLEAR
+    return one_hot(stage, stage.max() + 1) if matter else none

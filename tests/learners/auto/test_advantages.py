@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special
+from tasks import treats_the_well, visits
 
 import fairdice
 from fairdice import Dataset
@@ -120,6 +121,13 @@ def test_a_small_noisy_log_gets_the_policy_that_treats_those_who_gain(world):
     treated = care(1, **world | {"people": 100_000, "act": lambda state: run.policy.probabilities(state)[:, 1]})
     low, high = run.summary["auto"]["interval"]
     assert low < treated.returns().mean() - care(1, **world | {"people": 100_000}).returns().mean() < high
+
+
+def test_a_lasting_confounder_does_not_get_everyone_a_harmful_treatment():
+    """Treatment costs 0.3, but the well get more of it, and the state does not show who they are."""
+    data = visits(0, treats_the_well, lambda treated: -0.3 * treated, people=500, seen=False)[0]
+    assert advantages(data)[0].shown.reward
+    assert fairdice.train(data).summary["auto"]["winner"] == "logged practice"
 
 
 @pytest.mark.parametrize("lengths", [[1] * 60, [2] * 59 + [9]], ids=["single steps", "one long episode"])

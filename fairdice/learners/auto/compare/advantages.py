@@ -7,6 +7,7 @@ import numpy as np
 
 from fairdice.learners.auto.compare.values import Channels, Values
 from fairdice.maths.arrays import one_hot
+from fairdice.maths.negative_controls import confounded, other_errors
 from fairdice.models.score_tests import no_effect_chances
 from fairdice.ope.log import Log
 
@@ -33,6 +34,7 @@ class Advantages:
         """(N, K) for each logged step. If no channel is shown, its TD error."""
         self.at_once = np.tensordot(counted._replace(later=False), channels, 1)
         """The same, as far as the next state shows it."""
+        self._controls = other_errors(self.each, data.episode_starts)
 
     def gains(self, probabilities: np.ndarray) -> np.ndarray | None:
         """(N, K) each step's score for what a policy with these (R, A) probabilities gains in discounted returns.
@@ -41,8 +43,8 @@ class Advantages:
 
             w (pi / b - 1) advantage + (w - 1) TD error
 
-        It is far less noisy than the chain of `ope/`, but extrapolates more. So it is None for a policy that meets
-        other states than the log does, and where the state does not show all of an effect.
+        It is far less noisy than the chain of `ope/`, but leans more on the state. So it is None where that hides an
+        effect or a lasting confounder, and for a policy that meets other states than the log does.
         """
         log = self._log
         if self.shown.later or not any(self.shown):
@@ -52,4 +54,7 @@ class Advantages:
             shift = self._values.shift(ratios, self.shown)
             if not np.mean(shift**2) <= _MOST_SHIFT * self._discounts.mean() ** 2:
                 return None
-        return ((self._discounts + shift) * (ratios - 1))[:, None] * self.each + shift[:, None] * self._values.errors
+        excess = ((self._discounts + shift) * (ratios - 1))[:, None]
+        if confounded(np.add.reduceat(excess[:, None] * self._controls, log.data.episode_starts[:-1])):
+            return None
+        return excess * self.each + shift[:, None] * self._values.errors

@@ -78,7 +78,7 @@ class DiscreteProblem(Problem):
         """Where scores are `projected`."""
         return Advantages(self.log, self.habits, self.config.gamma)
 
-    def extrapolates(self, decisions: np.ndarray) -> bool:
+    def in_doubt(self, decisions: np.ndarray) -> bool:
         return self.projected and self.advantages.gains(decisions) is None
 
     @property

@@ -158,14 +158,14 @@ class Judge:
         """Whether its lead can be believed.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
-        out. So it also needs a gain in its verdict, and by the whole interval if it extrapolates.
+        out. So it also needs a gain in its verdict, and by the whole interval if it is `in_doubt`.
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
         if verdict.refusal or not (problem.projected and problem.welfare.allows(problem.logged)):
             return not verdict.refusal
         gain = verdict.gain if without is None else verdict.without[without]
-        return bool((gain.low if problem.extrapolates(entrants.fits[name].decisions) else gain.value) > 0)
+        return bool((gain.low if problem.in_doubt(entrants.fits[name].decisions) else gain.value) > 0)
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """The incumbent, or else the log, stays unless a candidate clearly beats it.

@@ -75,8 +75,8 @@ class Problem(abc.ABC):
         """Whether a policy's score rests on a projection of the chain of states."""
         return False
 
-    def extrapolates(self, decisions: np.ndarray) -> bool:
-        """Whether that projection may have to bear this policy's whole lead."""
+    def in_doubt(self, decisions: np.ndarray) -> bool:
+        """Whether this policy's lead may be nothing but that projection's error."""
         return False
 
     @property
