@@ -123,11 +123,12 @@ def test_a_small_noisy_log_gets_the_policy_that_treats_those_who_gain(world):
     assert low < treated.returns().mean() - care(1, **world | {"people": 100_000}).returns().mean() < high
 
 
-def test_a_lasting_confounder_does_not_get_everyone_a_harmful_treatment():
-    """Treatment costs 0.3, but the well get more of it, and the state does not show who they are."""
-    data = visits(0, treats_the_well, lambda treated: -0.3 * treated, people=500, seen=False)[0]
-    assert advantages(data)[0].shown.reward
-    assert fairdice.train(data).summary["auto"]["winner"] == "logged practice"
+@pytest.mark.parametrize("strength", [0.15, 1])
+def test_a_lasting_confounder_passes_for_an_effect_but_earns_no_score(strength):
+    """Treatment does nothing, but the well get more of it, and the state does not show who they are."""
+    found, log = advantages(visits(2, lambda own, rng: treats_the_well(strength * own, rng), seen=False)[0])
+    assert found.shown.reward and found.shown.later == (strength == 1)
+    assert found.gains(np.tile([0.0, 1.0], (len(log.x), 1))) is None
 
 
 @pytest.mark.parametrize("lengths", [[1] * 60, [2] * 59 + [9]], ids=["single steps", "one long episode"])
