@@ -21,7 +21,7 @@ from fairdice.models.additive import additive
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import screening_ranks
-from fairdice.ope.chains.solving import within_log
+from fairdice.ope.chains.solving import Links, within_log
 from fairdice.ope.log import Log, Part
 
 _ROWS_PER_ENTRY = 30
@@ -38,6 +38,23 @@ class Channels(NamedTuple, Generic[Each]):
     later: Each
 
 
+class _Step(NamedTuple):
+    """What additive models expect of each of the N steps."""
+
+    goes_on: np.ndarray
+    """(N,) whether another is known to follow."""
+    paid: np.ndarray  # (N, K)
+    paid_last: np.ndarray
+    """(N, K) had it been the last step."""
+    staying: np.ndarray
+    """(N, 1) the chance of going on."""
+    stayed: np.ndarray
+    """(N, 1) whether it went on, less that chance."""
+    for_staying: np.ndarray
+    """(N, K) the part of its reward's luck that came with that."""
+    features: np.ndarray  # (N, F)
+
+
 class Values:
     """V is linear in F features of the state, by backward induction.
 
@@ -48,41 +65,26 @@ class Values:
         """`usual` is the (N, K) cross-fitted E[r | s]."""
         data = log.data
         links = within_log(Part(log, np.arange(data.episodes)))
-        x = log.x[log.line.steps]
-        known = links.known > 0
-        goes_on = known & (links.carry > 0)
         last = data.times == data.times.max()
+        step = _step_models(log, links, last)
         self._discounts = gamma * links.followed
-
-        changes = (np.roll(x, -1, axis=0) != x)[goes_on].any(axis=0)
-        paying = _fitted(x, data.rewards, ~last)
-        paid = paying(x)
-        paying_more = _fitted(x, data.rewards - paid, last)
-        paid_last = paid + paying_more(x)
-        going_on = _fitted(x, links.carry[:, None], known)
-        staying = np.maximum(going_on(x), 0)
-        stayed = known[:, None] * (links.carry[:, None] - staying)
-        for_staying = stayed * _fitted(x, data.rewards - paid, known & stayed.any(), stayed)(x)
-
-        # What lasts of each model is a feature too. Else it would fade in the chain, along with the rest.
-        frozen = np.where(changes, x.mean(axis=0), x)
-        fitted = [paid, paid_last, staying, paying(frozen), paying_more(frozen), going_on(frozen)]
-        self._features = features = _features(x, np.hstack([*fitted, log.stages[log.line.steps]]), changes)
+        self._features = features = step.features
         self._first = features[data.times == 0].sum(axis=0)
         self._regress = _regression(features, ~last)
-        following = np.roll(features, -1, axis=0)
-        expected = features @ _regression(features, goes_on)(following)[0]
-        self._chain = self._regress(staying * expected)[0]
-        self._ending = stayed * expected
-        self._move = (goes_on * links.carry)[:, None] * (following - expected)
 
-        everywhere = _regression(features, np.ones(len(x), bool))
-        ending, move = self._worth(everywhere(paid)[0], everywhere(paid_last)[0], data.times)
+        following = np.roll(features, -1, axis=0)
+        expected = features @ _regression(features, step.goes_on)(following)[0]
+        self._chain = self._regress(step.staying * expected)[0]
+        self._ending = step.stayed * expected
+        self._move = (step.goes_on * links.carry)[:, None] * (following - expected)
+
+        everywhere = _regression(features, np.ones(len(data), bool))
+        ending, move = self._worth(everywhere(step.paid)[0], everywhere(step.paid_last)[0], data.times)
         td_errors = data.rewards - usual + ending + move
         later = sums_to_go(td_errors, data.episode_starts, gamma) - td_errors
-        self.channels = Channels(data.rewards - usual - for_staying, ending + for_staying, move, later)
+        self.channels = Channels(data.rewards - usual - step.for_staying, ending + step.for_staying, move, later)
         """Each (N, K)."""
-        self.errors = data.rewards - np.where(last[:, None], paid_last, paid) + ending + move
+        self.errors = data.rewards - np.where(last[:, None], step.paid_last, step.paid) + ending + move
         """(N, K) the TD errors of V itself."""
 
     def _worth(self, paid: np.ndarray, paid_last: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -113,6 +115,28 @@ class Values:
             total += mass
             mass = discount * mass @ chain
         return total
+
+
+def _step_models(log: Log, links: Links, last: np.ndarray) -> _Step:
+    x = log.x[log.line.steps]
+    rewards = log.data.rewards
+    known = links.known > 0
+    goes_on = known & (links.carry > 0)
+    paying = _fitted(x, rewards, ~last)
+    paid = paying(x)
+    paying_more = _fitted(x, rewards - paid, last)
+    paid_last = paid + paying_more(x)
+    going_on = _fitted(x, links.carry[:, None], known)
+    staying = np.maximum(going_on(x), 0)
+    stayed = known[:, None] * (links.carry[:, None] - staying)
+    for_staying = stayed * _fitted(x, rewards - paid, known & stayed.any(), stayed)(x)
+
+    # What lasts of each model is a feature too. Else it would fade in the chain, along with the rest.
+    changes = (np.roll(x, -1, axis=0) != x)[goes_on].any(axis=0)
+    frozen = np.where(changes, x.mean(axis=0), x)
+    fitted = [paid, paid_last, staying, paying(frozen), paying_more(frozen), going_on(frozen)]
+    features = _features(x, np.hstack([*fitted, log.stages[log.line.steps]]), changes)
+    return _Step(goes_on, paid, paid_last, staying, stayed, for_staying, features)
 
 
 def _fitted(
