@@ -65,7 +65,7 @@ class Values:
         """`usual` is the (N, K) cross-fitted E[r | s]."""
         data = log.data
         links = within_log(Part(log, np.arange(data.episodes)))
-        last = data.times == data.times.max()
+        self._last = last = data.times == data.times.max()
         step = _step_models(log, links, last)
         self._discounts = gamma * links.followed
         self._features = features = step.features
@@ -105,16 +105,17 @@ class Values:
         """
         pushed = (ratios - 1)[:, None] * (acts.ending * self._ending + acts.move * self._move)
         difference = self._visited(self._chain + self._regress(pushed)[0]) - self._visited(self._chain)
-        return self._features @ difference / len(ratios)
+        period = 1 * self._last
+        return np.sum(self._features * difference[period], axis=1) / np.bincount(period)[period]
 
     def _visited(self, chain: np.ndarray) -> np.ndarray:
-        """(F,) the discounted sum of the features over all episodes' steps."""
+        """(2, F) the discounted sums of the features over all episodes: before the last step, and at it."""
         mass = self._first
-        total = np.zeros(len(mass))
-        for discount in self._discounts:
-            total += mass
+        before = np.zeros(len(mass))
+        for discount in self._discounts[:-1]:
+            before += mass
             mass = discount * mass @ chain
-        return total
+        return np.array([before, mass])
 
 
 def _step_models(log: Log, links: Links, last: np.ndarray) -> _Step:
