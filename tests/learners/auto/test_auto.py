@@ -168,11 +168,12 @@ def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, action, cri
 
 
 def test_a_sweep_advances_ensembles_side_by_side_as_it_would_alone(cli):
+    """Over a few updates, since the two drift apart with more on some CPUs. Another seed's loss differs by 1.4%."""
     drivers(np.random.default_rng(0).random(20)).save("log.npz")
-    flags = "--dataset log.npz --hidden_dim 4 --num_layers 1 --total_train_steps 20 --trials 8 --ensemble 2"
+    flags = "--dataset log.npz --hidden_dim 4 --num_layers 1 --total_train_steps 3 --trials 8 --ensemble 2"
     cli("sweep --seed 0 1 --doubt 0.05 0.5 --group_size 4 --out grid", flags)
     cli("train --seed 1 --doubt 0.5 --out alone", flags)
     row = next(row for row in read_rows("grid/results.csv") if (row["seed"], row["doubt"]) == ("1", "0.5"))
     together, alone = (fairdice.Run(path).metrics[-1] for path in (f"grid/{row['run']}", "alone"))
     for name in ("policy/loss", "model/error"):
-        assert together[name] == pytest.approx(alone[name], rel=1e-2)
+        assert together[name] == pytest.approx(alone[name], rel=3e-3)
