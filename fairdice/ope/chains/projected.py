@@ -16,7 +16,7 @@ from scipy.spatial import distance
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
-from fairdice.ope.chains.solving import Chain, Errors, Links, occupancy
+from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors, Links, occupancy
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Part
 
@@ -27,7 +27,6 @@ _MOST_BUMPS = 48
 _KEPT_SIZE = 0.5  # the share of the effective rows that bumps must leave
 _REWARD_FEATURES = 4
 _LEAST_VARIANCE = 1e-5
-_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
 
 
 class Steps(NamedTuple):
@@ -167,12 +166,12 @@ class Projected:
         self.transition = np.pad(transition, unused)
 
     def _regress(self, y: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
-        return LeastSquares(self._now, np.zeros(len(y), int), 1, weight, _RIDGE)(y)[0]
+        return LeastSquares(self._now, np.zeros(len(y), int), 1, weight, CHAIN_RIDGE)(y)[0]
 
     def occupancy_ratio(self, mass: np.ndarray) -> np.ndarray:
         """The least weights under which the rows' features sum to the policy's."""
         mass = mass[: self._now.shape[1]]
-        penalty = _RIDGE * np.diag(np.arange(len(mass)) > 0)
+        penalty = CHAIN_RIDGE * np.diag(np.arange(len(mass)) > 0)
         return self._now @ np.linalg.solve(self._now.T @ self._now + penalty, mass)
 
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:

@@ -15,6 +15,8 @@ from scipy.sparse import linalg
 
 from fairdice.ope.log import Part
 
+CHAIN_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
+
 
 class Links(NamedTuple):
     """What follows each of the N steps."""

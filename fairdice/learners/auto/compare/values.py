@@ -21,12 +21,11 @@ from fairdice.models.additive import additive
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import screening_ranks
-from fairdice.ope.chains.solving import Links, within_log
+from fairdice.ope.chains.solving import CHAIN_RIDGE, Links, within_log
 from fairdice.ope.log import Log, Part
 
 _ROWS_PER_ENTRY = 30
 _MOST_ENTRIES = 100
-_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
 
 Each = TypeVar("Each")
 
@@ -152,7 +151,7 @@ def _fitted(
 
 
 def _regression(features: np.ndarray, rows: np.ndarray) -> LeastSquares:
-    return LeastSquares(features, np.zeros(len(rows), int), 1, rows, _RIDGE)
+    return LeastSquares(features, np.zeros(len(rows), int), 1, rows, CHAIN_RIDGE)
 
 
 def _features(x: np.ndarray, fitted: np.ndarray, changes: np.ndarray) -> np.ndarray:
