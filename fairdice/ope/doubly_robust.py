@@ -23,8 +23,9 @@ from fairdice.maths.intervals import effective_size
 from fairdice.maths.negative_controls import other_errors
 from fairdice.ope.chains.counted import counted_chain, table_states
 from fairdice.ope.chains.projected import one_step, projected_chain
-from fairdice.ope.chains.solving import Chain, Links, Solution, solve, within_log, without_end
+from fairdice.ope.chains.solving import Chain, Solution, solve
 from fairdice.ope.estimator import Estimate, Reweighting, Target, means_of
+from fairdice.ope.links import Links, without_end
 from fairdice.ope.log import Part
 
 _FEW_STEPS = 5
@@ -43,7 +44,7 @@ class DoublyRobust:
 
     def fit(self, target: Target, part: Part, terms: Terms) -> Estimate:
         data = part.data
-        links = within_log(part)
+        links = part.links
         firsts = part.line.starts[:-1]
         longest = len(links.followed)
         steps = functools.cache(lambda: one_step(target, part))
@@ -89,7 +90,7 @@ class DoublyRobust:
 def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:
     """(E, K + 1) each episode's score for its discounted returns and length, on features, to choose among policies."""
     data = part.data
-    links = within_log(part)
+    links = part.links
     longest = len(links.followed)
     steps = one_step(target, part)
     chain, solution = _solved(functools.partial(projected_chain, steps, target, part), links, part, gamma)
@@ -101,15 +102,17 @@ def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:
 def _solved(
     build: Callable[[Links, np.ndarray], Chain], links: Links, part: Part, gamma: float
 ) -> tuple[Chain, Solution]:
-    """For each objective and the length. One chain serves all steps, unless its errors drift with time."""
+    """For each objective and the length. The chain has the fewest periods with which its errors do not drift."""
     each = np.eye(part.data.rewards.shape[1] + 1)
     firsts = part.line.starts[:-1]
-    chain = build(links, np.zeros(len(links.followed), int))
-    solution = solve(chain, part, each, gamma, firsts)
-    if len(links.followed) > 1 and _drifts(chain, solution, part):
-        chain = build(links, _periods(part))
+    *coarser, finest = np.unique([_periods(part, 1, last=False), _periods(part, 1), _periods(part)], axis=0)
+    for period_of in coarser:
+        chain = build(links, period_of)
         solution = solve(chain, part, each, gamma, firsts)
-    return chain, solution
+        if not _drifts(chain, solution, part):
+            return chain, solution
+    chain = build(links, finest)
+    return chain, solve(chain, part, each, gamma, firsts)
 
 
 def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:
@@ -149,7 +152,7 @@ def _with_endless(
     ended = part.data.terminated.all()
     if ended and len(chain.period_of) == 1:
         return scores._replace(endless=scores.discounted, endless_all_states=scores.discounted)
-    links = without_end(part)
+    links = without_end(part.data, part.line)
     if links.followed[-1] and not links.known[chain.periods[-1].rows].any():
         return scores
     chain = build(links, chain.period_of)
@@ -162,17 +165,17 @@ def _with_endless(
     return scores._replace(endless=first, endless_all_states=mean + (sums - mean * counts) / counts.mean())
 
 
-def _periods(part: Part) -> np.ndarray:
-    """(H,) periods of about equally many rows. The last step, which may pay for the whole episode, has its own."""
+def _periods(part: Part, most: int = _MOST_PERIODS, last: bool = True) -> np.ndarray:
+    """(H,) periods of about equally many rows, and one for the `last` step, which may pay for the whole episode."""
     rows = np.bincount(part.data.times)
-    edges = (np.cumsum(rows) - rows) * _MOST_PERIODS // rows.sum()
-    if rows[-1] >= _PERIOD_EPISODES:
-        edges[-1] = _MOST_PERIODS
+    edges = (np.cumsum(rows) - rows) * most // rows.sum()
+    if last and rows[-1] >= _PERIOD_EPISODES:
+        edges[-1] = most
     return np.unique(edges, return_inverse=True)[1]
 
 
 def _drifts(chain: Chain, solution: Solution, part: Part) -> bool:
-    """Whether one chain for all steps errs in some period by more than chance would."""
+    """Whether the chain errs in some period by more than chance would."""
     corrections = _corrections(chain, solution)
     weight = np.abs(solution.occupancy * chain.by_step(lambda own: own.ratio))
     corrections -= np.outer(weight / max(weight.sum(), 1e-300), corrections.sum(axis=0))

@@ -15,7 +15,9 @@ from fairdice.models.inputs import group_inputs, state_inputs, step_inputs
 from fairdice.models.screening import screening_ranks
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
+from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
+from fairdice.ope.prognosis import Prognosis, prognosis
 from fairdice.ope.stages import stage_marks
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
@@ -163,6 +165,15 @@ class Log:
         """(R, S) the `stage_marks`."""
         return stage_marks(self.data, self.line)
 
+    @property
+    def whole(self) -> "Part":
+        """All its episodes, scored or not."""
+        return Part(self, np.arange(self.data.episodes))
+
+    @functools.cached_property
+    def prognosis(self) -> Prognosis:
+        return prognosis(self.x, self.data, self.line, self.whole.links)
+
     @functools.cached_property
     def misses_prognosis(self) -> bool:
         return lasting_errors(self.data, self.reward_errors)
@@ -200,6 +211,11 @@ class Part:
     def sums(self, values: np.ndarray) -> np.ndarray:
         """(E, ...) over each episode's steps, from (N, ...)."""
         return np.add.reduceat(values, self.data.episode_starts[:-1], dtype=np.float64)
+
+    @functools.cached_property
+    def links(self) -> Links:
+        staying = self.log.censoring.staying[self.rows] if self.log.censoring else 1
+        return within_log(self.data, self.line, self.lost, staying)
 
     @functools.cached_property
     def with_history(self) -> np.ndarray:

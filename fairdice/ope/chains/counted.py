@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from fairdice.maths.arrays import distinct_rows, recur, sums_by
-from fairdice.ope.chains.solving import Chain, Errors, Links
+from fairdice.ope.chains.solving import Chain, Errors
 from fairdice.ope.estimator import Target
+from fairdice.ope.links import Links
 from fairdice.ope.log import Part
 
 _PRIORS = (1e-4, 0.1, 0.3, 1.0, 3.0)

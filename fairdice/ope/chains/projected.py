@@ -16,16 +16,16 @@ from scipy.spatial import distance
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
-from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors, Links, occupancy
+from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors
 from fairdice.ope.estimator import Target
+from fairdice.ope.links import Links
 from fairdice.ope.log import Part
 
 _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
-_KEPT_SIZE = 0.5  # the share of the effective rows that bumps must leave
-_REWARD_FEATURES = 4
+_MOST_PROGNOSES = 6
 _LEAST_VARIANCE = 1e-5
 
 
@@ -67,52 +67,45 @@ def one_step(target: Target, part: Part) -> Steps:
 
 
 def projected_chain(steps: Steps, target: Target, part: Part, links: Links, period_of: np.ndarray) -> Chain:
-    """Each period uses as many of the features as its effective rows can pin down.
-
-    Where the policy goes beyond the logged states, bumps can follow it only with wild weights. They are then left out.
-    """
+    """Each period uses as many of the features as its effective rows can pin down."""
     periods = period_of[part.data.times]
     rows = [np.flatnonzero(periods == own) for own in np.unique(period_of)]
     support = np.array([effective_size(steps.ratio[own]) for own in rows])
     features = np.ones((len(part.x), 1))
     linear = 1
     if links.followed.any():
-        features, linear = _features(steps, target, part, links, int(support.max() // _ROWS_PER_FEATURE))
+        features, linear = _features(target, part, links, int(support.max() // _ROWS_PER_FEATURE))
     affordable = np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear)
-    # A direction of the state that is left out could carry the policy's whole effect, unseen.
+    used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
+    fitted = [
+        Projected(own, features[:, :count], features, steps, part, links) for own, count in zip(rows, used, strict=True)
+    ]
+    # A direction that changes, and is left out, could carry the policy's whole effect unseen.
     refusal = f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
-
-    def chain(features: np.ndarray) -> Chain:
-        used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
-        fitted = [
-            Projected(own, features[:, :count], features, steps, part, links)
-            for own, count in zip(rows, used, strict=True)
-        ]
-        return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
-
-    plain = chain(features[:, :linear])
-    if features.shape[1] == linear:
-        return plain
-    rich = chain(features)
-    sizes = [effective_size(occupancy(own, part, 1.0, part.line.starts[:-1]) * steps.ratio) for own in (plain, rich)]
-    return rich if sizes[1] >= _KEPT_SIZE * sizes[0] else plain
+    return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
 
 
-def _features(steps: Steps, target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
-    """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps."""
-    endless = links.followed[-1] > 0
+def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
+    """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps.
+
+    No action moves an entry that never changes, such as a category's level. Those count only through the prognosis.
+    The person's group is followed all the same, since each has an estimate of its own.
+    """
+    log = part.log
     at = part.line.steps
-    forgets = endless or part.log.misses_prognosis  # without end, an episode's age would grow without bound
+
+    def directions(x: np.ndarray, count: int) -> np.ndarray:
+        shift, basis = main_directions(x[at], count)
+        return (x - shift) @ basis
+
+    forgets = links.followed[-1] > 0 or log.misses_prognosis  # without end, an episode's age would grow without bound
     x = target.with_memory(part.x if forgets else part.with_history)
-    x = np.hstack([x, part.log.traces[part.places], part.log.stages[part.places]])
-    shift, basis = main_directions(x[at], _MOST_LINEAR)
-    state = (x - shift) @ basis
+    fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
+    moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
+    expected = [directions(own[part.places], _MOST_PROGNOSES) for own in (log.prognosis.now, log.prognosis.lasting)]
+    state = np.hstack([*expected, directions(moving, _MOST_LINEAR)])
     parts = [np.ones((len(x), 1)), state]
-    if not endless:  # expected rewards hold what is not linear in the state, but are not known in final states
-        shift, basis = main_directions(steps.expected, _REWARD_FEATURES)
-        parts.insert(1, np.zeros((len(x), basis.shape[1])))
-        parts[1][at] = (steps.expected - shift) @ basis
-    linear = sum(own.shape[1] for own in parts)
+    linear = 1 + state.shape[1]
     if (bumps := min(_MOST_BUMPS, most - linear)) > 0 and state.size:
         squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
         parts.append(np.exp(-squares / squares.mean()))

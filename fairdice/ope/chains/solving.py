@@ -13,59 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from fairdice.ope.links import Links
 from fairdice.ope.log import Part
 
 CHAIN_RIDGE = 1e-4  # any more would make a lasting feature fade, a little at every step
-
-
-class Links(NamedTuple):
-    """What follows each of the N steps."""
-
-    following: np.ndarray
-    """(N,) a state of the timeline. Any will do where `carry` is 0."""
-    carry: np.ndarray
-    """(N,) how much its value counts: 0 at an end."""
-    known: np.ndarray
-    """(N,) 0 where the log does not show what followed. Others stand in for the lost, and weigh more than 1."""
-    lost: np.ndarray  # (N,)
-    followed: np.ndarray
-    """(H,) c_t. If the last is above 0, the chain goes on for ever."""
-
-
-def _shown_share(times: np.ndarray, goes_on: np.ndarray, cut: np.ndarray) -> np.ndarray:
-    """(H,) of the episodes that do not really end at each step, the share whose next state counts."""
-    going = np.bincount(times, goes_on)
-    return going / np.maximum(going + np.bincount(times, cut), 1)
-
-
-def within_log(part: Part) -> Links:
-    """Episodes are followed as the log follows them, except that nobody is lost.
-
-    Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
-    """
-    data = part.data
-    times = part.data.times
-    last, lost = np.zeros((2, len(data)), bool)
-    last[data.last_rows] = True
-    lost[data.last_rows[part.lost]] = True
-    followed = _shown_share(times, ~last, data.timeouts & ~lost)
-    staying = part.log.censoring.staying[part.rows] if part.log.censoring else 1
-    carry = ~last / np.maximum(followed[times], 1e-300)
-    return Links(part.line.steps + ~last, carry, ((followed[times] > 0) & ~lost) / staying, lost, followed)
-
-
-def without_end(part: Part) -> Links:
-    """Episodes stop only at a real end. If all the longest have one, that is a time limit."""
-    data = part.data
-    line = part.line
-    times = part.data.times
-    goes_on = line.continued & ~data.terminals
-    shown = _shown_share(times, goes_on, ~data.complete)
-    followed = np.ones(len(shown))
-    longest = data.lengths == len(shown)
-    followed[-1] = not (longest.sum() > 1 and data.terminated[longest].all())
-    carry = goes_on / np.maximum(shown[times], 1e-300)
-    return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), np.zeros(len(data), bool), followed)
 
 
 class Errors(NamedTuple):

@@ -11,18 +11,17 @@ did to a marker. So they are kept apart. With U(s) = E[V(s') | s, the episode go
 Their sum is the return to go, less a function of the state. So a wrong V only shifts an effect between channels.
 """
 
-from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from fairdice.maths.sums import sums_to_go
-from fairdice.models.additive import additive
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import screening_ranks
-from fairdice.ope.chains.solving import CHAIN_RIDGE, Links, within_log
-from fairdice.ope.log import Log, Part
+from fairdice.ope.chains.solving import CHAIN_RIDGE
+from fairdice.ope.log import Log
+from fairdice.ope.prognosis import fitted_on
 
 _ROWS_PER_ENTRY = 30
 _MOST_ENTRIES = 100
@@ -37,23 +36,6 @@ class Channels(NamedTuple, Generic[Each]):
     later: Each
 
 
-class _Step(NamedTuple):
-    """What additive models expect of each of the N steps."""
-
-    goes_on: np.ndarray
-    """(N,) whether another is known to follow."""
-    paid: np.ndarray  # (N, K)
-    paid_last: np.ndarray
-    """(N, K) had it been the last step."""
-    staying: np.ndarray
-    """(N, 1) the chance of going on."""
-    stayed: np.ndarray
-    """(N, 1) whether it went on, less that chance."""
-    for_staying: np.ndarray
-    """(N, K) the part of its reward's luck that came with that."""
-    features: np.ndarray  # (N, F)
-
-
 class Values:
     """V is linear in F features of the state, by backward induction.
 
@@ -63,27 +45,36 @@ class Values:
     def __init__(self, log: Log, usual: np.ndarray, gamma: float) -> None:
         """`usual` is the (N, K) cross-fitted E[r | s]."""
         data = log.data
-        links = within_log(Part(log, np.arange(data.episodes)))
+        links = log.whole.links
+        known = links.known > 0
+        goes_on = known & (links.carry > 0)
         self._last = last = data.times == data.times.max()
-        step = _step_models(log, links, last)
         self._discounts = gamma * links.followed
-        self._features = features = step.features
+        self._features = features = _features(log)
         self._first = features[data.times == 0].sum(axis=0)
         self._regress = _regression(features, ~last)
 
+        at = log.line.steps
+        paid = log.prognosis.paid[at]
+        paid_last = log.prognosis.paid_last[at]
+        staying = log.prognosis.staying[at]
+        stayed = known[:, None] * (links.carry[:, None] - staying)
+        # The part of a reward's luck that came with going on.
+        for_staying = stayed * fitted_on(known & stayed.any(), log.x[at], data.rewards - paid, stayed)(log.x[at])
+
         following = np.roll(features, -1, axis=0)
-        expected = features @ _regression(features, step.goes_on)(following)[0]
-        self._chain = self._regress(step.staying * expected)[0]
-        self._ending = step.stayed * expected
-        self._move = (step.goes_on * links.carry)[:, None] * (following - expected)
+        expected = features @ _regression(features, goes_on)(following)[0]
+        self._chain = self._regress(staying * expected)[0]
+        self._ending = stayed * expected
+        self._move = (goes_on * links.carry)[:, None] * (following - expected)
 
         everywhere = _regression(features, np.ones(len(data), bool))
-        ending, move = self._worth(everywhere(step.paid)[0], everywhere(step.paid_last)[0], data.times)
+        ending, move = self._worth(everywhere(paid)[0], everywhere(paid_last)[0], data.times)
         td_errors = data.rewards - usual + ending + move
         later = sums_to_go(td_errors, data.episode_starts, gamma) - td_errors
-        self.channels = Channels(data.rewards - usual - step.for_staying, ending + step.for_staying, move, later)
+        self.channels = Channels(data.rewards - usual - for_staying, ending + for_staying, move, later)
         """Each (N, K)."""
-        self.errors = data.rewards - np.where(last[:, None], step.paid_last, step.paid) + ending + move
+        self.errors = data.rewards - np.where(last[:, None], paid_last, paid) + ending + move
         """(N, K) the TD errors of V itself."""
 
     def _worth(self, paid: np.ndarray, paid_last: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -117,48 +108,19 @@ class Values:
         return np.array([before, mass])
 
 
-def _step_models(log: Log, links: Links, last: np.ndarray) -> _Step:
-    x = log.x[log.line.steps]
-    rewards = log.data.rewards
-    known = links.known > 0
-    goes_on = known & (links.carry > 0)
-    paying = _fitted(x, rewards, ~last)
-    paid = paying(x)
-    paying_more = _fitted(x, rewards - paid, last)
-    paid_last = paid + paying_more(x)
-    going_on = _fitted(x, links.carry[:, None], known)
-    staying = np.maximum(going_on(x), 0)
-    stayed = known[:, None] * (links.carry[:, None] - staying)
-    for_staying = stayed * _fitted(x, rewards - paid, known & stayed.any(), stayed)(x)
-
-    # What lasts of each model is a feature too. Else it would fade in the chain, along with the rest.
-    changes = (np.roll(x, -1, axis=0) != x)[goes_on].any(axis=0)
-    frozen = np.where(changes, x.mean(axis=0), x)
-    fitted = [paid, paid_last, staying, paying(frozen), paying_more(frozen), going_on(frozen)]
-    features = _features(x, np.hstack([*fitted, log.stages[log.line.steps]]), changes)
-    return _Step(goes_on, paid, paid_last, staying, stayed, for_staying, features)
-
-
-def _fitted(
-    x: np.ndarray, y: np.ndarray, rows: np.ndarray, multiplier: np.ndarray | None = None
-) -> Callable[[np.ndarray], np.ndarray]:
-    """An additive model of `y`, or of its slope on an (N, 1) `multiplier`, from the marked `rows`."""
-    if not rows.any():
-        return lambda at: np.zeros(y.shape)
-    by = np.ones((len(x), 1)) if multiplier is None else multiplier
-    constant, functions = additive(x[rows], y[rows].astype(np.float64), by[rows], np.zeros(1, int))
-    return lambda at: functions.every_head(at)[:, 0] + (multiplier is None) * constant
-
-
 def _regression(features: np.ndarray, rows: np.ndarray) -> LeastSquares:
     return LeastSquares(features, np.zeros(len(rows), int), 1, rows, CHAIN_RIDGE)
 
 
-def _features(x: np.ndarray, fitted: np.ndarray, changes: np.ndarray) -> np.ndarray:
+def _features(log: Log) -> np.ndarray:
     """(N, F) uncorrelated, with a mean square of 1.
 
-    They span what is `fitted`, and as many entries as the rows allow. Those that change come first, with their squares.
+    They span the prognosis, the stages, and as many entries as the rows allow. Those that change come first, with their
+    squares.
     """
+    x = log.x[log.line.steps]
+    changes = log.prognosis.changes
+    fitted = np.hstack([log.prognosis.now, log.prognosis.lasting, log.stages])[log.line.steps]
     rank = np.argsort(np.lexsort([screening_ranks(x, fitted), ~changes]))
     used = rank < min(len(x) // _ROWS_PER_ENTRY, _MOST_ENTRIES)
     terms = np.hstack([fitted, x[:, used], (x - x.mean(axis=0))[:, used & changes] ** 2])

@@ -1,0 +1,55 @@
+"""What follows each logged step: a next state, a real end, or the end of the follow-up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdice.data.dataset import Dataset
+from fairdice.data.timeline import Timeline
+
+
+class Links(NamedTuple):
+    """What follows each of the N steps."""
+
+    following: np.ndarray
+    """(N,) a state of the timeline. Any will do where `carry` is 0."""
+    carry: np.ndarray
+    """(N,) how much its value counts: 0 at an end."""
+    known: np.ndarray
+    """(N,) 0 where the log does not show what followed. Others stand in for the lost, and weigh more than 1."""
+    lost: np.ndarray  # (N,)
+    followed: np.ndarray
+    """(H,) c_t. If the last is above 0, the chain goes on for ever."""
+
+
+def _shown_share(times: np.ndarray, goes_on: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """(H,) of the episodes that do not really end at each step, the share whose next state counts."""
+    going = np.bincount(times, goes_on)
+    return going / np.maximum(going + np.bincount(times, cut), 1)
+
+
+def within_log(data: Dataset, line: Timeline, lost_episodes: np.ndarray, staying: np.ndarray | float) -> Links:
+    """Episodes are followed as the log follows them, except that nobody is lost.
+
+    Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
+    `staying` is the (N,) chance of not being lost at a step.
+    """
+    times = data.times
+    last, lost = np.zeros((2, len(data)), bool)
+    last[data.last_rows] = True
+    lost[data.last_rows[lost_episodes]] = True
+    followed = _shown_share(times, ~last, data.timeouts & ~lost)
+    carry = ~last / np.maximum(followed[times], 1e-300)
+    return Links(line.steps + ~last, carry, ((followed[times] > 0) & ~lost) / staying, lost, followed)
+
+
+def without_end(data: Dataset, line: Timeline) -> Links:
+    """Episodes stop only at a real end. If all the longest have one, that is a time limit."""
+    times = data.times
+    goes_on = line.continued & ~data.terminals
+    shown = _shown_share(times, goes_on, ~data.complete)
+    followed = np.ones(len(shown))
+    longest = data.lengths == len(shown)
+    followed[-1] = not (longest.sum() > 1 and data.terminated[longest].all())
+    carry = goes_on / np.maximum(shown[times], 1e-300)
+    return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), np.zeros(len(data), bool), followed)
