@@ -9,7 +9,7 @@ from fairdice.maths import divergence
 from fairdice.maths.arrays import Array, namespace, one_hot
 from fairdice.models.features import Regressor, apply_heads
 from fairdice.models.least_squares import thinness
-from fairdice.models.support import LEAST_SUPPORT, action_probabilities, usable
+from fairdice.models.support import LEAST_SUPPORT, Classifier, action_probabilities, usable
 from fairdice.models.trees import Trees
 from fairdice.networks.saved import Saved
 
@@ -129,7 +129,7 @@ class Lookup(Rule):
 class RuleActor(Actor):
     kind = "rule"
     rule: Rule
-    behaviour: Regressor
+    behaviour: Classifier
     """The logits of the logged actions."""
 
     def step(self, memory: None, inputs: Inputs) -> tuple[None, Decision]:

@@ -10,6 +10,7 @@ import numpy as np
 
 Array = Any  # NumPy's or JAX's
 _NEW_STATES = 0.05
+_OWN_STATES = 0.5
 
 
 def namespace(array: Array) -> ModuleType:
@@ -46,6 +47,11 @@ def distinct_rows(x: np.ndarray) -> np.ndarray:
     return np.unique(row_keys(x), return_inverse=True)[1]
 
 
-def recur(states: np.ndarray) -> bool:
-    """Whether a further step would seldom be in a state not seen yet (Good, 1953). `states` are (N,) numbers."""
-    return bool(np.sum(np.bincount(states) == 1) <= _NEW_STATES * len(states))
+def recur(states: np.ndarray, episodes: np.ndarray) -> bool:
+    """Whether a further step would seldom be in a state not seen yet (Good, 1953), and a further episode mostly not.
+
+    A person's own profile repeats at each of their steps, but says nothing of the next person. Both are (N,) numbers.
+    """
+    visited = np.unique(states * (episodes.max() + 1) + episodes) // (episodes.max() + 1)
+    own = np.bincount(visited)[states] == 1
+    return bool(np.mean(np.bincount(states)[states] == 1) <= _NEW_STATES and own.mean() <= _OWN_STATES)

@@ -13,6 +13,8 @@ from fairdice.models.decision_trees import Binned
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows, fold_positions
 from fairdice.models.linear_models import logistic, ridge
+from fairdice.models.protocols import protocol_tree
+from fairdice.models.support import action_probabilities
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (n, D) inputs and (n,) heads to (n, outputs)."""
@@ -151,10 +153,22 @@ class BoostedTrees:
         return predict
 
 
+class OneTree:
+    """One tree, for labels."""
+
+    def suits(self, rows: Rows) -> bool:
+        return rows.labelled and _worth_bending(rows)
+
+    def fit(self, rows: Rows, seed: int) -> Predictor:
+        tree = protocol_tree(_with_heads(rows.x, rows.head, rows.heads), rows.y)
+        return lambda x, head: action_probabilities(tree, _with_heads(x, head, rows.heads).astype(np.float32))
+
+
 MODELS: dict[str, Model] = {
     "mean": Mean(),
     "cells": Cells(),
     "linear": Linear(),
     "additive": AdditiveModel(),
     "boosted trees": BoostedTrees(),
+    "tree": OneTree(),
 }

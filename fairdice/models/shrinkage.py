@@ -22,6 +22,14 @@ def prior_rows(state: np.ndarray, cell: np.ndarray, targets: np.ndarray) -> floa
     )
 
 
+def left_out_effects(state: np.ndarray, cell: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(N, K) how far the other rows put each row's cell above its state, shrunk by the `prior_rows`."""
+    state_sums, state_counts = _others(state, targets)
+    cell_sums, cell_counts = _others(cell, targets)
+    excess = cell_sums - cell_counts * state_sums / np.maximum(state_counts, 1)
+    return excess / (cell_counts + prior_rows(state, cell, targets))
+
+
 def cell_effect_z(state: np.ndarray, cell: np.ndarray, targets: np.ndarray) -> float:
     """A permutation test: how far the cells' sums spread beyond what they do with each state's rows shuffled.
 

@@ -2,13 +2,16 @@
 
 from fairdice.maths.arrays import Array, namespace
 from fairdice.models.features import Regressor
+from fairdice.models.trees import Trees
 
 LEAST_SUPPORT = 0.05
+Classifier = Regressor | Trees
+"""With one head, whose outputs are logits."""
 
 
-def action_probabilities(behaviour: Regressor, x: Array) -> Array:
+def action_probabilities(behaviour: Classifier, x: Array) -> Array:
     """(n, A) from a classifier of the logged actions."""
-    logits = behaviour(x)
+    logits = behaviour.every_head(x)[:, 0]
     odds = namespace(x).exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 

@@ -19,6 +19,7 @@ from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Prognosis, prognosis
 from fairdice.ope.stages import stage_marks
+from fairdice.ope.tabular import features_explain_more
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -184,10 +185,15 @@ class Log:
         return distinct_rows(self.x)
 
     @functools.cached_property
+    def thin_table(self) -> bool:
+        """Where those recur: whether features of them explain the actions' effects better."""
+        return features_explain_more(self.x, self.states, self.data, self.line)
+
+    @functools.cached_property
     def action_shares(self) -> np.ndarray:
         """(N, A) how often the log takes each action in such a state: counted where states recur, else estimated."""
         states = self.states[self.line.steps]
-        if not recur(states):
+        if not recur(states, self.data.episode_of):
             return self.behaviour
         counts = sums_by(states, one_hot(self.data.actions, self.data.task.actions.size), states.max() + 1)[states]
         return counts / counts.sum(axis=1, keepdims=True)
@@ -220,7 +226,9 @@ class Part:
     @functools.cached_property
     def with_history(self) -> np.ndarray:
         """`x` and, in long episodes whose states do not recur, features of the return so far (Roijers et al., 2018)."""
-        if self.data.lengths.mean() < LONG or recur(self.log.states[self.places][self.line.steps]):
+        if self.data.lengths.mean() < LONG or recur(
+            self.log.states[self.places][self.line.steps], self.data.episode_of
+        ):
             return self.x
         paid = np.zeros((len(self.x), self.data.rewards.shape[1]), np.float32)
         paid[self.line.steps] = self.data.rewards

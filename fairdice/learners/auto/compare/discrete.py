@@ -10,10 +10,11 @@ from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.advantages import Advantages
 from fairdice.learners.auto.compare.problem import Fitted, Problem
-from fairdice.maths.arrays import distinct_rows, recur
+from fairdice.maths.arrays import distinct_rows, one_hot, recur
 from fairdice.maths.intervals import effective_size
-from fairdice.models.fitting import distilled, fit_classifier
-from fairdice.models.support import action_probabilities, restricted
+from fairdice.models.fitting import HELD_SHARE, distilled, fit_classifier, fold_positions, one_standard_error
+from fairdice.models.protocols import protocol_tree
+from fairdice.models.support import Classifier, action_probabilities, restricted
 from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
 from fairdice.ope.estimator import Estimate, Target, narrowed
 from fairdice.ope.log import Part
@@ -25,15 +26,27 @@ _CHAIN_ROWS = 15_000
 class DiscreteProblem(Problem):
     def __init__(self, store: Store, config: AutoConfig, seed: int) -> None:
         super().__init__(store, config, seed)
-        steps = self.log.data
-        self.behaviour = (
-            fit_classifier(self.x, steps.actions, steps.task.actions.size, self.persons, seed, paced=True)
-            if self.finite
-            else distilled(self.x, self.log.calibrated_behaviour, self.persons, seed)
-        )
+        self.behaviour = self._fit_behaviour()
         self.chances = action_probabilities(self.behaviour, self.states)
         """(R, A) the behaviour policy's."""
         self.places = self.log.places_in(self.data)
+
+    def _fit_behaviour(self) -> Classifier:
+        """A network, unless one tree predicts the decisions of held-out people clearly better."""
+        steps = self.log.data
+        count = steps.task.actions.size
+        network = (
+            fit_classifier(self.x, steps.actions, count, self.persons, self.seed, paced=True)
+            if self.finite
+            else distilled(self.x, self.log.calibrated_behaviour, self.persons, self.seed)
+        )
+        labels = one_hot(steps.actions, count)
+        held = fold_positions(self.persons, self.seed) < HELD_SHARE
+        rivals = network, protocol_tree(self.x[~held], labels[~held])
+        chances = np.array([np.sum(action_probabilities(own, self.x[held]) * labels[held], axis=1) for own in rivals])
+        if one_standard_error(-np.log(chances + 1e-12), self.persons[held]) == 0:
+            return network
+        return protocol_tree(self.x, labels)
 
     @functools.cached_property
     def allowed(self) -> np.ndarray | None:
@@ -52,7 +65,9 @@ class DiscreteProblem(Problem):
 
     @functools.cached_property
     def finite(self) -> bool:
-        return recur(self.state_of[: len(self.data)])
+        """Whether a table of states is worth solving. Over several steps it then also scores the candidates."""
+        recurring = recur(self.state_of[: len(self.data)], self.data.episode_of)
+        return recurring and (self.one_step or not self.log.thin_table)
 
     @functools.cached_property
     def counted_propensities(self) -> np.ndarray:

@@ -53,7 +53,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
     affordable = data.observations.size * choices <= config.max_compared_size and len(data) > data.episodes
     if not space.discrete:
         return (clustered and (one_step or affordable)) or one_dose(store, config)
-    if one_step or recur(distinct_rows(data.observations)) or predictable(store, data, config):
+    if one_step or recur(distinct_rows(data.observations), data.episode_of) or predictable(store, data, config):
         return True
     return affordable and not store.long_episodes
 

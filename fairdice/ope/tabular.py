@@ -1,0 +1,75 @@
+"""Whether a log is best read as a table of states, or through features of them.
+
+A few columns of categories make states that recur, but in cells too thin to show anything. If the actions' effects
+are then alike across states, a regression finds them where the table cannot.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fairdice.data.dataset import Dataset
+from fairdice.data.timeline import Timeline
+from fairdice.maths.arrays import distinct_rows
+from fairdice.maths.chains import discounted_sum
+from fairdice.models.directions import main_directions
+from fairdice.models.least_squares import inverse_root
+from fairdice.models.shrinkage import left_out_effects
+
+_GAMMA = 0.9  # any more would add the noise of the table's own values
+_MOST_DIRECTIONS = 64
+_MOST_ROWS = 20_000
+_CLEAR = 2.5  # standard errors
+_LEAD = 1.1
+
+
+def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line: Timeline) -> bool:
+    """Whether a linear model for each action predicts the table's own TD errors clearly better than its cells do.
+
+    The timeline has (R, D) inputs `x`, which (R,) `states` number. Each row is left out of its own prediction.
+    """
+    rows = np.flatnonzero(data.complete)
+    if not len(rows):
+        return False
+    state = states[line.steps[rows]]
+    actions = data.actions[rows]
+    targets, errors = _td_errors(states, data, line, rows)
+    table = _agreement(left_out_effects(state, distinct_rows(np.column_stack([state, actions])), targets), errors)
+    some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
+    linear = _agreement(_left_out_fits(x[line.steps[rows[some]]], actions[some], errors[some]), errors[some])
+    return linear * np.sqrt(errors[some].size) > _CLEAR and linear > _LEAD * table
+
+
+def _td_errors(states: np.ndarray, data: Dataset, line: Timeline, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logged practice's (n, K) targets and errors at these rows, in units of the errors' spread."""
+    size = states.max() + 1
+    each = np.arange(len(rows))
+    state = states[line.steps[rows]]
+    goes_on = ~data.terminals[rows]
+    means = sparse.csr_array((1 / np.bincount(state)[state], (state, each)), (size, len(rows)))
+    moves = sparse.csr_array((_GAMMA * goes_on, (each, states[line.steps[rows] + goes_on])), (len(rows), size))
+    value = discounted_sum(means @ moves, means @ data.rewards[rows])
+    targets = data.rewards[rows] + moves @ value
+    last = data.times[rows] == data.times[rows].max()
+    targets[last] -= (targets - value[state])[last].mean(axis=0)  # a time limit is no action's doing
+    errors = targets - (means @ targets)[state]
+    spread = errors.std(axis=0) + 1e-6 * np.abs(targets).max(axis=0) + 1e-300
+    return targets / spread, errors / spread
+
+
+def _left_out_fits(x: np.ndarray, actions: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(n, K) by ridge regression on the other rows with the same action."""
+    shift, basis = main_directions(x, _MOST_DIRECTIONS)
+    terms = np.column_stack([np.ones(len(x)), (x - shift) @ basis])
+    penalty = terms.shape[1] * np.eye(terms.shape[1])
+    found = np.zeros(y.shape)
+    for action in np.unique(actions):
+        own = actions == action
+        white = terms[own] @ inverse_root(terms[own].T @ terms[own] + penalty).T
+        leverage = np.square(white).sum(axis=1, keepdims=True)
+        found[own] = (white @ (white.T @ y[own]) - leverage * y[own]) / (1 - leverage)
+    return found
+
+
+def _agreement(predicted: np.ndarray, errors: np.ndarray) -> float:
+    """Their correlation, which forgives a prediction that is shrunk too much or too little."""
+    return float(np.vdot(predicted, errors) / (np.linalg.norm(predicted) * np.linalg.norm(errors) + 1e-300))
