@@ -68,7 +68,7 @@ class ReweightingSettings:
         2.0, "the standard errors by which a smaller beta must be better", least=0, traced=True, stored_as="caution"
     )
     enough_gain: float = setting(0.98, "a larger beta is taken if it keeps this share of the gain", least=0, most=1)
-    min_episodes: int = setting(8, "a log with fewer episodes is cloned", least=2)
+    min_episodes: int = setting(8, "a log with fewer episodes or clusters is cloned", least=2)
     weighed_rows: int = setting(500_000, "the most rows to weigh; half as many under --criterion episode", least=100)
     solved_rows: int = setting(20_000, "the most rows in the dual program", least=100)
     beta_halvings: tuple[int, ...] = setting(

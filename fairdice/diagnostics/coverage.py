@@ -17,6 +17,7 @@ _CLASSIFIER_ROWS = 4000
 _FEWEST_ROWS = 100
 _DETERMINED = 0.9
 _RARE_SHARE = 0.01
+_UNSURE_SHARE = 0.25
 
 
 def coverage_warnings(dataset: Dataset) -> list[str]:
@@ -47,7 +48,7 @@ def _one_action_per_state(dataset: Dataset) -> bool:
     if len(rows) < _FEWEST_ROWS:
         return False
     if dataset.task.actions.discrete:
-        return _classifier_skill(states[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS, 0]) > _DETERMINED
+        return _follows_rule(states[:_CLASSIFIER_ROWS], actions[:_CLASSIFIER_ROWS, 0])
     return _regression_skill(states, actions) > _DETERMINED
 
 
@@ -59,8 +60,11 @@ def _regression_skill(states: np.ndarray, actions: np.ndarray) -> float:
     return 1 - float(np.sqrt(np.square(errors).mean(axis=0).sum() / actions.var(axis=0).sum()))
 
 
-def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
-    """The same for discrete actions, by logistic regression."""
+def _follows_rule(states: np.ndarray, actions: np.ndarray) -> bool:
+    """Whether logistic regression has as much skill, and errs only where it is unsure.
+
+    Exceptions that fall anywhere, such as a few changes of a treatment that is mostly kept, do show the alternatives.
+    """
     from scipy import optimize, special
 
     features = linear(states)(states)
@@ -75,5 +79,8 @@ def _classifier_skill(states: np.ndarray, actions: np.ndarray) -> float:
     weights = optimize.minimize(
         loss, np.zeros(features.shape[1] * choices), jac=True, method="L-BFGS-B", options={"maxiter": 60}
     ).x
-    wrong = np.mean((features[1::2] @ weights.reshape(-1, choices)).argmax(axis=1) != actions[1::2])
-    return 1 - float(wrong / max(1 - np.bincount(actions).max() / len(actions), 1e-9))
+    logs = special.log_softmax(features[1::2] @ weights.reshape(-1, choices), axis=1)
+    wrong = logs.argmax(axis=1) != actions[1::2]
+    sure = logs.max(axis=1) >= np.quantile(logs.max(axis=1), _UNSURE_SHARE)
+    skill = 1 - wrong.mean() / max(1 - np.bincount(actions).max() / len(actions), 1e-9)
+    return bool(skill > _DETERMINED and wrong[sure].mean() < _RARE_SHARE)

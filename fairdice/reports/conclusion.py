@@ -137,9 +137,10 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
     about = f"{name} ({_signed(gain)})"
     if len(summary["counted_objectives"]) == 1 and not summary["terms"].get("fair_across"):
         about = next(f"{name} ({_signed(own.difference)})" for own in changes if own.outcome == name)
+    rivals = () if summary["evaluation"] or constraints else offline["references"].items()
+    ahead = [rule for rule, own in rivals if rule != LOGGED and estimate(own, "welfare_lead")[2] < 0]
     if gain[1] > 0:
-        rivals = () if summary["evaluation"] or constraints else offline["references"].items()
-        if ahead := [rule for rule, own in rivals if rule != LOGGED and estimate(own, "welfare_lead")[2] < 0]:
+        if ahead:
             return (
                 REJECT,
                 f"It beats the logged practice in {about}, but the rule {ahead[0]!r} is clearly better still.",
@@ -151,6 +152,8 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
         return UNKNOWN, f"The logged practice breaks the constraints, and keeping them changes {about}."
     if gain[2] < 0:
         return REJECT, f"It is worse than the logged practice in {about}."
+    if ahead:
+        return REJECT, f"The rule {ahead[0]!r} is clearly better. Beside the logged practice, it may change {about}."
     if summary.get("auto", {}).get("winner") == LOGGED:
         return UNKNOWN, f"Training found nothing better, so it imitates the logged practice, and may change {about}."
     return UNKNOWN, f"It may be better or worse than the logged practice in {about}."
@@ -183,7 +186,8 @@ def _grounds(summary: Stored) -> Iterator[str]:
     constant = len(summary.get("rules", {}).get("rules", ())) == 1
     for name, rule in list(rules.items())[: not (summary.get("constraints") or constant)]:
         if not (lead := estimate(rule, "welfare_lead"))[1] > 0 and np.isfinite(lead[0]):
-            yield f"The simpler rule {name!r} may do as well: the policy's lead in welfare is {brief(lead)}."
+            standing = "does better" if lead[2] < 0 else "may do as well"
+            yield f"The simpler rule {name!r} {standing}: the policy's lead in welfare is {brief(lead)}."
 
 
 def conclude(summary: Stored) -> Conclusion:

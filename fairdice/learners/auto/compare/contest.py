@@ -167,3 +167,8 @@ def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | Non
             f"The policy is the best candidate ({winner}), but held-out episodes do not confirm a gain: in welfare it "
             f"is between {gain.low:.2g} and {gain.high:.2g}."
         )
+        if gain.value < 0 and problem.looks_past_cuts:
+            yield (
+                "The policy is chosen for the long run, since episodes are cut off and do not end. Its gain counts "
+                "only the steps that the log follows. If no more count, pass --episode_end terminal."
+            )

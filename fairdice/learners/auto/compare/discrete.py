@@ -88,6 +88,10 @@ class DiscreteProblem(Problem):
     def projected(self) -> bool:
         return not (self.one_step or self.finite)
 
+    @property
+    def looks_past_cuts(self) -> bool:
+        return self.finite and not (self.limits or self.data.terminated.all())
+
     @functools.cached_property
     def advantages(self) -> Advantages:
         """Where scores are `projected`."""

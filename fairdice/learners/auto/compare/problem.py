@@ -75,6 +75,11 @@ class Problem(abc.ABC):
         """Whether a policy's score rests on a projection of the chain of states."""
         return False
 
+    @property
+    def looks_past_cuts(self) -> bool:
+        """Whether candidates are also paid for what would follow the end of an episode that was cut off."""
+        return False
+
     def in_doubt(self, decisions: np.ndarray) -> bool:
         """Whether this policy's lead may be nothing but that projection's error."""
         return False

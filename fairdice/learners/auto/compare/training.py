@@ -4,6 +4,7 @@ It needs no updates, since its model of the behaviour policy is a clone already.
 network to stand in for that.
 """
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.separation import in_regimens, one_dose
+from fairdice.learners.auto.compare.sites import few_sites, within_sites
 from fairdice.learners.auto.reweight import cloning
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
@@ -22,6 +24,10 @@ from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
 
 _MOST_CELLS = 10**8
+_WITHIN_SITES = (
+    "The log's clusters ({}) are too few to hold out, so training compared people within each. Its own gain is for "
+    "these clusters, and may not hold in others."
+)
 
 
 class State(NamedTuple):
@@ -41,7 +47,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
     clustered = not space.discrete and in_regimens(store, config)
     if not (space.discrete or space.size == 1 or clustered):
         return False
-    data = store.to_dataset()
+    data = within_sites(store).to_dataset()
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:
@@ -82,4 +88,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     from fairdice.learners.auto.compare.contest import compare  # the other routes need not load it
 
     clone = policy_actor(state.clone.policy, store, config) if state.clone else None
-    return compare(store, config, clone, int(state.seed))
+    result = compare(within_sites(store), config, clone, int(state.seed))
+    if count := few_sites(store):
+        return dataclasses.replace(result, warnings=(*result.warnings, _WITHIN_SITES.format(count)))
+    return result

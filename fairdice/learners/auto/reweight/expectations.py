@@ -29,13 +29,13 @@ class Alternatives(NamedTuple):
 
 def fit_behaviour(log: Transitions, seed: int) -> Regressor:
     """The logits of the logged discrete actions."""
-    return fit_classifier(log.x, log.action, log.choices, log.episode, seed, paced=False)
+    return fit_classifier(log.x, log.action, log.choices, log.unit, seed, paced=False)
 
 
 def state_means(log: Transitions, y: np.ndarray, seed: int) -> np.ndarray:
     """(N, outputs) E[y | s], from stacked models that saw nothing of the row's episode."""
     seen = np.random.default_rng(seed).permutation(len(y)) < _STACKED_ROWS
-    return CrossFit(Rows(log.x, np.zeros(len(y), int), 1, y.astype(np.float64), log.episode), seed, seen).fitted
+    return CrossFit(Rows(log.x, np.zeros(len(y), int), 1, y.astype(np.float64), log.unit), seed, seen).fitted
 
 
 class Expectations:
@@ -53,7 +53,7 @@ class Expectations:
         shaped = None if log.shaped is None else log.shaped[np.arange(len(x)), log.action, None]
         if shaped is not None:
             targets = targets - shaped @ solved(shaped, targets).weights
-        rows = Rows(x, self._head, self._heads, targets, log.episode)
+        rows = Rows(x, self._head, self._heads, targets, log.unit)
         most = min(config.max_features, config.max_coefficients // self._heads)
         self.model, self.features = best_features(rows, seed, most, sparse=self._partial)
         self._terms = self.features(x)
@@ -113,7 +113,7 @@ class Expectations:
             return Alternatives(action_probabilities(self.behaviour, log.x), None)
         usual = self._origin
         if not self._partial:
-            rows = Rows(log.x, self._head, 1, log.action, log.episode)
+            rows = Rows(log.x, self._head, 1, log.action, log.unit)
             terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
             usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)
         draws = self._config.behaviour_draws

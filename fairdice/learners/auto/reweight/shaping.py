@@ -34,7 +34,7 @@ def _reward_model(store: Store, log: Transitions, config: AutoConfig, seed: int)
     parts, back = components(store.scaled_rewards()[log.rows])
     appended = store.within.context.shape[1] if len(store.observation_shape) == 1 else 0
     x = log.x[:, : log.x.shape[1] - appended]
-    rows = Rows(x, log.action, log.choices, parts[:, :-1] if parts.shape[1] > 1 else parts, log.episode)
+    rows = Rows(x, log.action, log.choices, parts[:, :-1] if parts.shape[1] > 1 else parts, log.unit)
     features = best_features(rows, seed, config.shaping_features)[1]
     return Regressor(features, LeastSquares(features(x), log.action, log.choices)(parts) @ back)
 
@@ -69,14 +69,14 @@ def state_matters(store: Store, log: Transitions, config: AutoConfig, seed: int)
     """
     assert store.within is not None
     later = sums_to_go(log.reward.astype(np.float64), log.starts)[:, 0]
-    held = fold_positions(log.episode, seed) < HELD_SHARE
+    held = fold_positions(log.unit, seed) < HELD_SHARE
     heads = np.zeros(len(later), int)
     if held.all() or not later.std() > 0:
         return False
     errors = [later / later.std()]
     for x in (np.asarray(store.within.context, np.float64)[log.rows], log.x):
         left = errors[-1][:, None]
-        terms = make_features("neural", Rows(x, heads, 1, left, log.episode), seed)(x)
+        terms = make_features("neural", Rows(x, heads, 1, left, log.unit), seed)(x)
         errors.append((left - terms @ LeastSquares(terms, heads, 1, ~held)(left)[0])[:, 0])
     squares = np.square(errors[1:])[:, held] * [[1 - config.min_state_effect], [1]]
-    return bool(one_standard_error(squares, log.episode[held], config.state_effect_z))
+    return bool(one_standard_error(squares, log.unit[held], config.state_effect_z))

@@ -55,7 +55,7 @@ def td_errors(log: Transitions, rewards: np.ndarray, config: AutoConfig, shrunk:
     """
     gamma = config.gamma
     delta = Lstd(log, gamma).td_errors(rewards, shrunk)
-    held = fold_positions(log.episode, seed) < HELD_SHARE
+    held = fold_positions(log.unit, seed) < HELD_SHARE
     lasts = log.starts[1:] - 1
     if not gamma or len(delta) < FEWEST_NEURAL_ROWS or held.all() or len(lasts) == len(delta):
         return delta
@@ -70,7 +70,7 @@ def td_errors(log: Transitions, rewards: np.ndarray, config: AutoConfig, shrunk:
     more = network_outputs(train_network(x, np.zeros(len(x), int), left / spread, held, seed), x) * spread
     errors = np.sum(np.square(np.stack([left[held], (left - more)[held]]) / spread), axis=2)
     much = errors[1].sum() < (1 - config.value_cut) * errors[0].sum()
-    if not one_standard_error(errors, log.episode[held], config.neural_value_z / (2 if much else 1)):
+    if not one_standard_error(errors, log.unit[held], config.neural_value_z / (2 if much else 1)):
         return delta
     following = np.roll(more, -1, axis=0)
     following[lasts] = 0  # past the log's last step, the linear value stands alone

@@ -30,6 +30,8 @@ class Transitions(NamedTuple):
     reward: np.ndarray  # (N, K) in float32
     terminal: np.ndarray
     episode: np.ndarray  # (N,) from 0 among these episodes
+    unit: np.ndarray
+    """(N,) its cluster, or else its episode. No fold splits one."""
     starts: np.ndarray  # (E + 1,)
     choices: int
     """How many discrete actions there are. 0 for continuous ones."""
@@ -43,12 +45,13 @@ class Transitions(NamedTuple):
     """The share that both count of what a reward foretells of later ones."""
 
     def folds(self, seed: int) -> np.ndarray:
-        """(N,) of whole episodes. The first is what every fit to this log holds out."""
-        return (fold_positions(self.episode, seed) / HELD_SHARE).astype(int)
+        """(N,) of whole units. The first is what every fit to this log holds out."""
+        return (fold_positions(self.unit, seed) / HELD_SHARE).astype(int)
 
     def select(self, chosen: np.ndarray) -> "Transitions":
         """The rows that an (N,) mask marks."""
-        arrays = {name: getattr(self, name)[chosen] for name in ("rows", "x", "next_x", "action", "reward", "terminal")}
+        names = ("rows", "x", "next_x", "action", "reward", "terminal", "unit")
+        arrays = {name: getattr(self, name)[chosen] for name in names}
         _, episode, lengths = np.unique(self.episode[chosen], return_inverse=True, return_counts=True)
         return self._replace(**arrays, episode=episode, starts=starts_of(lengths))
 
@@ -69,8 +72,9 @@ def read_transitions(store: Store, most_rows: int, components: int) -> Transitio
         )
     x, next_x, action, reward, terminal = (np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True))
     episode = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    unit = episode if store.clusters is None else np.asarray(store.clusters)[np.asarray(store.episode_of)[rows]]
     choices = actions.size if actions.discrete else 0
-    return Transitions(rows, x, next_x, action, reward, terminal, episode, starts, choices, store.long_episodes)
+    return Transitions(rows, x, next_x, action, reward, terminal, episode, unit, starts, choices, store.long_episodes)
 
 
 def _choose_rows(store: Store, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fairdice.learners.auto.reweight.beta_path import Problem, weights_at
 from fairdice.learners.auto.reweight.transitions import Transitions
+from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import standard_error
 from fairdice.welfare.welfare import Welfare
 
@@ -34,7 +35,7 @@ class Gains(NamedTuple):
 
 class Changes(NamedTuple):
     moves: np.ndarray
-    """(betas, E, K) how far each held-out episode says that the mean reward would move."""
+    """(betas, E, K) how far each held-out episode, or cluster, says that the mean reward would move."""
     mean: np.ndarray
     welfare: Welfare
 
@@ -65,10 +66,10 @@ def held_out_changes(
         rows = np.flatnonzero(fold == number)
         own, usual = weights_at(model, np.stack(path, axis=2), rows)
         excess = (own - usual) / (np.maximum(usual.mean(axis=0), 1) if problem.config.self_normalise else 1)
-        firsts = np.flatnonzero(np.diff(log.episode[rows], prepend=-1))
+        _, unit, counts = np.unique(log.unit[rows], return_inverse=True, return_counts=True)
         advantages = np.hstack([judge[rows] for judge in judges])
-        changes.append([np.add.reduceat(column[:, None] * advantages, firsts) for column in excess.T])
-        lengths.append(np.diff(firsts, append=len(rows)))
+        changes.append([sums_by(unit, column[:, None] * advantages, len(counts)) for column in excess.T])
+        lengths.append(counts)
     if sum(map(len, lengths)) < 2:
         return [Changes(np.zeros((len(betas), 2, len(problem.mean))), problem.mean, problem.welfare)] * len(judges)
     each: list[np.ndarray] = np.split(np.concatenate(changes, axis=1), len(judges), axis=2)

@@ -49,7 +49,7 @@ def weigh_rows(
     """For each of the `welfares`, from one fit of the expectations, which the first of them guides."""
     mean = log.reward.mean(axis=0, dtype=np.float64)
     clonings = [Weighting(np.ones(len(log.x)), 0.0, own.gradient(mean), 0.0, 0.0, mean) for own in welfares]
-    if len(log.starts) - 1 < config.min_episodes:
+    if len(np.unique(log.unit)) < config.min_episodes:
         yield from clonings
         return
     problem = Problem(log, welfares[0], config, seed)
