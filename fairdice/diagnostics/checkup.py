@@ -5,6 +5,7 @@ import numpy as np
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.coverage import coverage_warnings
+from fairdice.diagnostics.stops import UNMARKED_ENDS, unmarked_ends
 
 NO_NASH_WELFARE = (
     "Nash welfare is undefined for the log and the log utility may have no solution. Measure it from a "
@@ -59,7 +60,8 @@ def _action_coverage(dataset: Dataset) -> dict[str, object]:
 
 def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     """What reading the log turned up, and what in it will hurt training."""
-    return tuple(dict.fromkeys([*dataset.warnings, *_reward_warnings(dataset), *coverage_warnings(dataset)]))
+    ends = [UNMARKED_ENDS] if unmarked_ends(dataset).any() else []
+    return tuple(dict.fromkeys([*dataset.warnings, *ends, *_reward_warnings(dataset), *coverage_warnings(dataset)]))
 
 
 def _reward_warnings(dataset: Dataset) -> list[str]:

@@ -12,7 +12,10 @@ import numpy as np
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
 from fairdice.models.additive import additive
+from fairdice.models.directions import main_directions
 from fairdice.ope.links import Links
+
+_MOST_AHEAD = 3
 
 
 class Prognosis(NamedTuple):
@@ -23,15 +26,17 @@ class Prognosis(NamedTuple):
     paid_last: np.ndarray  # (R, K)
     staying: np.ndarray
     """(R, 1) the chance of going on."""
+    ahead: np.ndarray
+    """(R, P) the main directions of those three at the next state, if there is one."""
     lasting: np.ndarray
-    """(R, 2 K + 1) the same three, from the entries that never change. Else that part would fade in a chain."""
+    """(R, 2 K + 1 + P) the same four, from the entries that never change. Else that part would fade in a chain."""
     changes: np.ndarray
     """(D,) which entries do."""
 
     @property
     def now(self) -> np.ndarray:
-        """(R, 2 K + 1)."""
-        return np.hstack([self.paid, self.paid_last, self.staying])
+        """(R, 2 K + 1 + P)."""
+        return np.hstack([self.paid, self.paid_last, self.staying, self.ahead])
 
 
 def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -> Prognosis:
@@ -43,19 +48,24 @@ def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -
     going_on = fitted_on(links.known > 0, x, links.carry[:, None])
 
     def expected(at: np.ndarray) -> list[np.ndarray]:
-        return [paying(at), paying(at) + paying_more(at), going_on(at)]
+        return [paid := paying(at), paid + paying_more(at), going_on(at)]
 
-    changes = (states[line.steps + (line.continued & ~data.terminals)] != x).any(axis=0)
-    paid, paid_last, staying = expected(states)
-    lasting = np.hstack(expected(np.where(changes, x.mean(axis=0), states)))
-    return Prognosis(paid, paid_last, np.maximum(staying, 0), lasting, changes)
+    paid, paid_last, staying = at_once = expected(states)
+    moves = line.continued & ~data.terminals
+    following = np.hstack(at_once)[line.steps + moves]
+    shift, basis = main_directions(following, _MOST_AHEAD)
+    moving = fitted_on(moves, x, (following - shift) @ basis)
+    changes = (states[line.steps + moves] != x).any(axis=0)
+    frozen = np.where(changes, x.mean(axis=0), states)
+    lasting = np.hstack([*expected(frozen), moving(frozen)])
+    return Prognosis(paid, paid_last, np.maximum(staying, 0), moving(states), lasting, changes)
 
 
 def fitted_on(
     rows: np.ndarray, x: np.ndarray, y: np.ndarray, multiplier: np.ndarray | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
     """An additive model of `y`, or of its slope on an (N, 1) `multiplier`, from the marked `rows`."""
-    if not rows.any():
+    if not y[rows].size:
         return lambda at: np.zeros((len(at), y.shape[1]))
     by = np.ones((len(x), 1)) if multiplier is None else multiplier
     constant, functions = additive(x[rows], y[rows].astype(np.float64), by[rows], np.zeros(1, int))

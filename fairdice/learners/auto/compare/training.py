@@ -14,6 +14,7 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
+from fairdice.diagnostics.stops import unmarked_ends
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.separation import in_regimens, one_dose
 from fairdice.learners.auto.compare.sites import few_sites, within_sites
@@ -47,7 +48,7 @@ def applies(store: Store, config: AutoConfig) -> bool:
     clustered = not space.discrete and in_regimens(store, config)
     if not (space.discrete or space.size == 1 or clustered):
         return False
-    data = within_sites(store).to_dataset()
+    data = _as_compared(store).to_dataset()
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:
@@ -62,6 +63,15 @@ def applies(store: Store, config: AutoConfig) -> bool:
     if one_step or recur(distinct_rows(data.observations), data.episode_of) or predictable(store, data, config):
         return True
     return affordable and not store.long_episodes
+
+
+def _as_compared(store: Store) -> Store:
+    """The scores take a stop that is no mere chance as part of what follows an action, so the candidates must too."""
+    store = within_sites(store)
+    if store.task.censored or not (ends := unmarked_ends(data := store.to_dataset())).any():
+        return store
+    data = data.replace(terminated=data.terminated | ends)
+    return store.replace(terminated=data.terminated, complete_rows=np.flatnonzero(data.complete).astype(np.int32))  # type: ignore[attr-defined]
 
 
 def regimen_count(store: Store, config: AutoConfig) -> int:
@@ -88,7 +98,7 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     from fairdice.learners.auto.compare.contest import compare  # the other routes need not load it
 
     clone = policy_actor(state.clone.policy, store, config) if state.clone else None
-    result = compare(within_sites(store), config, clone, int(state.seed))
+    result = compare(_as_compared(store), config, clone, int(state.seed))
     if count := few_sites(store):
         return dataclasses.replace(result, warnings=(*result.warnings, _WITHIN_SITES.format(count)))
     return result
