@@ -26,10 +26,10 @@ class Prognosis(NamedTuple):
     paid_last: np.ndarray  # (R, K)
     staying: np.ndarray
     """(R, 1) the chance of going on."""
-    ahead: np.ndarray
-    """(R, P) the main directions of those three at the next state, if there is one."""
     lasting: np.ndarray
-    """(R, 2 K + 1 + P) the same four, from the entries that never change. Else that part would fade in a chain."""
+    """(R, 2 K + 1) the same three, from the entries that never change. Else that part would fade in a chain."""
+    ahead: np.ndarray
+    """(R, P) the main directions of the three at the next state. They show whether a treatment that is kept suits."""
     changes: np.ndarray
     """(D,) which entries do."""
 
@@ -56,9 +56,8 @@ def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -
     shift, basis = main_directions(following, _MOST_AHEAD)
     moving = fitted_on(moves, x, (following - shift) @ basis)
     changes = (states[line.steps + moves] != x).any(axis=0)
-    frozen = np.where(changes, x.mean(axis=0), states)
-    lasting = np.hstack([*expected(frozen), moving(frozen)])
-    return Prognosis(paid, paid_last, np.maximum(staying, 0), moving(states), lasting, changes)
+    lasting = np.hstack(expected(np.where(changes, x.mean(axis=0), states)))
+    return Prognosis(paid, paid_last, np.maximum(staying, 0), lasting, moving(states), changes)
 
 
 def fitted_on(
