@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
-from fairdice.maths.arrays import distinct_rows
+from fairdice.maths.arrays import distinct_rows, sums_by
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import inverse_root
@@ -40,18 +40,29 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
 
 
 def _td_errors(states: np.ndarray, data: Dataset, line: Timeline, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The logged practice's (n, K) targets and errors at these rows, in units of the errors' spread."""
+    """The logged practice's (n, K) targets and errors at these rows, in units of the errors' spread.
+
+    A time limit is no action's doing. So the last step moves as its state's other rows do, and has a level of its own.
+    """
     size = states.max() + 1
     each = np.arange(len(rows))
     state = states[line.steps[rows]]
+    last = data.times[rows] == data.times.max()
     goes_on = ~data.terminals[rows]
-    means = sparse.csr_array((1 / np.bincount(state)[state], (state, each)), (size, len(rows)))
+
+    def means(counted: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array(
+            (counted / np.maximum(np.bincount(state, counted)[state], 1), (state, each)), (size, len(rows))
+        )
+
     moves = sparse.csr_array((_GAMMA * goes_on, (each, states[line.steps[rows] + goes_on])), (len(rows), size))
-    value = discounted_sum(means @ moves, means @ data.rewards[rows])
-    targets = data.rewards[rows] + moves @ value
-    last = data.times[rows] == data.times[rows].max()
-    targets[last] -= (targets - value[state])[last].mean(axis=0)  # a time limit is no action's doing
-    errors = targets - (means @ targets)[state]
+    chain = means(~last) @ moves
+    everyone = means(np.ones(len(rows)))
+    value = discounted_sum(chain, everyone @ data.rewards[rows])
+    targets = data.rewards[rows] + np.where(last[:, None], (chain @ value)[state], moves @ value)
+    levels = sums_by(1 * last, targets - value[state], 2) / np.maximum(np.bincount(last, minlength=2), 1)[:, None]
+    targets -= levels[1 * last]
+    errors = targets - (everyone @ targets)[state]
     spread = errors.std(axis=0) + 1e-6 * np.abs(targets).max(axis=0) + 1e-300
     return targets / spread, errors / spread
 

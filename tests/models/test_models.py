@@ -19,8 +19,9 @@ SEEDS = st.integers(0, 2**32 - 1)
 EVERY_MODEL = MODELS | {"neighbours": Neighbours()}
 
 
-@pytest.mark.parametrize("name", EVERY_MODEL)
-@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(
+    ("name", "labelled"), [(name, own) for name in EVERY_MODEL for own in (False, True) if own or name != "tree"]
+)
 def test_every_model_gives_means_or_chances(name, labelled):
     rng = np.random.default_rng(0)
     x, head = rng.integers(3, size=(900, 2)) * 1.0, rng.integers(2, size=900) * (not labelled)

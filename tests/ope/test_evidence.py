@@ -175,6 +175,34 @@ def test_a_rule_that_walks_in_circles_is_seen_to_beside_a_noisy_column():
     assert holds(found, 0, within=0.5)
 
 
+def test_many_fixed_categories_do_not_keep_a_small_log_from_an_answer():
+    """Treating raises a marker by 1 at the next of 8 steps, and the marker is the reward. 80 people have 79 flags."""
+    rng = np.random.default_rng(0)
+    actions = 1 * (rng.random((80, 8)) < 0.3)
+    marker = 0.3 * rng.normal(size=(80, 8)) + np.pad(actions[:, :-1], [(0, 0), (1, 0)])
+    table = {"id": np.arange(640) // 8, "step": np.arange(640) % 8, "state": marker.ravel(), "action": actions.ravel()}
+    table |= {
+        f"state_{place}": np.repeat([f"v{level}" for level in rng.integers(20, size=80)], 8) for place in range(4)
+    }
+    assert holds(score(table | {"reward": marker.ravel(), "rule": 1}), 7, within=2)
+
+
+def test_a_kept_treatment_counts_at_every_step_for_those_whom_it_suits():
+    """Treatment adds the person's trait to the next marker, which is the reward. The log changes it 8% of the time.
+
+    The rule treats if the trait is positive, so each of the last 11 steps pays the mean of its positive part.
+    """
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=(400, 1)).repeat(12, axis=1)
+    kept = np.cumsum(rng.random((400, 13)) < np.append(0.5, np.full(12, 0.08)), axis=1) % 2
+    marker = np.zeros((400, 12))
+    marker[:, 1:] = (trait * kept[:, 1:])[:, :-1] + 0.5 * rng.normal(size=(400, 11))
+    columns = {"state_0": trait, "state_1": marker, "state_2": kept[:, :-1], "action": kept[:, 1:], "reward": marker}
+    table = {name: own.ravel() for name, own in (columns | {"rule": 1 * (trait > 0)}).items()}
+    found = score(table | {"id": np.arange(4800) // 12, "step": np.arange(4800) % 12})
+    assert holds(found, 11 * trait.clip(0).mean(), within=1.2)
+
+
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):
     """Treatment does nothing, but the well get more of it."""
     found = score(treating_all(visits(0, treats_the_well, people=500, seen=False)[0]))

@@ -48,11 +48,12 @@ def test_a_harm_that_falls_is_a_gain_in_its_own_units():
     ("gains", "more", "verdict", "reason"),
     [
         ([0, 0], {}, "Cannot tell", "may be better or worse"),
+        ([1, 1], {"learner": "random"}, "Do not adopt", "is clearly better. Beside the logged practice"),
         ([1, 1], {"holdout": 0}, "Cannot tell", "were not scored"),
         ([1, 1], {"budget": f"{MARKUP}=0.1"}, "Cannot tell", "logged practice breaks the constraints"),
         ([1, 1], {"learner": "random", "budget": f"{MARKUP}=0.1"}, "Do not adopt", "misses --budget"),
     ],
-    ids=["no effect", "no evidence", "a budget that costs", "a missed budget"],
+    ids=["no effect", "a better constant rule", "no evidence", "a budget that costs", "a missed budget"],
 )
 def test_it_does_not_say_adopt_without_a_clear_gain(gains, more, verdict, reason):
     found = conclude(fairdice.train(**trial(gains) | more, state_columns="x").summary)

@@ -90,7 +90,9 @@ class DiscreteProblem(Problem):
 
     @property
     def looks_past_cuts(self) -> bool:
-        return self.finite and not (self.limits or self.data.terminated.all())
+        """A table's do, if the log shows the states in which episodes were cut off, and there is no constraint."""
+        data = self.data
+        return self.finite and not self.limits and bool((data.timeouts & data.complete).any())
 
     @functools.cached_property
     def advantages(self) -> Advantages:

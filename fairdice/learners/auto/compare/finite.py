@@ -61,8 +61,9 @@ class FiniteModel:
         alike = self._ends_alike(rows, cell)
         self._shows_move = data.complete & ~alike
         self._followed = _followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
+        self._within_log = bool(problem.limits) or not (problem.looks_past_cuts or data.terminated.all())
         moved = self._shows_move[rows]
-        self._gamma *= moved.mean()
+        self._gamma *= moved.mean() if problem.looks_past_cuts else self._shows_move[episodes[data.episode_of]].mean()
         ends, luck = expected_ends(data, problem.state_of, rows[moved], cell[moved], problem.config.gain_z)
         paid = self._paid(rows)
         paid[moved, :-1] -= luck
@@ -191,9 +192,10 @@ class FiniteModel:
     def _counted_visits(self, policy: np.ndarray) -> np.ndarray:
         """(S,) under the discount, which also sees past a cut-off episode's end.
 
-        A constraint is on the steps that the log follows, so with one those count instead, unless they are very many.
+        A constraint is on the steps that the log follows, and so is the gain where episodes merely stop. Then those
+        steps count instead, unless they are very many.
         """
-        if not self._problem.limits or len(self._followed) > _LONGEST_FOLLOWED:
+        if not self._within_log or len(self._followed) > _LONGEST_FOLLOWED:
             return self._visits(policy)
         chain = (self._choosing(policy) @ self._chain).T
         states = itertools.accumulate(self._followed[1:], lambda now, _: chain @ now, initial=self._start)
