@@ -28,7 +28,7 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
     The timeline has (R, D) inputs `x`, which (R,) `states` number. Each row is left out of its own prediction.
     """
     rows = np.flatnonzero(data.complete)
-    if not len(rows):
+    if data.times.max() == 0:
         return False
     state = states[line.steps[rows]]
     actions = data.actions[rows]
@@ -49,21 +49,23 @@ def _td_errors(states: np.ndarray, data: Dataset, line: Timeline, rows: np.ndarr
     state = states[line.steps[rows]]
     last = data.times[rows] == data.times.max()
     goes_on = ~data.terminals[rows]
+    discounts = _GAMMA * np.where(last, goes_on[~last].mean(), goes_on)
+    usual = data.rewards[rows].mean(axis=0, dtype=np.float64) / (1 - discounts.mean())
+    paid = data.rewards[rows] - np.outer(1 - discounts, usual)  # so that a state that no row leaves is a usual one
 
     def means(counted: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array(
-            (counted / np.maximum(np.bincount(state, counted)[state], 1), (state, each)), (size, len(rows))
-        )
+        shares = counted / np.maximum(np.bincount(state, counted)[state], 1)
+        return sparse.csr_array((shares, (state, each)), (size, len(rows)))
 
-    moves = sparse.csr_array((_GAMMA * goes_on, (each, states[line.steps[rows] + goes_on])), (len(rows), size))
+    moves = sparse.csr_array((discounts, (each, states[line.steps[rows] + goes_on])), (len(rows), size))
     chain = means(~last) @ moves
     everyone = means(np.ones(len(rows)))
-    value = discounted_sum(chain, everyone @ data.rewards[rows])
-    targets = data.rewards[rows] + np.where(last[:, None], (chain @ value)[state], moves @ value)
+    value = discounted_sum(chain, everyone @ paid)
+    targets = paid + np.where(last[:, None], (chain @ value)[state], moves @ value)
     levels = sums_by(1 * last, targets - value[state], 2) / np.maximum(np.bincount(last, minlength=2), 1)[:, None]
     targets -= levels[1 * last]
     errors = targets - (everyone @ targets)[state]
-    spread = errors.std(axis=0) + 1e-6 * np.abs(targets).max(axis=0) + 1e-300
+    spread = errors.std(axis=0) + 1e-6 * np.abs(data.rewards).max(axis=0) + 1e-300
     return targets / spread, errors / spread
 
 

@@ -25,7 +25,7 @@ _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
-_MOST_PROGNOSES = 6
+_MOST_SUMMARIES = 6  # directions of each
 _LEAST_VARIANCE = 1e-5
 
 
@@ -88,9 +88,10 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
 def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
     """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps.
 
-    No action moves an entry that never changes, such as a category's level. Those count only through the prognosis.
-    The person's group is followed all the same, since each has an estimate of its own.
+    No action moves an entry that never changes, such as a category's level. Those count only through the prognosis
+    and the policy's choices. The person's group is followed all the same, since each has an estimate of its own.
     """
+    assert target.probabilities is not None
     log = part.log
     at = part.line.steps
 
@@ -102,8 +103,8 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     x = target.with_memory(part.x if forgets else part.with_history)
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
     moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
-    expected = [directions(own[part.places], _MOST_PROGNOSES) for own in (log.prognosis.now, log.prognosis.lasting)]
-    state = np.hstack([*expected, directions(moving, _MOST_LINEAR)])
+    summaries = log.prognosis.now[part.places], log.prognosis.lasting[part.places], target.probabilities
+    state = np.hstack([*(directions(own, _MOST_SUMMARIES) for own in summaries), directions(moving, _MOST_LINEAR)])
     parts = [np.ones((len(x), 1)), state]
     linear = 1 + state.shape[1]
     if (bumps := min(_MOST_BUMPS, most - linear)) > 0 and state.size:

@@ -56,7 +56,7 @@ def by_parity(levels):
 @given(SEEDS)
 def test_a_table_is_thin_only_if_a_regression_finds_the_effects_better(seed):
     for effect, thin in ((by_first_column, True), (by_parity, False)):
-        assert Log(categories(seed, effect, 1), np.ones(400, bool), 0).thin_table == thin
+        assert Log(categories(seed, effect, 0.5), np.ones(400, bool), 0).thin_table == thin
 
 
 def test_idle_columns_of_categories_do_not_hide_an_effect():
@@ -117,14 +117,14 @@ def test_a_protocols_tree_has_the_shares_of_its_leaves_and_does_not_split_on_noi
 
 
 def debts(seed, by_chance=False):
-    """A call costs 3, and raises the chance that 100 is paid from 0.2 to 0.4. That ends the case, unmarked."""
+    """A call costs 1, and raises the chance that 100 is paid from 0.2 to 0.4. That ends the case, unmarked."""
     rng = np.random.default_rng(seed)
     calls = rng.integers(2, size=(500, 8))
     paid = rng.random((500, 8)) < 0.2 + 0.2 * calls
     over = rng.random((500, 8)) < 0.3 if by_chance else paid
     case, step = np.nonzero(over.cumsum(axis=1) - over == 0)
     table = {"id": case, "step": step, "state": case % 3, "action": calls[case, step]}
-    return Dataset.from_frame(pd.DataFrame(table).assign(reward=(100 * paid - 3 * calls)[case, step]))
+    return Dataset.from_frame(pd.DataFrame(table).assign(reward=(100 * paid - calls)[case, step]))
 
 
 @given(SEEDS)
