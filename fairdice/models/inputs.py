@@ -4,7 +4,11 @@ import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
-from fairdice.maths.arrays import Array, namespace, one_hot
+from fairdice.maths.arrays import Array, namespace, one_hot, sums_by
+
+_WITHIN_SHARE = 0.1  # of the variance of the episodes' actions
+_MOST_SITES = 300
+_SITE_EPISODES = 10  # on average
 
 
 def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
@@ -13,14 +17,36 @@ def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
     return namespace(groups).concatenate(parts, axis=1)
 
 
+def varies_in_clusters(dataset: Dataset) -> bool:
+    """Whether the people of a cluster get different actions, as they do not where whole clusters were assigned."""
+    if dataset.clusters is None or (units := dataset.units).max() + 1 == dataset.episodes:
+        return False
+    space = dataset.task.actions
+    actions = one_hot(dataset.actions, space.size) if space.discrete else dataset.actions.astype(np.float64)
+    own = np.add.reduceat(actions, dataset.episode_starts[:-1]) / dataset.lengths[:, None]
+    usual = sums_by(units, own, units.max() + 1) / np.bincount(units)[:, None]
+    return bool(np.square(own - usual[units]).sum() > _WITHIN_SHARE * np.square(own - own.mean(axis=0)).sum())
+
+
+def fold_units(dataset: Dataset) -> np.ndarray:
+    """(N,) what no fold of such a model splits: a cluster or, if actions vary within those, an episode.
+
+    A site can drive both the decisions and the outcomes. A model that never saw a row's site could not correct that.
+    """
+    return dataset.episode_of if varies_in_clusters(dataset) else dataset.units[dataset.episode_of]
+
+
 def state_inputs(dataset: Dataset) -> np.ndarray:
-    """(N, D) the state, the person's group and, in longer episodes, the step."""
+    """(N, D) the state, the person's group, their cluster if it is a site and, in longer episodes, the step."""
     if dataset.observations.ndim != 2:
         raise InputError(f"A model of outcomes needs flat states, and this task has {dataset.task}.")
     parts = [dataset.observations.astype(np.float64)]
     if dataset.groups is not None:
         sizes = tuple(len(column.values) for column in dataset.task.sensitive)
         parts.append(group_inputs(dataset.groups[dataset.episode_of], sizes))
+    count = dataset.units.max() + 1
+    if count <= min(_MOST_SITES, dataset.episodes // _SITE_EPISODES) and varies_in_clusters(dataset):
+        parts.append(one_hot(dataset.units[dataset.episode_of], count))
     if dataset.lengths.max() > 1:
         parts.append(dataset.times[:, None])
     return np.hstack(parts)

@@ -124,7 +124,11 @@ def label_chances(x: np.ndarray, label: np.ndarray, count: int, person: np.ndarr
 def calibrated(chances: np.ndarray, happened: np.ndarray) -> np.ndarray:
     """(N,) how often the event happened among rows of like chance. A model ranks rows better than it tells 0 from 5%.
 
-    That is isotonic calibration (Zadrozny and Elkan, 2002).
+    That is isotonic calibration (Zadrozny and Elkan, 2002). Its lowest block never holds an event, however few rows it
+    has. So each block also counts one event at the model's own rate, and a rare event is not taken to be impossible.
     """
     _, rank, counts = np.unique(chances, return_inverse=True, return_counts=True)
-    return optimize.isotonic_regression(np.bincount(rank, happened) / counts, weights=counts).x[rank]
+    rates = optimize.isotonic_regression(np.bincount(rank, happened) / counts, weights=counts).x
+    block = np.unique(rates, return_inverse=True)[1][rank]
+    expected = np.bincount(block, chances)
+    return (expected / np.bincount(block) * (np.bincount(block, happened) + 1) / (expected + 1))[block]

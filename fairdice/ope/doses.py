@@ -16,7 +16,7 @@ from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.negative_controls import other_errors
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import state_inputs
+from fairdice.models.inputs import fold_units, state_inputs
 from fairdice.models.stacking import CrossFit
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.ope.estimator import Estimate, Reweighting, means_of
@@ -47,7 +47,7 @@ class DoseLog:
         self._space = data.task.actions
         self.doses = self.scaled(data.actions)
         x = state_inputs(data) if log.choices is None else np.column_stack([state_inputs(data), log.choices])
-        self.rows = rows = Rows(x, np.zeros(len(data), int), 1, self.doses[:, None], data.units[data.episode_of])
+        self.rows = rows = Rows(x, np.zeros(len(data), int), 1, self.doses[:, None], fold_units(data))
         """The regression of the dose. A rule may have read more than the state, so its choice is an input too."""
         self.seen = np.random.default_rng(log.seed).permutation(len(data)) < MOST_ROWS
         means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed, self.seen).fitted

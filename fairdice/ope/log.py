@@ -11,7 +11,7 @@ from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import group_inputs, state_inputs, step_inputs
+from fairdice.models.inputs import fold_units, group_inputs, state_inputs, step_inputs, varies_in_clusters
 from fairdice.models.screening import screening_ranks
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
@@ -96,7 +96,7 @@ class Log:
 
     @functools.cached_property
     def _persons(self) -> np.ndarray:
-        return self.data.units[self.data.episode_of]
+        return fold_units(self.data)
 
     @functools.cached_property
     def behaviour(self) -> np.ndarray:
@@ -185,9 +185,10 @@ class Log:
         return distinct_rows(self.x)
 
     @functools.cached_property
-    def thin_table(self) -> bool:
-        """Where those recur: whether features of them explain the actions' effects better."""
-        return features_explain_more(self.x, self.states, self.data, self.line)
+    def suits_table(self) -> bool:
+        """Where those recur. It does not if its counts would mix sites, or if features explain the effects better."""
+        mixes_sites = self.data.propensities is None and varies_in_clusters(self.data)
+        return not (mixes_sites or features_explain_more(self.x, self.states, self.data, self.line))
 
     @functools.cached_property
     def action_shares(self) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import distinct_rows, one_hot
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import step_inputs
+from fairdice.models.inputs import fold_units, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 
 _HARDLY = 0.05
@@ -35,7 +35,7 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
     rewards = dataset.rewards.astype(np.float64)
     seen = ~np.isnan(dataset.rewards)
     space = dataset.task.actions
-    person = dataset.units[dataset.episode_of]
+    person = fold_units(dataset)
     x = step_inputs(dataset)
     both = np.hstack([x, one_hot(dataset.actions, space.size) if space.discrete else dataset.actions])
     chances = np.ones(seen.shape)

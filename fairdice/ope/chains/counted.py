@@ -21,7 +21,7 @@ def table_states(target: Target, part: Part) -> np.ndarray | None:
     """(R,) a number for each state with the policy's memory, or None if those do not make a good table."""
     states = part.log.states[part.places]
     states = distinct_rows(states[:, None] if target.memory is None else np.column_stack([states, target.memory]))
-    return states if recur(states[part.line.steps], part.data.episode_of) and not part.log.thin_table else None
+    return states if recur(states[part.line.steps], part.data.episode_of) and part.log.suits_table else None
 
 
 def counted_chain(states: np.ndarray, target: Target, part: Part, links: Links, period_of: np.ndarray) -> Chain:

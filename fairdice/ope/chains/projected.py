@@ -86,10 +86,10 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
 
 
 def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
-    """(R, F) uncorrelated features, the most needed first; and how many of them come before the Gaussian bumps.
+    """(R, F) uncorrelated features, and how many of them are needed. The others fill the room for `most`.
 
-    No action moves an entry that never changes, such as a category's level. Those count only through the prognosis
-    and the policy's choices. The person's group is followed all the same, since each has an estimate of its own.
+    No action moves an entry that never changes, such as a category's level. So those are needed only through the
+    prognosis and the policy's choices. The person's group is, since each has an estimate of its own.
     """
     assert target.probabilities is not None
     log = part.log
@@ -105,9 +105,11 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
     summaries = log.prognosis.now[part.places], log.prognosis.lasting[part.places], target.probabilities
     state = np.hstack([*(directions(own, _MOST_SUMMARIES) for own in summaries), directions(moving, _MOST_LINEAR)])
-    parts = [np.ones((len(x), 1)), state]
     linear = 1 + state.shape[1]
-    if (bumps := min(_MOST_BUMPS, most - linear)) > 0 and state.size:
+    if linear + len(fixed) <= min(most, _MOST_LINEAR):
+        state = np.hstack([state, directions(x[:, fixed], len(fixed))])
+    parts = [np.ones((len(x), 1)), state]
+    if (bumps := min(_MOST_BUMPS, most - 1 - state.shape[1])) > 0 and state.size:
         squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
         parts.append(np.exp(-squares / squares.mean()))
     features = np.hstack(parts)

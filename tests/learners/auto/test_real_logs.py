@@ -56,7 +56,7 @@ def by_parity(levels):
 @given(SEEDS)
 def test_a_table_is_thin_only_if_a_regression_finds_the_effects_better(seed):
     for effect, thin in ((by_first_column, True), (by_parity, False)):
-        assert Log(categories(seed, effect, 0.5), np.ones(400, bool), 0).thin_table == thin
+        assert Log(categories(seed, effect, 0.5), np.ones(400, bool), 0).suits_table != thin
 
 
 def test_idle_columns_of_categories_do_not_hide_an_effect():

@@ -41,6 +41,7 @@ from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
+_PASSED_OVER = "A candidate ({}) seems to lead, but held-out episodes cannot tell its gain. {}"
 
 
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
@@ -103,6 +104,8 @@ def _contest(
     }
     actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
+    if not fit and (passed := judge.passed_over()):
+        warnings += (_PASSED_OVER.format(*passed),)
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
     model = winner if fit else next(name for name in leads if name in final.fits)

@@ -67,7 +67,7 @@ class DiscreteProblem(Problem):
     def finite(self) -> bool:
         """Whether a table of states is worth solving. Over several steps it then also scores the candidates."""
         recurring = recur(self.state_of[: len(self.data)], self.data.episode_of)
-        return recurring and (self.one_step or not self.log.thin_table)
+        return recurring and (self.one_step or self.log.suits_table)
 
     @functools.cached_property
     def counted_propensities(self) -> np.ndarray:

@@ -27,7 +27,7 @@ from fairdice.ope.scores import one_step_scores
 from fairdice.welfare.mixtures import Response, best_blend
 from fairdice.welfare.welfare import Welfare
 
-_MOST_OUTPUTS = 200  # actions times objectives
+_MOST_OUTPUTS = 200  # actions times objectives; beyond that only the small trees and the additive model are fitted
 _JITTER = 1e-3
 
 
@@ -70,8 +70,9 @@ def effect_models(problem: DiscreteProblem, scores: Scores, episodes: np.ndarray
     models: dict[str, Effects] = {
         "constant rule": Regressor(base.replace(terms=base.terms[:1]), contrasts.mean(axis=0)[:, None])
     }
-    if flexible and contrasts[0].size <= _MOST_OUTPUTS and len(rows) >= 2 * problem.config.min_leaf_rows:
-        models |= _flexible_models(problem, rows[:MOST_ROWS], contrasts[:MOST_ROWS])
+    if flexible and len(rows) >= 2 * problem.config.min_leaf_rows:
+        affordable = min(MOST_ROWS, MOST_ROWS * _MOST_OUTPUTS // contrasts[0].size)
+        models |= _flexible_models(problem, rows[:affordable], contrasts[:affordable])
         models["additive effects"] = _additive_effects(problem, rows[:MOST_ROWS], scores.advantages, level)
         if scores.at_once is not None:
             models["additive effects at once"] = _additive_effects(problem, rows[:MOST_ROWS], scores.at_once, level)
@@ -116,6 +117,8 @@ def _flexible_models(problem: DiscreteProblem, rows: np.ndarray, y: np.ndarray) 
     for leaves in config.tree_leaves:
         tree = grown[:leaves][-1]
         models[f"tree of {leaves} leaves"] = summed([tree], [leaf_means(tree, bins, flat)])
+    if flat.shape[1] > _MOST_OUTPUTS:
+        return models
     models["linear effects"] = shrunken(linear(x, screening_ranks(x, flat) < config.max_features), x, y)
     held = fold_positions(problem.persons[rows], problem.seed) < HELD_SHARE
     models["boosted trees"] = summed(*boosted(bins, flat, held, boosting(config)))

@@ -185,6 +185,15 @@ class Judge:
         margin = min(self.lead(best, simplest, without).error, leads[best].error)
         return simplest if bounds[simplest] + margin + least >= bounds[best] else best
 
+    def passed_over(self) -> tuple[str, str] | None:
+        """The first that clearly leads the log, but whose gain the log cannot tell; and why."""
+        for name, lead in self.standings().items():
+            if lead.value > self._problem.config.gain_z * lead.error and (
+                refusal := self.verdict([name] * len(self._parts)).refusal
+            ):
+                return name, refusal
+        return None
+
     def fold_winners(self) -> list[str]:
         """What each fold is to score: the choice of the other folds (Tsamardinos et al., 2018)."""
         return [self.winner(own, fold) for fold, own in enumerate(self._entrants)]
