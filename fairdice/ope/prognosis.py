@@ -16,6 +16,9 @@ from fairdice.models.directions import main_directions
 from fairdice.ope.links import Links
 
 _MOST_AHEAD = 3
+_MOST_SCORES = 12
+_LEAST_SHARE = 3e-3  # of the first direction's variance; each further feature costs a small log precision
+_ROUNDING = 1e-4
 
 
 class Prognosis(NamedTuple):
@@ -26,17 +29,14 @@ class Prognosis(NamedTuple):
     paid_last: np.ndarray  # (R, K)
     staying: np.ndarray
     """(R, 1) the chance of going on."""
-    lasting: np.ndarray
-    """(R, 2 K + 1) the same three, from the entries that never change. Else that part would fade in a chain."""
-    ahead: np.ndarray
-    """(R, P) the main directions of the three at the next state. They show whether a treatment that is kept suits."""
-    changes: np.ndarray
-    """(D,) which entries do."""
+    scores: np.ndarray
+    """(R, P) the main directions of those three, and of two more things.
 
-    @property
-    def now(self) -> np.ndarray:
-        """(R, 2 K + 1 + P)."""
-        return np.hstack([self.paid, self.paid_last, self.staying, self.ahead])
+    One is their part from the entries that never change, which would otherwise fade in a chain. The other is what they
+    will be at the next state, which shows whether a treatment that is kept suits the person.
+    """
+    changes: np.ndarray
+    """(D,) which entries of the state do."""
 
 
 def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -> Prognosis:
@@ -52,12 +52,18 @@ def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -
 
     paid, paid_last, staying = at_once = expected(states)
     moves = line.continued & ~data.terminals
-    following = np.hstack(at_once)[line.steps + moves]
-    shift, basis = main_directions(following, _MOST_AHEAD)
-    moving = fitted_on(moves, x, (following - shift) @ basis)
     changes = (states[line.steps + moves] != x).any(axis=0)
+    now = np.hstack(at_once)
+    spread = now.std(axis=0) + _ROUNDING * np.abs(now).max(axis=0) + 1e-300
     lasting = np.hstack(expected(np.where(changes, x.mean(axis=0), states)))
-    return Prognosis(paid, paid_last, np.maximum(staying, 0), lasting, moving(states), changes)
+    ahead = fitted_on(moves, x, _directions(now / spread, _MOST_AHEAD)[line.steps + moves])(states)
+    scores = _directions(np.hstack([now / spread, lasting / spread, ahead]), _MOST_SCORES)
+    return Prognosis(paid, paid_last, np.maximum(staying, 0), scores, changes)
+
+
+def _directions(values: np.ndarray, most: int) -> np.ndarray:
+    shift, basis = main_directions(values, most, _LEAST_SHARE, standardise=False)
+    return (values - shift) @ basis
 
 
 def fitted_on(

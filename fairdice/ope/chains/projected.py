@@ -25,7 +25,7 @@ _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
-_MOST_SUMMARIES = 6  # directions of each
+_MOST_CHOICES = 4  # directions of the policy's probabilities
 _LEAST_VARIANCE = 1e-5
 
 
@@ -103,8 +103,8 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     x = target.with_memory(part.x if forgets else part.with_history)
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
     moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
-    summaries = log.prognosis.now[part.places], log.prognosis.lasting[part.places], target.probabilities
-    state = np.hstack([*(directions(own, _MOST_SUMMARIES) for own in summaries), directions(moving, _MOST_LINEAR)])
+    choices = directions(target.probabilities, _MOST_CHOICES)
+    state = np.hstack([log.prognosis.scores[part.places], choices, directions(moving, _MOST_LINEAR)])
     linear = 1 + state.shape[1]
     if linear + len(fixed) <= min(most, _MOST_LINEAR):
         state = np.hstack([state, directions(x[:, fixed], len(fixed))])

@@ -119,8 +119,8 @@ def _features(log: Log) -> np.ndarray:
     squares.
     """
     x = log.x[log.line.steps]
-    changes = log.prognosis.changes
-    fitted = np.hstack([log.prognosis.now, log.prognosis.lasting, log.stages])[log.line.steps]
+    paid, paid_last, staying, scores, changes = log.prognosis
+    fitted = np.hstack([paid, paid_last, staying, scores, log.stages])[log.line.steps]
     rank = np.argsort(np.lexsort([screening_ranks(x, fitted), ~changes]))
     used = rank < min(len(x) // _ROWS_PER_ENTRY, _MOST_ENTRIES)
     terms = np.hstack([fitted, x[:, used], (x - x.mean(axis=0))[:, used & changes] ** 2])
