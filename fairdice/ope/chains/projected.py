@@ -16,6 +16,7 @@ from scipy.spatial import distance
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
+from fairdice.models.linear_models import ridge
 from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
@@ -25,7 +26,8 @@ _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
 _MOST_LINEAR = 128
 _MOST_BUMPS = 48
-_MOST_CHOICES = 4  # directions of the policy's probabilities
+_MOST_STEERED = 3
+_LEAST_STEERED = 0.01  # of the first direction's variance
 _LEAST_VARIANCE = 1e-5
 
 
@@ -89,7 +91,7 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     """(R, F) uncorrelated features, and how many of them are needed. The others fill the room for `most`.
 
     No action moves an entry that never changes, such as a category's level. So those are needed only through the
-    prognosis and the policy's choices. The person's group is, since each has an estimate of its own.
+    prognosis, now and after the policy's step. The person's group is, since each has an estimate of its own.
     """
     assert target.probabilities is not None
     log = part.log
@@ -103,11 +105,15 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     x = target.with_memory(part.x if forgets else part.with_history)
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
     moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
-    choices = directions(target.probabilities, _MOST_CHOICES)
-    state = np.hstack([log.prognosis.scores[part.places], choices, directions(moving, _MOST_LINEAR)])
+    scores = log.prognosis.scores[part.places]
+    changing = directions(moving, _MOST_LINEAR)
+    lasting = directions(x[:, fixed], _MOST_LINEAR)
+    steered = _steered(np.hstack([scores, changing, lasting]), scores, target.probabilities, part, links)
+    shift, basis = main_directions(steered[at], _MOST_STEERED, _LEAST_STEERED, standardise=False)
+    state = np.hstack([scores, (steered - shift) @ basis, changing])
     linear = 1 + state.shape[1]
-    if linear + len(fixed) <= min(most, _MOST_LINEAR):
-        state = np.hstack([state, directions(x[:, fixed], len(fixed))])
+    if linear + lasting.shape[1] <= most:
+        state = np.hstack([state, lasting])
     parts = [np.ones((len(x), 1)), state]
     if (bumps := min(_MOST_BUMPS, most - 1 - state.shape[1])) > 0 and state.size:
         squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
@@ -118,6 +124,25 @@ def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.n
     kept = np.diag(np.linalg.cholesky(gram)) ** 2 > _LEAST_VARIANCE
     features = features[:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T
     return features, int(kept[:linear].sum())
+
+
+def _steered(x: np.ndarray, scores: np.ndarray, policy: np.ndarray, part: Part, links: Links) -> np.ndarray:
+    """(R, P) the `scores` at the next state, under the (R, A) `policy`, by ridge regression on (R, D) `x`."""
+    moves = (links.known > 0) & (links.carry > 0)
+    if not scores.size or not moves.any():
+        return scores[:, :0]
+    at = part.line.steps[moves]
+    actions = part.data.actions[moves]
+
+    def fitted(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+        weights = ridge(x[rows], y)
+        return weights[:1] + x @ weights[1:]
+
+    following = scores[links.following[moves]]
+    shared = fitted(at, following)
+    left = following - shared[at]
+    taken = np.intersect1d(actions, np.flatnonzero(policy.any(axis=0)))
+    return shared + sum(policy[:, own, None] * fitted(at[actions == own], left[actions == own]) for own in taken)
 
 
 class Projected:
