@@ -22,6 +22,7 @@ _FEWEST_ROWS = 100
 _DETERMINED = 0.9
 _RARE_SHARE = 0.01
 _UNSURE_SHARE = 0.25
+_DISTINCT_SHARE = 0.75
 
 
 def coverage_warnings(dataset: Dataset) -> list[str]:
@@ -44,7 +45,7 @@ def _looks_copied(dataset: Dataset) -> bool:
     if not dataset.task.columns or dataset.clusters is not None:
         return False
     firsts = np.nan_to_num(dataset.observations[dataset.episode_starts[:-1]])
-    return _FEWEST_ROWS <= distinct_rows(firsts).max() < 0.75 * dataset.episodes
+    return _FEWEST_ROWS <= distinct_rows(firsts).max() < _DISTINCT_SHARE * dataset.episodes
 
 
 def _one_action_per_state(dataset: Dataset) -> bool:

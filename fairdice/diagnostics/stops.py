@@ -1,4 +1,4 @@
-"""Episodes that merely stop, in a log that marks no end for them, though they look as if they really ended."""
+"""Episodes that merely stop, in a log that marks no real end at all, though they look as if they really ended."""
 
 import numpy as np
 
@@ -19,11 +19,11 @@ def unmarked_ends(dataset: Dataset) -> np.ndarray:
     A cut-off that is mere chance goes with neither. Each step is compared with others of the same number.
     """
     early = ~dataset.complete[dataset.last_rows] & (dataset.lengths < dataset.lengths.max())
-    if not early.any() or dataset.task.censored:
+    if dataset.terminated.any() or dataset.task.censored or not early.any():
         return np.zeros(dataset.episodes, bool)
     stops = np.zeros(len(dataset))
     stops[dataset.last_rows[early]] = 1
-    rows = np.flatnonzero(~dataset.terminals)[:_MOST_ROWS]
+    rows = slice(_MOST_ROWS)
     space = dataset.task.actions
     actions = one_hot(dataset.actions[rows], space.size) if space.discrete else dataset.actions[rows]
     times = dataset.times[rows]

@@ -226,10 +226,8 @@ class Part:
 
     @functools.cached_property
     def with_history(self) -> np.ndarray:
-        """`x` and, in long episodes whose states do not recur, features of the return so far (Roijers et al., 2018)."""
-        if self.data.lengths.mean() < LONG or recur(
-            self.log.states[self.places][self.line.steps], self.data.episode_of
-        ):
+        """`x` and, in long episodes where no state comes back, features of the return so far (Roijers et al., 2018)."""
+        if self.data.lengths.mean() < LONG or recur(self.log.states[self.places][self.line.steps], self.rows):
             return self.x
         paid = np.zeros((len(self.x), self.data.rewards.shape[1]), np.float32)
         paid[self.line.steps] = self.data.rewards

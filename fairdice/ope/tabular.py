@@ -17,7 +17,6 @@ from fairdice.models.shrinkage import left_out_effects
 
 _GAMMA = 0.9  # any more would add the noise of the table's own values
 _MOST_DIRECTIONS = 64
-_MOST_ROWS = 20_000
 _CLEAR = 2.5  # standard errors
 _LEAD = 1.1
 
@@ -34,9 +33,12 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
     actions = data.actions[rows]
     targets, errors = _td_errors(states, data, line, rows)
     table = _agreement(left_out_effects(state, distinct_rows(np.column_stack([state, actions])), targets), errors)
-    some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
-    linear = _agreement(_left_out_fits(x[line.steps[rows[some]]], actions[some], errors[some]), errors[some])
-    return linear * np.sqrt(errors[some].size) > _CLEAR and linear > _LEAD * table
+    distinct = x[np.unique(states, return_index=True)[1]]
+    shift, basis = main_directions(distinct, _MOST_DIRECTIONS)
+    fits = _left_out_fits(((distinct - shift) @ basis)[state], actions, errors)
+    usual = sums_by(state, fits, len(distinct))[state] / np.bincount(state)[state, None]
+    linear = _agreement(fits - usual, errors)  # like the errors, they sum to 0 in each state
+    return linear * np.sqrt(errors.size) > _CLEAR and linear > _LEAD * table
 
 
 def _td_errors(states: np.ndarray, data: Dataset, line: Timeline, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,9 +72,8 @@ def _td_errors(states: np.ndarray, data: Dataset, line: Timeline, rows: np.ndarr
 
 
 def _left_out_fits(x: np.ndarray, actions: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(n, K) by ridge regression on the other rows with the same action."""
-    shift, basis = main_directions(x, _MOST_DIRECTIONS)
-    terms = np.column_stack([np.ones(len(x)), (x - shift) @ basis])
+    """(n, K) by ridge regression on the other rows with the same action. `x` has uncorrelated columns of variance 1."""
+    terms = np.column_stack([np.ones(len(x)), x])
     penalty = terms.shape[1] * np.eye(terms.shape[1])
     found = np.zeros(y.shape)
     for action in np.unique(actions):

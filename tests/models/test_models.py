@@ -13,7 +13,7 @@ from fairdice.models.directions import components, main_directions
 from fairdice.models.fitting import Rows
 from fairdice.models.rollouts import horizons
 from fairdice.models.shrinkage import cell_effect_z
-from fairdice.models.stacking import CrossFit
+from fairdice.models.stacking import CrossFit, calibrated
 
 SEEDS = st.integers(0, 2**32 - 1)
 EVERY_MODEL = MODELS | {"neighbours": Neighbours()}
@@ -30,6 +30,13 @@ def test_every_model_gives_means_or_chances(name, labelled):
     found = EVERY_MODEL[name].fit(rows, 0)(x, head)
     assert found.shape == y.shape and found.mean(axis=0) == pytest.approx(y.mean(axis=0), abs=0.05)
     assert name == "mean" or np.mean((found - y) ** 2) < 0.2 * y.var(axis=0).mean()
+
+
+def test_calibration_takes_an_event_for_impossible_only_if_many_were_expected():
+    """Each block gets its mean chance times (events + 1) / (expected events + 1)."""
+    happened = np.arange(200) >= 199
+    for low, rate in ((0.005, 0.005 / 1.5), (0.5, 0.5 / 51)):
+        assert calibrated(np.repeat([low, 0.6], 100), happened)[[0, -1]] == pytest.approx([rate, 0.6 * 2 / 61])
 
 
 def test_a_cross_fitted_prediction_knows_nothing_of_its_own_cluster():

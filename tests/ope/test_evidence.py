@@ -107,6 +107,26 @@ def test_the_interval_is_that_of_the_clusters_means():
     assert "about 2 clusters" in score(table.assign(ward=ward // 10), cluster_column="ward")["cannot_tell"]
 
 
+@pytest.mark.parametrize("steps", [1, 8])
+def test_a_site_that_drives_decisions_and_outcomes_is_adjusted_for(steps):
+    """Every other site scores 3 more, and treats 80% of the time where the others treat 20%. Treating costs 0.5."""
+    rng = np.random.default_rng(0)
+    person = np.arange(2400) // steps
+    good = person % 2
+    action = 1 * (rng.random(2400) < 0.2 + 0.6 * good)
+    table = {"id": person, "step": np.arange(2400) % steps, "state": 0, "ward": person % 12, "action": action}
+    table |= {"reward": 5 + 3 * good - 0.5 * action + rng.normal(size=2400), "rule": 1}
+    assert holds(score(table, cluster_column="ward"), -0.25 * steps, "gain", within=0.2 * steps)
+
+
+def test_whole_sites_that_were_assigned_an_action_still_get_an_answer():
+    rng = np.random.default_rng(0)
+    ward = np.arange(1200) % 30
+    table = {"state": rng.normal(size=1200), "ward": ward, "action": ward % 2, "rule": 1}
+    table["reward"] = 2 * (ward % 2) + 0.5 * rng.normal(size=30)[ward] + rng.normal(size=1200)
+    assert holds(score(table, cluster_column="ward"), 1, "gain", within=0.7)
+
+
 def test_censored_outcomes_are_made_up_for_by_people_like_them():
     table = simpson(50)
     table.loc[(table.state == 1) & (table.index % 4 > 0), "reward"] = np.nan

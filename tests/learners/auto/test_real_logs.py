@@ -78,12 +78,12 @@ def sites(count, effect, rows=1200):
     return Dataset.from_frame(pd.DataFrame(table), cluster_column="site")
 
 
-@pytest.mark.parametrize("count", [2, 12])
-def test_a_few_sites_are_no_confounder(count):
+@pytest.mark.parametrize("count", [2, 12, 24])
+def test_sites_are_no_confounder(count):
     run = fairdice.train(sites(count, -0.6))
     low, high = run.summary["auto"]["interval"]
     assert run.policy.probabilities([[0.0]])[0, 1] < 0.01 and 0 < low < 0.3 < high
-    assert any(f"clusters ({count}) are too few to hold out" in warning for warning in run.summary["warnings"])
+    assert any(f"clusters ({count}) are too few" in warning for warning in run.summary["warnings"]) == (count < 20)
 
 
 def test_reweighting_holds_out_whole_clusters():
@@ -91,6 +91,23 @@ def test_reweighting_holds_out_whole_clusters():
     folds = pd.Series(log.folds(0)).groupby(log.rows % 12)
     assert (folds.nunique() == 1).all() and folds.first().nunique() == 4
     assert not fairdice.train(sites(4, 0), compare_candidates=False, total_train_steps=1).summary["auto"]["improves"]
+
+
+def test_many_actions_times_outcomes_still_get_a_model_of_their_effects():
+    """Of 30 actions, the first two pay 1 more on all 7 outcomes, each on its own side of 0."""
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(1500, 1, 1)), rng.integers(30, size=(1500, 1))
+    rewards = 5 + (actions == (x[:, :, 0] > 0))[:, :, None] + 0.3 * rng.normal(size=(1500, 1, 7))
+    assert fairdice.train(episodes(x, actions, rewards)).policy.act([[-1.0], [1.0]]).tolist() == [0, 1]
+
+
+def test_copied_rows_are_named_and_so_is_the_candidate_that_they_cost():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, 3))).add_prefix("state_").assign(action=rng.integers(3, size=500))
+    table["reward"] = 5 + 3 * (table.action == 1) * table.state_0 + 0.1 * rng.normal(size=500)
+    warnings = " ".join(fairdice.train(Dataset.from_frame(pd.concat([table, table]))).summary["warnings"])
+    assert "remove the copies" in warnings and "seems to lead, but held-out episodes cannot tell" in warnings
+    assert not any("copies" in warning for warning in all_warnings(Dataset.from_frame(table)))
 
 
 def protocol(x):

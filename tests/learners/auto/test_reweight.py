@@ -7,6 +7,7 @@ from tasks import episodes, inventory, orders_too_little, stock, visits
 import fairdice
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.reweight import validation
 from fairdice.learners.auto.reweight.beta_path import weights_at
 from fairdice.learners.auto.reweight.real_returns import real_advantages
@@ -135,9 +136,16 @@ def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_pr
     assert ours - logged > 8 and auto["gain"] == pytest.approx(ours - logged, rel=0.35)
 
 
-def test_a_candidate_that_drives_the_chain_to_diverge_has_no_gain():
-    """Always ordering the same piles up stock, far beyond what this small log shows."""
-    auto = fairdice.train(episodes(*inventory(orders_too_little, 60, 80))).summary["auto"]
+def test_a_candidate_that_drives_the_chain_to_diverge_has_no_gain(monkeypatch):
+    """Always ordering the same piles up stock, far beyond what this small log shows. Its scores are made to explode."""
+    scores = DiscreteProblem.scores
+
+    def exploding(problem, probabilities, part):
+        constant = probabilities is not None and np.ptp(probabilities, axis=0).max() == 0
+        return scores(problem, probabilities, part) * (1e9 if constant else 1)
+
+    monkeypatch.setattr(DiscreteProblem, "scores", exploding)
+    auto = fairdice.train(episodes(*inventory(orders_too_little, 60, 20))).summary["auto"]
     assert {own["name"]: own["gain"] for own in auto["candidates"]}["constant rule"] is None
     assert all(abs(own["gain"] or 0) < 1000 for own in auto["candidates"])
 

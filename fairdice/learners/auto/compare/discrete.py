@@ -90,7 +90,7 @@ class DiscreteProblem(Problem):
 
     @property
     def looks_past_cuts(self) -> bool:
-        """A table's do, if the log shows the states in which episodes were cut off, and there is no constraint."""
+        """Only in a finite model with no constraint, and if the log shows the states in which it cut episodes off."""
         data = self.data
         return self.finite and not self.limits and bool((data.timeouts & data.complete).any())
 

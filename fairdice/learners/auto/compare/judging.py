@@ -188,9 +188,8 @@ class Judge:
     def passed_over(self) -> tuple[str, str] | None:
         """The first that clearly leads the log, but whose gain the log cannot tell; and why."""
         for name, lead in self.standings().items():
-            if lead.value > self._problem.config.gain_z * lead.error and (
-                refusal := self.verdict([name] * len(self._parts)).refusal
-            ):
+            leads = lead.value > self._problem.config.gain_z * lead.error
+            if leads and (refusal := self.verdict([name] * len(self._parts)).refusal):
                 return name, refusal
         return None
 

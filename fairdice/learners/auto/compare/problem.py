@@ -77,7 +77,7 @@ class Problem(abc.ABC):
 
     @property
     def looks_past_cuts(self) -> bool:
-        """Whether candidates are also paid for what would follow the end of an episode that was cut off."""
+        """Whether candidates are also paid for what would follow, had an episode not been cut off."""
         return False
 
     def in_doubt(self, decisions: np.ndarray) -> bool:

@@ -48,7 +48,8 @@ def applies(store: Store, config: AutoConfig) -> bool:
     clustered = not space.discrete and in_regimens(store, config)
     if not (space.discrete or space.size == 1 or clustered):
         return False
-    data = _as_compared(store).to_dataset()
+    store = _as_compared(store)
+    data = store.to_dataset()
     if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
         return False
     if config.total_train_steps == 0:

@@ -29,13 +29,13 @@ class Alternatives(NamedTuple):
 
 def fit_behaviour(log: Transitions, seed: int) -> Regressor:
     """The logits of the logged discrete actions."""
-    return fit_classifier(log.x, log.action, log.choices, log.unit, seed, paced=False)
+    return fit_classifier(log.x, log.action, log.choices, log.episode, seed, paced=False)
 
 
 def state_means(log: Transitions, y: np.ndarray, seed: int) -> np.ndarray:
     """(N, outputs) E[y | s], from stacked models that saw nothing of the row's episode."""
     seen = np.random.default_rng(seed).permutation(len(y)) < _STACKED_ROWS
-    return CrossFit(Rows(log.x, np.zeros(len(y), int), 1, y.astype(np.float64), log.unit), seed, seen).fitted
+    return CrossFit(Rows(log.x, np.zeros(len(y), int), 1, y.astype(np.float64), log.episode), seed, seen).fitted
 
 
 class Expectations:
@@ -113,7 +113,7 @@ class Expectations:
             return Alternatives(action_probabilities(self.behaviour, log.x), None)
         usual = self._origin
         if not self._partial:
-            rows = Rows(log.x, self._head, 1, log.action, log.unit)
+            rows = Rows(log.x, self._head, 1, log.action, log.episode)
             terms = best_features(rows, self._seed, self._config.max_features)[1](log.x)
             usual = predictions(terms, LeastSquares(terms, self._head, 1)(log.action), self._head)
         draws = self._config.behaviour_draws

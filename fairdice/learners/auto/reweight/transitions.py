@@ -31,7 +31,7 @@ class Transitions(NamedTuple):
     terminal: np.ndarray
     episode: np.ndarray  # (N,) from 0 among these episodes
     unit: np.ndarray
-    """(N,) its cluster, or else its episode. No fold splits one."""
+    """(N,) its cluster, or else its episode. No fold that judges a beta splits one."""
     starts: np.ndarray  # (E + 1,)
     choices: int
     """How many discrete actions there are. 0 for continuous ones."""
