@@ -26,9 +26,9 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
 
     The timeline has (R, D) inputs `x`, which (R,) `states` number. Each row is left out of its own prediction.
     """
-    rows = np.flatnonzero(data.complete)
     if data.times.max() == 0:
         return False
+    rows = np.flatnonzero(data.complete)
     state = states[line.steps[rows]]
     actions = data.actions[rows]
     targets, errors = _td_errors(states, data, line, rows)

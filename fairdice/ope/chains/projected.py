@@ -11,12 +11,10 @@ those scores on the features gives the chain, as in LSTD (Bradtke and Barto, 199
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import distance
 
 from fairdice.maths.intervals import effective_size
-from fairdice.models.directions import main_directions
 from fairdice.models.least_squares import LeastSquares
-from fairdice.models.linear_models import ridge
+from fairdice.ope.chains.features import chain_features
 from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
@@ -24,11 +22,6 @@ from fairdice.ope.log import Part
 
 _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
-_MOST_LINEAR = 128
-_MOST_BUMPS = 48
-_MOST_STEERED = 3
-_LEAST_STEERED = 0.01  # of the first direction's variance
-_LEAST_VARIANCE = 1e-5
 
 
 class Steps(NamedTuple):
@@ -76,7 +69,7 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
     features = np.ones((len(part.x), 1))
     linear = 1
     if links.followed.any():
-        features, linear = _features(target, part, links, int(support.max() // _ROWS_PER_FEATURE))
+        features, linear = chain_features(target, part, links, int(support.max() // _ROWS_PER_FEATURE))
     affordable = np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear)
     used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
     fitted = [
@@ -85,64 +78,6 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
     # A direction that changes, and is left out, could carry the policy's whole effect unseen.
     refusal = f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
     return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
-
-
-def _features(target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
-    """(R, F) uncorrelated features, and how many of them are needed. The others fill the room for `most`.
-
-    No action moves an entry that never changes, such as a category's level. So those are needed only through the
-    prognosis, now and after the policy's step. The person's group is, since each has an estimate of its own.
-    """
-    assert target.probabilities is not None
-    log = part.log
-    at = part.line.steps
-
-    def directions(x: np.ndarray, count: int) -> np.ndarray:
-        shift, basis = main_directions(x[at], count)
-        return (x - shift) @ basis
-
-    forgets = links.followed[-1] > 0 or log.misses_prognosis  # without end, an episode's age would grow without bound
-    x = target.with_memory(part.x if forgets else part.with_history)
-    fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
-    moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
-    scores = log.prognosis.scores[part.places]
-    changing = directions(moving, _MOST_LINEAR)
-    lasting = directions(x[:, fixed], _MOST_LINEAR)
-    steered = _steered(np.hstack([scores, changing, lasting]), scores, target.probabilities, part, links)
-    shift, basis = main_directions(steered[at], _MOST_STEERED, _LEAST_STEERED, standardise=False)
-    state = np.hstack([scores, (steered - shift) @ basis, changing])
-    linear = 1 + state.shape[1]
-    if linear + lasting.shape[1] <= most:
-        state = np.hstack([state, lasting])
-    parts = [np.ones((len(x), 1)), state]
-    if (bumps := min(_MOST_BUMPS, most - 1 - state.shape[1])) > 0 and state.size:
-        squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
-        parts.append(np.exp(-squares / squares.mean()))
-    features = np.hstack(parts)
-    # Gram-Schmidt keeps their order. One that the earlier ones all but determine is dropped.
-    gram = features[at].T @ features[at] / len(at) + _LEAST_VARIANCE / 100 * np.eye(features.shape[1])
-    kept = np.diag(np.linalg.cholesky(gram)) ** 2 > _LEAST_VARIANCE
-    features = features[:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T
-    return features, int(kept[:linear].sum())
-
-
-def _steered(x: np.ndarray, scores: np.ndarray, policy: np.ndarray, part: Part, links: Links) -> np.ndarray:
-    """(R, P) the `scores` at the next state, under the (R, A) `policy`, by ridge regression on (R, D) `x`."""
-    moves = (links.known > 0) & (links.carry > 0)
-    if not scores.size or not moves.any():
-        return scores[:, :0]
-    at = part.line.steps[moves]
-    actions = part.data.actions[moves]
-
-    def fitted(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
-        weights = ridge(x[rows], y)
-        return weights[:1] + x @ weights[1:]
-
-    following = scores[links.following[moves]]
-    shared = fitted(at, following)
-    left = following - shared[at]
-    taken = np.intersect1d(actions, np.flatnonzero(policy.any(axis=0)))
-    return shared + sum(policy[:, own, None] * fitted(at[actions == own], left[actions == own]) for own in taken)
 
 
 class Projected:
