@@ -40,11 +40,16 @@ def test_logistic_regression_is_scikit_learns_and_gives_an_unseen_label_no_chanc
 
 
 @given(SEEDS)
-def test_calibration_is_scikit_learns_where_chances_tie(seed):
+def test_calibration_is_scikit_learns_with_one_more_event_in_each_block(seed):
     rng = np.random.default_rng(seed)
     chances = rng.integers(1, 20, 100) / 20
     happened = rng.random(100) < chances
-    assert calibrated(chances, happened) == pytest.approx(IsotonicRegression().fit_transform(chances, happened))
+    rates = IsotonicRegression().fit_transform(chances, happened)
+    for rate in np.unique(rates):
+        block = np.isclose(rates, rate)
+        prior_rows = 1 / chances[block].mean()  # which hold one event
+        expected = (rate * block.sum() + 1) / (block.sum() + prior_rows)
+        assert calibrated(chances, happened)[block] == pytest.approx(expected)
 
 
 def test_each_round_of_boosting_takes_its_rate_of_what_is_left():
