@@ -4,13 +4,14 @@ import numpy as np
 
 from fairdice.maths.solving import solved
 
+_LEAST_SHARE = 1e-9
 _SKETCH_ROUNDS = 3
 _MOST_EXACT = 1500
 _MEASURED_ROWS = 50_000
 
 
 def main_directions(
-    x: np.ndarray, most: int, least_share: float = 1e-9, standardise: bool = True
+    x: np.ndarray, most: int, least_share: float = _LEAST_SHARE, standardise: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """A (D,) shift and a (D, P) basis, such that (x - shift) @ basis has uncorrelated columns of variance 1.
 
@@ -26,6 +27,18 @@ def main_directions(
     variances, directions = np.linalg.eigh(z.T @ z / len(z))
     kept = np.flatnonzero(variances > least_share * variances.max(initial=0))[::-1][:most]
     return shift, factor[:, None] * (sketch @ directions[:, kept]) / np.sqrt(variances[kept])
+
+
+def along_directions(
+    x: np.ndarray,
+    most: int,
+    rows: np.ndarray | slice = slice(None),
+    least_share: float = _LEAST_SHARE,
+    standardise: bool = True,
+) -> np.ndarray:
+    """(N, P) all of `x`, along the `main_directions` of those `rows`."""
+    shift, basis = main_directions(x[rows], most, least_share, standardise)
+    return (x - shift) @ basis
 
 
 def components(y: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:

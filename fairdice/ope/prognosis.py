@@ -12,7 +12,7 @@ import numpy as np
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
 from fairdice.models.additive import additive
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import along_directions
 from fairdice.ope.links import Links
 
 _MOST_AHEAD = 3
@@ -62,8 +62,7 @@ def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -
 
 
 def _directions(values: np.ndarray, most: int) -> np.ndarray:
-    shift, basis = main_directions(values, most, _LEAST_SHARE, standardise=False)
-    return (values - shift) @ basis
+    return along_directions(values, most, least_share=_LEAST_SHARE, standardise=False)
 
 
 def fitted_on(

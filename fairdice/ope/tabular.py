@@ -11,7 +11,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
 from fairdice.maths.arrays import distinct_rows, sums_by
 from fairdice.maths.chains import discounted_sum
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import along_directions
 from fairdice.models.least_squares import inverse_root
 from fairdice.models.shrinkage import left_out_effects
 
@@ -34,8 +34,7 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
     targets, errors = _td_errors(states, data, line, rows)
     table = _agreement(left_out_effects(state, distinct_rows(np.column_stack([state, actions])), targets), errors)
     distinct = x[np.unique(states, return_index=True)[1]]
-    shift, basis = main_directions(distinct, _MOST_DIRECTIONS)
-    fits = _left_out_fits(((distinct - shift) @ basis)[state], actions, errors)
+    fits = _left_out_fits(along_directions(distinct, _MOST_DIRECTIONS)[state], actions, errors)
     usual = sums_by(state, fits, len(distinct))[state] / np.bincount(state)[state, None]
     linear = _agreement(fits - usual, errors)  # like the errors, they sum to 0 in each state
     return linear * np.sqrt(errors.size) > _CLEAR and linear > _LEAD * table

@@ -7,7 +7,7 @@ the rows allow, the entries that never change follow, and then Gaussian bumps.
 import numpy as np
 from scipy.spatial import distance
 
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import along_directions
 from fairdice.models.linear_models import ridge
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
@@ -29,21 +29,16 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
     assert target.probabilities is not None
     log = part.log
     at = part.line.steps
-
-    def directions(x: np.ndarray, count: int) -> np.ndarray:
-        shift, basis = main_directions(x[at], count)
-        return (x - shift) @ basis
-
     forgets = links.followed[-1] > 0 or log.misses_prognosis  # without end, an episode's age would grow without bound
     x = target.with_memory(part.x if forgets else part.with_history)
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
     moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
     scores = log.prognosis.scores[part.places]
-    changing = directions(moving, _MOST_LINEAR)
-    lasting = directions(x[:, fixed], _MOST_LINEAR)
+    changing = along_directions(moving, _MOST_LINEAR, at)
+    lasting = along_directions(x[:, fixed], _MOST_LINEAR, at)
     steered = _steered(np.hstack([scores, changing, lasting]), scores, target.probabilities, part, links)
-    shift, basis = main_directions(steered[at], _MOST_STEERED, _LEAST_STEERED, standardise=False)
-    state = np.hstack([scores, (steered - shift) @ basis, changing])
+    steered = along_directions(steered, _MOST_STEERED, at, _LEAST_STEERED, standardise=False)
+    state = np.hstack([scores, steered, changing])
     linear = 1 + state.shape[1]
     if linear + lasting.shape[1] <= most:
         state = np.hstack([state, lasting])

@@ -8,7 +8,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import moves_smoothly
 from fairdice.maths.solving import solved
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
 
 _MOST_DOSES = 3
@@ -64,8 +64,7 @@ def separate_decisions(data: Dataset, z: float) -> bool:
 
 
 def _directions(x: np.ndarray) -> np.ndarray:
-    shift, basis = main_directions(x.astype(np.float64), _MOST_DIRECTIONS)
-    return (x - shift) @ basis
+    return along_directions(x.astype(np.float64), _MOST_DIRECTIONS)
 
 
 def _chances(known: np.ndarray, step: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from fairdice.maths.sums import sums_to_go
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import along_directions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import screening_ranks
 from fairdice.ope.chains.solving import CHAIN_RIDGE
@@ -124,5 +124,4 @@ def _features(log: Log) -> np.ndarray:
     rank = np.argsort(np.lexsort([screening_ranks(x, fitted), ~changes]))
     used = rank < min(len(x) // _ROWS_PER_ENTRY, _MOST_ENTRIES)
     terms = np.hstack([fitted, x[:, used], (x - x.mean(axis=0))[:, used & changes] ** 2])
-    shift, basis = main_directions(terms, terms.shape[1])
-    return np.hstack([np.ones((len(x), 1)), (terms - shift) @ basis])
+    return np.hstack([np.ones((len(x), 1)), along_directions(terms, terms.shape[1])])
