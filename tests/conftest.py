@@ -1,6 +1,8 @@
 import contextlib
 import importlib
 import os
+import random
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -43,6 +45,17 @@ def pytest_itemcollected(item):
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(Path(__file__).parent / "outside")
+
+
+@pytest.fixture(autouse=True)
+def same_luck(monkeypatch):
+    """Unseeded draws still differ from call to call, but not from one run of a test to the next."""
+    import numpy as np
+
+    stream = random.Random(0)
+    monkeypatch.setattr(secrets, "randbits", stream.getrandbits)
+    monkeypatch.setattr(secrets, "randbelow", stream.randrange)
+    monkeypatch.setattr(np.random.bit_generator, "randbits", stream.getrandbits)  # behind `default_rng(None)`
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -73,9 +73,8 @@ def test_a_continuous_decision_moves_to_the_nash_optimum():
     rng = np.random.default_rng(0)
     dose = rng.random((1000, 1, 1))
     data = episodes(rng.normal(size=(1000, 1, 1)), dose, np.concatenate([dose, 1 - dose], axis=2))
-    assert fairdice.train(data, preference="1,3", **SMALL).policy.act(rng.normal(size=200)).mean() == pytest.approx(
-        0.25, abs=0.06
-    )
+    policy = fairdice.train(data, preference="1,3", **SMALL).policy
+    assert policy.act(rng.normal(size=10_000), seed=0).mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_the_fairest_style_is_chosen_and_scored_from_the_log():
