@@ -13,13 +13,15 @@ from hypothesis import settings
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "fairdice-test-cache"))
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests already run side by side
+# The tests already run side by side. The last sets the threads of XLA.
+os.environ |= dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "PJRT_NPROC"], "1")
 # Most of the tests' time goes to compiling small programs.
 QUICK_COMPILER = (
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
 os.environ.setdefault("XLA_FLAGS", QUICK_COMPILER)
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "SDL_VIDEODRIVER": "dummy", "no_proxy": "*"}
@@ -63,10 +65,12 @@ def only_long_loops_are_optimised():
     """Any other program here runs for less time than optimising it would take."""
     import jax
 
+    from fairdice.learners.auto.compare import planning
     from fairdice.models import dynamics, neural
     from fairdice.training import process, runs
 
     process.reuse_memory()
+    process.collect_seldom()
 
     def optimise(module, name, is_long=lambda *_: True):
         function = getattr(module, name)
@@ -80,9 +84,9 @@ def only_long_loops_are_optimised():
 
         setattr(module, name, call)
 
-    jax.config.update("jax_disable_most_optimizations", True)
     optimise(neural, "_train")
     optimise(dynamics, "_train")
+    optimise(planning, "_iterate")
     optimise(runs, "train_group", lambda _, members, *rest: members[0].config.learner.total_train_steps > 300)
 
 

@@ -104,7 +104,7 @@ def test_a_new_default_does_not_change_a_resumed_run(log):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_run_resumes_to_the_same_result(cli, log, stop, status):
-    words = f"train --dataset {log} {TINY_FLAGS} --total_train_steps 10000 --out"
+    words = f"train --dataset {log} {TINY_FLAGS} --total_train_steps 4000 --out"
     signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job it is ignored, as children inherit
     process = subprocess.Popen(
         [sys.executable, "-m", "fairdice", *words.split(), "a"],
