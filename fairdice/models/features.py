@@ -24,8 +24,8 @@ Layers = Sequence[tuple[Array, Array]]
 def hidden_units(layers: Layers, x: Array) -> Array:
     """The last layer of a network of SiLU units."""
     for weights, bias in layers:
-        x = x @ weights + bias[None]
-        x = x * (1 + namespace(x).tanh(x / 2)) / 2
+        x = x @ (weights / 2) + bias[None] / 2
+        x = x + x * namespace(x).tanh(x)
     return x
 
 
@@ -94,10 +94,10 @@ def polynomial(
     if math.comb(int(varies.sum()) + degree, degree) > most:
         return None
     # A power of a two-valued column adds nothing.
-    binary = 1 + np.flatnonzero(((x == low) | (x == high)).all(axis=0))
+    binary = 1 + np.flatnonzero(((x == low) | (x == high)).all(axis=0) if degree > 1 else ())
     products = itertools.combinations_with_replacement([0, *(1 + np.flatnonzero(varies))], degree)
     terms = [term for term in products if not any(a == b and a in binary for a, b in itertools.pairwise(term))]
-    bent = [len(low) + 1 + column for column in np.flatnonzero(varies) if 1 + column not in binary]
+    bent = len(low) + np.setdiff1d(1 + np.flatnonzero(varies), binary) if bends else ()
     for partners in ([0], binary[varies[binary - 1]]) if bends else ():
         more = [(0,) * (degree - 2) + pair for pair in itertools.product(partners, bent)]
         terms += more if len(terms) + len(more) <= most else []

@@ -3,6 +3,7 @@
 scikit-learn's histogram trees have one output, and its exact ones sort the rows again for every tree.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,11 @@ class Growth(NamedTuple):
 class _Leaf(NamedTuple):
     rows: np.ndarray
     below: np.ndarray
-    """(bins, 1 + outputs) the count and the sums of its rows at or below each bin, column after column."""
+    """(1 + outputs, bins) the count and the sums of its rows at or below each bin, column after column."""
     gain: float
     """Of its best split."""
     place: int
-    """The bin after which that cuts."""
+    """The first bin after which that may cut."""
 
 
 class Grower:
@@ -40,7 +41,10 @@ class Grower:
         sizes = bins.max(axis=1).astype(int) + 1
         self._firsts = np.cumsum(sizes) - sizes
         self._column_of = np.repeat(np.arange(len(bins)), sizes)
+        self._ends = self._firsts + sizes
         self._places = np.ascontiguousarray(bins.T + self._firsts, np.int32)
+        self._ones = np.ones(bins.size)
+        self._starts = np.arange(0, bins.size + 1, len(bins), dtype=np.int32)
         self._everyone = self._marks(self._places)
 
     def grow(self, targets: np.ndarray, leaves: int, counts: np.ndarray | None = None) -> Growth:
@@ -48,31 +52,36 @@ class Grower:
         counts = np.ones(len(targets)) if counts is None else counts
         weights = np.column_stack([counts, counts[:, None] * (targets - counts @ targets / counts.sum())])
         rounding = _ROUNDING * np.sum(counts @ targets**2)
-        open_leaves = [self._leaf(np.arange(len(targets)), self._below(self._everyone, weights))]
+        open_leaves = self._leaves([np.arange(len(targets))], self._below(self._everyone, weights)[None])
         growth = Growth([None], np.zeros(len(self._bins)))
         while len(growth.trees) < leaves:
-            number = int(np.argmax([leaf.gain for leaf in open_leaves]))
-            leaf = open_leaves[number]
+            number, leaf = max(enumerate(open_leaves), key=lambda entry: entry[1].gain)
             if leaf.gain <= rounding:
                 break
-            column = int(self._column_of[leaf.place])
-            split = Split(column, int(leaf.place - self._firsts[column]), None, None)
+            split = self._split(leaf)
             growth.trees.append(_with_split(growth.trees[-1], number, split))
-            growth.explained[column] += leaf.gain
+            growth.explained[split.column] += leaf.gain
             if len(growth.trees) < leaves:
                 open_leaves[number : number + 1] = self._halves(leaf, split, weights)
         return growth
 
+    def _split(self, leaf: _Leaf) -> Split:
+        """In the middle of the cuts that part its rows alike."""
+        column = int(self._column_of[leaf.place])
+        count = leaf.below[0, self._firsts[column] : self._ends[column]]
+        alike = np.flatnonzero(count == leaf.below[0, leaf.place])
+        return Split(column, int(alike[(len(alike) - 1) // 2]), None, None)
+
     def _marks(self, places: np.ndarray) -> sparse.csc_array:
         """(bins, n) ones at some rows' (n, D) `places`."""
-        starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
-        return sparse.csc_array((np.ones(places.size), places.ravel(), starts), (len(self._column_of), len(places)))
+        entries = self._ones[: places.size], places.ravel(), self._starts[: len(places) + 1]
+        return sparse.csc_array(entries, (len(self._column_of), len(places)))
 
     def _below(self, marks: sparse.csc_array, weights: np.ndarray) -> np.ndarray:
-        totals = marks @ weights
-        first_column = totals[self._column_of == 0]
-        totals[self._firsts[1:]] -= first_column.sum(axis=0)  # so that the running sum starts anew in each column
-        return totals.cumsum(axis=0)
+        totals = np.ascontiguousarray((marks @ weights).T)
+        # So that the running sum starts anew in each column.
+        totals[:, self._firsts[1:]] -= totals[:, : self._ends[0]].sum(axis=1, keepdims=True)
+        return totals.cumsum(axis=1)
 
     def _halves(self, leaf: _Leaf, split: Split, weights: np.ndarray) -> list[_Leaf]:
         """Only the smaller half's rows are summed. The other has what is left."""
@@ -80,18 +89,16 @@ class Grower:
         sides = leaf.rows.compress(low), leaf.rows.compress(~low)
         smaller = min(sides, key=len)
         below = self._below(self._marks(self._places.take(smaller, axis=0)), weights.take(smaller, axis=0))
-        return [self._leaf(rows, below if rows is smaller else leaf.below - below) for rows in sides]
+        return self._leaves(sides, np.array([below if rows is smaller else leaf.below - below for rows in sides]))
 
-    def _leaf(self, rows: np.ndarray, below: np.ndarray) -> _Leaf:
+    def _leaves(self, rows: Sequence[np.ndarray], below: np.ndarray) -> list[_Leaf]:
         count = below[:, 0]
-        total = count[-1]
-        excess = below[:, 1:] - np.outer(count, below[-1, 1:] / total)
+        total = count[:, -1:]
+        excess = below[:, 1:] - count[:, None] * (below[:, 1:, -1:] / total[:, None])
         rest = total - count
-        allowed = np.minimum(count, rest) >= self._least_rows
-        gains = allowed * np.einsum("bo,bo->b", excess, excess) * total / np.maximum(count * rest, 1)
-        best = gains.argmax()
-        same_rows = np.flatnonzero((self._column_of == self._column_of[best]) & (count == count[best]))
-        return _Leaf(rows, below, float(gains[best]), int(same_rows[(len(same_rows) - 1) // 2]))
+        gains = np.einsum("lob,lob->lb", excess, excess) * total / np.maximum(count * rest, 1)
+        gains *= np.minimum(count, rest) >= self._least_rows
+        return list(map(_Leaf, rows, below, gains.max(axis=1), gains.argmax(axis=1)))
 
 
 def _with_split(tree: Split | None, leaf: int, split: Split) -> Split:

@@ -92,6 +92,7 @@ class Contrasts:
         self._terms = terms
         self._instability = instability
         self._most_unsupported = most_unsupported
+        self._mean_discount = np.mean(terms.gamma**part.data.times)
         self.range = possible_range(part.log.raw, terms)
         count = min(estimate.resamples for estimate in estimates.values())
         draws: dict[str, list[np.ndarray]] = {name: [] for name in estimates}
@@ -282,6 +283,6 @@ class Contrasts:
         data = self._part.data
         gamma = self._terms.gamma
         weighted = shift @ objective_weights(self._terms, data.task)
-        discounted = weighted * np.mean(gamma**data.times)
+        discounted = weighted * self._mean_discount
         endless = discounted if data.terminated.all() else weighted / (data.lengths.mean() * (1 - gamma))
         return Outcomes(shift, 0 * weighted, discounted, endless, endless).stacked()

@@ -52,7 +52,7 @@ class Gini(Welfare):
 
         low = xp.full(len(counts), theta.min() - _MARGIN)
         width = theta.max() - theta.min() + 2 * _MARGIN
-        for _ in range(50 if xp is np else 16):
+        for _ in range(30 if xp is np else 16):
             width = width / 2
             low = xp.where(excess(low + width) < 0, low + width, low)
         # A last Newton step gives the thresholds their derivative in theta.

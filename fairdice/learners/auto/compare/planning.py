@@ -26,7 +26,7 @@ from fairdice.models.dynamics import Dynamics, transition
 from fairdice.models.features import Layers, linear, network_outputs
 from fairdice.models.fitting import as_regressor
 from fairdice.models.neural import first_layers
-from fairdice.models.support import action_probabilities
+from fairdice.models.support import Classifier, action_probabilities
 from fairdice.networks.fitting import Fit
 from fairdice.welfare.welfare import Welfare
 
@@ -87,6 +87,11 @@ def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tup
     return tuple(part.reshape(len(actions), len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
 
 
+@jax.jit
+def _usable(behaviour: Classifier, x: Array) -> jax.Array:
+    return choosable(action_probabilities(behaviour, x), None)
+
+
 class Planner:
     """Its `world` has one model, which must be none of those that judge it."""
 
@@ -139,7 +144,7 @@ class Planner:
             np.sqrt(horizon) * np.abs(logged - (0 if problem.data.terminated.any() else logged.mean())).mean() + 1e-30
         )
         following = following.reshape(-1, x.shape[1])
-        usable, next_usable = (choosable(action_probabilities(problem.behaviour, own), None) for own in (x, following))
+        usable, next_usable = (np.asarray(_usable(problem.behaviour, own)) for own in (x, following))
         outcomes = _Outcomes(
             state=self._inputs.standardise(x),
             usable=usable,
