@@ -4,8 +4,9 @@ No row has just the policy's dose d. So the doubly robust score weighs the rows 
 
     q(s, d) + w(s, a) (r - q(s, a))
 
-The weights are those of a local linear regression (Fan, 1992) under the logged practice in that state, so that
-E[w | s] = 1 and E[w (a - d) | s] = 0. The score's bias is then only the curvature of the model's error near d.
+The weights are those of a local quadratic regression under the logged practice in that state.
+So the model's errors of level, slope and bend near d hardly reach the score. A local line would leave the bend to the
+model, whose luck all rows share and no interval shows.
 """
 
 from typing import NamedTuple
@@ -27,7 +28,7 @@ _STRATUM_ROWS = 300
 _LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
 _GAPLESS = 1.13  # a normal's widest gap, in its tail, counts as none
 _NARROWEST = 0.25
-_RIDGE = 0.1  # on a local slope, for a dose that has no neighbours but itself
+_RIDGE = 0.1  # on a local slope and bend, for a dose that has no neighbours but itself
 
 
 class Weights(NamedTuple):
@@ -70,11 +71,14 @@ class DoseLog:
         """For the (n,) doses that are `wanted` at those `rows`."""
         gaps = (np.column_stack([self.doses[rows], self.quantiles[rows]]) - wanted[:, None]) / self._widths[rows, None]
         kernel = np.exp(-(gaps**2) / 2)
-        mass, first, second = (np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(3))
+        moments = np.column_stack([np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(5)])
+        mass = moments[:, 0]
         least = LEAST_SUPPORT / 2
         held = np.maximum(mass, least)
-        slope = first / (second + _RIDGE * held)
-        weight = kernel[:, 0] * (1 - slope * gaps[:, 0]) / (held - slope * first)
+        powers = np.arange(3)
+        gram = moments[:, powers[:, None] + powers] + _RIDGE * held[:, None, None] * np.eye(3)
+        gram[:, 0, 0] = held
+        weight = kernel[:, 0] * np.sum(np.linalg.inv(gram)[:, 0] * gaps[:, :1] ** powers, axis=1)
         return Weights(weight, mass < least)
 
 

@@ -151,7 +151,7 @@ def test_episodes_of_separate_decisions_gain_at_every_step():
 
 @pytest.mark.parametrize("shift", [0.0, 1.0, -1.5])
 def test_the_weights_turn_logged_doses_into_the_wanted_one(shift):
-    """With the weights, the mean of any linear function of the logged dose is its value at the wanted dose."""
+    """With the weights, the mean of any parabola in the logged dose is its value at the wanted dose."""
     data = dosed(lambda x, dose: dose, rows=8000)
     log = DoseLog(Log(data, np.ones(data.episodes, bool), 0), 32, 0.75)
     spread = log.quantiles.std(axis=1).mean()
@@ -159,6 +159,7 @@ def test_the_weights_turn_logged_doses_into_the_wanted_one(shift):
     weight, unsupported = log.weights(wanted, np.arange(len(data)))
     assert weight.mean() == pytest.approx(1, abs=0.06) and not unsupported.any()
     assert abs(np.mean(weight * (log.doses - wanted))) < 0.15 * spread
+    assert abs(np.mean(weight * (log.doses - wanted) ** 2)) < 0.1 * spread**2
     assert log.weights(wanted + 6 * spread, np.arange(len(data))).unsupported.all()
 
 
