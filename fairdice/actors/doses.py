@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
-from fairdice.actors.rules import Effects, RuleActor
+from fairdice.actors.effects import Effects
+from fairdice.actors.rules import RuleActor
 from fairdice.maths.arrays import Array, namespace
 from fairdice.networks.saved import Saved
 

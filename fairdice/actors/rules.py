@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.actors.effects import Effects
 from fairdice.actors.simple import nearest_state
 from fairdice.maths import divergence
 from fairdice.maths.arrays import Array, namespace, one_hot
 from fairdice.models.features import Regressor, apply_heads
 from fairdice.models.least_squares import thinness
 from fairdice.models.support import LEAST_SUPPORT, Classifier, action_probabilities, usable
-from fairdice.models.trees import Trees
 from fairdice.networks.saved import Saved
 
 
@@ -46,23 +46,6 @@ class Medoid(Rule):
 
     def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
         return one_hot((behaviour @ self.distances).argmin(axis=1), behaviour.shape[1])
-
-
-class Stack(Saved):
-    """A weighted mean of models."""
-
-    kind = "stack"
-    models: tuple["Effects", ...]
-    weights: Array
-    """(models,), or (models, outputs)."""
-
-    def every_head(self, x: Array) -> Array:
-        weights = self.weights.reshape(len(self.models), 1, 1, -1)
-        return sum(weights[place] * model.every_head(x) for place, model in enumerate(self.models))
-
-
-Effects = Regressor | Trees | Stack
-"""From (n, D) states to each action's (n, A, K) effects."""
 
 
 class Greedy(Rule):

@@ -18,12 +18,12 @@ _UNTOLD = Channels(reward=True, ending=True, move=True, later=False)
 
 
 class Advantages:
-    def __init__(self, log: Log, habits: np.ndarray, gamma: float) -> None:
-        """`habits` are the behaviour policy's (N, A) chances."""
+    def __init__(self, log: Log, habits: np.ndarray, usual: np.ndarray, gamma: float) -> None:
+        """`habits` are the behaviour policy's (N, A) chances, and `usual` is the (N, K) reward that they expect."""
         data = log.data
         self._log = log
         self._discounts = gamma**data.times
-        self._values = Values(log, np.einsum("na,nak->nk", habits, log.expected_rewards), gamma)
+        self._values = Values(log, usual, gamma)
         channels = np.array(self._values.channels)
         surprises = one_hot(data.actions, habits.shape[1]) - habits
         chances = no_effect_chances(log.x[log.line.steps], surprises, channels, data.episode_of)

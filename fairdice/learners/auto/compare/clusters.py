@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster import vq
 
-from fairdice.actors.rules import Effects, Stack
+from fairdice.actors.effects import Effects, Stack
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.compare.mean_doses import mean_doses
 from fairdice.models.fitting import Rows

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import Effects
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
@@ -18,7 +17,6 @@ from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.effects import (
     Scores,
     advantage_scores,
-    effect_errors,
     effect_models,
     greedy,
     reward_scores,
@@ -27,10 +25,11 @@ from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
 from fairdice.learners.auto.compare.problem import Problem, Solver
 from fairdice.learners.auto.compare.regimens import RegimenProblem
+from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.responses import best_doses, response_models
 from fairdice.learners.auto.compare.separation import one_dose
 from fairdice.learners.auto.compare.simulating import choose_by_rollouts
-from fairdice.learners.auto.compare.stacks import EffectModels, stacked
+from fairdice.learners.auto.compare.stacks import STACK, EffectModels, stacked
 from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
@@ -49,7 +48,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     if not discrete and one_dose(store, config):
         doses = DoseProblem(store, config, seed)
         fit = functools.partial(response_models, doses)
-        return _contest(doses, fit, doses.errors, functools.partial(_dose_entrants, doses), clone)
+        return _contest(doses, fit, doses.residuals, functools.partial(_dose_entrants, doses), clone)
     problem = (DiscreteProblem if discrete else RegimenProblem)(store, config, seed)
     everything = np.ones(problem.data.episodes, bool)
     scores = _action_scores(problem, everything)
@@ -57,13 +56,13 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     enter = functools.partial(_entrants, problem)
     if discrete and problem.projected and predictable(store, problem.data, config):
         return choose_by_rollouts(problem, enter(fit(everything), everything), clone or problem.clone.actor)
-    return _contest(problem, fit, functools.partial(effect_errors, problem, scores), enter, clone)
+    return _contest(problem, fit, scores.learner.residuals if scores.learner else None, enter, clone)
 
 
 def _contest(
     problem: Problem,
     fit_effects: Callable[[np.ndarray], EffectModels],
-    misses: Callable[[Effects, np.ndarray], np.ndarray],
+    residuals: Residuals | None,
     enter: Callable[[EffectModels, np.ndarray], Entrants],
     clone: Actor | None,
 ) -> Result:
@@ -73,7 +72,9 @@ def _contest(
     folds = problem.data.folds(config.choice_folds, problem.seed)
     learned_from = [*(folds != number for number in range(config.choice_folds)), np.ones(len(folds), bool)]
     each = [fit_effects(episodes) for episodes in tracked("models of effects", learned_from)]
-    stacks = zip(stacked(problem, each, folds, misses), tracked("candidates", learned_from), strict=True)
+    if residuals and all(own.members for own in each):
+        each = stacked(problem, each, folds, residuals)
+    stacks = zip(each, tracked("candidates", learned_from), strict=True)
     *entrants, final = (enter(effects, episodes) for effects, episodes in stacks)
     judge = Judge(problem, folds[problem.log.kept], entrants)
     winner = judge.winner(final)
@@ -120,8 +121,7 @@ def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:
         td_errors = FiniteModel(problem, everything).td_errors()
         return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])
     found = problem.advantages
-    scores = advantage_scores(problem, found.each, problem.log.propensities)
-    return scores._replace(at_once=problem.store.mean_length * found.at_once) if found.shown.later else scores
+    return advantage_scores(problem, found.each, problem.log.propensities, found.at_once if found.shown.later else None)
 
 
 def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
@@ -131,7 +131,8 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     already, so it is the incumbent as soon as the log shows that actions matter at all. Where scores are projected,
     they are too noisy to prefer a simpler model, so the stack comes first and wins a tie.
     """
-    models = reversed(effects.models.items()) if problem.projected else effects.models.items()
+    every = effects.models | effects.members
+    models = reversed(every.items()) if problem.projected else every.items()
     solvers: dict[str, Solver] = {
         name: functools.partial(greedy, problem, model, effects.rows) for name, model in models
     }
@@ -146,7 +147,9 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     elif not problem.one_step:
         solvers |= DiceModel(problem, episodes).solvers()
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    return Entrants(solvers if problem.config.front_points else {}, fits, scoring, problem.estimate, incumbent)
+    confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
+    kept = solvers if problem.config.front_points else {}
+    return Entrants(kept, fits, scoring, problem.estimate, incumbent, confirmed)
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
@@ -157,7 +160,9 @@ def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.nda
     response = next(iter(models.values()))
     scores = functools.partial(problem.scores, response)
     estimate = functools.partial(problem.estimate, response)
-    return Entrants(solvers if problem.config.front_points else {}, fits, scores, estimate)
+    return Entrants(
+        solvers if problem.config.front_points else {}, fits, scores, estimate, None, effects.confirmed and STACK
+    )
 
 
 def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:

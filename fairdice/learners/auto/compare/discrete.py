@@ -59,6 +59,11 @@ class DiscreteProblem(Problem):
         return self.log.behaviour / self.log.behaviour.sum(axis=1, keepdims=True)
 
     @functools.cached_property
+    def usual_rewards(self) -> np.ndarray:
+        """(N, K) the cross-fitted E[r | s]."""
+        return np.einsum("na,nak->nk", self.habits, self.log.expected_rewards)
+
+    @functools.cached_property
     def state_of(self) -> np.ndarray:
         """A number for each stored observation, the same for equal ones."""
         return distinct_rows(np.concatenate([self.data.observations, self.data.extra_observations]))
@@ -97,7 +102,7 @@ class DiscreteProblem(Problem):
     @functools.cached_property
     def advantages(self) -> Advantages:
         """Where scores are `projected`."""
-        return Advantages(self.log, self.habits, self.config.gamma)
+        return Advantages(self.log, self.habits, self.usual_rewards, self.config.gamma)
 
     def in_doubt(self, decisions: np.ndarray) -> bool:
         return self.projected and self.advantages.gains(decisions) is None

@@ -12,11 +12,12 @@ import functools
 import numpy as np
 
 from fairdice.actors.doses import Practice, UsualDose
-from fairdice.actors.rules import Effects, Stack
+from fairdice.actors.effects import Effects, Stack
 from fairdice.config.auto import AutoConfig
 from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import boosting
 from fairdice.maths.intervals import effective_size
 from fairdice.models.additive import additive_regressor
@@ -44,7 +45,8 @@ class DoseProblem(Problem):
         self._spread = given.doses.std() + 1e-9
         self.usual_shapes = functools.reduce(np.add, map(self.shapes, given.quantiles.T)) / config.dose_quantiles
         """(N, B) E[shape(a) | s]."""
-        self.shapes_left = self.shapes(given.doses) - self.usual_shapes
+        shapes_left = self.shapes(given.doses) - self.usual_shapes
+        self.residuals = Residuals(self, self.inputs[self.log.line.steps], shapes_left, given.rewards_left)
 
     def _distilled(self) -> Effects:
         """The heads of a `Practice`, from the state alone: an additive model, and trees for what that leaves."""
@@ -65,11 +67,6 @@ class DoseProblem(Problem):
         middle = z[:, len(_KNOTS) // 2]
         return np.column_stack([middle, middle**2, np.tanh(2 * z)])
 
-    def errors(self, sizes: Effects, rows: np.ndarray) -> np.ndarray:
-        """(n, K) r - q(s, a) at some of the `log`'s steps."""
-        own = sizes.every_head(self.inputs[self.log.line.steps[rows]])
-        return self.given.rewards_left[rows] - np.einsum("nb,nbk->nk", self.shapes_left[rows], own)
-
     def _scored(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Scored:
         rows = part.rows
         places = self.log.line.steps[rows]
@@ -77,7 +74,8 @@ class DoseProblem(Problem):
         moved = self.shapes(wanted) - self.usual_shapes[rows]
         gains = np.einsum("nb,nbk->nk", moved, sizes.every_head(self.inputs[places]))
         expected = self.given.usual_rewards[rows] + gains
-        return Scored(expected, self.errors(sizes, rows), self.given.weights(wanted, rows))
+        errors = self.residuals.left[rows] - self.residuals.explained(sizes, rows)
+        return Scored(expected, errors, self.given.weights(wanted, rows))
 
     def scores(self, sizes: Effects, decisions: np.ndarray | None, part: Part) -> np.ndarray:
         """As `Entrants` wants them. No step affects another, so none is discounted."""

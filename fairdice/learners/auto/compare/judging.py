@@ -36,6 +36,8 @@ class Entrants(NamedTuple):
     """From the same, to the estimate that gives an interval."""
     incumbent: str | None = None
     """One that those episodes support already."""
+    confirmed: str | None = None
+    """One whose model predicts held-out effects. It is the incumbent as soon as it leads the log at all."""
 
 
 class Lead(NamedTuple):
@@ -175,8 +177,11 @@ class Judge:
         """
         problem = self._problem
         incumbent = entrants.incumbent if entrants.incumbent and entrants.incumbent in running else running[0]
-        leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
         least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
+        confirmed = entrants.confirmed
+        if confirmed and confirmed in running and self.lead(confirmed, incumbent, without).value > least:
+            incumbent = next(name for name in running if self._ties(name, confirmed, without, least))
+        leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
         if not any(lead.value > problem.config.gain_z * lead.error + least for lead in leads.values()):
             return incumbent
         bounds = {name: lead.value - lead.error for name, lead in leads.items() if lead.value > least}
@@ -184,6 +189,10 @@ class Judge:
         simplest = self.names[0] if self.names[0] in bounds else best
         margin = min(self.lead(best, simplest, without).error, leads[best].error)
         return simplest if bounds[simplest] + margin + least >= bounds[best] else best
+
+    def _ties(self, name: str, other: str, without: int | None, least: float) -> bool:
+        lead = self.lead(name, other, without)
+        return name == other or abs(lead.value) + lead.error <= least
 
     def passed_over(self) -> tuple[str, str] | None:
         """The first that clearly leads the log, but whose gain the log cannot tell; and why."""

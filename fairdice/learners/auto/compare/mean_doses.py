@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.actors.rules import Effects, Stack
+from fairdice.actors.effects import Effects, Stack
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.compare.problem import THRESHOLDS
 from fairdice.learners.auto.compare.stacks import boosting

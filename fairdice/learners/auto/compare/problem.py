@@ -20,6 +20,7 @@ from fairdice.ope.uncertainty import MOST_UNSUPPORTED
 from fairdice.welfare.welfare import Welfare
 
 THRESHOLDS = 127
+MOST_FITTED_ROWS = 30_000
 
 
 class Fitted(NamedTuple):

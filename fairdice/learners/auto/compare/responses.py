@@ -6,14 +6,12 @@ All people share one curve. Beyond that its slope and its bend may depend on the
 import numpy as np
 
 from fairdice.actors.doses import BestDose, best_levels
-from fairdice.actors.rules import Effects, Stack
+from fairdice.actors.effects import Effects, Stack
 from fairdice.learners.auto.compare.doses import DoseProblem
-from fairdice.learners.auto.compare.problem import Fitted
-from fairdice.learners.auto.compare.stacks import MOST_ROWS, EffectModels, boosting
+from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Fitted
+from fairdice.learners.auto.compare.stacks import CONSTANT, EffectModels, boosted_effects
 from fairdice.models.additive import additive
-from fairdice.models.boosting import boosted
 from fairdice.models.features import Features, Regressor, linear
-from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import screening_ranks
 from fairdice.welfare.mixtures import Response, best_blend
@@ -27,20 +25,24 @@ _NEGLIGIBLE = 1e-3  # of the weighted returns
 def response_models(problem: DoseProblem, episodes: np.ndarray) -> EffectModels:
     """From the `episodes` that an (E,) mask marks."""
     config = problem.config
-    rows = problem.shuffled_rows(episodes)[:MOST_ROWS]
-    x = problem.inputs[problem.log.line.steps[rows]]
-    shapes = problem.shapes_left[rows]
-    y = problem.given.rewards_left[rows]
+    residuals = problem.residuals
+    rows = problem.shuffled_rows(episodes)[:MOST_FITTED_ROWS]
+    x = residuals.x[rows]
+    shapes = residuals.multipliers[rows]
+    y = residuals.left[rows]
     shared = _sizes(linear(x, False), x, shapes, y)
-    models: dict[str, Effects] = {"constant rule": shared}
     if len(rows) < 2 * config.min_leaf_rows:
-        return EffectModels(models, rows)
-    left = problem.errors(shared, rows)
+        return EffectModels({CONSTANT: shared}, {}, rows)
+    left = y - residuals.explained(shared, rows)
     slopes = shapes[:, :1] * left * problem.stakes
-    models["linear effects"] = _sizes(linear(x, screening_ranks(x, slopes) < config.max_features // 2), x, shapes, y)
-    models["additive effects"] = _additive_sizes(shared, x, shapes, left)
-    models["boosted trees"] = Stack((shared, _boosted_slopes(problem, rows, left)), np.ones(2))
-    return EffectModels(models, rows)
+    trees = boosted_effects(problem, rows, left, shapes[:, :1])
+    trees = trees.replace(value=np.pad(trees.value, [(0, 0), (0, 0), (0, shapes.shape[1] - 1), (0, 0)]))
+    members: dict[str, Effects] = {
+        "linear effects": _sizes(linear(x, screening_ranks(x, slopes) < config.max_features // 2), x, shapes, y),
+        "additive effects": _additive_sizes(shared, x, shapes, left),
+        "boosted trees": Stack((shared, trees), np.ones(2)),
+    }
+    return EffectModels({CONSTANT: shared}, members, rows)
 
 
 def _sizes(features: Features, x: np.ndarray, shapes: np.ndarray, y: np.ndarray) -> Regressor:
@@ -60,19 +62,6 @@ def _additive_sizes(shared: Regressor, x: np.ndarray, shapes: np.ndarray, left: 
     weights = np.pad(functions.weights, [(0, shapes.shape[1] - _VARYING), (0, 0), (0, 0)])
     weights[:, :1] += shared.weights
     return functions.replace(weights=weights)
-
-
-def _boosted_slopes(problem: DoseProblem, rows: np.ndarray, left: np.ndarray) -> Effects:
-    """A row's slope is its error over its dose's deviation, and counts as the square of that."""
-    deviation = problem.shapes_left[rows, :1]
-    counts = deviation[:, 0] ** 2 + 1e-12
-    held = fold_positions(problem.persons[rows], problem.seed) < HELD_SHARE
-    y = left * problem.stakes * deviation / counts[:, None]
-    trees, values = boosted(
-        problem.binned.bins[:, rows], y, held, boosting(problem.config), counts=counts / counts.mean()
-    )
-    slope = np.eye(problem.shapes_left.shape[1])[0]
-    return problem.binned.as_arrays(trees, [slope[:, None] * own[:, None] / problem.stakes for own in values])
 
 
 def best_doses(problem: DoseProblem, model: Effects, rows: np.ndarray, welfare: Welfare) -> Fitted:

@@ -1,55 +1,97 @@
 """Models of effects from a constant to boosted trees, and their best mean: stacked regressions (Breiman, 1996)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.actors.rules import Effects, Stack
+from fairdice.actors.effects import Effects, Stack
 from fairdice.config.auto import AutoConfig
-from fairdice.learners.auto.compare.problem import Problem
-from fairdice.models.boosting import Boosting
+from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Problem
+from fairdice.learners.auto.compare.residuals import Residuals
+from fairdice.maths.intervals import by_unit, standard_error
+from fairdice.models.boosting import Boosting, boosted_slopes
+from fairdice.models.fitting import HELD_SHARE, fold_positions
 from fairdice.models.stacking import closest_weights
+from fairdice.models.trees import Trees
 
-MOST_ROWS = 30_000
-_ONLY_STACKED = ("linear effects", "additive effects", "additive effects at once", "boosted trees")
+CONSTANT = "constant rule"
+STACK = "stacked effects"
 
 
 class EffectModels(NamedTuple):
     models: dict[str, Effects]
-    """By name, the simplest first."""
+    """By name, the simplest first. They can be read, so each is a candidate."""
+    members: dict[str, Effects]
+    """Those that only join the stack."""
     rows: np.ndarray
     """Of the problem's `log`, that they were fitted to."""
+    confirmed: str | None = None
+    """The constant rule or the stack, if it predicts the effects in held-out steps."""
 
 
 def boosting(config: AutoConfig) -> Boosting:
     return Boosting(config.boosting_rate, config.boosting_leaves, config.boosting_rounds, config.min_leaf_rows)
 
 
-def stacked(
-    problem: Problem,
-    fits: Sequence[EffectModels],
-    folds: np.ndarray,
-    misses: Callable[[Effects, np.ndarray], np.ndarray],
-) -> list[EffectModels]:
-    """The `fits` without each of the (E,) `folds`, and then the whole log's, with the flexible models as one stack.
+def boosted_effects(problem: Problem, rows: np.ndarray, y: np.ndarray, multipliers: np.ndarray) -> Trees:
+    """With a head for each of the (n, M) `multipliers`, from (n, K) `y` at some `rows` of the problem's `log`."""
+    held = fold_positions(problem.persons[rows], problem.seed) < HELD_SHARE
+    bins = problem.binned.bins[:, rows]
+    trees, values = boosted_slopes(bins, y * problem.stakes, multipliers, held, boosting(problem.config))
+    return problem.binned.as_arrays(trees, [own / problem.stakes for own in values])
 
-    `misses` gives a model's (n, ..., K) errors at some rows. Their squares weigh models with less noise than their
-    policies' values do (Han and Wu, 2022). No fold weighs the stack that it is to judge. The small trees also stay by
-    themselves, since they can be read.
+
+def stacked(
+    problem: Problem, fits: Sequence[EffectModels], folds: np.ndarray, residuals: Residuals
+) -> list[EffectModels]:
+    """The `fits` without each of the (E,) `folds`, and then the whole log's, each with its stack.
+
+    Squared errors weigh models with less noise than their policies' values do (Han and Wu, 2022). Each outcome has its
+    own weights, and no fold weighs the stack that it is to judge.
     """
-    names = [name for name in fits[0].models if all(name in own.models for own in fits)]
-    if len(names) == 1:
-        return list(fits)
-    errors = {}
-    for fold, fit in enumerate(fits[:-1]):
-        rows = problem.shuffled_rows(folds == fold)[: MOST_ROWS // len(fits)]
-        errors[fold] = np.column_stack([(misses(fit.models[name], rows) * problem.stakes).ravel() for name in names])
+    each = [fit.models | fit.members for fit in fits]
+    names = [name for name in each[0] if all(name in own for own in each)]
+    held = [problem.shuffled_rows(folds == fold)[: MOST_FITTED_ROWS // len(fits)] for fold in range(len(fits) - 1)]
+    rows = np.concatenate(held)
+    fold_of = np.repeat(np.arange(len(held)), list(map(len, held)))
+    explained = np.hstack(
+        [[residuals.explained(each[fold][name], own) for name in names] for fold, own in enumerate(held)]
+    )
+    errors = ((explained - residuals.left[rows]) / residuals.noise[rows]).T
+    weights = np.array([[closest_weights(own[fold_of != fold]) for own in errors] for fold in range(len(fits))])
+    by_stack = np.einsum("nkm,mnk->nk", weights[fold_of], explained)
 
     def with_stack(fold: int, fit: EffectModels) -> EffectModels:
-        weights = closest_weights(np.vstack([own for other, own in errors.items() if other != fold]))
-        members = tuple(fit.models[names[place]] for place in np.flatnonzero(weights))
-        simple = {name: fit.models[name] for name in names if name not in _ONLY_STACKED}
-        return fit._replace(models=simple | {"stacked effects": Stack(members, weights[weights > 0])})
+        used = np.flatnonzero(weights[fold].any(axis=0))
+        stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
+        others = fold_of != fold
+        confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
+        return EffectModels(
+            {name: own for name, own in fit.models.items() if name in names} | {STACK: stack}, {}, fit.rows, confirmed
+        )
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
+
+
+def _confirmed(
+    problem: Problem, residuals: Residuals, rows: np.ndarray, by_constant: np.ndarray, by_stack: np.ndarray
+) -> str | None:
+    """From what each explained at held-out `rows`. The stack must also predict what the constant rule leaves.
+
+    That asks only whether predicted effects go with the outcomes, and weighs each row by its precision. So it needs far
+    fewer rows than a policy's value does.
+    """
+    gradient = problem.welfare.gradient(problem.logged)
+    left = residuals.left[rows]
+    noise = residuals.noise[rows] * np.abs(residuals.scaled[rows]).mean(axis=0)
+    precision = 1 / (noise**2 @ gradient**2 + 1e-100)
+    persons = np.unique(problem.persons[rows], return_inverse=True)[1]
+
+    def goes_with(predicted: np.ndarray, seen: np.ndarray) -> bool:
+        products = by_unit((precision * (predicted @ gradient) * (seen @ gradient))[:, None], persons)
+        return bool(products.mean() > problem.config.gain_z * standard_error(products)[0])
+
+    if goes_with(by_stack, left) and goes_with(by_stack - by_constant, left - by_constant):
+        return STACK
+    return CONSTANT if goes_with(by_constant, left) else None

@@ -1,0 +1,57 @@
+"""Models of the effects of discrete actions by the R-learner (Nie and Wager, 2021), which divides by no propensity:
+
+advantage = sum_a effect_a(s) (1[a was taken] - b(a | s)) + noise
+"""
+
+import numpy as np
+
+from fairdice.actors.effects import Effects, InUnitsOfNoise, Preferences, Stack
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.residuals import Residuals
+from fairdice.learners.auto.compare.stacks import boosted_effects
+from fairdice.maths.arrays import one_hot
+from fairdice.models.additive import additive
+from fairdice.models.features import Regressor
+from fairdice.models.least_squares import LeastSquares
+
+_MOST_OUTPUTS = 200  # actions times objectives, for boosted trees
+_EVEN_NOISE = 0.1  # a spread that is too small to matter
+
+
+class RLearner:
+    def __init__(self, problem: DiscreteProblem, advantages: np.ndarray, at_once: np.ndarray | None = None) -> None:
+        """The (N, K) `advantages` are what followed each logged action, less what is usual in its state.
+
+        `at_once` is their part that the next state shows, if there is another. It is biased, but far less noisy.
+        """
+        self._problem = problem
+        self._at_once = at_once
+        surprises = one_hot(problem.log.data.actions, problem.habits.shape[1]) - problem.habits
+        errors = problem.log.reward_errors if problem.one_step else None
+        self.residuals = Residuals(problem, problem.x, surprises, advantages, errors)
+
+    def models(self, rows: np.ndarray, level: Effects) -> dict[str, Effects]:
+        """From those `rows`. Each one's mean over the actions is the `level`, which has one head."""
+        residuals = self.residuals
+        y = residuals.scaled[rows]
+        plain: dict[str, Effects] = {"additive effects": self._additive(rows, residuals.left[rows])}
+        scaled: dict[str, Effects] = {"the log's preferences": self._preferences(rows, y)}
+        if self._at_once is not None:
+            plain["additive effects at once"] = self._additive(rows, self._at_once[rows])
+        if residuals.noise.std(axis=0).max() > _EVEN_NOISE:
+            scaled["additive effects in units of noise"] = self._additive(rows, y)
+        if residuals.multipliers.shape[1] * y.shape[1] <= _MOST_OUTPUTS:
+            trees = boosted_effects(self._problem, rows, y, residuals.multipliers[rows])
+            scaled["boosted trees"] = trees.replace(value=trees.value - trees.value.mean(axis=2, keepdims=True))
+        contrasts = plain | {name: InUnitsOfNoise(own, residuals.noise_model) for name, own in scaled.items()}
+        return {name: Stack((own, level), np.ones(2)) for name, own in contrasts.items()}
+
+    def _preferences(self, rows: np.ndarray, y: np.ndarray) -> Preferences:
+        logits = Preferences(self._problem.behaviour, np.ones(1))
+        design = np.column_stack([np.ones(len(rows)), self.residuals.explained(logits, rows)])
+        return logits.replace(slope=LeastSquares(design, 0 * rows, 1).sparse(y)[0, 1])
+
+    def _additive(self, rows: np.ndarray, y: np.ndarray) -> Regressor:
+        surprises = self.residuals.multipliers[rows]
+        functions = additive(self._problem.x[rows], y, surprises, kinds=np.zeros(surprises.shape[1], int)).functions
+        return functions.replace(weights=functions.weights - functions.weights.mean(axis=0))

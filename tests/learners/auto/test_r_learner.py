@@ -1,0 +1,102 @@
+"""The default learner's models of effects, on tables whose noise is uneven or whose practice is good already."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from tasks import episodes
+
+import fairdice
+from fairdice import Dataset
+from fairdice.actors.effects import InUnitsOfNoise, Noise, Preferences
+from fairdice.maths.arrays import one_hot
+from fairdice.models.boosting import Boosting, boosted_slopes
+from fairdice.models.decision_trees import leaf_of
+from fairdice.models.features import Regressor, linear
+
+
+def drawn(chances, rng):
+    return (chances.cumsum(axis=1) < rng.random((len(chances), 1))).sum(axis=1)
+
+
+def trained(x, actions, rewards):
+    data = Dataset.from_arrays(observations=x, actions=actions, rewards=rewards, terminals=np.ones(len(x)))
+    return fairdice.train(data)
+
+
+def share_of_gap(policy, x, means, habits):
+    logged = np.sum(habits * means)
+    return (np.sum(policy.probabilities(x) * means) - logged) / (means.max(axis=1).sum() - logged)
+
+
+@given(st.integers(0, 10**6))
+def test_boosted_slopes_find_each_groups_effects_however_unevenly_it_was_treated(seed):
+    rng = np.random.default_rng(seed)
+    group = rng.integers(2, size=600)
+    effects = rng.normal(size=(2, 3))
+    habits = rng.dirichlet([8, 8, 8], 2)[group]
+    surprises = one_hot(drawn(habits, rng), 3) - habits
+    y = np.sum(surprises * effects[group], axis=1, keepdims=True)
+    trees, values = boosted_slopes(group[None], y, surprises, np.arange(600) < 100, Boosting(0.5, 2, 60, 1))
+    found = sum(own[leaf_of(tree, np.array([[0, 1]])), :, 0] for tree, own in zip(trees, values, strict=True))
+    np.testing.assert_allclose(found - found[:, :1], effects - effects[:, :1], atol=0.02)
+
+
+def test_preferences_are_the_logs_centred_logits_and_grow_with_the_noise():
+    """At x = 1 the logits are (0, 2) and the noise is 3. At x = -1 they are (0, -2), and it stops at its least."""
+    x = np.array([[1.0], [-1.0]])
+    behaviour = Regressor(linear(x), np.array([[[0.0, 0], [0, 2]]]))
+    noise = Noise(Regressor(linear(x), np.array([[[1.0], [2]]])), np.array(0.5))
+    effects = InUnitsOfNoise(Preferences(behaviour, np.array([10.0])), noise).every_head(x)
+    np.testing.assert_allclose(effects[:, :, 0], [[-30, 30], [5, -5]])
+
+
+def test_an_offer_whose_takings_are_in_proportion_to_a_skewed_size_goes_to_those_whom_it_moves():
+    """The largest tenth of the customers bring four fifths of the variance."""
+
+    def customers(count, rng):
+        x = np.column_stack([np.exp(1.2 * rng.normal(size=count)), rng.normal(size=(count, 3))])
+        return x, special.expit(-1 + np.outer(0.6 * x[:, 1], [0, 1]))
+
+    shares = []
+    for rng in map(np.random.default_rng, range(3)):
+        x, buys = customers(2000, rng)
+        actions = rng.integers(2, size=2000)
+        run = trained(x, actions, x[:, 0] * (rng.random(2000) < buys[np.arange(2000), actions]))
+        x, buys = customers(5000, rng)
+        shares.append(share_of_gap(run.policy, x, x[:, :1] * buys, 0.5))
+    assert np.mean(shares) > 0.8
+
+
+def test_a_practice_that_knows_more_than_the_outcomes_can_show_is_followed_more_closely():
+    """Each of 4 actions' effects has 8 small slopes. The log leans toward the better actions."""
+    rng = np.random.default_rng(0)
+    slopes = 0.09 * rng.normal(size=(8, 4))
+    x = rng.normal(size=(6000, 8))
+    means = 5 + x @ slopes
+    habits = special.softmax(4 * means, axis=1)
+    actions = drawn(habits[:1000], rng)
+    run = trained(x[:1000], actions, means[np.arange(1000), actions] + rng.normal(size=1000))
+    assert share_of_gap(run.policy, x[1000:], means[1000:], habits[1000:]) > 0.75
+
+
+def test_a_treatment_that_is_seldom_changed_is_changed_at_once_for_those_who_need_the_other():
+    """Drug 1 pays a third of the first entry more. The log switches at a twentieth of the steps."""
+    rng = np.random.default_rng(0)
+    drug = (rng.integers(2, size=(400, 1)) + np.cumsum(rng.random((400, 11)) < 0.05, axis=1)) % 2
+    x = np.stack([rng.normal(size=(400, 1)).repeat(10, axis=1), rng.normal(size=(400, 10)), drug[:, :-1]], axis=2)
+    rewards = 5 + (drug[:, 1:] - 0.5) * x[:, :, 0] / 3 + rng.normal(size=(400, 10))
+    policy = fairdice.train(episodes(x, drug[:, 1:], rewards)).policy
+    new = np.column_stack([rng.normal(size=(2000, 2)), np.arange(2000) % 2])
+    assert share_of_gap(policy, new, np.outer(new[:, 0], [0, 1]), 0.5) > 0.8
+
+
+@pytest.mark.parametrize(("effect", "winner"), [(0.25, "constant rule"), (0, "logged practice")])
+def test_an_effect_that_quiet_rows_confirm_is_acted_on_though_loud_ones_leave_the_gain_in_doubt(effect, winner):
+    """Half of the rows have 30 times the noise of the others."""
+    rng = np.random.default_rng(1)
+    loud, actions = rng.integers(2, size=(2, 2000))
+    x = np.column_stack([loud, rng.normal(size=2000)])
+    run = trained(x, actions, 20 + effect * actions + np.where(loud, 15, 0.5) * rng.normal(size=2000))
+    assert run.summary["auto"]["winner"] == winner and not run.summary["auto"]["improves"]
