@@ -8,8 +8,10 @@ from tasks import treats_the_well, visits
 import fairdice
 from fairdice import Dataset
 from fairdice.learners.auto.compare.advantages import Advantages
+from fairdice.learners.auto.compare.judging import likely_gain
 from fairdice.learners.auto.compare.values import Values
 from fairdice.ope.log import Log
+from fairdice.ope.results import Estimated
 
 
 def care(seed=0, people=1000, steps=4, act=None, pays=0.0, moves=0.0, ends=0.0, hides=0.0, risk=0.0, noise=1.0):
@@ -140,3 +142,9 @@ def test_values_need_no_two_episodes_at_any_step(lengths):
     x = rng.normal(size=(rows, 2))
     data = Dataset.from_arrays(observations=x, actions=rng.integers(2, size=rows), rewards=x[:, 0], timeouts=cut)
     assert np.isfinite(advantages(data)[0].each).all()
+
+
+@pytest.mark.parametrize(("error", "expected"), [(0, -1), (2, 0.5), (np.inf, 2)])
+def test_a_lead_yields_to_the_estimate_on_all_channels_as_far_as_that_is_precise(error, expected):
+    """The lead is 2 and the estimate -1. With a standard error as large as the lead, they count alike."""
+    assert likely_gain(2, Estimated(-1, -1 - 1.96 * error, -1 + 1.96 * error)) == pytest.approx(expected, abs=1e-3)

@@ -81,7 +81,7 @@ def _contest(
     if not judge.feasible(final):
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
-    gain, slack, refusal, _ = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    gain, slack, refusal, *_ = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
     leads = judge.standings()
     about = {
         "route": "candidates",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
@@ -37,7 +38,7 @@ class Entrants(NamedTuple):
     incumbent: str | None = None
     """One that those episodes support already."""
     confirmed: str | None = None
-    """One whose model predicts held-out effects. It is the incumbent as soon as it leads the log at all."""
+    """One whose model predicts held-out effects. The log yields as soon as that one leads it at all."""
 
 
 class Lead(NamedTuple):
@@ -54,8 +55,16 @@ class Verdict(NamedTuple):
     """(C, 3) of each constraint, with its interval."""
     refusal: str | None
     """Why the log cannot tell."""
-    without: Sequence[Estimated] = ()
+    thin: bool
+    """Whether that is only that too few rows count to fit the chain."""
+    without: Sequence[Estimated]
     """The gain without each fold, where scores are projected."""
+
+
+def likely_gain(lead: float, gain: Estimated) -> float:
+    """The posterior mean given an unbiased `gain`, if what a `lead` leaves out may be about as large as itself."""
+    variance = ((gain.high - gain.low) / (2 * special.ndtri(0.975))) ** 2
+    return float(lead + (gain.value - lead) * lead**2 / (lead**2 + variance + 1e-300))
 
 
 class Judge:
@@ -160,29 +169,36 @@ class Judge:
         """Whether its lead can be believed.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
-        out. So it also needs a gain in its verdict, and by the whole interval if it is `in_doubt`.
+        out. If it is `in_doubt`, its verdict must show a gain by the whole interval. Any other lead only lacks the
+        channels that no test showed, and its verdict may be too noisy, or the log too thin, to speak against it.
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
+        doubted = problem.in_doubt(entrants.fits[name].decisions)
         if verdict.refusal or not (problem.projected and problem.welfare.allows(problem.logged)):
-            return not verdict.refusal
+            return not verdict.refusal or (verdict.thin and not doubted)
         gain = verdict.gain if without is None else verdict.without[without]
-        return bool((gain.low if problem.in_doubt(entrants.fits[name].decisions) else gain.value) > 0)
+        return bool(gain.low > 0) if doubted else likely_gain(self.lead(name, LOGGED, without).value, gain) > 0
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """The incumbent, or else the log, stays unless a candidate clearly beats it.
 
         Then the best lower bound wins, but the simplest candidate does if it is within one standard error of that
-        (Breiman et al., 1984).
+        (Breiman et al., 1984). One that is `confirmed` and leads takes the log's place. Where scores are projected it
+        only ends the log's claim, since effects that are right to first order can still make a poor policy.
         """
         problem = self._problem
         incumbent = entrants.incumbent if entrants.incumbent and entrants.incumbent in running else running[0]
         least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
+        z = problem.config.gain_z
         confirmed = entrants.confirmed
         if confirmed and confirmed in running and self.lead(confirmed, incumbent, without).value > least:
-            incumbent = next(name for name in running if self._ties(name, confirmed, without, least))
+            if problem.projected:
+                z = 0
+            else:
+                incumbent = next(name for name in running if self._ties(name, confirmed, without, least))
         leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
-        if not any(lead.value > problem.config.gain_z * lead.error + least for lead in leads.values()):
+        if not any(lead.value > z * lead.error + least for lead in leads.values()):
             return incumbent
         bounds = {name: lead.value - lead.error for name, lead in leads.items() if lead.value > least}
         best = max(bounds, key=lambda name: bounds[name])
@@ -238,4 +254,5 @@ class Judge:
         slacks = np.where([limit.at_log for limit in problem.limits], paired, alone).T
         gains = contrasts.figure(welfare, POLICY, LOGGED)
         gain, *without = (gains.at(group, 0) for group in range(len(members)))
-        return Verdict(gain, slacks, contrasts.refusals[POLICY][0], without)
+        refusal = contrasts.refusals[POLICY][0]
+        return Verdict(gain, slacks, refusal, refusal is not None and refusal == compared[POLICY].refusal, without)
