@@ -17,6 +17,7 @@ import course_tasks
 import default_tasks
 import dose_tasks
 import numpy as np
+import table_tasks
 import visit_tasks
 from default_tasks import Case
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -31,8 +32,9 @@ from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
 FIRST = int(os.environ.get("FIRST_SEED", 0))
-TASKS = default_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS | course_tasks.TASKS
+TASKS = default_tasks.TASKS | table_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS | course_tasks.TASKS
 LOGS = {name: 40 for name in TASKS if "placebo" in name} | {"actg175": 10, "placebo": 100, "dose-placebo": 100}
+LOGS |= dict.fromkeys(table_tasks.TASKS, 10)
 
 
 def plain_tree(case: Case, mu: np.ndarray) -> np.ndarray:

@@ -181,7 +181,7 @@ def icu_sepsis(stays: int, seed: int) -> Case:
 # ACTG 175 (Hammer et al., 1996)
 
 
-def _one_decision(log: fairdice.Dataset, x: np.ndarray, outcomes: np.ndarray, logged: np.ndarray, front: list) -> Case:
+def one_decision(log: fairdice.Dataset, x: np.ndarray, outcomes: np.ndarray, logged: np.ndarray, front: list) -> Case:
     def returns(policy: fairdice.Policy) -> np.ndarray:
         return np.einsum("na,nak->k", policy.probabilities(x), outcomes) / len(x)
 
@@ -204,7 +204,7 @@ def trial(seed: int, placebo: bool = False) -> Case:
     scores = (usual[:, None] + 4 * np.eye(4)[table.arms][:, :, None] * (y - usual)[:, None])[count:]
     scores = np.broadcast_to(y.mean(axis=0), scores.shape) if placebo else scores
     log = fairdice.load_dataset(table[:count], **reading)
-    return _one_decision(log, x[count:], scores, scores.mean(axis=(0, 1)), scores.mean(axis=0))
+    return one_decision(log, x[count:], scores, scores.mean(axis=(0, 1)), scores.mean(axis=0))
 
 
 def _invented(effects: Callable[[np.ndarray, np.random.Generator], np.ndarray], seed: int, rows: int = 3000) -> Case:
@@ -222,7 +222,7 @@ def _invented(effects: Callable[[np.ndarray, np.random.Generator], np.ndarray], 
     )
     weights = rng.dirichlet(np.ones(means.shape[2]), 300)
     front = [means[np.arange(len(z)), (means @ mu).argmax(axis=1)].mean(axis=0) for mu in weights]
-    return _one_decision(log, patients(), means, np.einsum("na,nak->k", habits, means) / len(z), front)
+    return one_decision(log, patients(), means, np.einsum("na,nak->k", habits, means) / len(z), front)
 
 
 def _thresholds(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
