@@ -1,6 +1,7 @@
 """The default learner's models of effects, on tables whose noise is uneven or whose practice is good already."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,3 +101,17 @@ def test_an_effect_that_quiet_rows_confirm_is_acted_on_though_loud_ones_leave_th
     x = np.column_stack([loud, rng.normal(size=2000)])
     run = trained(x, actions, 20 + effect * actions + np.where(loud, 15, 0.5) * rng.normal(size=2000))
     assert run.summary["auto"]["winner"] == winner and not run.summary["auto"]["improves"]
+
+
+def test_known_propensities_that_follow_a_hidden_prognosis_keep_the_models_of_effects_unconfounded():
+    """Treating pays the first entry. Those who will do 3 better anyway are treated three times as often."""
+    rng = np.random.default_rng(0)
+    x, hidden = rng.normal(size=(3000, 2)), rng.integers(2, size=3000)
+    chance = 0.25 + 0.5 * hidden
+    actions = 1 * (rng.random(3000) < chance)
+    rewards = 5 + 3 * hidden + actions * x[:, 0] + rng.normal(size=3000)
+    table = pd.DataFrame(x).add_prefix("state_").assign(action=actions, reward=rewards)
+    log = Dataset.from_frame(table.assign(p=np.where(actions, chance, 1 - chance)), propensity_column="p")
+    run = fairdice.train(log)
+    assert run.summary["auto"]["winner"] == "stacked effects"
+    assert share_of_gap(run.policy, x, np.outer(x[:, 0], [0, 1]), 0.5) > 0.95

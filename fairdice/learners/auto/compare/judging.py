@@ -1,5 +1,6 @@
 """Choosing among candidates by their scores on held-out episodes, and what that choice really gains."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Verdict(NamedTuple):
     refusal: str | None
     """Why the log cannot tell."""
     thin: bool
-    """Whether that is only that too few rows count to fit the chain."""
+    """Whether that is that too few rows count to fit the chain, though the actions and their chances pass."""
     without: Sequence[Estimated]
     """The gain without each fold, where scores are projected."""
 
@@ -255,4 +256,6 @@ class Judge:
         gains = contrasts.figure(welfare, POLICY, LOGGED)
         gain, *without = (gains.at(group, 0) for group in range(len(members)))
         refusal = contrasts.refusals[POLICY][0]
-        return Verdict(gain, slacks, refusal, refusal is not None and refusal == compared[POLICY].refusal, without)
+        but_for_chain = dataclasses.replace(compared[POLICY], refusal=None).refusal_on(whole)
+        thin = refusal is not None and refusal == compared[POLICY].refusal and not but_for_chain
+        return Verdict(gain, slacks, refusal, thin, without)

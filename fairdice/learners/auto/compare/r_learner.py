@@ -1,6 +1,9 @@
-"""Models of the effects of discrete actions by the R-learner (Nie and Wager, 2021), which divides by no propensity:
+"""Models of the effects of discrete actions by the R-learner (Nie and Wager, 2021):
 
-advantage = sum_a effect_a(s) (1[a was taken] - b(a | s)) + noise
+    advantage = sum_a effect_a(s) (1[a was taken] - b(a | s)) + noise
+
+It divides by no estimated propensity. A known one may depend on more than the state, so each row then counts
+b(a | s) / propensity times. That makes the log one in which the state alone drove the decisions.
 """
 
 import numpy as np
@@ -25,10 +28,14 @@ class RLearner:
         `at_once` is their part that the next state shows, if there is another. It is biased, but far less noisy.
         """
         self._problem = problem
-        self._at_once = at_once
-        surprises = one_hot(problem.log.data.actions, problem.habits.shape[1]) - problem.habits
+        actions = problem.log.data.actions
+        habits = problem.habits
+        known = problem.log.data.propensities
+        root = 1 if known is None else np.sqrt(habits[np.arange(len(actions)), actions] / known)[:, None]
+        self._at_once = None if at_once is None else root * at_once
+        surprises = one_hot(actions, habits.shape[1]) - habits
         errors = problem.log.reward_errors if problem.one_step else None
-        self.residuals = Residuals(problem, problem.x, surprises, advantages, errors)
+        self.residuals = Residuals(problem, problem.x, root * surprises, root * advantages, errors)
 
     def models(self, rows: np.ndarray, level: Effects) -> dict[str, Effects]:
         """From those `rows`. Each one's mean over the actions is the `level`, which has one head."""

@@ -27,7 +27,7 @@ class Residuals:
         """The noise is measured on (N, K) `errors` that hold no effects, if there are such."""
         self.x = x
         self.multipliers = multipliers
-        """(N, M), with a mean of 0 in every state."""
+        """(N, M) what the action was, less what was to be expected."""
         self.left = left  # (N, K)
         rows = problem.shuffled_rows(np.ones(problem.data.episodes, bool))[:MOST_FITTED_ROWS]
         sizes = np.abs((left if errors is None else errors)[rows])

@@ -23,7 +23,7 @@ class EffectModels(NamedTuple):
     models: dict[str, Effects]
     """By name, the simplest first. They can be read, so each is a candidate."""
     members: dict[str, Effects]
-    """Those that only join the stack."""
+    """Those that join the stack, and are candidates only where there is none."""
     rows: np.ndarray
     """Of the problem's `log`, that they were fitted to."""
     confirmed: str | None = None
@@ -55,9 +55,8 @@ def stacked(
     held = [problem.shuffled_rows(folds == fold)[: MOST_FITTED_ROWS // len(fits)] for fold in range(len(fits) - 1)]
     rows = np.concatenate(held)
     fold_of = np.repeat(np.arange(len(held)), list(map(len, held)))
-    explained = np.hstack(
-        [[residuals.explained(each[fold][name], own) for name in names] for fold, own in enumerate(held)]
-    )
+    parts = [[residuals.explained(each[fold][name], own) for name in names] for fold, own in enumerate(held)]
+    explained = np.hstack(parts)  # (models, n, K)
     errors = ((explained - residuals.left[rows]) / residuals.noise[rows]).T
     weights = np.array([[closest_weights(own[fold_of != fold]) for own in errors] for fold in range(len(fits))])
     by_stack = np.einsum("nkm,mnk->nk", weights[fold_of], explained)
@@ -67,9 +66,7 @@ def stacked(
         stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
         others = fold_of != fold
         confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
-        return EffectModels(
-            {name: own for name, own in fit.models.items() if name in names} | {STACK: stack}, {}, fit.rows, confirmed
-        )
+        return EffectModels(fit.models | {STACK: stack}, {}, fit.rows, confirmed)
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
 
