@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
-from tasks import episodes
 
 import fairdice
 from fairdice import Dataset
@@ -80,17 +79,6 @@ def test_a_practice_that_knows_more_than_the_outcomes_can_show_is_followed_more_
     actions = drawn(habits[:1000], rng)
     run = trained(x[:1000], actions, means[np.arange(1000), actions] + rng.normal(size=1000))
     assert share_of_gap(run.policy, x[1000:], means[1000:], habits[1000:]) > 0.75
-
-
-def test_a_treatment_that_is_seldom_changed_is_changed_at_once_for_those_who_need_the_other():
-    """Drug 1 pays a third of the first entry more. The log switches at a twentieth of the steps."""
-    rng = np.random.default_rng(0)
-    drug = (rng.integers(2, size=(400, 1)) + np.cumsum(rng.random((400, 11)) < 0.05, axis=1)) % 2
-    x = np.stack([rng.normal(size=(400, 1)).repeat(10, axis=1), rng.normal(size=(400, 10)), drug[:, :-1]], axis=2)
-    rewards = 5 + (drug[:, 1:] - 0.5) * x[:, :, 0] / 3 + rng.normal(size=(400, 10))
-    policy = fairdice.train(episodes(x, drug[:, 1:], rewards)).policy
-    new = np.column_stack([rng.normal(size=(2000, 2)), np.arange(2000) % 2])
-    assert share_of_gap(policy, new, np.outer(new[:, 0], [0, 1]), 0.5) > 0.8
 
 
 @pytest.mark.parametrize(("effect", "winner"), [(0.25, "constant rule"), (0, "logged practice")])

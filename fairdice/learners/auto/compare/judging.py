@@ -75,6 +75,7 @@ class Judge:
         """(E,) `folds` are those of the problem's `log`, and there are `entrants` without each."""
         self._problem = problem
         self._folds = folds
+        self._least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
         self._entrants = entrants
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
         self._estimates: dict[tuple[int, str], Estimate] = {}
@@ -182,24 +183,31 @@ class Judge:
         return bool(gain.low > 0) if doubted else likely_gain(self.lead(name, LOGGED, without).value, gain) > 0
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
-        """The incumbent, or else the log, stays unless a candidate clearly beats it.
+        """A confirmed model that leads the incumbent, or else the log, takes its place. Then the best challenger wins.
 
-        Then the best lower bound wins, but the simplest candidate does if it is within one standard error of that
-        (Breiman et al., 1984). One that is `confirmed` and leads takes the log's place. Where scores are projected it
-        only ends the log's claim, since effects that are right to first order can still make a poor policy.
+        Where scores are projected, effects that are right to first order can still make a poor policy. So a confirmed
+        model must there lead the best challenger too.
         """
         problem = self._problem
         incumbent = entrants.incumbent if entrants.incumbent and entrants.incumbent in running else running[0]
-        least = _NEGLIGIBLE * np.abs(problem.logged) @ problem.mu
-        z = problem.config.gain_z
         confirmed = entrants.confirmed
-        if confirmed and confirmed in running and self.lead(confirmed, incumbent, without).value > least:
-            if problem.projected:
-                z = 0
-            else:
-                incumbent = next(name for name in running if self._ties(name, confirmed, without, least))
+        if not (confirmed and confirmed in running and self.lead(confirmed, incumbent, without).value > self._least):
+            return self._challenger(running, incumbent, without)
+        if problem.projected:
+            challenger = self._challenger(running, incumbent, without)
+            return confirmed if self.lead(confirmed, challenger, without).value >= 0 else challenger
+        simplest = next(name for name in running if self._ties(name, confirmed, without))
+        return self._challenger(running, simplest, without)
+
+    def _challenger(self, running: Sequence[str], incumbent: str, without: int | None) -> str:
+        """The `incumbent` stays unless a candidate clearly beats it.
+
+        Then the best lower bound wins, but the simplest candidate does if it is within one standard error of that
+        (Breiman et al., 1984).
+        """
+        least = self._least
         leads = {name: self.lead(name, incumbent, without) for name in running if name != incumbent}
-        if not any(lead.value > z * lead.error + least for lead in leads.values()):
+        if not any(lead.value > self._problem.config.gain_z * lead.error + least for lead in leads.values()):
             return incumbent
         bounds = {name: lead.value - lead.error for name, lead in leads.items() if lead.value > least}
         best = max(bounds, key=lambda name: bounds[name])
@@ -207,9 +215,9 @@ class Judge:
         margin = min(self.lead(best, simplest, without).error, leads[best].error)
         return simplest if bounds[simplest] + margin + least >= bounds[best] else best
 
-    def _ties(self, name: str, other: str, without: int | None, least: float) -> bool:
+    def _ties(self, name: str, other: str, without: int | None) -> bool:
         lead = self.lead(name, other, without)
-        return name == other or abs(lead.value) + lead.error <= least
+        return name == other or abs(lead.value) + lead.error <= self._least
 
     def passed_over(self) -> tuple[str, str] | None:
         """The first that clearly leads the log, but whose gain the log cannot tell; and why."""
