@@ -7,9 +7,14 @@ import pytest
 from tasks import episodes
 
 import fairdice
+from fairdice.actors.rules import Greedy
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
 from fairdice.learners.auto.compare.control import predictable
+from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.judging import Entrants
+from fairdice.learners.auto.compare.simulating import choose_by_rollouts
+from fairdice.models.features import Regressor, linear
 
 STEPS = 30
 
@@ -95,3 +100,30 @@ def test_a_policy_that_outlasts_every_logged_episode_has_a_gain_with_no_upper_en
     auto = run.summary["auto"]
     assert auto["improves"] and (auto["interval"][1] is None) == (pay > 0)
     assert any("no upper end" in warning for warning in run.summary["warnings"]) == (pay > 0)
+
+
+def test_of_two_policies_that_outlast_the_log_the_one_that_lasts_longer_wins():
+    """A step drains a battery by 0.1, 0.012 or nothing. The second pays a little more, but runs it down in 84 steps."""
+    rng, rows = np.random.default_rng(0), []
+    drain, pay = np.array([0.1, 0.012, 0]), np.array([0.9, 1, 0.9])
+    for _ in range(100):
+        charge = 1.0
+        while charge > 0:
+            action = rng.integers(3)
+            rows.append(([charge], action, [charge := charge - drain[action] * rng.uniform(0.9, 1.1)]))
+    x, actions, after = map(np.array, zip(*rows, strict=True))
+    data = fairdice.Dataset.from_arrays(
+        observations=x, actions=actions, next_observations=after, rewards=pay[actions], terminals=after[:, 0] <= 0
+    )
+    assert data.lengths.max() < 84 < 2 * data.lengths.max()
+    config = AutoConfig(planning_rounds=0, hidden_dim=32, gamma=0.99, front_points=0)
+    problem = DiscreteProblem(build_store(data), config, 0)
+
+    def always(action):
+        effects = Regressor(linear(x), np.eye(3)[action][:, None, None] * np.array([[1.0], [0]]))
+        return problem.fitted(Greedy(effects, np.ones((1, 1)), np.ones(1)), problem.logged, problem.mu)
+
+    entrants = Entrants({}, {"pays more": always(1), "lasts": always(2)}, problem.scores, problem.estimate)
+    auto = choose_by_rollouts(problem, entrants, problem.clone.actor).summary["auto"]
+    assert auto["winner"] == "lasts"
+    assert auto["gain"] < auto["candidates"][1]["gain"]

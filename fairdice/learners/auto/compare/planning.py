@@ -119,7 +119,7 @@ class Planner:
             outcomes, bounds = self._outcomes(x, mu, int(rng.integers(2**31)))
             layers = jax.device_get(_iterate(layers, outcomes, rng.integers(len(x), size=(_UPDATES, _BATCH)), bounds))
             rule = self._greedy(layers)
-            (played,) = self._world.play(RuleActor(rule, problem.behaviour))
+            (played,) = self._world.play(RuleActor(rule, problem.behaviour), stretched=True)
             visited.append(played.notes[np.arange(len(played.notes))[:, None] < played.lengths - played.lost])
             reached.append(played.had_none_left(least).returns.mean(axis=0))
             rounds.append((rule, played.returns.mean(axis=0), mu))

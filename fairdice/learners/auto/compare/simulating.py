@@ -42,6 +42,8 @@ class _Score(NamedTuple):
     high: float = 0.0
     outlasting: float = 0.0
     """The share of rollouts that went on past every logged episode, if that leaves one end of the interval open."""
+    later: float = 0.0
+    """What those then add to a gain that is certain already. It only ranks, since the world may have no such steps."""
 
     @property
     def gain_error(self) -> float:
@@ -88,7 +90,11 @@ class _Simulator:
         if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
             return _Score(returns, error, gains.mean(), low, high)
         low, high = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
-        return _Score(returns, error, gains.mean(), low, high, unfinished)
+        if low <= 0:
+            return _Score(returns, error, gains.mean(), low, high, unfinished)
+        stretched = np.mean([played.returns for played in self._world.play(actor, stretched=True)], axis=(0, 1))
+        later = welfare.value(stretched) - welfare.value(readings[1])
+        return _Score(returns, error, gains.mean(), low, high, unfinished, float(later))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
         """The first policy of theirs that matches the log in this `welfare`, or else the best; and its returns.
@@ -114,7 +120,7 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     actors = {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
     scores |= {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
-    ranked = sorted(scores, key=lambda name: -scores[name].low)
+    ranked = sorted(scores, key=lambda name: -scores[name].low - scores[name].later)
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
     about = {

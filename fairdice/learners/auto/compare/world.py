@@ -9,6 +9,8 @@ from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import resampled_models
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 
+_STRETCH = 4
+
 
 def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
     action = actor_step(actor, None, seed, position.time, rows, {"observation": position.observation})[1].action
@@ -29,8 +31,14 @@ class World:
         self._simulators = [Simulator.of(own, problem.store) for own in self.models]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
+        self._lasting_pays = data.terminated.all() and problem.logged @ problem.welfare.gradient(problem.logged) > 0
 
-    def play(self, actor: Actor) -> list[Episodes]:
-        """In each model. Their notes are the states."""
+    def play(self, actor: Actor, stretched: bool = False) -> list[Episodes]:
+        """In each model. Their notes are the states.
+
+        A log whose episodes all end shows no time limit. If it pays to last, policies that outlast the log all tie, and
+        only `stretched` episodes tell them apart.
+        """
+        steps = self.steps * (_STRETCH if stretched and self._lasting_pays else 1)
         choose = Choose(_acting, actor, np.uint32(self._seed), np.arange(len(self.steps)))
-        return [roll_out(own, choose, self._firsts, self.steps, 1.0, self._seed) for own in self._simulators]
+        return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed) for own in self._simulators]
