@@ -2,7 +2,8 @@
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import bicgstab
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import bicgstab, splu
 
 _MOST_DENSE = 1000
 _MOST_SWEEPS = 20_000
@@ -19,6 +20,8 @@ def discounted_sum(step: sparse.sparray, paid: np.ndarray) -> np.ndarray:
         return found
     if len(paid) <= _MOST_DENSE:
         return linalg.lu_solve(linalg.lu_factor(system.toarray(order="F"), overwrite_a=True), paid)
+    if (found := _by_classes(system.tocsr(), paid)) is not None:
+        return found
     total = paid.copy()
     for _ in range(_MOST_SWEEPS):
         paid = step @ paid
@@ -26,6 +29,21 @@ def discounted_sum(step: sparse.sparray, paid: np.ndarray) -> np.ndarray:
         if (np.abs(paid).max(axis=0) <= _TOLERANCE * np.abs(total).max(axis=0)).all():
             break
     return total
+
+
+def _by_classes(system: sparse.csr_array, paid: np.ndarray) -> np.ndarray | None:
+    """Sorted by communicating classes, the system is block triangular, so its factors stay sparse. None if one is big.
+
+    The state with the most links comes last. It may stand for all unseen ones, and would then join every class.
+    """
+    hub = np.argmax(np.diff(system.indptr) + np.bincount(system.indices))
+    others = np.delete(np.arange(len(paid)), hub)
+    classes = connected_components(system[others][:, others], connection="strong")[1]
+    if np.bincount(classes).max() > _MOST_DENSE:
+        return None
+    order = np.append(others[np.argsort(classes)], hub)
+    factors = splu(system[order][:, order].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
+    return factors.solve(paid[order])[np.argsort(order)]
 
 
 def _iterated(system: sparse.sparray, paid: np.ndarray) -> np.ndarray | None:

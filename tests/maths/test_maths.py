@@ -163,3 +163,18 @@ def test_discounted_sums_are_exact_whether_or_not_the_chain_mixes(size, mixes):
     np.testing.assert_allclose(discounted_sum(step, paid), value, atol=1e-6)
     np.testing.assert_allclose(discounted_sum(step, paid[:, 0]), value[:, 0], atol=1e-6)
     assert not discounted_sum(step, np.zeros(size)).any()
+
+
+def test_a_slow_chain_through_many_classes_is_summed_exactly_though_one_state_joins_them_all():
+    """Rings of 30 states leak into the next. Term by term, this discount would need a million steps."""
+    size, rng = 3000, np.random.default_rng(0)
+    states = np.arange(size)
+    step = np.zeros((size, size))
+    step[states, states // 30 * 30 + (states + 1) % 30] = 0.999
+    step[states, np.minimum(states + 30, size - 1)] += 0.001
+    step[-1] = 1 / size
+    order = rng.permutation(size)
+    step = sparse.csr_array(0.99999 * step[order][:, order])
+    value = 100 + rng.normal(size=(size, 2))
+    for own in (step, step.T):
+        np.testing.assert_allclose(discounted_sum(own, value - own @ value), value, atol=1e-6)
