@@ -9,7 +9,10 @@ import mo_gymnasium
 import numpy as np
 import pandas as pd
 from evidence_worlds import COLUMNS, bumpy, draw, patients, sepsis_stays, sepsis_survival, sepsis_world, standardised
+from mo_gymnasium.envs.four_room.four_room import MAZE
 from scipy import special
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
 
 import fairdice
 from fairdice.data.spaces import flatten_observations
@@ -129,6 +132,27 @@ def breakable_bottles(seed: int) -> Case:
         return script
 
     return _gymnasium("breakable-bottles-v0", seed, [carry(1), carry(2)], [0.5, 0.5], 500, 0.4)
+
+
+def four_room(seed: int) -> Case:
+    """Each episode fetches the shapes of one kind, most often the first, and then leaves. A policy can fetch all."""
+    cells = np.argwhere(MAZE != "X")
+    distance = shortest_path(cdist(cells, cells, "cityblock") == 1)
+    number = {(row, column): n for n, (row, column) in enumerate(cells)}
+    shapes = [(row, column) for column, row in np.argwhere(np.isin(MAZE.T, list("123")))]
+
+    def fetch(kind: str) -> Script:
+        def script(state: np.ndarray) -> int:
+            row, column = state[:2]
+            here = number[row, column]
+            left = [number[own] for own, has in zip(shapes, state[2:], strict=True) if MAZE[own] == kind and not has]
+            goal = min(left or [number[0, 12]], key=distance[here].__getitem__)
+            moves = (row, column - 1), (row - 1, column), (row, column + 1), (row + 1, column)
+            return int(distance[goal, [number.get(move, here) for move in moves]].argmin())
+
+        return script
+
+    return _gymnasium("four-room-v0", seed, list(map(fetch, "123")), [0.8, 0.1, 0.1], 500, 0.5, [[5, 5, 5]], scored=200)
 
 
 def mountain_car(seed: int) -> Case:
@@ -254,6 +278,7 @@ DEVELOPED: dict[str, Callable[[int], Case]] = {
     "fruit-tree": fruit_tree,
     "fishwood": fishwood,
     "deep-sea-treasure": functools.partial(_deep_sea, "deep-sea-treasure-v0", 0),
+    "four-room": four_room,
     "mountain-car": mountain_car,
     "reacher": reacher,
     "cart-pole": cart_pole,

@@ -76,8 +76,9 @@ class Auto:
     def complete(self, store: Store, config: AutoConfig) -> dict[str, float]:
         schedule = _SELECTING if selecting.applies(store, config) else _REWEIGHTING
         updates = np.clip(schedule.epochs * store.size / config.batch_size, _FEWEST_UPDATES, schedule.most_updates)
-        updates *= not (comparing.applies(store, config) or lookahead.applies(store, config))
-        horizon = max(_SHORTEST_HORIZON, store.size / len(store.terminated))
+        compares = comparing.applies(store, config)
+        updates *= not (compares or lookahead.applies(store, config))
+        horizon = max(_SHORTEST_HORIZON, comparing.horizon(store) if compares else store.size / len(store.terminated))
         return {
             "total_train_steps": int(round(updates, -2)),
             "regimens": 0 if store.task.actions.discrete else comparing.regimen_count(store, config),

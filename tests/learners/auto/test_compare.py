@@ -317,3 +317,20 @@ def test_the_clone_of_a_small_trial_learns_none_of_its_coin_tosses():
     arms, ones = rng.integers(4, size=400), np.ones(400)
     run = fairdice.train(Dataset.from_arrays(observations=x, actions=arms, rewards=ones, terminals=ones))
     assert np.abs(run.policy.probabilities(x) - 0.25).mean() < 0.05
+
+
+def test_a_slow_sure_gain_beats_a_quick_gamble_unless_a_discount_is_asked_for():
+    """A gamble pays 1 at once in 60% of cases. A walk of 80 steps always pays 1, or 0.45 at a discount of 0.99."""
+    rng, rows = np.random.default_rng(0), []
+    for walks in rng.random(500) < 0.2:
+        if walks:
+            rows += [(step, 1, step == 79, step == 79) for step in range(80)]
+        else:
+            rows.append((0, 0, rng.random() < 0.6, True))
+    steps, actions, pay, ends = np.transpose(rows)
+    data = fairdice.Dataset.from_arrays(observations=1.0 * steps[:, None], actions=actions, rewards=pay, terminals=ends)
+    run = fairdice.train(data)
+    assert run.policy.probabilities([[0]])[0, 1] > 0.99
+    low, high = run.summary["auto"]["interval"]
+    assert 0 < low < 1 - data.returns().mean() < high
+    assert fairdice.train(data, gamma=0.99).policy.probabilities([[0]])[0, 1] < 0.5

@@ -25,6 +25,7 @@ from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
 
 _MOST_CELLS = 10**8
+_PATIENCE = 5
 _WITHIN_SITES = (
     "The log's clusters ({}) are too few to hold out, so training compared people within each. Its own gain is for "
     "these clusters, and may not hold in others."
@@ -73,6 +74,18 @@ def _as_compared(store: Store) -> Store:
         return store
     data = data.replace(terminated=data.terminated | ends)
     return store.replace(terminated=data.terminated, complete_rows=np.flatnonzero(data.complete).astype(np.int32))  # type: ignore[attr-defined]
+
+
+def horizon(store: Store) -> float:
+    """1 / (1 - gamma), unless that is given.
+
+    The goal is on whole returns, so a discount favours a quick gamble over a slow, sure gain. A table of episodes that
+    really end hardly needs one.
+    """
+    data = store.to_dataset()
+    if data.terminated.any() and recur(distinct_rows(data.observations), data.episode_of):
+        return _PATIENCE * float(data.lengths.max())
+    return float(data.lengths.mean())
 
 
 def regimen_count(store: Store, config: AutoConfig) -> int:
