@@ -66,7 +66,7 @@ class _Schedule(NamedTuple):
 _REWEIGHTING = _Schedule(epochs=40, most_updates=10_000, rate=3e-3)
 _SELECTING = _Schedule(epochs=16, most_updates=3200, rate=1e-2)
 _FEWEST_UPDATES = 1000
-_SHORTEST_HORIZON = 100
+_HORIZONS = (100, 10**6)
 _UNTRAINED = "The policy is untrained. On this log it is a network, so --total_train_steps must be above 0."
 
 State = comparing.State | lookahead.State | reweighting.State | selecting.State
@@ -78,7 +78,7 @@ class Auto:
         updates = np.clip(schedule.epochs * store.size / config.batch_size, _FEWEST_UPDATES, schedule.most_updates)
         compares = comparing.applies(store, config)
         updates *= not (compares or lookahead.applies(store, config))
-        horizon = max(_SHORTEST_HORIZON, comparing.horizon(store) if compares else store.size / len(store.terminated))
+        horizon = np.clip(comparing.horizon(store, config) if compares else store.mean_length, *_HORIZONS)
         return {
             "total_train_steps": int(round(updates, -2)),
             "regimens": 0 if store.task.actions.discrete else comparing.regimen_count(store, config),

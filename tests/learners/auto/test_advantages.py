@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special
-from tasks import treats_the_well, visits
+from tasks import episodes, treats_the_well, visits
 
 import fairdice
 from fairdice import Dataset
@@ -148,3 +148,20 @@ def test_values_need_no_two_episodes_at_any_step(lengths):
 def test_a_lead_yields_to_the_estimate_on_all_channels_as_far_as_that_is_precise(error, expected):
     """The lead is 2 and the estimate -1. With a standard error as large as the lead, they count alike."""
     assert likely_gain(2, Estimated(-1, -1 - 1.96 * error, -1 + 1.96 * error)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_gain_now_that_costs_more_at_the_end_is_taken_less_often_unless_a_discount_is_asked_for():
+    """Each treatment pays 1 at once and costs 1.08 after the last of 15 steps. At 0.99 the first seven would pay."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(800, 15))
+    burden = np.cumsum(actions - 0.5 + 0.3 * rng.normal(size=actions.shape), axis=1)
+    rewards = 1 + actions + 0.02 * rng.normal(size=actions.shape)
+    rewards[:, -1] -= 1.08 * burden[:, -1]
+    before = np.pad(burden[:, :-1], [(0, 0), (1, 0)])
+    states = np.stack([before, rng.normal(size=actions.shape), np.tile(np.arange(15), (800, 1))], axis=2)
+    data = episodes(states, actions, rewards[:, :, None])
+    treated, discounted = (
+        fairdice.train(data, **flags).policy.probabilities(data.observations)[:, 1].mean()
+        for flags in ({}, {"gamma": 0.99})
+    )
+    assert treated < 0.4 and treated < discounted - 0.1

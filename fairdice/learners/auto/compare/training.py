@@ -25,7 +25,8 @@ from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
 
 _MOST_CELLS = 10**8
-_PATIENCE = 5
+_TABLE_SPANS = 5
+_INDUCTION_SPANS = 100
 _WITHIN_SITES = (
     "The log's clusters ({}) are too few to hold out, so training compared people within each. Its own gain is for "
     "these clusters, and may not hold in others."
@@ -76,16 +77,20 @@ def _as_compared(store: Store) -> Store:
     return store.replace(terminated=data.terminated, complete_rows=np.flatnonzero(data.complete).astype(np.int32))  # type: ignore[attr-defined]
 
 
-def horizon(store: Store) -> float:
+def horizon(store: Store, config: AutoConfig) -> float:
     """1 / (1 - gamma), unless that is given.
 
-    The goal is on whole returns, so a discount favours a quick gamble over a slow, sure gain. A table of episodes that
-    really end hardly needs one.
+    The goal is on whole returns, so a discount favours an early gain over a larger late one. Backward induction over
+    episodes that all end needs none. A table's policy can dawdle or loop, so it keeps a little. Rollouts judge by whole
+    returns anyway.
     """
     data = store.to_dataset()
+    longest = int(data.lengths.max())
     if data.terminated.any() and recur(distinct_rows(data.observations), data.episode_of):
-        return _PATIENCE * float(data.lengths.max())
-    return float(data.lengths.mean())
+        return _TABLE_SPANS * longest
+    if data.terminated.all() and not (store.task.actions.discrete and predictable(store, data, config)):
+        return _INDUCTION_SPANS * longest
+    return store.mean_length
 
 
 def regimen_count(store: Store, config: AutoConfig) -> int:
