@@ -23,12 +23,13 @@ def discounted_sum(step: sparse.sparray, paid: np.ndarray) -> np.ndarray:
     if (found := _by_classes(system.tocsr(), paid)) is not None:
         return found
     total = paid.copy()
+    term = paid
     for _ in range(_MOST_SWEEPS):
-        paid = step @ paid
-        total += paid
-        if (np.abs(paid).max(axis=0) <= _TOLERANCE * np.abs(total).max(axis=0)).all():
-            break
-    return total
+        term = step @ term
+        total += term
+        if (np.abs(term).max(axis=0) <= _TOLERANCE * np.abs(total).max(axis=0)).all():
+            return total
+    return splu(system.tocsc()).solve(paid)
 
 
 def _by_classes(system: sparse.csr_array, paid: np.ndarray) -> np.ndarray | None:

@@ -178,3 +178,11 @@ def test_a_slow_chain_through_many_classes_is_summed_exactly_though_one_state_jo
     value = 100 + rng.normal(size=(size, 2))
     for own in (step, step.T):
         np.testing.assert_allclose(discounted_sum(own, value - own @ value), value, atol=1e-6)
+
+
+def test_a_slow_walk_within_one_large_class_is_summed_to_its_end():
+    size, gamma = 1200, 0.99999
+    step = sparse.csr_array(gamma / 2 * (np.roll(np.eye(size), 1, axis=1) + np.roll(np.eye(size), -1, axis=1)))
+    paid = 1 + np.random.default_rng(0).normal(size=size)
+    found = discounted_sum(step, paid)
+    np.testing.assert_allclose(found, np.linalg.solve(np.eye(size) - step.toarray(), paid), rtol=1e-8)
