@@ -65,6 +65,10 @@ class _Simulator:
         unfinished = np.mean([own.lengths == self._world.steps for own in played])
         return np.array([own.returns for own in played]), float(unfinished)
 
+    def _readings(self, own: np.ndarray) -> np.ndarray:
+        """(2, K) the mean of (models, n, K) returns: less the models' error on the log's own, and as it is."""
+        return np.array([(self._problem.logged + own - self._usual).mean(axis=(0, 1)), own.mean(axis=(0, 1))])
+
     def score(self, actor: Actor) -> _Score:
         """Its interval covers chance in the rollouts and in the log's own mean, and the models' disagreement.
 
@@ -75,7 +79,7 @@ class _Simulator:
         logged = self._problem.logged
         own, unfinished = self._play(actor)
         reached = logged + own - self._usual
-        readings = np.array([reached.mean(axis=(0, 1)), own.mean(axis=(0, 1))])
+        readings = self._readings(own)
         along = reached.mean(axis=0) @ welfare.gradient(readings[0])
         chance = t_factor(len(along)) * standard_error(along[:, None])[0]
         each = welfare.value(reached.mean(axis=1))
@@ -90,7 +94,7 @@ class _Simulator:
         if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
             return _Score(returns, error, gains.mean(), low, high)
         low, high = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
-        if low <= 0:
+        if low <= 0 or not self._world.lasting_pays:
             return _Score(returns, error, gains.mean(), low, high, unfinished)
         stretched = np.mean([played.returns for played in self._world.play(actor, stretched=True)], axis=(0, 1))
         later = welfare.value(stretched) - welfare.value(readings[1])
@@ -104,7 +108,7 @@ class _Simulator:
         tried = []
         for solve in solvers:
             actor = solve(welfare).actor
-            tried.append((actor, self.score(actor).returns))
+            tried.append((actor, self._readings(self._play(actor)[0]).mean(axis=0)))
             if welfare.value(tried[-1][1]) >= welfare.value(self._problem.logged):
                 break
         return max(tried, key=lambda own: float(welfare.value(own[1])))

@@ -31,15 +31,15 @@ class World:
         self._simulators = [Simulator.of(own, problem.store) for own in self.models]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
-        self._lasting_pays = data.terminated.all() and (problem.logged > 0).all() and not problem.limits
+        self.lasting_pays = data.terminated.all() and (problem.logged > 0).all()
 
     def play(self, actor: Actor, stretched: bool = False) -> list[Episodes]:
         """In each model. Their notes are the states.
 
         A log whose episodes all end shows no time limit. If it pays to last, policies that outlast the log all tie, and
-        only `stretched` episodes tell them apart. Costs and limits are measured against the log's own span, so with
-        either the episodes stay as they are.
+        only `stretched` episodes tell them apart. A cost is measured against the log's own span, so with one
+        the episodes stay as they are.
         """
-        steps = self.steps * (_STRETCH if stretched and self._lasting_pays else 1)
+        steps = self.steps * (_STRETCH if stretched and self.lasting_pays else 1)
         choose = Choose(_acting, actor, np.uint32(self._seed), np.arange(len(self.steps)))
         return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed) for own in self._simulators]
