@@ -9,10 +9,12 @@ from tasks import episodes
 
 import fairdice
 from fairdice import Dataset
+from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
 from fairdice.diagnostics.checkup import all_warnings
 from fairdice.diagnostics.coverage import ONE_ACTION_PER_STATE
 from fairdice.diagnostics.stops import UNMARKED_ENDS, unmarked_ends
+from fairdice.learners.auto.compare.training import horizon
 from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.maths.arrays import recur
 from fairdice.models.protocols import protocol_tree
@@ -149,6 +151,12 @@ def test_stops_look_like_ends_only_if_they_go_with_the_last_step(seed):
     data = debts(seed)
     assert (unmarked_ends(data) == (data.lengths < 8)).all()
     assert not unmarked_ends(debts(seed, by_chance=True)).any()
+
+
+def test_unmarked_ends_set_the_horizon_as_marked_ones_do():
+    data = debts(0)
+    marked = data.replace(terminated=data.lengths < 8)
+    assert horizon(build_store(data), AutoConfig()) == horizon(build_store(marked), AutoConfig()) == 5 * 8
 
 
 def test_what_only_an_unmarked_last_step_pays_is_learned_and_warned_of():

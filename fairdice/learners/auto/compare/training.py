@@ -84,6 +84,7 @@ def horizon(store: Store, config: AutoConfig) -> float:
     episodes that all end needs none. A table's policy can dawdle or loop, so it keeps a little. Rollouts judge by whole
     returns anyway.
     """
+    store = _as_compared(store)
     data = store.to_dataset()
     longest = int(data.lengths.max())
     if data.terminated.any() and recur(distinct_rows(data.observations), data.episode_of):
