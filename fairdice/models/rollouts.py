@@ -1,8 +1,7 @@
 """Episodes in a learned dynamics model (Janner et al., 2019). The policy and the model both step on the device."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import chex
@@ -55,6 +54,11 @@ class Episodes(NamedTuple):
     def out_of_support(self) -> np.ndarray:
         return self.lost > 0
 
+    @property
+    def within(self) -> np.ndarray:
+        """(T, n) the steps that were played in the log's range."""
+        return np.arange(len(self.notes))[:, None] < self.lengths - self.lost
+
     def had_none_left(self, least: np.ndarray, gamma: float = 1.0) -> "Episodes":
         """Had each gone on earning at its own rate where it left the log's range, in place of the (K,) `least`."""
         kept = self.lengths - self.lost
@@ -79,38 +83,57 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
     return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
 
 
+_Advance = Callable[[Position, int], tuple[Position, Step]]
+
+
 class _Setting(NamedTuple):
     """What stays the same at every step."""
 
     simulator: Simulator
-    choose: Choose
     noise_scale: Array  # (n,)
     stream: Array  # (n,)
     seed: Array
 
 
 @jax.jit
-def _step(setting: _Setting, position: Position) -> tuple[Position, Step]:
+def _move(setting: _Setting, time: Array, observation: Array, action: Array) -> tuple[Position, Step]:
+    """The model's half of a step, which has no memory and no note."""
     model, watched = setting.simulator
-    key = jax.random.fold_in(jax.random.key(setting.seed), position.time)
+    key = jax.random.fold_in(jax.random.key(setting.seed), time)
     with full_precision():
-        memory, action, note = setting.choose(position)
-        drawn = transition(model, position.observation, action, setting.noise_scale, key, setting.stream)
-    observation, reward, ends, held = drawn
-    leaves = jnp.any(held & watched[None], axis=1)
-    return Position(position.time + 1, observation, reward, memory), Step(reward, ends, leaves, note)
+        following, reward, ends, held = transition(model, observation, action, setting.noise_scale, key, setting.stream)
+    return Position(time + 1, following, reward, None), Step(reward, ends, jnp.any(held & watched[None], axis=1), time)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def step_on(setting: _Setting, position: Position, length: int) -> tuple[Position, Step]:
+def _two_halves(setting: _Setting, choose: Choose, position: Position) -> tuple[Position, Step]:
+    with full_precision():
+        memory, action, note = choose(position)
+    position, step = _move(setting, position.time, position.observation, action)
+    return position._replace(memory=memory), step._replace(note=note)
+
+
+_step = jax.jit(_two_halves)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def step_on(setting: _Setting, choose: Choose, position: Position, length: int) -> tuple[Position, Step]:
     """Up to `length` steps, whose arrays lead with the step.
 
     A scan cannot carry a memory whose shape changes, as it does at a first step. Such a step is taken alone.
     """
-    if _shapes(_step.eval_shape(setting, position)[0]) == _shapes(position):
-        return jax.lax.scan(lambda now, _: _step(setting, now), position, length=length)
-    position, alone = _step(setting, position)
+    if _shapes(_step.eval_shape(setting, choose, position)[0]) == _shapes(position):
+        return jax.lax.scan(lambda now, _: _step(setting, choose, now), position, length=length)
+    position, alone = _step(setting, choose, position)
     return position, jax.tree.map(lambda part: part[None], alone)
+
+
+def _step_apart(setting: _Setting, choose: Choose, position: Position, length: int) -> tuple[Position, Step]:
+    """The same, with no program around the halves. So a new policy does not compile the model again."""
+    steps = []
+    for _ in range(length):
+        position, step = _two_halves(setting, choose, position)
+        steps.append(step)
+    return position, Step(*map(np.array, zip(*jax.device_get(steps), strict=True)))
 
 
 def _shapes(position: Position) -> object:
@@ -129,22 +152,23 @@ def roll_out(
     stream: np.ndarray | None = None,
     memory: np.ndarray | None = None,
     block: int | None = None,
+    apart: bool = False,
 ) -> Episodes:
     """Episodes from (n, D) `firsts` for up to (n,) `steps`, whose states get `noise_scale` times the model's noise.
 
     Rewards are expected ones. The policy starts with the (n, ...) `memory`, and sees a `block` of rows at a time, or
     all. Rows with the same of the (n,) `stream`, each below that many, have common random numbers.
+    `apart` suits a compiled `choose` that plays too few episodes to repay a program of its own with the model.
     """
     count = len(steps)
     stream = np.arange(count) if stream is None else stream
     noise = np.broadcast_to(np.float32(noise_scale), count)
     least, longest = jax.device_get((simulator.model.least_reward, simulator.model.longest))
-    choose = jax.device_put(choose)
     size = block or count
     settings = []
     starts = []
     for rows in np.resize(np.arange(count), (-(-count // size), size)):
-        settings.append(_Setting(simulator, choose, *jax.device_put((noise[rows], stream[rows], np.uint32(seed)))))
+        settings.append(_Setting(simulator, *jax.device_put((noise[rows], stream[rows], np.uint32(seed)))))
         unpaid = np.zeros((size, len(least)), np.float32)
         starts.append(Position(np.int32(0), firsts[rows], unpaid, None if memory is None else memory[rows]))
     returns, discounted = np.zeros((2, count, len(least)))
@@ -152,7 +176,10 @@ def roll_out(
     alive = np.ones(count, bool)
     outside = ~alive
     notes = []
-    for time, padded in enumerate(_steps(settings, jax.device_put(starts), steps.max(), min(_CHUNK, int(longest)))):
+    choose = jax.device_put(choose)
+    advance = _step_apart if apart else step_on
+    blocks = [functools.partial(advance, setting, choose) for setting in settings]
+    for time, padded in enumerate(_steps(blocks, jax.device_put(starts), steps.max(), min(_CHUNK, int(longest)))):
         step = Step(*(part[:count] for part in padded))
         lost = outside & (time < steps)
         paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
@@ -167,12 +194,13 @@ def roll_out(
     return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
 
 
-def _steps(settings: Sequence[_Setting], positions: Sequence[Position], count: int, length: int) -> Iterator[Step]:
+def _steps(blocks: Sequence[_Advance], positions: Sequence[Position], count: int, length: int) -> Iterator[Step]:
     """Of all blocks side by side. They come to the host in chunks of this `length`."""
     done = 0
     for stop in tracked("model rollouts", [*range(length, count, length), count]):
         while done < stop:
-            positions, chunks = zip(*map(step_on, settings, positions, itertools.repeat(length)), strict=True)
+            stepped = [advance(own, length) for advance, own in zip(blocks, positions, strict=True)]
+            positions, chunks = zip(*stepped, strict=True)
             chunk = Step(*(np.concatenate(parts, axis=1) for parts in zip(*jax.device_get(chunks), strict=True)))
             yield from map(Step, *(part[: count - done] for part in chunk))
             done += len(chunk.ends)

@@ -71,8 +71,7 @@ class Rollouts:
             memory=modes[mode],
             block=max(_BLOCK, len(noise)),
         )
-        played = found.lengths - found.lost
-        spreads = np.sum(found.notes * (np.arange(len(found.notes))[:, None] < played), axis=0) / played
+        spreads = np.sum(found.notes * found.within, axis=0) / found.within.sum(axis=0)
         parts = found.returns, found.out_of_support, spreads
         return Played(*(part.reshape(len(modes), len(noise), *part.shape[1:]) for part in parts))
 
