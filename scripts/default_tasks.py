@@ -40,6 +40,7 @@ def _play(name: str, scripts: Sequence[Script], shares: Sequence[float], noise: 
     """Each episode follows one of the scripts, and takes a random action with the chance `noise`."""
     env, rng, rows = mo_gymnasium.make(name), np.random.default_rng([seed, 1]), []
     env.reset(seed=seed)
+    np.random.seed(seed)  # noqa: NPY002  (Minecart draws its ore from this generator)
 
     def flat(state: object) -> np.ndarray:
         batch = {key: np.array([value]) for key, value in state.items()} if isinstance(state, dict) else [state]
@@ -175,6 +176,24 @@ def reacher(seed: int) -> Case:
     return _gymnasium("mo-reacher-v5", seed, [bend(1.2), bend(2.0), bend(3.0)], [0.7, 0.3, 0], 400, 0.5, scored=200)
 
 
+def minecart(name: str, seed: int, count: int = 500, counted: Sequence[int] | None = None) -> Case:
+    """Each episode fills the cart at one mine, most often that of the first ore. Fuel is a cost."""
+
+    def haul(*mine: float) -> Script:
+        def script(state: np.ndarray) -> int:
+            full = state[5:].sum() > 0.99
+            way = np.array((0, 0) if full else mine) - state[:2]
+            if not full and np.hypot(*way) < 0.13:
+                return 4 if state[2] > 0.001 else 0
+            turn = np.angle(complex(*way) / complex(state[4], state[3]), deg=True)
+            return 1 if turn < -22 else 2 if turn > 22 else 3 if state[2] < 0.02 else 5
+
+        return script
+
+    scripts = [haul(0.16, 0.84), haul(0.84, 0.84), haul(0.84, 0.16)]
+    return _gymnasium(name, seed, scripts, [0.7, 0.15, 0.15], count, counted=counted, scored=200)
+
+
 def cart_pole(seed: int) -> Case:
     """Gymnasium's, with one objective. The log is so noisy that the pole soon falls."""
     script = [lambda s: int(s @ [0.1, 0.5, 10, 2] > 0)]
@@ -281,6 +300,7 @@ DEVELOPED: dict[str, Callable[[int], Case]] = {
     "four-room": four_room,
     "mountain-car": mountain_car,
     "reacher": reacher,
+    "minecart": functools.partial(minecart, "minecart-v0"),
     "cart-pole": cart_pole,
     "icu-3000": functools.partial(icu_sepsis, 3000),
     "icu-20000": functools.partial(icu_sepsis, 20_000),

@@ -1,10 +1,13 @@
 """Policies in closed form, for discrete actions. Each gives (n, A) probabilities, on NumPy and under `jit`."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from fairdice.actors.actor import Actor, Decision, Inputs
-from fairdice.actors.effects import Effects
+from fairdice.actors.effects import Effects, Stack
 from fairdice.actors.simple import nearest_state
 from fairdice.maths import divergence
 from fairdice.maths.arrays import Array, namespace, one_hot
@@ -56,6 +59,12 @@ class Greedy(Rule):
     mu: Array  # (M, K)
     chances: Array  # (M,)
 
+    @classmethod
+    def on(cls, scores: Sequence[Regressor]) -> "Greedy":
+        """For the mean of models with one head, and an output for each action."""
+        models = tuple(own.replace(weights=own.weights.T) for own in scores)
+        return cls(Stack(models, np.full(len(models), 1 / len(models))), np.ones((1, 1)), np.ones(1))
+
     @property
     def certain(self) -> bool:
         return len(self.chances) == 1
@@ -95,6 +104,19 @@ class Reweighted(Rule):
         advantage -= xp.minimum(advantage.max(axis=1, keepdims=True), 0)
         odds = (behaviour + 1e-30) * divergence.weight(advantage, "soft_chi")
         return odds / odds.sum(axis=1, keepdims=True)
+
+
+class Blended(Rule):
+    """A weighted mean of rules, whose weights depend on the state."""
+
+    kind = "blended-rule"
+    rules: tuple[Rule, ...]
+    gate: Classifier
+    """The logits of those weights."""
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        weights = action_probabilities(self.gate, x)
+        return sum(weights[:, place, None] * rule(x, behaviour, allowed) for place, rule in enumerate(self.rules))
 
 
 class Lookup(Rule):

@@ -122,6 +122,35 @@ class Likeliest(Wrapper):
         return memory, decision._replace(action=action, probabilities=jax.nn.one_hot(action, odds.shape[1]))
 
 
+class Tabu(Wrapper):
+    """Bars the actions that it took in this very state within the last `span` steps, while any other is left.
+
+    Its `inner` has no memory. From one observation it decides as that does.
+    """
+
+    kind = "tabu"
+    choices: int = static()
+    span: int = static()
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.inner.reads | {"last_action"}
+
+    def step(self, memory: tuple[jax.Array, jax.Array] | None, inputs: Inputs) -> tuple[object, Decision]:
+        """The memory holds (n, span, D) states, the latest first, and the (n, span) actions before each, or -1."""
+        now = inputs.observation[:, None]
+        if memory is None:
+            return (now.repeat(self.span, axis=1), jnp.full((len(now), self.span), -1)), self.inner.step(None, inputs)[
+                1
+            ]
+        states, before = memory
+        taken = jnp.column_stack([cast(jax.Array, inputs.last_action), before[:, :-1]])
+        tried = jax.nn.one_hot(taken, self.choices, dtype=bool) & (states == now).all(axis=2, keepdims=True)
+        left = ~tried.any(axis=1)
+        decision = self.inner.step(None, inputs._replace(allowed=left | ~left.any(axis=1, keepdims=True)))[1]
+        return (jnp.concatenate([now, states[:, :-1]], axis=1), taken), decision
+
+
 class CarryMissing(Wrapper):
     """Fills NaN from the episode's earlier steps, and appends an indicator for each entry in `flagged`."""
 

@@ -53,8 +53,9 @@ class ComparisonSettings:
         0.3, "learned models judge the candidates if a polynomial leaves at most this share of each change", least=0
     )
     planning_rounds: int = setting(8, "of value iteration in a learned model, in discrete control", least=0)
+    imitation_rounds: int = setting(3, "of cloning the best episodes under new weights, in discrete control", least=0)
     judging_models: int = setting(3, "how many such models", least=2)
-    judging_rollouts: int = setting(256, "the rollouts of each candidate in each", least=2)
+    judging_rollouts: int = setting(512, "the rollouts of each candidate in each", least=2)
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,18 @@ def fit_classifier(
     return _logits(x, one_hot(label, count), person, seed, FEWEST_STEPS, paced)
 
 
+def fit_within(
+    x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, marked: np.ndarray
+) -> Regressor:
+    """The same for the rows that an (N,) mask marks. It learns from all, with the mark as one more input."""
+    base = linear(x)
+    mark = (marked - marked.mean()) / (marked.std() or 1)
+    inputs = np.column_stack([base.standardise(x), mark])
+    held = fold_positions(person, seed) < HELD_SHARE
+    (weights, bias), *later = train_network(inputs, np.zeros(len(x), int), one_hot(label, count), held, seed, True)
+    return as_regressor(base, [(weights[:-1], bias + mark.max() * weights[-1]), *later])
+
+
 def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int) -> Regressor:
     """A network whose logits give another model's (N, A) `chances` (Hinton et al., 2015).
 

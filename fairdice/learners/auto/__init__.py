@@ -16,7 +16,8 @@ that are too few to hold out become groups (`sites.py`).
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
 Where `control.py` finds that the state and the action fix what follows, `simulating.py` judges the same candidates by
-rollouts in learned models (`world.py`) instead, beside one that is planned in such a model (`planning.py`).
+rollouts in learned models (`world.py`) instead. Two more are made in such a model: clones of the best episodes
+(`imitating.py`), and a planned policy (`planning.py`).
 
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
 first order. For what the others cannot take: long episodes, images, `--criterion episode`, many continuous actions.

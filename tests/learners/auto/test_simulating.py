@@ -17,6 +17,7 @@ from fairdice.learners.auto.compare.simulating import choose_by_rollouts
 from fairdice.models.features import Regressor, linear
 
 STEPS = 30
+NO_MORE = {"planning_rounds": 0, "imitation_rounds": 0}
 
 
 def cart(push, count, seed, wind=0.0, pay=lambda x: 7 - (x - [1, -0.2]) ** 2):
@@ -46,7 +47,7 @@ def test_a_log_is_one_of_control_unless_chance_moves_it_as_much_as_the_actions_d
 
 def test_the_best_candidate_holds_the_cart_between_the_goals_and_its_interval_holds_its_gain():
     """The log's Nash welfare is concave in the place, and by symmetry greatest at 0.4."""
-    run = fairdice.train(cart(at_random, 100, 0), front_points=2, planning_rounds=0)
+    run = fairdice.train(cart(at_random, 100, 0), front_points=2, **NO_MORE)
     auto, logged = run.summary["auto"], nash(at_random)
     best = nash(lambda x: np.eye(3)[np.abs(0.9 * x + [-0.15, 0, 0.15] - 0.4).argmin(axis=1)]) - logged
     true = nash(run.policy.probabilities) - logged
@@ -66,7 +67,7 @@ def test_planning_crosses_a_valley_that_one_step_of_improvement_turns_back_from(
     value = 0 * grid
     for _ in range(STEPS):
         value = pay(grid) + np.interp(0.9 * grid[:, None] + [-0.15, 0, 0.15], grid, value).max(axis=1)
-    run = fairdice.train(cart(at_random, 100, 0, pay=pay), planning_rounds=2)
+    run = fairdice.train(cart(at_random, 100, 0, pay=pay), planning_rounds=2, imitation_rounds=0)
     logged, true = (cart(push, 2000, 1, pay=pay).returns().mean() for push in (at_random, run.policy.probabilities))
     auto = run.summary["auto"]
     assert auto["winner"] == "planning in a model" and true - logged > 0.97 * (value[np.abs(grid) <= 1].mean() - logged)
@@ -80,7 +81,7 @@ def test_a_logged_mean_that_is_within_noise_of_zero_widens_the_interval():
     returns = data.returns()[:, 0]
     error = returns.std() / 10
     rewards = data.rewards - np.float32([(returns.mean() - 2.5 * error) / STEPS, 0])
-    auto = fairdice.train(dataclasses.replace(data, rewards=rewards), planning_rounds=0).summary["auto"]
+    auto = fairdice.train(dataclasses.replace(data, rewards=rewards), **NO_MORE).summary["auto"]
     assert auto["gain"] - auto["interval"][0] > 0.3 and auto["interval"][1] - auto["gain"] > 0.8
 
 
@@ -96,7 +97,7 @@ def test_a_policy_that_outlasts_every_logged_episode_has_a_gain_with_no_upper_en
     x, actions, after = np.transpose(rows)
     moves = {"observations": x[:, None], "actions": actions.astype(int), "next_observations": after[:, None]}
     data = fairdice.Dataset.from_arrays(**moves, rewards=pay + 0 * x, terminals=np.abs(after) >= 1)
-    run = fairdice.train(data, planning_rounds=1)
+    run = fairdice.train(data, planning_rounds=1, imitation_rounds=0, judging_rollouts=128)
     auto = run.summary["auto"]
     assert auto["improves"] and (auto["interval"][1] is None) == (pay > 0)
     assert any("no upper end" in warning for warning in run.summary["warnings"]) == (pay > 0)
@@ -116,7 +117,7 @@ def test_of_two_policies_that_outlast_the_log_the_one_that_lasts_longer_wins():
         observations=x, actions=actions, next_observations=after, rewards=pay[actions], terminals=after[:, 0] <= 0
     )
     assert data.lengths.max() < 84 < 2 * data.lengths.max()
-    config = AutoConfig(planning_rounds=0, hidden_dim=32, gamma=0.99, front_points=0)
+    config = AutoConfig(**NO_MORE, hidden_dim=32, gamma=0.99, front_points=0)
     problem = DiscreteProblem(build_store(data), config, 0)
 
     def always(action):

@@ -30,7 +30,17 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     terms = list(polynomials(problem, config.max_features).values())[-1](x)
     fitted = predictions(terms, LeastSquares(terms, problem.head, problem.heads)(y), problem.head)
     left = np.quantile(np.abs(y - fitted), _USUAL, axis=0)
-    return bool((left <= config.max_unexplained * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)).all())
+    usually = left <= config.max_unexplained * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)
+    on_the_whole = (y - fitted).std(axis=0) <= config.max_unexplained * y.std(axis=0)
+    return bool((usually | on_the_whole).all())
+
+
+def standing_still_loses(data: Dataset, mu: np.ndarray) -> bool:
+    """Whether some steps leave the state as it was, and those pay no more than nothing, or than the log's mean step."""
+    rows = np.flatnonzero(data.complete & ~data.terminals)
+    still = rows[(data.next_observations(rows) == data.observations[rows]).all(axis=1)]
+    paid = data.rewards @ mu
+    return bool(len(still) and paid[still].mean() <= min(0, paid.mean()) + _ROUNDING * np.abs(paid).mean())
 
 
 def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:

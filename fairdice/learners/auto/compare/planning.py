@@ -118,9 +118,9 @@ class Planner:
             x = rng.choice(x, _OUTCOMES // count, replace=False)
             outcomes, bounds = self._outcomes(x, mu, int(rng.integers(2**31)))
             layers = jax.device_get(_iterate(layers, outcomes, rng.integers(len(x), size=(_UPDATES, _BATCH)), bounds))
-            rule = self._greedy(layers)
+            rule = Greedy.on([as_regressor(self._inputs, layers)])
             (played,) = self._world.play(RuleActor(rule, problem.behaviour), stretched=True)
-            visited.append(played.notes[np.arange(len(played.notes))[:, None] < played.lengths - played.lost])
+            visited.append(played.notes[played.within])
             reached.append(played.had_none_left(least).returns.mean(axis=0))
             rounds.append((rule, played.returns.mean(axis=0), mu))
         rule, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))
@@ -154,7 +154,3 @@ class Planner:
             next_usable=next_usable.reshape(*ends.shape, -1),
         )
         return outcomes, horizon * (np.array([logged.min(initial=0), logged.max(initial=0)]) - logged.mean()) / unit
-
-    def _greedy(self, layers: Layers) -> Greedy:
-        q = as_regressor(self._inputs, layers)
-        return Greedy(q.replace(weights=q.weights.T), np.ones((1, 1)), np.ones(1))  # a head for each action

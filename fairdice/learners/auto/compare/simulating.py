@@ -4,6 +4,8 @@ Over many steps a candidate soon meets other states than the log did, and weight
 the state and the action all but fix what follows, a model can say where it goes.
 """
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,8 +13,11 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
+from fairdice.actors.wrappers import Tabu
 from fairdice.base.progress import tracked
+from fairdice.learners.auto.compare.control import standing_still_loses
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.imitating import Imitator
 from fairdice.learners.auto.compare.judging import Entrants
 from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
 from fairdice.learners.auto.compare.problem import Solver
@@ -21,13 +26,19 @@ from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, front_w
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
-from fairdice.maths.intervals import resample, standard_error, t_factor
+from fairdice.maths.intervals import by_unit, resample, standard_error, t_factor
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.welfare import Welfare
 
 _TOLERATED_UNFINISHED = 0.1
+_IMITATED = "clones of the best episodes"
 _PLANNED = "planning in a model"
 _RESAMPLES = 400
+_TABU_SPAN = 16
+_MAY_STALL = (
+    "Some actions leave the state as it was, which the models blur. So the policy does not repeat one that has just "
+    "led nowhere. That takes policy.start(): from single observations, as in act() or an export, it can get stuck."
+)
 _Z = special.ndtri(0.975)
 
 
@@ -35,11 +46,13 @@ class _Score(NamedTuple):
     returns: np.ndarray  # (K,)
     error: np.ndarray
     """(K,) the standard error of their difference from the log's."""
-    gain: float = 0.0
+    gain: float
     """In welfare."""
-    low: float = 0.0
+    low: float
     """With `high`, its 95% interval."""
-    high: float = 0.0
+    high: float
+    beats_clone: bool
+    """Whether the models show that clearly, and also put it above the log."""
     outlasting: float = 0.0
     """The share of rollouts that went on past every logged episode, if that leaves one end of the interval open."""
     later: float = 0.0
@@ -70,7 +83,7 @@ class _Simulator:
         return np.array([(self._problem.logged + own - self._usual).mean(axis=(0, 1)), own.mean(axis=(0, 1))])
 
     def score(self, actor: Actor) -> _Score:
-        """Its interval covers chance in the rollouts and in the log's own mean, and the models' disagreement.
+        """Its interval covers the models' disagreement, and chance in first states, rollouts and the log's mean.
 
         Where they misjudge the log's own returns, that error may or may not carry over. The interval spans both.
         A log whose episodes all end shows no time limit, so nothing bounds what a policy that goes on will gather.
@@ -80,25 +93,26 @@ class _Simulator:
         own, unfinished = self._play(actor)
         reached = logged + own - self._usual
         readings = self._readings(own)
-        along = reached.mean(axis=0) @ welfare.gradient(readings[0])
-        chance = t_factor(len(along)) * standard_error(along[:, None])[0]
+        people = by_unit(reached.mean(axis=0), self._world.units)
+        chance = _Z * standard_error(people @ welfare.gradient(readings[0]))
         each = welfare.value(reached.mean(axis=1))
         disagreement = t_factor(len(each)) * each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
         gains = welfare.value(readings) - welfare.value(logged)
-        error = np.hypot(standard_error(reached.mean(axis=0)), standard_error(reached.mean(axis=1)))
+        error = np.hypot(standard_error(people), standard_error(reached.mean(axis=1)))
         others = welfare.value(self._other_logs - logged + readings[0]) - welfare.value(self._other_logs)
         reach = np.hypot(np.hypot(chance, disagreement), np.quantile(others, [0.025, 0.975]) - gains[0])
-        low = gains.min() - reach[0]
-        high = gains.max() + reach[1]
         returns = readings.mean(axis=0)
+        beats_clone = bool(gains[0] > reach[0] and gains[1] > 0)
+        score = _Score(returns, error, gains.mean(), gains.min() - reach[0], gains.max() + reach[1], beats_clone)
         if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
-            return _Score(returns, error, gains.mean(), low, high)
-        low, high = (low, np.inf) if returns @ welfare.gradient(returns) > 0 else (-np.inf, high)
-        if low <= 0 or not self._world.lasting_pays:
-            return _Score(returns, error, gains.mean(), low, high, unfinished)
+            return score
+        if returns @ welfare.gradient(returns) <= 0:
+            return score._replace(low=-np.inf, beats_clone=False, outlasting=unfinished)
+        score = score._replace(high=np.inf, outlasting=unfinished)
+        if not (beats_clone and self._world.lasting_pays):
+            return score
         stretched = np.mean([played.returns for played in self._world.play(actor, stretched=True)], axis=(0, 1))
-        later = welfare.value(stretched) - welfare.value(readings[1])
-        return _Score(returns, error, gains.mean(), low, high, unfinished, float(later))
+        return score._replace(later=float(welfare.value(stretched) - welfare.value(readings[1])))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
         """The first policy of theirs that matches the log in this `welfare`, or else the best; and its returns.
@@ -115,22 +129,24 @@ class _Simulator:
 
 
 def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor) -> Result:
-    """The best lower bound wins, if it is above 0. The `entrants` are those of the whole log."""
-    if problem.config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS:
-        plan = Planner(problem, World(problem, 1, problem.seed + 1)).solve
-        solvers = {**entrants.solvers, _PLANNED: plan}
-        entrants = entrants._replace(solvers=solvers, fits={**entrants.fits, _PLANNED: plan(problem.aim)})
+    """The best lower bound wins, of those that beat the clone. The `entrants` are those of the whole log.
+
+    A clone's errors compound, so it can be well below the log. Its own gain is then reported, like any other's.
+    """
+    added = _solvers_in_a_model(problem)
+    fits = {name: solve(problem.aim) for name, solve in added.items()}
+    entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
     simulator = _Simulator(problem, clone)
-    actors = {name: fit.actor for name, fit in entrants.fits.items()}
-    scores = {LOGGED: _Score(problem.logged, 0 * problem.logged)}
-    scores |= {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
+    actors = {LOGGED: clone} | {name: fit.actor for name, fit in entrants.fits.items()}
+    scores = {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
     ranked = sorted(scores, key=lambda name: -scores[name].low - scores[name].later)
+    ranked.sort(key=lambda name: (not scores[name].beats_clone, name != LOGGED))
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
     about = {
         "route": "rollouts",
         "winner": ranked[0],
-        "improves": fit is not None,
+        "improves": bool(fit and best.low > 0),
         "gain": best.gain,
         "interval": [best.low, best.high],
         "standard_error": best.gain_error,
@@ -156,12 +172,35 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
             problem.store, welfare, source, best.returns, best.error, np.array(returns)
         )
         front = list(zip(front_grid(welfare, points), others[1:], strict=True))
-    return Result(actors.get(ranked[0], clone), summary, _warnings(problem, best, fit is None), front=front)
+    result = Result(actors[ranked[0]], summary, _warnings(problem, best, fit is None), front=front)
+    return _unstuck(result, problem) if fit and standing_still_loses(problem.data, problem.mu) else result
+
+
+def _unstuck(result: Result, problem: DiscreteProblem) -> Result:
+    """A smooth model lets a policy creep on from where the world would hold it for ever, so no rollout shows that."""
+    tabu = functools.partial(Tabu, choices=problem.store.task.actions.size, span=_TABU_SPAN)
+    front = [(weights, tabu(actor)) for weights, actor in result.front]
+    return dataclasses.replace(result, actor=tabu(result.actor), front=front, warnings=(*result.warnings, _MAY_STALL))
+
+
+def _solvers_in_a_model(problem: DiscreteProblem) -> dict[str, Solver]:
+    config = problem.config
+    plans = config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS
+    if not (plans or config.imitation_rounds):
+        return {}
+    world = World(problem, 1, problem.seed + 1)
+    solvers: dict[str, Solver] = {_IMITATED: Imitator(problem, world).solve} if config.imitation_rounds else {}
+    return solvers | {_PLANNED: Planner(problem, world).solve} if plans else solvers
 
 
 def _warnings(problem: DiscreteProblem, score: _Score, cloned: bool) -> tuple[str, ...]:
     if cloned:
         return (f"{NO_GAIN} in the models learned from it, so the policy is its clone.",)
+    if not score.low > 0:
+        return (
+            "The policy beats the log's clone in the models learned from it, but they do not confirm a gain over the "
+            f"log itself: in welfare it is between {score.low:.2g} and {score.high:.2g}.",
+        )
     if score.outlasting:
         return (
             f"Every logged episode ends, but {score.outlasting:.0%} of the policy's outlast the longest. Its gain "

@@ -1,5 +1,7 @@
 """Models of a log of control with discrete actions, in which candidates play."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fairdice.actors.acting import actor_step
@@ -12,9 +14,20 @@ from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, hori
 _STRETCH = 4
 
 
-def _acting(actor: Actor, seed: Array, rows: Array, position: Position) -> tuple[None, Array, Array]:
-    action = actor_step(actor, None, seed, position.time, rows, {"observation": position.observation})[1].action
-    return None, action, position.observation
+@jax.jit
+def _chances(actor: Actor, observation: Array) -> jax.Array | None:
+    rows = jnp.arange(len(observation))
+    return actor_step(actor, None, 0, 0, rows, {"observation": observation})[1].probabilities
+
+
+@jax.jit
+def _drawn(chances: Array, seed: Array, time: Array) -> jax.Array:
+    """The model's noise has the keys of `seed` itself."""
+    return jax.random.categorical(jax.random.fold_in(jax.random.key(~seed), time), jnp.log(chances))
+
+
+def _acting(actor: Actor, seed: Array, position: Position) -> tuple[None, Array, Array]:
+    return None, _drawn(_chances(actor, position.observation), seed, position.time), position.observation
 
 
 class World:
@@ -27,6 +40,8 @@ class World:
         episodes = np.resize(rng.permutation(data.episodes), config.judging_rollouts)
         self._seed = seed
         self._firsts = data.observations[data.episode_starts[episodes]]
+        self.units = np.unique(data.units[episodes], return_inverse=True)[1]
+        """(n,) whose first state each episode has."""
         self.models = resampled_models(problem.store, data.units, models, config.hidden_dim, seed)
         self._simulators = [Simulator.of(own, problem.store) for own in self.models]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
@@ -41,5 +56,5 @@ class World:
         the episodes stay as they are.
         """
         steps = self.steps * (_STRETCH if stretched and self.lasting_pays else 1)
-        choose = Choose(_acting, actor, np.uint32(self._seed), np.arange(len(self.steps)))
-        return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed) for own in self._simulators]
+        choose = Choose(_acting, actor, np.uint32(self._seed))
+        return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed, apart=True) for own in self._simulators]
