@@ -128,3 +128,11 @@ def test_of_two_policies_that_outlast_the_log_the_one_that_lasts_longer_wins():
     auto = choose_by_rollouts(problem, entrants, problem.clone.actor).summary["auto"]
     assert auto["winner"] == "lasts"
     assert auto["gain"] < auto["candidates"][1]["gain"]
+
+
+def test_a_model_that_merely_memorises_a_small_log_does_not_make_it_one_of_control():
+    """Each of 30 actions has fewer rows than the state has entries, and all that follows is noise."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, STEPS + 1, 80))
+    data = episodes(x[:, :-1], rng.integers(30, size=(40, STEPS)), rng.random((40, STEPS, 1)), x[:, -1])
+    assert not predictable(build_store(data), data, AutoConfig())

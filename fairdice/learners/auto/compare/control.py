@@ -6,7 +6,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.models.features import linear
-from fairdice.models.fitting import Rows, polynomials
+from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
 from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_INPUTS = 400
@@ -16,7 +16,7 @@ _ROUNDING = 1e-4
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
-    """Whether a polynomial foretells the reward, and the change in each entry of the state.
+    """Whether a polynomial foretells the reward, and the change in each entry of the state, in other episodes.
 
     What is allowed, a person's group and the follow-up of a constraint are in no such model.
     """
@@ -28,10 +28,12 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     y = np.hstack([data.next_observations(rows) - x, data.rewards[rows]])
     problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
     terms = list(polynomials(problem, config.max_features).values())[-1](x)
-    fitted = predictions(terms, LeastSquares(terms, problem.head, problem.heads)(y), problem.head)
-    left = np.quantile(np.abs(y - fitted), _USUAL, axis=0)
+    held = fold_positions(problem.person, 0) < HELD_SHARE
+    weights = LeastSquares(terms, problem.head, problem.heads, ~held)(y)
+    errors = (y - predictions(terms, weights, problem.head))[held]
+    left = np.quantile(np.abs(errors), _USUAL, axis=0)
     usually = left <= config.max_unexplained * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)
-    on_the_whole = (y - fitted).std(axis=0) <= config.max_unexplained * y.std(axis=0)
+    on_the_whole = errors.std(axis=0) <= config.max_unexplained * y.std(axis=0)
     return bool((usually | on_the_whole).all())
 
 

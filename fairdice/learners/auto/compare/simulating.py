@@ -140,7 +140,8 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     actors = {LOGGED: clone} | {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
     ranked = sorted(scores, key=lambda name: -scores[name].low - scores[name].later)
-    ranked.sort(key=lambda name: (not scores[name].beats_clone, name != LOGGED))
+    ahead = [name for name in ranked if name != LOGGED and scores[name].beats_clone]
+    ranked = list(dict.fromkeys([*ahead, LOGGED, *ranked]))
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
     about = {
