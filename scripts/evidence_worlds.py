@@ -196,6 +196,28 @@ def lost_to_follow_up(rng: np.random.Generator) -> Case:
     return _course(rng, 8, 600, at_the_end=False, lose=True)
 
 
+def far_reaching(rng: np.random.Generator) -> Case:
+    """Treatment builds a marker up, and the outcome may saturate or turn. Always treating can take it past the log."""
+    steps = rng.choice([8, 15, 30])
+    kept = rng.uniform(0.5, 0.95)
+    push = rng.uniform(0.6, 1.1)
+    response = [lambda z: z / 2, np.sin, lambda z: 1.5 * np.tanh(z / 1.5), lambda z: 2 * np.exp(-((z - 1.2) ** 2))]
+    paid = response[rng.integers(len(response))]
+
+    def play(count: int, by_rule: bool) -> Iterator[pd.DataFrame]:
+        marker, trait = rng.normal(size=(2, count))
+        for step in range(steps):
+            habits = special.softmax(np.outer(0.3 * trait - 0.2 * marker, [-1, 0, 1]), axis=1)
+            action = np.full(count, 2) if by_rule else draw(habits, rng)
+            reward = 5 + paid(marker) + 0.3 * trait + 0.5 * rng.normal(size=count)
+            columns = {"state_marker": marker, "state_trait": trait, "action": action, "reward": reward}
+            yield pd.DataFrame(columns).assign(id=range(count), step=step, rule=2)
+            marker = kept * marker + np.sqrt(1 - kept**2) * (push * (action - 1) + 0.6 * rng.normal(size=count))
+
+    truths = (np.array([sum(rows.reward.mean() for rows in play(50_000, own))]) for own in (True, False))
+    return Case(pd.concat(play(3000 // steps, False)), {}, *truths)
+
+
 @functools.cache
 def sepsis_world() -> dict[str, np.ndarray]:
     with np.load(os.environ["ICU_SEPSIS"]) as file:
@@ -386,5 +408,6 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
 
 
 ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories)
-SEQUENTIAL = (three_steps, twelve_steps, lost_to_follow_up, clinic, icu_sepsis, fishwood, resource_gathering)
+COURSES = (three_steps, twelve_steps, lost_to_follow_up, far_reaching)
+SEQUENTIAL = (*COURSES, clinic, icu_sepsis, fishwood, resource_gathering)
 WORLDS = {world.__name__: world for world in (*ONE_STEP, *SEQUENTIAL, dose, infusion)}

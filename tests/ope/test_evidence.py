@@ -223,6 +223,24 @@ def test_a_kept_treatment_counts_at_every_step_for_those_whom_it_suits():
     assert holds(found, 11 * trait.clip(0).mean(), within=1.2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_that_drives_a_marker_past_the_logs_range_is_not_credited_with_the_trend_within_it(seed):
+    """Treatment builds the marker up to 1.5, but it pays sin(3 x), and the log keeps it near 0."""
+    rng = np.random.default_rng(seed)
+
+    def play(actions):
+        marker = np.zeros(actions.shape)
+        for step in range(1, 30):
+            marker[:, step] = 0.9 * marker[:, step - 1] + 0.15 * actions[:, step - 1] + rng.normal(0, 0.06, 100)
+        return marker, np.sin(3 * marker) + rng.normal(0, 0.2, marker.shape)
+
+    actions = rng.integers(-1, 2, size=(100, 30))
+    marker, reward = play(actions)
+    table = {"id": np.arange(3000) // 30, "state": marker.ravel(), "action": actions.ravel(), "reward": reward.ravel()}
+    found = score(table | {"rule": 1})
+    assert found["cannot_tell"] or holds(found, play(1 + 0 * actions)[1].sum(axis=1).mean())
+
+
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):
     """Treatment does nothing, but the well get more of it."""
     found = score(treating_all(visits(0, treats_the_well, people=500, seen=False)[0]))

@@ -15,14 +15,13 @@ import numpy as np
 from fairdice.maths.intervals import effective_size
 from fairdice.models.least_squares import LeastSquares
 from fairdice.ope.chains.features import chain_features
-from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors, occupancy
+from fairdice.ope.chains.solving import CHAIN_RIDGE, Chain, Errors
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
 from fairdice.ope.log import Part
 
 _ROWS_PER_LINEAR_FEATURE = 4
 _ROWS_PER_FEATURE = 30
-_KEPT_SIZE = 0.5  # the share of the effective rows that the further features must leave
 
 
 class Steps(NamedTuple):
@@ -65,8 +64,8 @@ def one_step(target: Target, part: Part) -> Steps:
 def projected_chain(steps: Steps, target: Target, part: Part, links: Links, period_of: np.ndarray) -> Chain:
     """Each period uses as many of the features as its effective rows can pin down.
 
-    Where the policy goes beyond the logged states, bumps can follow it only with wild weights. Only the needed features
-    are then kept.
+    Where the policy goes beyond the logged states, bumps can follow it only with wild weights, and the log then cannot
+    tell. A chain without them would extrapolate, with a narrow interval.
     """
     periods = period_of[part.data.times]
     rows = [np.flatnonzero(periods == own) for own in np.unique(period_of)]
@@ -78,21 +77,11 @@ def projected_chain(steps: Steps, target: Target, part: Part, links: Links, peri
     affordable = np.clip(support // _ROWS_PER_LINEAR_FEATURE, 1, linear)
     # A direction that changes, and is left out, could carry the policy's whole effect unseen.
     refusal = f"About {support.max():.0f} logged decisions count, too few to follow {linear} features of the state."
-
-    def chain(features: np.ndarray) -> Chain:
-        used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
-        fitted = [
-            Projected(own, features[:, :count], features, steps, part, links)
-            for own, count in zip(rows, used, strict=True)
-        ]
-        return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
-
-    plain = chain(features[:, :linear])
-    if features.shape[1] == linear:
-        return plain
-    rich = chain(features)
-    sizes = [effective_size(occupancy(own, part, 1.0, part.line.starts[:-1]) * steps.ratio) for own in (plain, rich)]
-    return rich if sizes[1] >= _KEPT_SIZE * sizes[0] else plain
+    used = np.maximum(affordable, support // _ROWS_PER_FEATURE).astype(int)
+    fitted = [
+        Projected(own, features[:, :count], features, steps, part, links) for own, count in zip(rows, used, strict=True)
+    ]
+    return Chain(features, fitted, period_of, links, refusal if affordable.max() < linear else None)
 
 
 class Projected:
