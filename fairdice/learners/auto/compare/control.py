@@ -32,8 +32,9 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     weights = LeastSquares(terms, problem.head, problem.heads, ~held)(y)
     errors = (y - predictions(terms, weights, problem.head))[held]
     left = np.quantile(np.abs(errors), _USUAL, axis=0)
-    usually = left <= config.max_unexplained * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)
-    on_the_whole = errors.std(axis=0) <= config.max_unexplained * y.std(axis=0)
+    most = np.sqrt(config.max_unexplained)
+    usually = left <= most * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)
+    on_the_whole = errors.std(axis=0) <= most * y.std(axis=0)
     return bool((usually | on_the_whole).all())
 
 
