@@ -1,7 +1,8 @@
 """The features of a state that a projected chain follows, the most needed first.
 
 They are a constant, the prognostic scores, where the policy takes those next, and the entries that change. As far as
-the rows allow, the entries that never change follow, and then Gaussian bumps.
+the rows allow, the entries that never change follow, and then Gaussian bumps. Those leave out the sums
+of past surprises, which any steady policy takes far from the log's.
 """
 
 import numpy as np
@@ -32,18 +33,20 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
     forgets = links.followed[-1] > 0 or log.misses_prognosis  # without end, an episode's age would grow without bound
     x = target.with_memory(part.x if forgets else part.with_history)
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
-    moving = np.hstack([np.delete(x, fixed, axis=1), log.traces[part.places], log.stages[part.places]])
+    moving = np.hstack([np.delete(x, fixed, axis=1), log.stages[part.places]])
     scores = log.prognosis.scores[part.places]
     changing = along_directions(moving, _MOST_LINEAR, at)
+    past = along_directions(log.traces[part.places], _MOST_LINEAR, at)
     lasting = along_directions(x[:, fixed], _MOST_LINEAR, at)
-    steered = _steered(np.hstack([scores, changing, lasting]), scores, target.probabilities, part, links)
+    steered = _steered(np.hstack([scores, changing, past, lasting]), scores, target.probabilities, part, links)
     steered = along_directions(steered, _MOST_STEERED, at, _LEAST_STEERED, standardise=False)
     state = np.hstack([scores, steered, changing])
-    linear = 1 + state.shape[1]
+    parts = [np.ones((len(x), 1)), state, past]
+    linear = 1 + state.shape[1] + past.shape[1]
     if linear + lasting.shape[1] <= most:
         state = np.hstack([state, lasting])
-    parts = [np.ones((len(x), 1)), state]
-    if (bumps := min(_MOST_BUMPS, most - 1 - state.shape[1])) > 0 and state.size:
+        parts.append(lasting)
+    if (bumps := min(_MOST_BUMPS, most - 1 - state.shape[1] - past.shape[1])) > 0 and state.size:
         squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
         parts.append(np.exp(-squares / squares.mean()))
     features, kept = _orthonormal(np.hstack(parts), at)
