@@ -63,3 +63,10 @@ def test_standing_still_loses_unless_it_pays_or_saves(still, moving, expected):
     data = dataclasses.replace(data, rewards=np.where(data.actions[:, None] == 1, still, moving) * np.ones((1, 3)))
     assert standing_still_loses(data, np.ones(3)) == expected
     assert not standing_still_loses(corridor(5, 0, lambda _: 2), np.ones(3))
+
+
+def test_an_action_that_fails_by_chance_is_worth_another_try():
+    data = corridor(20, 0)
+    assert standing_still_loses(data, np.ones(3))
+    slips = dataclasses.replace(data, actions=np.where(data.actions == 1, 2, data.actions))
+    assert not standing_still_loses(slips, np.ones(3))

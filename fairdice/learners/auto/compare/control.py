@@ -39,11 +39,18 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
 
 
 def standing_still_loses(data: Dataset, mu: np.ndarray) -> bool:
-    """Whether some steps leave the state as it was, and those pay no more than nothing, or than the log's mean step."""
+    """Whether some steps leave the state as it was, and those pay no more than nothing, or than the log's mean step.
+
+    Not if that is mere chance, so that the same action mostly works at the next try.
+    """
     rows = np.flatnonzero(data.complete & ~data.terminals)
     still = rows[(data.next_observations(rows) == data.observations[rows]).all(axis=1)]
+    retries = np.intersect1d(still + 1, rows)
+    retries = retries[data.actions[retries] == data.actions[retries - 1]]
+    if not len(still) or 2 * np.isin(retries, still).sum() < len(retries):
+        return False
     paid = data.rewards @ mu
-    return bool(len(still) and paid[still].mean() <= min(0, paid.mean()) + _ROUNDING * np.abs(paid).mean())
+    return bool(paid[still].mean() <= min(0, paid.mean()) + _ROUNDING * np.abs(paid).mean())
 
 
 def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
