@@ -12,6 +12,7 @@ with rho = pi / b, and the policy's value is its mean. That is right if either t
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -55,7 +56,7 @@ class DoublyRobust:
             if states is None
             else functools.partial(counted_chain, states, target, part)
         )
-        chain, summed = _solved(build, links, part, 1.0)
+        chain, summed, drift = _solved(build, links, part, 1.0)
         mix = np.append(objective_weights(terms, data.task), 0)[:, None]
         discounted = solve(chain, part, mix, terms.gamma, firsts)
         if products is not None:
@@ -82,6 +83,7 @@ class DoublyRobust:
             reweighting=reweighting,
             unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
             trusted_steps=0 if remembers else data.times.mean(),
+            drift=drift[:-1] * (products is None),
             refusal=chain.refusal if products is None else None,
             ratios=steps().raw_ratio if states is None else None,
         )
@@ -93,26 +95,39 @@ def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:
     links = part.links
     longest = len(links.followed)
     steps = one_step(target, part)
-    chain, solution = _solved(functools.partial(projected_chain, steps, target, part), links, part, gamma)
+    chain, solution, _ = _solved(functools.partial(projected_chain, steps, target, part), links, part, gamma)
     if longest <= _FEW_STEPS and (products := _products(steps.ratio, links, part)) is not None:
         solution = solution._replace(occupancy=products * gamma**data.times)
     return _scores(chain, solution, part)
 
 
-def _solved(
-    build: Callable[[Links, np.ndarray], Chain], links: Links, part: Part, gamma: float
-) -> tuple[Chain, Solution]:
-    """For each objective and the length. The chain has the fewest periods with which its errors do not drift."""
+class _Solved(NamedTuple):
+    chain: Chain
+    solution: Solution
+    drift: np.ndarray
+    """(K + 1,) see `_drift`."""
+
+
+def _solved(build: Callable[[Links, np.ndarray], Chain], links: Links, part: Part, gamma: float) -> _Solved:
+    """For each objective and the length. While its errors drift, a chain with more periods is tried.
+
+    That has fewer rows for each, and can diverge. So the one with the least squared error, from chance and drift, wins.
+    """
     each = np.eye(part.data.rewards.shape[1] + 1)
-    firsts = part.line.starts[:-1]
-    *coarser, finest = np.unique([_periods(part, 1, last=False), _periods(part, 1), _periods(part)], axis=0)
-    for period_of in coarser:
+    tried = []
+    for period_of in np.unique([_periods(part, 1, last=False), _periods(part, 1), _periods(part)], axis=0):
         chain = build(links, period_of)
-        solution = solve(chain, part, each, gamma, firsts)
-        if not _drifts(chain, solution, part):
-            return chain, solution
-    chain = build(links, finest)
-    return chain, solve(chain, part, each, gamma, firsts)
+        solution = solve(chain, part, each, gamma, part.line.starts[:-1])
+        tried.append(_Solved(chain, solution, _drift(chain, solution, part)))
+        if not tried[-1].drift.any():
+            break
+    sizes = np.append(np.abs(part.data.rewards).mean(axis=0), 1) + 1e-300
+
+    def squared_error(own: _Solved) -> float:
+        chance = _scores(own.chain, own.solution, part).var(axis=0) / part.data.episodes
+        return float(np.nan_to_num((chance + own.drift**2) @ sizes**-2, nan=np.inf))
+
+    return min(tried, key=squared_error)
 
 
 def _products(ratio: np.ndarray, links: Links, part: Part) -> np.ndarray | None:
@@ -174,8 +189,8 @@ def _periods(part: Part, most: int = _MOST_PERIODS, last: bool = True) -> np.nda
     return np.unique(edges, return_inverse=True)[1]
 
 
-def _drifts(chain: Chain, solution: Solution, part: Part) -> bool:
-    """Whether the chain errs in some period by more than chance would."""
+def _drift(chain: Chain, solution: Solution, part: Part) -> np.ndarray:
+    """(C,) the sizes of an episode's mean errors, summed over the periods in which those are more than chance."""
     corrections = _corrections(chain, solution)
     weight = np.abs(solution.occupancy * chain.by_step(lambda own: own.ratio))
     corrections -= np.outer(weight / max(weight.sum(), 1e-300), corrections.sum(axis=0))
@@ -186,4 +201,5 @@ def _drifts(chain: Chain, solution: Solution, part: Part) -> bool:
     sums = sums_by(cells, corrections, (units.max() + 1) * count).reshape(units.max() + 1, -1)
     rounding = np.tile(1e-6 * np.append(np.abs(part.data.rewards).max(axis=0), 1), count) + 1e-300
     z = sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + rounding * len(sums))
-    return bool(np.abs(z).max() > special.ndtri(1 - _FALSE_DRIFT / (2 * len(z))))
+    clear = np.abs(z) > special.ndtri(1 - _FALSE_DRIFT / (2 * len(z)))
+    return np.abs(clear * sums.sum(axis=0)).reshape(count, -1).sum(axis=0) / part.data.episodes

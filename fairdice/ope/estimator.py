@@ -92,6 +92,8 @@ class Estimate:
     """The share of the policy's decisions that the log hardly shows."""
     trusted_steps: float = 0.0
     """For how many later steps, on average, it trusts the state to show all that a decision did."""
+    drift: np.ndarray | float = 0.0
+    """(K,) how far the returns may be off, since its errors change with time."""
     ensemble: np.ndarray | None = None
     """(M, C) how far models of other resamples of the log lie from their mean."""
     readings: np.ndarray | None = None
@@ -204,6 +206,7 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
         reweighting=reweighting,
         unsupported=float(shares @ [estimate.unsupported for estimate in estimates]),
         trusted_steps=float(shares @ [estimate.trusted_steps for estimate in estimates]),
+        drift=shares @ [estimate.drift for estimate in estimates],
         ensemble=averaged([estimate.ensemble for estimate in estimates]),
         readings=averaged([estimate.readings for estimate in estimates]),
         refusal=next(filter(None, (estimate.refusal for estimate in estimates)), None),

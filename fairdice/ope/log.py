@@ -19,7 +19,7 @@ from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Prognosis, prognosis
 from fairdice.ope.stages import stage_marks
-from fairdice.ope.tabular import features_explain_more
+from fairdice.ope.tabular import features_explain_more, misses_late_effects
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -156,7 +156,10 @@ class Log:
         """(R, C) the `delay_traces` of the steps that led to each state."""
         data = self.data
         line = self.line
-        after = delay_traces(data, one_hot(data.actions, data.task.actions.size) - self.behaviour, self.reward_errors)
+        links = self.whole.links
+        stayed = (links.known > 0)[:, None] * (links.carry[:, None] - self.prognosis.staying[line.steps])
+        errors = np.hstack([self.reward_errors, stayed * data.terminals[links.known > 0].any()])
+        after = delay_traces(data, one_hot(data.actions, data.task.actions.size) - self.behaviour, errors)
         found = np.zeros((len(line.states), after.shape[1]))
         found[line.steps[line.continued] + 1] = after[line.continued]
         return found
@@ -186,9 +189,12 @@ class Log:
 
     @functools.cached_property
     def suits_table(self) -> bool:
-        """Where those recur. It does not if its counts would mix sites, or if features explain the effects better."""
-        mixes_sites = self.data.propensities is None and varies_in_clusters(self.data)
-        return not (mixes_sites or features_explain_more(self.x, self.states, self.data, self.line))
+        """Where those recur. Not if its counts would mix sites, it misses late effects, or features explain more."""
+        data = self.data
+        if data.propensities is None and varies_in_clusters(data):
+            return False
+        late = misses_late_effects(self.states[self.line.steps], data)
+        return not (late or features_explain_more(self.x, self.states, data, self.line))
 
     @functools.cached_property
     def action_shares(self) -> np.ndarray:

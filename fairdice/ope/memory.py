@@ -22,7 +22,7 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
     """(N, C) fading sums of the (N, A) `surprises` up to each step, for each decay at which actions have later effects.
 
     They do if surprises go with the later (N, K) `errors` of a model of the rewards, more than with the earlier ones.
-    Each decay is tried on what the quicker ones leave.
+    Each decay is tried on what the quicker ones leave. Their squares follow if the effect is `_curved`.
     """
     traces = surprises[:, :0]
     left = errors
@@ -30,12 +30,30 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
         sides = other_errors(left, data.episode_starts, decay)
         sums = np.stack([_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
         totals = sums.sum(axis=0)
-        z = (totals[:, 1] - shown_by_both(totals)) / (np.linalg.norm(sums[:, :, 1], axis=0) + 1e-300)
+        # The few rows of a rare action may all lack a rare outcome, and then show too little spread.
+        pooled = np.outer(np.sum(surprises**2, axis=0), np.mean(sides[:, 1] ** 2, axis=0))
+        variance = np.maximum(np.sum(sums[:, :, 1] ** 2, axis=0), pooled)
+        z = (totals[:, 1] - shown_by_both(totals)) / (np.sqrt(variance) + 1e-300)
         if _clear(np.abs(z), 2 * len(_DECAYS)):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
-            before = np.roll(traces, 1, axis=0) * (data.times > 0)[:, None]
-            left = errors - before @ solved(before, errors).weights
-    return traces
+            left = _unexplained(errors, _earlier(traces, data))
+    return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
+
+
+def _earlier(traces: np.ndarray, data: Dataset) -> np.ndarray:
+    return np.roll(traces, 1, axis=0) * (data.times > 0)[:, None]
+
+
+def _unexplained(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return y - x @ solved(x, y).weights
+
+
+def _curved(data: Dataset, traces: np.ndarray, left: np.ndarray) -> bool:
+    """Whether their squares go with the errors that they leave. A line would then overshoot beyond the log."""
+    before = _earlier(traces, data)
+    squares = _unexplained(before**2, np.column_stack([before, np.ones(len(data))]))
+    sums = _by_person(data, squares[:, :, None] * left[:, None])
+    return _clear(np.abs(sums.sum(axis=0)) / (np.linalg.norm(sums, axis=0) + 1e-300), 2)
 
 
 def lasting_errors(data: Dataset, errors: np.ndarray) -> bool:

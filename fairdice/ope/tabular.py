@@ -9,16 +9,37 @@ from scipy import sparse
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
-from fairdice.maths.arrays import distinct_rows, sums_by
+from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.directions import along_directions
 from fairdice.models.least_squares import inverse_root
 from fairdice.models.shrinkage import left_out_effects
+from fairdice.ope.memory import delay_traces
 
 _GAMMA = 0.9  # any more would add the noise of the table's own values
 _MOST_DIRECTIONS = 64
 _CLEAR = 2.5  # standard errors
 _LEAD = 1.1
+
+
+def misses_late_effects(states: np.ndarray, data: Dataset) -> bool:
+    """Whether actions go with the table's later errors in rewards or ends. With Markov (N,) `states` they cannot.
+
+    The last step has cells of its own, since it may pay for all, or end by the clock.
+    """
+    cells = distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
+    surprises = _beyond_others(one_hot(data.actions, data.task.actions.size), states, data.episode_of)
+    errors = _beyond_others(np.column_stack([data.rewards, data.terminals]), cells, data.episode_of)
+    return delay_traces(data, surprises, errors).size > 0
+
+
+def _beyond_others(values: np.ndarray, cells: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """(N, C) less their cell's mean in other episodes. It is exactly 0 where there are none, or all agree."""
+    _, firsts, cells = np.unique(cells, return_index=True, return_inverse=True)
+    counted = np.column_stack([values - values[firsts][cells], np.ones(len(cells))])
+    own = distinct_rows(np.column_stack([cells, episodes]))
+    others = sums_by(cells, counted, cells.max() + 1)[cells] - sums_by(own, counted, own.max() + 1)[own]
+    return (counted - others / np.maximum(others[:, -1:], 1))[:, :-1] * (others[:, -1:] > 0)
 
 
 def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line: Timeline) -> bool:

@@ -231,7 +231,7 @@ class Contrasts:
         estimate = self._estimates[name]
         points = self._points[name]
         stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
-        unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake))
+        unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake) + estimate.drift)
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
         biases = map(self._spread_out, (-self.confounded(name), self._late(name)))
         return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])

@@ -262,10 +262,11 @@ def test_in_long_episodes_a_high_return_so_far_does_not_make_an_effect_count_twi
     assert score(treating_all(data))["gain"][0] == pytest.approx(60, rel=0.1)
 
 
-def test_a_cost_that_builds_up_where_no_state_shows_it_outweighs_what_is_paid_at_once():
+@pytest.mark.parametrize("noise", [0, 1], ids=["a table", "features"])
+def test_a_cost_that_builds_up_where_no_state_shows_it_outweighs_what_is_paid_at_once(noise):
     """Never acting forgoes 30, and lets a stock of 2 decay by 0.5% a step. Each unit of it costs 0.5 a step."""
     table = treating_all(stock(0, -0.5, count=200, seen=False)).assign(rule=0)
-    table["state_0"] = np.random.default_rng(0).normal(size=len(table))
+    table["state_0"] = noise * np.random.default_rng(0).normal(size=len(table))
     assert holds(score(table), np.sum(1 - 0.995 ** np.arange(300)) - 30, "gain", within=20)
 
 
