@@ -106,6 +106,17 @@ class Reweighted(Rule):
         return odds / odds.sum(axis=1, keepdims=True)
 
 
+class Partway(Rule):
+    """Follows a rule at a share of the decisions, and the behaviour policy at the others."""
+
+    kind = "partway-rule"
+    rule: Rule
+    share: Array
+
+    def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
+        return self.share * self.rule(x, behaviour, allowed) + (1 - self.share) * behaviour
+
+
 class Blended(Rule):
     """A weighted mean of rules, whose weights depend on the state."""
 

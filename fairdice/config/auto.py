@@ -29,8 +29,11 @@ class ComparisonSettings:
     boosting_rate: float = setting(0.2, "the boosted trees' learning rate", above=0, most=1)
     boosting_leaves: int = setting(4, "the leaves of each of those", least=2)
     boosting_rounds: int = setting(100, "the most of them", least=1)
+    partway_shares: tuple[float, ...] = setting(
+        (0.5, 0.25), "over several steps: how far further candidates go from the log to the stack", above=0, most=1
+    )
     dice_shares: tuple[float, ...] = setting(
-        (0.7, 0.4, 0.15), "the effective sample shares of the candidates from DICE reweighting", above=0, most=1
+        (0.7, 0.4, 0.15), "in discrete control: the effective sample shares of DICE's candidates", above=0, most=1
     )
     dose_levels: int = setting(100, "one continuous action: the logged values that a policy chooses from", least=2)
     dose_quantiles: int = setting(

@@ -4,23 +4,22 @@ FairDICE weighs each logged row by its own reward and next state, so a small bet
 simulator shows which beta is safe. This learner makes several candidates, and lets the log choose among them. How the
 log can judge a policy decides the route. docs/auto.md has the results and the limits.
 
-`compare/`: doubly robust scores on held-out episodes. For discrete actions, in short episodes or states that recur
+`compare/`: doubly robust scores on held-out episodes. For discrete actions, unless the log is very large or slow
 (`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
 A few continuous actions otherwise become discrete ones (`regimens.py`, `clusters.py`, `mean_doses.py`). Clusters
 that are too few to hold out become groups (`sites.py`).
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
-   (`effects.py`, `responses.py`, `stacks.py`), the log's own finite model (`finite.py`, `hazards.py`), and the policies
-   of `reweight/` (`dice.py`).
+   (`effects.py`, `responses.py`, `stacks.py`), and the log's own finite model (`finite.py`, `hazards.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
 Where `control.py` finds that the state and the action fix what follows, `simulating.py` judges the same candidates by
-rollouts in learned models (`world.py`) instead. Two more are made in such a model: clones of the best episodes
-(`imitating.py`), and a planned policy (`planning.py`).
+rollouts in learned models (`world.py`) instead. The policies of `reweight/` join them (`dice.py`). So do two that are
+made in such a model: clones of the best episodes (`imitating.py`), and a planned policy (`planning.py`).
 
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
-first order. For what the others cannot take: long episodes, images, `--criterion episode`, many continuous actions.
+first order. For what the others cannot take: slow effects, images, `--criterion episode`, many continuous actions.
 
 1. `td_errors.py` values the behaviour policy, and gives each row its TD error delta.
 2. `expectations.py` regresses delta and the flow of state features on the state and action, which removes the luck.

@@ -117,7 +117,7 @@ def test_of_two_policies_that_outlast_the_log_the_one_that_lasts_longer_wins():
         observations=x, actions=actions, next_observations=after, rewards=pay[actions], terminals=after[:, 0] <= 0
     )
     assert data.lengths.max() < 84 < 2 * data.lengths.max()
-    config = AutoConfig(**NO_MORE, hidden_dim=32, gamma=0.99, front_points=0)
+    config = AutoConfig(**NO_MORE, dice_shares=(), hidden_dim=32, gamma=0.99, front_points=0)
     problem = DiscreteProblem(build_store(data), config, 0)
 
     def always(action):

@@ -11,7 +11,6 @@ from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import predictable
-from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.effects import (
@@ -23,7 +22,7 @@ from fairdice.learners.auto.compare.effects import (
 )
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge
-from fairdice.learners.auto.compare.problem import Problem, Solver
+from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.responses import best_doses, response_models
@@ -82,6 +81,8 @@ def _contest(
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
     gain, slack, refusal, *_ = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    if fit:
+        gain = _covering(gain, judge.verdict([winner] * len(entrants)).gain)
     leads = judge.standings()
     about = {
         "route": "candidates",
@@ -114,6 +115,11 @@ def _contest(
     return Result(actor, summary, warnings, slack, front)
 
 
+def _covering(chosen: Estimated, own: Estimated) -> Estimated:
+    """Where folds chose others, such as the log, their interval may be too narrow for the winner's `own` gain."""
+    return chosen._replace(low=min(chosen.low, own.low), high=max(chosen.high, own.high))  # a NaN stays only if first
+
+
 def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:
     if problem.one_step:
         return reward_scores(problem)
@@ -129,11 +135,12 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
 
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
     already, so it is the incumbent as soon as the log shows that actions matter at all. Where scores are projected,
-    they are too noisy to prefer a simpler model, so the stack comes first and wins a tie.
+    they are too noisy to prefer a simpler model, so the stack comes first and wins a tie. Its effects are right only
+    near the log, so it also enters with shorter steps.
     """
     every = effects.models | effects.members
     models = reversed(every.items()) if problem.projected else every.items()
-    solvers: dict[str, Solver] = {
+    solvers: dict[str, Callable[..., Fitted]] = {
         name: functools.partial(greedy, problem, model, effects.rows) for name, model in models
     }
     scoring: Callable[..., np.ndarray] = problem.scores
@@ -144,12 +151,15 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
         if not problem.one_step:
             scoring = model.held_out_scores
             incumbent = FINITE if model.actions_matter() > problem.config.gain_z else None
-    elif not problem.one_step:
-        solvers |= DiceModel(problem, episodes).solvers()
+    shorter = {}
+    if problem.projected and STACK in solvers:
+        shares = problem.config.partway_shares
+        shorter = {f"{STACK}, {own:.0%} of the way": functools.partial(solvers[STACK], share=own) for own in shares}
+    solvers |= shorter
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
     kept = solvers if problem.config.front_points else {}
-    return Entrants(kept, fits, scoring, problem.estimate, incumbent, confirmed)
+    return Entrants(kept, fits, scoring, problem.estimate, incumbent, confirmed, tuple(shorter))
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:

@@ -1,4 +1,4 @@
-"""Candidates for several steps among states that do not recur: the policies of DICE reweighting, at a few betas."""
+"""Candidates for rollouts to judge: the policies of DICE reweighting, at a few betas."""
 
 import functools
 
@@ -16,13 +16,11 @@ from fairdice.welfare.welfare import Welfare
 
 
 class DiceModel:
-    def __init__(self, problem: DiscreteProblem, episodes: np.ndarray) -> None:
-        """From the `episodes` that an (E,) mask marks."""
+    def __init__(self, problem: DiscreteProblem) -> None:
         config = problem.config
         self._problem = problem
         log = read_transitions(problem.store, config.weighed_rows, config.state_components)
-        self._log = log.select(episodes[problem.data.episode_of[log.rows]])
-        self._dual = beta_path.Problem(self._log, step_welfare(problem.store, config), config, problem.seed)
+        self._dual = beta_path.Problem(log, step_welfare(problem.store, config), config, problem.seed)
         self._latest: tuple[Welfare, list[beta_path.Solution]] | None = None
 
     def solvers(self) -> dict[str, Solver]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.actors.effects import Effects
-from fairdice.actors.rules import Greedy, best_actions, choosable
+from fairdice.actors.rules import Greedy, Partway, best_actions, choosable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Fitted
 from fairdice.learners.auto.compare.r_learner import RLearner
@@ -72,7 +72,8 @@ def effect_models(problem: DiscreteProblem, scores: Scores, episodes: np.ndarray
     return EffectModels(models, members, rows)
 
 
-def greedy(problem: DiscreteProblem, model: Effects, rows: np.ndarray, welfare: Welfare) -> Fitted:
+def greedy(problem: DiscreteProblem, model: Effects, rows: np.ndarray, welfare: Welfare, share: float = 1) -> Fitted:
+    """A `share` below 1 is a step of conservative policy iteration (Kakade and Langford, 2002)."""
     places = problem.log.line.steps[rows[:MOST_FITTED_ROWS]]
     effects = model.every_head(problem.states[places])
     open_to = choosable(problem.chances, problem.allowed)[places]
@@ -86,7 +87,10 @@ def greedy(problem: DiscreteProblem, model: Effects, rows: np.ndarray, welfare: 
 
     blend = best_blend(best_response, welfare, problem.logged, welfare.stakes(problem.logged))
     rule = Greedy(model, np.array([response.policy for response in blend.responses]), blend.chances)
-    return problem.fitted(rule, blend.returns, blend.mu)
+    if share == 1:
+        return problem.fitted(rule, blend.returns, blend.mu)
+    promised = share * blend.returns + (1 - share) * problem.logged
+    return problem.fitted(Partway(rule, np.array(share)), promised, blend.mu)
 
 
 def _small_trees(problem: DiscreteProblem, rows: np.ndarray, y: np.ndarray) -> dict[str, Effects]:

@@ -40,6 +40,8 @@ class Entrants(NamedTuple):
     """One that those episodes support already."""
     confirmed: str | None = None
     """One whose model predicts held-out effects. The log yields as soon as that one leads it at all."""
+    shorter: Sequence[str] = ()
+    """Those that go only part of the way to the first. They are surer, but run only if that one does not win."""
 
 
 class Lead(NamedTuple):
@@ -161,11 +163,17 @@ class Judge:
         """The best of those that are `feasible` or, if none is, the nearest."""
         if not (running := self.feasible(entrants, without)):
             return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
-        while True:
-            best = self._best(running, entrants, without)
-            if best in (running[0], entrants.incumbent) or self._stands(best, entrants, without):
-                return best
-            running.remove(best)
+        whole = [name for name in running if name not in entrants.shorter]
+        if self.names[0] in whole and entrants.shorter and self._standing(whole, entrants, without) == self.names[0]:
+            return self.names[0]
+        return self._standing(running, entrants, without)
+
+    def _standing(self, running: list[str], entrants: Entrants, without: int | None) -> str:
+        """The best whose lead can be believed."""
+        best = self._best(running, entrants, without)
+        if best in (running[0], entrants.incumbent) or self._stands(best, entrants, without):
+            return best
+        return self._standing([name for name in running if name != best], entrants, without)
 
     def _stands(self, name: str, entrants: Entrants, without: int | None) -> bool:
         """Whether its lead can be believed.

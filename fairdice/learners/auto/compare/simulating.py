@@ -16,6 +16,7 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.wrappers import Tabu
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.control import standing_still_loses
+from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.imitating import Imitator
 from fairdice.learners.auto.compare.judging import Entrants
@@ -133,7 +134,7 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
 
     A clone's errors compound, so it can be well below the log. Its own gain is then reported, like any other's.
     """
-    added = _solvers_in_a_model(problem)
+    added = DiceModel(problem).solvers() | _solvers_in_a_model(problem)
     fits = {name: solve(problem.aim) for name, solve in added.items()}
     entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
     simulator = _Simulator(problem, clone)

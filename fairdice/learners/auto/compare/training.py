@@ -19,6 +19,8 @@ from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.separation import in_regimens, one_dose
 from fairdice.learners.auto.compare.sites import few_sites, within_sites
 from fairdice.learners.auto.reweight import cloning
+from fairdice.learners.auto.reweight.slow_states import slow_entries
+from fairdice.learners.auto.reweight.transitions import read_transitions
 from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
 from fairdice.learners.shared.welfares import step_welfare
@@ -65,7 +67,13 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return (clustered and (one_step or affordable)) or one_dose(store, config)
     if one_step or recur(distinct_rows(data.observations), data.episode_of) or predictable(store, data, config):
         return True
-    return affordable and not store.long_episodes
+    endless = store.long_episodes and data.terminated.mean() < 0.5
+    return affordable and not (endless and _builds_up(store, config))
+
+
+def _builds_up(store: Store, config: AutoConfig) -> bool:
+    """Whether an entry of the state is slow. Any policy then takes it far from the log's, where no chain can follow."""
+    return bool(slow_entries(read_transitions(store, config.weighed_rows, config.state_components), config).any())
 
 
 def _as_compared(store: Store) -> Store:

@@ -48,13 +48,6 @@ class Transitions(NamedTuple):
         """(N,) of whole units. The first is what every fit to this log holds out."""
         return (fold_positions(self.unit, seed) / HELD_SHARE).astype(int)
 
-    def select(self, chosen: np.ndarray) -> "Transitions":
-        """The rows that an (N,) mask marks."""
-        names = ("rows", "x", "next_x", "action", "reward", "terminal", "unit")
-        arrays = {name: getattr(self, name)[chosen] for name in names}
-        _, episode, lengths = np.unique(self.episode[chosen], return_inverse=True, return_counts=True)
-        return self._replace(**arrays, episode=episode, starts=starts_of(lengths))
-
 
 def read_transitions(store: Store, most_rows: int, components: int) -> Transitions:
     size = int(np.prod(store.observation_shape))
