@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from default_tasks import Case
+from scipy import special
 
 import fairdice
 
@@ -27,6 +28,8 @@ class Campaign(NamedTuple):
     decay: float = 0.8
     annoys: float = 0
     """The daily chance of leaving for good, of one who has had an offer every day."""
+    favoured: float = 0
+    """How far a hidden half of the customers lie above the others: in sales, and in the log-odds of an offer."""
 
 
 def campaign(world: Campaign, seed: int) -> Case:
@@ -39,12 +42,14 @@ def campaign(world: Campaign, seed: int) -> Case:
     def play(chances: np.ndarray, count: int, chance: np.random.Generator) -> list[np.ndarray]:
         """(count, days) states' numbers, offers, expected sales, who leaves, and who was still there."""
         segment = np.arange(count) % _SEGMENTS
+        hidden = world.favoured * (np.arange(count) // _SEGMENTS % 2 - 0.5)
+        favour = hidden * (chances is habits)
         memory = np.zeros(count)
         there = np.ones(count, bool)
         rows = []
         for day in np.arange(world.days) % _WEEK:
-            offer = 1 * (chance.random(count) < chances[segment, day])
-            sales = base[segment, day] + at_once[segment] * offer + world.later * memory
+            offer = 1 * (chance.random(count) < special.expit(special.logit(chances[segment, day]) + favour))
+            sales = base[segment, day] + hidden + at_once[segment] * offer + world.later * memory
             leaves = chance.random(count) < world.annoys * memory**2
             rows.append((segment * _WEEK + day, offer, sales, leaves, there))
             memory = world.decay * memory + (1 - world.decay) * offer
@@ -78,6 +83,7 @@ _WORLDS = {
     "slow-fatigue": Campaign(200, 140, at_once=0.6, later=-2, decay=0.97),
     "goodwill": Campaign(600, 28, at_once=-0.5, later=1.2),
     "churn": Campaign(1500, 28, at_once=0.5, later=0, annoys=0.1),
+    "favourites": Campaign(600, 28, at_once=-0.2, later=0, favoured=1.5),
     "no-memory": Campaign(600, 28, at_once=0.3, later=0),
 }
 TASKS = {f"campaign-{name}": functools.partial(campaign, world) for name, world in _WORLDS.items()}

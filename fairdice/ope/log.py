@@ -19,7 +19,7 @@ from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Prognosis, prognosis
 from fairdice.ope.stages import stage_marks
-from fairdice.ope.tabular import features_explain_more, misses_late_effects
+from fairdice.ope.tabular import features_explain_more, misses_the_past
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -189,12 +189,13 @@ class Log:
 
     @functools.cached_property
     def suits_table(self) -> bool:
-        """Where those recur. Not if its counts would mix sites, it misses late effects, or features explain more."""
+        """Where those recur. Not if its counts would mix sites, it misses the past, or features explain more."""
         data = self.data
         if data.propensities is None and varies_in_clusters(data):
             return False
-        late = misses_late_effects(self.states[self.line.steps], data)
-        return not (late or features_explain_more(self.x, self.states, data, self.line))
+        if misses_the_past(self.states[self.line.steps], data):
+            return False
+        return not features_explain_more(self.x, self.states, data, self.line)
 
     @functools.cached_property
     def action_shares(self) -> np.ndarray:

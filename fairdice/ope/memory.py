@@ -27,17 +27,27 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
     traces = surprises[:, :0]
     left = errors
     for decay in _DECAYS:
-        sides = other_errors(left, data.episode_starts, decay)
-        sums = np.stack([_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
-        totals = sums.sum(axis=0)
-        # The few rows of a rare action may all lack a rare outcome, and then show too little spread.
-        pooled = np.outer(np.sum(surprises**2, axis=0), np.mean(sides[:, 1] ** 2, axis=0))
-        variance = np.maximum(np.sum(sums[:, :, 1] ** 2, axis=0), pooled)
-        z = (totals[:, 1] - shown_by_both(totals)) / (np.sqrt(variance) + 1e-300)
-        if _clear(np.abs(z), 2 * len(_DECAYS)):
+        if _foretell(data, surprises, left, decay, late_only=True):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
             left = _unexplained(errors, _earlier(traces, data))
     return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
+
+
+def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether they go with later errors: by a late effect or, unless the propensities are known, a lasting confounder."""
+    return any(_foretell(data, surprises, errors, decay, data.propensities is not None) for decay in _DECAYS)
+
+
+def _foretell(data: Dataset, surprises: np.ndarray, errors: np.ndarray, decay: float, late_only: bool) -> bool:
+    """If `late_only`, what the earlier errors show too does not count."""
+    sides = other_errors(errors, data.episode_starts, decay)
+    sums = np.stack([_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
+    totals = sums.sum(axis=0)
+    # The few rows of a rare action may all lack a rare outcome, and then show too little spread.
+    pooled = np.outer(np.sum(surprises**2, axis=0), np.mean(sides[:, 1] ** 2, axis=0))
+    variance = np.maximum(np.sum(sums[:, :, 1] ** 2, axis=0), pooled)
+    z = (totals[:, 1] - late_only * shown_by_both(totals)) / (np.sqrt(variance) + 1e-300)
+    return _clear(np.abs(z), 2 * len(_DECAYS))
 
 
 def _earlier(traces: np.ndarray, data: Dataset) -> np.ndarray:

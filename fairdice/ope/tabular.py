@@ -14,7 +14,7 @@ from fairdice.maths.chains import discounted_sum
 from fairdice.models.directions import along_directions
 from fairdice.models.least_squares import inverse_root
 from fairdice.models.shrinkage import left_out_effects
-from fairdice.ope.memory import delay_traces
+from fairdice.ope.memory import foretell_errors
 
 _GAMMA = 0.9  # any more would add the noise of the table's own values
 _MOST_DIRECTIONS = 64
@@ -22,7 +22,7 @@ _CLEAR = 2.5  # standard errors
 _LEAD = 1.1
 
 
-def misses_late_effects(states: np.ndarray, data: Dataset) -> bool:
+def misses_the_past(states: np.ndarray, data: Dataset) -> bool:
     """Whether actions go with the table's later errors in rewards or ends. With Markov (N,) `states` they cannot.
 
     The last step has cells of its own, since it may pay for all, or end by the clock.
@@ -30,7 +30,7 @@ def misses_late_effects(states: np.ndarray, data: Dataset) -> bool:
     cells = distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
     surprises = _beyond_others(one_hot(data.actions, data.task.actions.size), states, data.episode_of)
     errors = _beyond_others(np.column_stack([data.rewards, data.terminals]), cells, data.episode_of)
-    return delay_traces(data, surprises, errors).size > 0
+    return foretell_errors(data, surprises, errors)
 
 
 def _beyond_others(values: np.ndarray, cells: np.ndarray, episodes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from tasks import episodes
 import fairdice
 from fairdice.maths.arrays import distinct_rows, one_hot
 from fairdice.ope.memory import delay_traces
-from fairdice.ope.tabular import misses_late_effects
+from fairdice.ope.tabular import misses_the_past
 
 
 def offers(seed, later, annoys=0.0, people=400, days=14, decay=0.0):
@@ -35,13 +35,24 @@ def offers(seed, later, annoys=0.0, people=400, days=14, decay=0.0):
 
 
 def missed(data):
-    return misses_late_effects(distinct_rows(data.observations), data)
+    return misses_the_past(distinct_rows(data.observations), data)
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_a_table_misses_a_late_effect_on_rewards_or_on_ends(seed):
     assert missed(offers(seed, -0.3)) and missed(offers(seed, 0, annoys=0.1))
+
+
+def test_a_table_misses_a_lasting_confounder_unless_the_propensities_are_known():
+    """A hidden half buy 2 more, and get most of the offers, which each lose 0.2."""
+    rng = np.random.default_rng(0)
+    favoured = np.arange(300)[:, None] % 2 * np.ones(10)
+    chance = 0.3 + 0.4 * favoured
+    offer = 1 * (rng.random(chance.shape) < chance)
+    data = episodes(np.ones((300, 10, 1)), offer, 5 + 2 * favoured - 0.2 * offer + rng.normal(size=offer.shape))
+    assert missed(data) and not missed(data.replace(propensities=np.where(offer, chance, 1 - chance).ravel()))
+    assert fairdice.train(data).policy.probabilities([1.0])[0, 1] < 0.55
 
 
 def test_a_table_that_holds_all_is_seldom_doubted():
