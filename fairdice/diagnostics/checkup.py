@@ -5,6 +5,7 @@ import numpy as np
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.coverage import coverage_warnings
+from fairdice.diagnostics.order import order_warnings
 from fairdice.diagnostics.stops import UNMARKED_ENDS, unmarked_ends
 
 NO_NASH_WELFARE = (
@@ -61,7 +62,8 @@ def _action_coverage(dataset: Dataset) -> dict[str, object]:
 def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     """What reading the log turned up, and what in it will hurt training."""
     ends = [UNMARKED_ENDS] if unmarked_ends(dataset).any() else []
-    return tuple(dict.fromkeys([*dataset.warnings, *ends, *_reward_warnings(dataset), *coverage_warnings(dataset)]))
+    found = [*ends, *_reward_warnings(dataset), *coverage_warnings(dataset), *order_warnings(dataset)]
+    return tuple(dict.fromkeys([*dataset.warnings, *found]))
 
 
 def _reward_warnings(dataset: Dataset) -> list[str]:

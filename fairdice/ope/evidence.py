@@ -11,6 +11,7 @@ from fairdice.config.evidence import Terms
 from fairdice.counterfactual.levels import group_name
 from fairdice.data.dataset import Dataset
 from fairdice.data.task import Task
+from fairdice.diagnostics.order import order_warnings
 from fairdice.evaluation.measures import (
     MEASURES,
     Measure,
@@ -262,3 +263,4 @@ def _warnings(everyone: GroupEvidence, estimate: Estimate, contrasts: Contrasts,
         if verdict == CANNOT_TELL:
             yield f"Cannot tell the effect on {name!r}, which never varies in this log."
     yield from estimate.warnings
+    yield from order_warnings(log.raw)

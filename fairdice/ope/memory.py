@@ -34,7 +34,7 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
 
 
 def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
-    """Whether they go with later errors: by a late effect or, unless the propensities are known, a lasting confounder."""
+    """Whether they go with later errors: by a late effect or, with no known propensities, by a confounder."""
     return any(_foretell(data, surprises, errors, decay, data.propensities is not None) for decay in _DECAYS)
 
 

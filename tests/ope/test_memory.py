@@ -52,7 +52,8 @@ def test_a_table_misses_a_lasting_confounder_unless_the_propensities_are_known()
     offer = 1 * (rng.random(chance.shape) < chance)
     data = episodes(np.ones((300, 10, 1)), offer, 5 + 2 * favoured - 0.2 * offer + rng.normal(size=offer.shape))
     assert missed(data) and not missed(data.replace(propensities=np.where(offer, chance, 1 - chance).ravel()))
-    assert fairdice.train(data).policy.probabilities([1.0])[0, 1] < 0.55
+    run = fairdice.train(data)
+    assert run.policy.probabilities([1.0])[0, 1] < 0.55 and "such as a confounder" in " ".join(run.summary["warnings"])
 
 
 def test_a_table_that_holds_all_is_seldom_doubted():

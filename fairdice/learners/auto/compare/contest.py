@@ -21,7 +21,7 @@ from fairdice.learners.auto.compare.effects import (
     reward_scores,
 )
 from fairdice.learners.auto.compare.finite import FiniteModel
-from fairdice.learners.auto.compare.judging import Entrants, Judge
+from fairdice.learners.auto.compare.judging import Entrants, Judge, Verdict
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.residuals import Residuals
@@ -39,7 +39,6 @@ from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
-_PASSED_OVER = "A candidate ({}) seems to lead, but held-out episodes cannot tell its gain. {}"
 
 
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
@@ -107,7 +106,7 @@ def _contest(
     actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
     if not fit and (passed := judge.passed_over()):
-        warnings += (_PASSED_OVER.format(*passed),)
+        warnings += (_passed_over(*passed),)
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
     model = winner if fit else next(name for name in leads if name in final.fits)
@@ -173,6 +172,14 @@ def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.nda
     return Entrants(
         solvers if problem.config.front_points else {}, fits, scores, estimate, None, effects.confirmed and STACK
     )
+
+
+def _passed_over(name: str, verdict: Verdict) -> str:
+    why = verdict.refusal or (
+        f"With what the states may lack, such as a confounder or a late effect, it is between {verdict.gain.low:.2g} "
+        f"and {verdict.gain.high:.2g} in welfare."
+    )
+    return f"A candidate ({name}) seems to lead, but held-out episodes cannot tell its gain. {why}"
 
 
 def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:

@@ -227,12 +227,12 @@ class Judge:
         lead = self.lead(name, other, without)
         return name == other or abs(lead.value) + lead.error <= self._least
 
-    def passed_over(self) -> tuple[str, str] | None:
-        """The first that clearly leads the log, but whose gain the log cannot tell; and why."""
+    def passed_over(self) -> tuple[str, Verdict] | None:
+        """The first that clearly leads the log, but whose verdict does not bear that out."""
         for name, lead in self.standings().items():
-            leads = lead.value > self._problem.config.gain_z * lead.error
-            if leads and (refusal := self.verdict([name] * len(self._parts)).refusal):
-                return name, refusal
+            leads = lead.value > self._problem.config.gain_z * lead.error + self._least
+            if leads and not (verdict := self.verdict([name] * len(self._parts))).gain.low > 0:
+                return name, verdict
         return None
 
     def fold_winners(self) -> list[str]:

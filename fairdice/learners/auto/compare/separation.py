@@ -7,14 +7,13 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.control import moves_smoothly
-from fairdice.maths.solving import solved
+from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
 
 _MOST_DOSES = 3
 _MOST_ROWS = 100_000
 _MOST_DIRECTIONS = 50
-_ROUNDING = 1e-9
 
 
 def one_dose(store: Store, config: AutoConfig) -> bool:
@@ -58,24 +57,10 @@ def separate_decisions(data: Dataset, z: float) -> bool:
     later = totals[last[going]] - totals[going]
     follows = np.hstack([x[going + 1][:, moves], rewards[going + 1], later])
     chances = np.append(
-        _chances(known[going], step[going], follows), _chances(known, step, 1.0 * data.terminals[rows, None])
+        adds_nothing(known[going], step[going], follows), adds_nothing(known, step, 1.0 * data.terminals[rows, None])
     )
     return bool(chances.min() * len(chances) > special.ndtr(-z))  # Bonferroni's correction
 
 
 def _directions(x: np.ndarray) -> np.ndarray:
     return along_directions(x.astype(np.float64), _MOST_DIRECTIONS)
-
-
-def _chances(known: np.ndarray, step: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(outputs,) the p-values of F tests, of whether `step` adds to `known`. 0 where the rows are too few to say."""
-    errors = []
-    ranks = []
-    for terms in (known, np.hstack([known, step])):
-        weights, rank = solved(terms, y)
-        errors.append(np.sum((y - terms @ weights) ** 2, axis=0) + _ROUNDING * np.sum(y**2, axis=0) + 1e-300)
-        ranks.append(rank)
-    if (free := len(y) - ranks[1]) < ranks[1]:
-        return np.zeros(y.shape[1])
-    added = max(ranks[1] - ranks[0], 1)
-    return special.fdtrc(added, free, np.maximum(errors[0] / errors[1] - 1, 0) * free / added)
