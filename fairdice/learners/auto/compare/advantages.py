@@ -8,11 +8,14 @@ import numpy as np
 from fairdice.learners.auto.compare.values import Channels, Values
 from fairdice.maths.arrays import one_hot
 from fairdice.maths.negative_controls import confounded, other_errors
+from fairdice.maths.sums import sums_so_far
 from fairdice.models.score_tests import no_effect_chances
 from fairdice.ope.log import Log
 
 _LEVELS = Channels(reward=0.02, ending=0.02, move=0.02, later=0.002)
 """Of their tests. What the models miss of a prognosis biases `later` once for every step that follows."""
+_CONTROL_LEVEL = 0.02
+"""That bias shows on the earlier steps too, so `later` must also stand out from those."""
 _MOST_SHIFT = 1.0  # the chi-square divergence of occupancies at which half of the log's states still count
 _UNTOLD = Channels(reward=True, ending=True, move=True, later=False)
 
@@ -26,8 +29,12 @@ class Advantages:
         self._values = Values(log, usual, gamma)
         channels = np.array(self._values.channels)
         surprises = one_hot(data.actions, habits.shape[1]) - habits
-        chances = no_effect_chances(log.x[log.line.steps], surprises, channels, data.episode_of)
-        self.shown = Channels(*(chances < _LEVELS).tolist())
+        at_once = channels[:-1].sum(axis=0)
+        beyond_earlier = channels[-1] - (sums_so_far(at_once, data.episode_starts, gamma) - at_once)
+        tested = np.array([*channels, beyond_earlier])
+        *chances, control = no_effect_chances(log.x[log.line.steps], surprises, tested, data.episode_of)
+        shown = Channels(*np.less(chances, _LEVELS).tolist())
+        self.shown = shown._replace(later=bool(shown.later and control < _CONTROL_LEVEL))
         """Through which of them the log shows that actions act."""
         counted = self.shown if any(self.shown) else _UNTOLD
         self.each = np.tensordot(counted, channels, 1)
