@@ -18,7 +18,9 @@ class ComparisonSettings:
 
     compare_candidates: bool = setting(True, "where the log can score them, compare candidates on held-out episodes")
     max_compared_size: int = setting(
-        10**7, "over several steps among states that do not recur: the most rows times inputs times actions", least=0
+        3 * 10**7,
+        "over several steps among states that do not recur: the most rows, up to 100,000, times inputs times actions",
+        least=0,
     )
     choice_folds: int = setting(5, "the folds of that comparison", least=2, most=20)
     tree_leaves: tuple[int, ...] = setting((2, 4), "the sizes of the candidate trees", least=2)

@@ -6,7 +6,10 @@ from tasks import episodes
 
 import fairdice
 from fairdice.actors.rules import Medoid, Partway
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import build_store
 from fairdice.learners.auto.compare.contest import _covering
+from fairdice.learners.auto.compare.training import applies
 from fairdice.ope.results import Estimated
 
 
@@ -37,6 +40,25 @@ def test_a_machine_is_run_harder_but_not_into_the_ground():
         and gain > 0.5 * best
         and 0 < run.summary["auto"]["interval"][0] < gain
     )
+
+
+@pytest.mark.parametrize(
+    ("count", "steps", "drifts", "objectives", "compared"),
+    [
+        (60_000, 5, 0, 1, True),
+        (60, 5000, 0, 1, False),
+        (60, 200, 0, 1, True),
+        (60, 200, 1, 1, False),
+        (60, 200, 0, 101, False),
+    ],
+    ids=["more rows than are used", "too few episodes in those", "long", "long and slow", "long and many"],
+)
+def test_which_logs_compare_candidates(count, steps, drifts, objectives, compared):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(count, steps + 1, 2)) + 300 * drifts * np.linspace(0, 1, steps + 1)[None, :, None]
+    rewards = rng.normal(size=(count, steps, objectives))
+    data = episodes(x[:, :-1], rng.integers(2, size=(count, steps)), rewards, x[:, -1])
+    assert applies(build_store(data), AutoConfig(max_compared_size=500_000)) == compared
 
 
 def test_a_shorter_step_mixes_a_rule_with_the_log():

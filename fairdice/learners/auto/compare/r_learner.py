@@ -17,7 +17,7 @@ from fairdice.models.additive import additive
 from fairdice.models.features import Regressor
 from fairdice.models.least_squares import LeastSquares
 
-_MOST_OUTPUTS = 200  # actions times objectives, for boosted trees
+MOST_OUTPUTS = 200  # actions times objectives, for boosted trees
 _EVEN_NOISE = 0.1  # a spread that is too small to matter
 
 
@@ -47,7 +47,7 @@ class RLearner:
             plain["additive effects at once"] = self._additive(rows, self._at_once[rows])
         if residuals.noise.std(axis=0).max() > _EVEN_NOISE:
             scaled["additive effects in units of noise"] = self._additive(rows, y)
-        if residuals.multipliers.shape[1] * y.shape[1] <= _MOST_OUTPUTS:
+        if residuals.multipliers.shape[1] * y.shape[1] <= MOST_OUTPUTS:
             trees = boosted_effects(self._problem, rows, y, residuals.multipliers[rows])
             scaled["boosted trees"] = trees.replace(value=trees.value - trees.value.mean(axis=2, keepdims=True))
         contrasts = plain | {name: InUnitsOfNoise(own, residuals.noise_model) for name, own in scaled.items()}

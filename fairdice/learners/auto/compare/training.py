@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
+from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
 from fairdice.diagnostics.stops import unmarked_ends
 from fairdice.learners.auto.compare.control import predictable
+from fairdice.learners.auto.compare.r_learner import MOST_OUTPUTS
 from fairdice.learners.auto.compare.separation import in_regimens, one_dose
 from fairdice.learners.auto.compare.sites import few_sites, within_sites
 from fairdice.learners.auto.reweight import cloning
@@ -25,6 +27,7 @@ from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.policies import policy_actor
 from fairdice.learners.shared.welfares import step_welfare
 from fairdice.maths.arrays import distinct_rows, recur
+from fairdice.ope.log import MOST_ROWS
 
 _MOST_CELLS = 10**8
 _TABLE_SPANS = 5
@@ -62,17 +65,25 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return False
     one_step = bool(data.terminals.all())
     choices = space.size if space.discrete else regimen_count(store, config)
-    affordable = data.observations.size * choices <= config.max_compared_size and len(data) > data.episodes
+    share = min(1, MOST_ROWS / len(data))  # that the candidates learn from
+    enough = share * data.episodes >= config.choice_folds * config.min_episodes and len(data) > data.episodes
+    affordable = enough and share * data.observations.size * choices <= config.max_compared_size
     if not space.discrete:
         return (clustered and (one_step or affordable)) or one_dose(store, config)
     if one_step or recur(distinct_rows(data.observations), data.episode_of) or predictable(store, data, config):
         return True
-    endless = store.long_episodes and data.terminated.mean() < 0.5
-    return affordable and not (endless and _builds_up(store, config))
+    return affordable and not (store.long_episodes and _suits_reweighting(store, data, config))
 
 
-def _builds_up(store: Store, config: AutoConfig) -> bool:
-    """Whether an entry of the state is slow. Any policy then takes it far from the log's, where no chain can follow."""
+def _suits_reweighting(store: Store, data: Dataset, config: AutoConfig) -> bool:
+    """A log of long episodes does if its outputs are too many for the stack, or it goes on with a slow entry.
+
+    Any policy takes such an entry far from the log's values, where no chain can follow it.
+    """
+    if data.task.actions.size * data.rewards.shape[1] > MOST_OUTPUTS:
+        return True
+    if data.terminated.mean() > 0.5:
+        return False
     return bool(slow_entries(read_transitions(store, config.weighed_rows, config.state_components), config).any())
 
 
