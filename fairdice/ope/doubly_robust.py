@@ -121,7 +121,7 @@ def _solved(build: Callable[[Links, np.ndarray], Chain], links: Links, part: Par
         tried.append(_Solved(chain, solution, _drift(chain, solution, part)))
         if not tried[-1].drift.any():
             break
-    sizes = np.append(np.abs(part.data.rewards).mean(axis=0), 1) + 1e-300
+    sizes = np.append(np.abs(part.data.rewards).mean(axis=0, dtype=np.float64), 1) + 1e-100
 
     def squared_error(own: _Solved) -> float:
         chance = _scores(own.chain, own.solution, part).var(axis=0) / part.data.episodes

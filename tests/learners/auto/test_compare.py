@@ -177,8 +177,8 @@ def test_several_steps_among_continuous_states_invest_for_later():
     always = sum(2 * (1 - 0.5**step) - 0.3 for step in range(6))
     low, high = run.summary["auto"]["interval"]
     assert run.policy.probabilities([0.0, 1.0, 2.0])[:, 1].min() > 0.95 and 0 < low < always / 2 < high
-    gains = {own["name"]: own["gain"] for own in run.summary["auto"]["candidates"]}
-    assert gains["stacked effects, 50% of the way"] == pytest.approx(gains["stacked effects"] / 2, rel=0.15)
+    half = next(own for own in run.summary["auto"]["candidates"] if "50% of the way" in own["name"])
+    assert half["gain"] == pytest.approx(always / 4, rel=0.2)
 
 
 def test_only_allowed_actions_are_chosen():

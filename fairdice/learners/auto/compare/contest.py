@@ -153,7 +153,7 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     shorter = {}
     if problem.projected and STACK in solvers:
         shares = problem.config.partway_shares
-        shorter = {f"{STACK}, {own:.0%} of the way": functools.partial(solvers[STACK], share=own) for own in shares}
+        shorter = {f"{own:.0%} of the way to {STACK}": functools.partial(solvers[STACK], share=own) for own in shares}
     solvers |= shorter
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
