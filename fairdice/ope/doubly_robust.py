@@ -121,6 +121,8 @@ def _solved(build: Callable[[Links, np.ndarray], Chain], links: Links, part: Par
         tried.append(_Solved(chain, solution, _drift(chain, solution, part)))
         if not tried[-1].drift.any():
             break
+    if len(tried) == 1:
+        return tried[0]
     sizes = np.append(np.abs(part.data.rewards).mean(axis=0, dtype=np.float64), 1) + 1e-100
 
     def squared_error(own: _Solved) -> float:

@@ -152,13 +152,18 @@ class Log:
         return np.nan_to_num(data.rewards - self.expected_rewards[np.arange(len(data)), data.actions])
 
     @functools.cached_property
+    def staying_errors(self) -> np.ndarray:
+        """(N, 1) whether an episode goes on, less its chance, and 0 where that is not known."""
+        links = self.whole.links
+        return (links.known > 0)[:, None] * (links.carry[:, None] - self.prognosis.staying[self.line.steps])
+
+    @functools.cached_property
     def traces(self) -> np.ndarray:
         """(R, C) the `delay_traces` of the steps that led to each state."""
         data = self.data
         line = self.line
-        links = self.whole.links
-        stayed = (links.known > 0)[:, None] * (links.carry[:, None] - self.prognosis.staying[line.steps])
-        errors = np.hstack([self.reward_errors, stayed * data.terminals[links.known > 0].any()])
+        ends_early = data.terminals[self.whole.links.known > 0].any()
+        errors = np.hstack([self.reward_errors, self.staying_errors * ends_early])
         after = delay_traces(data, one_hot(data.actions, data.task.actions.size) - self.behaviour, errors)
         found = np.zeros((len(line.states), after.shape[1]))
         found[line.steps[line.continued] + 1] = after[line.continued]

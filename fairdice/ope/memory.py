@@ -21,7 +21,7 @@ _FALSE_ALARM = 0.01
 def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """(N, C) fading sums of the (N, A) `surprises` up to each step, for each decay at which actions have later effects.
 
-    They do if surprises go with the later (N, K) `errors` of a model of the rewards, more than with the earlier ones.
+    They do if surprises go with the later (N, K) `errors` in rewards or ends, more than with the earlier ones.
     Each decay is tried on what the quicker ones leave. Their squares follow if the effect is `_curved`.
     """
     traces = surprises[:, :0]

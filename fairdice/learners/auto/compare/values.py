@@ -58,7 +58,7 @@ class Values:
         paid = log.prognosis.paid[at]
         paid_last = log.prognosis.paid_last[at]
         staying = log.prognosis.staying[at]
-        stayed = known[:, None] * (links.carry[:, None] - staying)
+        stayed = log.staying_errors
         # The part of a reward's luck that came with going on.
         for_staying = stayed * fitted_on(known & stayed.any(), log.x[at], data.rewards - paid, stayed)(log.x[at])
 
