@@ -1,8 +1,8 @@
 """How long whole commands take: python scripts/benchmark_runs.py [PART ...]
 
-Each is timed on one core beside a rival, first with an empty compilation cache and then with a full one. The release
-comes from this clone's history. ICU_SEPSIS names a file as for `benchmark_evidence.py`, and PGMORL the folder for
-`collect --policies`. It needs Linux.
+Each is timed on one core beside a rival, first with an empty compilation cache and then with a full one. That
+is the median of five turns each, unless the rival takes over a minute. The release comes from this clone's history.
+ICU_SEPSIS names a file as for `benchmark_evidence.py`, and PGMORL the folder for `collect --policies`. It needs Linux.
 """
 
 import os
@@ -83,7 +83,8 @@ def release() -> Path:
 def beside(words: str, rival: str, *theirs: object) -> None:
     """`theirs` are the arguments of `timed` for the rival."""
     cold, their_cold = timed(COMMAND, words), timed(*theirs)
-    warm, their_warm = timed(COMMAND, words), timed(*theirs)
+    turns = [(timed(COMMAND, words), timed(*theirs)) for _ in range(5 if their_cold.seconds < 60 else 1)]
+    warm, their_warm = (Cost(*own) for own in np.median(turns, axis=0))
     print(
         f"{warm.seconds:.1f} s, {warm.seconds / their_warm.seconds:.2f} times the {their_warm.seconds:.1f} s of "
         f"{rival}. Cold: {cold.seconds:.1f} s and {their_cold.seconds:.1f} s. "

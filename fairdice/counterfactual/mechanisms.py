@@ -34,7 +34,8 @@ def _exp(x: Array) -> Array:
 
 
 def _sinh(x: Array) -> Array:
-    return (_exp(x) - _exp(-x)) / 2
+    rising = _exp(x)
+    return (rising - 1 / rising) / 2
 
 
 class Predictor(Saved):
@@ -94,8 +95,10 @@ class Shape(NamedTuple):
     def of(cls, spread: Array) -> "Shape":
         """From (n, 4) predictions, each as (n, 1)."""
         xp = namespace(spread)
-        spread = xp.clip(spread, -SPREAD_LIMITS[None], SPREAD_LIMITS[None])
-        return cls(xp.exp(spread[:, :1]), spread[:, 1:2], xp.exp(spread[:, 2:3]), spread[:, 3:])
+        log_scale, skew, log_tail, centre = (
+            xp.clip(spread[:, part : part + 1], -limit, limit) for part, limit in enumerate(SPREAD_LIMITS.tolist())
+        )
+        return cls(xp.exp(log_scale), skew, xp.exp(log_tail), centre)
 
     def line(self) -> tuple[Array, Array]:
         """The slope and the intercept inside the arcsinh, for an error in units of the scale."""
@@ -129,9 +132,11 @@ class Number(Saved):
         return shape.tail * arcsinh(slope * error + intercept) - shape.skew
 
     def expect(self, x: Array, evidence: Array, kept: Array) -> Array:
+        return self._with_noise(x, arcsinh(kept * _sinh(evidence)))
+
+    def _with_noise(self, x: Array, noise: Array) -> Array:
         shape = Shape.of(self.spread(x))
         slope, intercept = shape.line()
-        noise = arcsinh(kept * _sinh(evidence))
         error = (_sinh((noise + shape.skew) / shape.tail) - intercept) / slope
         return self.warp.inverse(self.location(x) + self.unit * shape.scale * error)
 
@@ -139,7 +144,7 @@ class Number(Saved):
         return self.evidence(x, y + rng.uniform(-0.5, 0.5, y.shape) if self.whole else y)
 
     def generate(self, x: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        y = np.clip(self.expect(x, noise, 1.0), *self.bounds)
+        y = np.clip(self._with_noise(x, noise), *self.bounds)
         return np.round(y) if self.whole else y
 
 

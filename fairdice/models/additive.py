@@ -59,8 +59,21 @@ def additive(x: np.ndarray, y: np.ndarray, multipliers: np.ndarray, kinds: np.nd
     pairs, paired = _interactions(basis, x, rank, multipliers, first.left)
     paired = np.where(paired == _ABSENT, _ABSENT, paired + groups.max() + 1)
     groups = np.insert(np.where(taken, groups, _ABSENT), [len(features.terms)], paired, axis=1)
-    features = features.replace(terms=np.vstack([features.terms, 1 + pairs]).astype(np.int32))
-    return _fitted(features, features(x), groups, multipliers, y).model
+    products = features.replace(terms=1 + pairs, layers=())
+    values = np.insert(values, [len(features.terms)], products(x), axis=1) if len(pairs) else values
+    features = features.replace(terms=np.vstack([features.terms, products.terms]).astype(np.int32))
+    constant, functions = _fitted(features, values, groups, multipliers, y).model
+    return Additive(constant, _without_idle_bends(functions))
+
+
+def _without_idle_bends(functions: Regressor) -> Regressor:
+    """Shrinking leaves most of them no weight, and they are most of what a prediction costs."""
+    features = functions.features
+    ((slopes, biases),) = features.layers
+    kept = functions.weights.any(axis=(0, 2))
+    kept[: len(features.terms)] = True
+    bends = kept[len(features.terms) :]
+    return Regressor(features.replace(layers=((slopes[:, bends], biases[bends]),)), functions.weights[:, kept])
 
 
 def additive_regressor(x: np.ndarray, y: np.ndarray, heads: np.ndarray | None = None) -> Regressor:

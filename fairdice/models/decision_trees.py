@@ -4,7 +4,6 @@ Two levels are searched exactly, as in policytree (Zhou et al., 2023). A deeper 
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,6 +13,8 @@ from fairdice.models.trees import Trees
 
 _MOST_CELLS = 10**8  # pairs of thresholds, times actions
 _FEWEST_THRESHOLDS = 8
+_DIGITS = 15
+_STEPS, _LOWERED = np.transpose([(10, 0), (10, 1), (5, 0), (5, 1)])  # the nearest multiple, then the one below it
 
 
 class Split(NamedTuple):
@@ -27,18 +28,18 @@ class Split(NamedTuple):
     high: "Split | None"
 
 
-def roundest(low: float, high: float) -> float:
-    """The number in [low, high) with the fewest digits, and of those the nearest to the middle."""
-    top = math.floor(math.log10(max(abs(low), abs(high)))) + 1
-    middle = (low + high) / 2
-    for power, digit in itertools.product(range(top, top - 16, -1), (10, 5)):
-        step = digit * 10.0 ** (power - 1)
-        if abs(math.remainder(middle, step)) > high - low:
-            continue
-        near = (float(f"{(round(middle / step) + shift) * step:.15g}") for shift in (0, -1))
-        if inside := [value for value in near if low <= value < high]:
-            return inside[0] + 0.0
-    return low
+def roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """(n,) the number in each [low, high) with the fewest digits, and of those the nearest to the middle."""
+    largest = np.maximum(np.abs(low), np.abs(high))
+    powers = np.floor(np.log10(largest))[:, None] - np.arange(_DIGITS)
+    # A whole number divided by a power of ten is the float that its decimals spell. Times 0.1 it need not be.
+    times = (10 ** np.maximum(powers, 0)).repeat(len(_STEPS), axis=1)
+    over = (10 ** np.maximum(-powers, 0)).repeat(len(_STEPS), axis=1)
+    steps = np.tile(_STEPS, _DIGITS)[None]
+    nearest = np.round((low + high)[:, None] / 2 * over / (times * steps))
+    rounded = (nearest - np.tile(_LOWERED, _DIGITS)[None]) * steps * times / over
+    inside = (rounded >= low[:, None]) & (rounded < high[:, None])
+    return np.where(inside.any(axis=1), rounded[np.arange(len(low)), inside.argmax(axis=1)], low) + 0.0
 
 
 class Binned:
@@ -59,7 +60,7 @@ class Binned:
             if len(edges) > most + 1:
                 edges = np.unique(known[np.arange(most + 1) * (len(known) - 1) // most])
             spelled = start + edges.astype(str).astype(float)  # 0.3, not float32's 0.30000001
-            self.thresholds.append(np.array([roundest(*pair) for pair in itertools.pairwise(spelled.tolist())]))
+            self.thresholds.append(roundest(spelled[:-1], spelled[1:]))
             self.cuts.append((self.thresholds[-1] - start).astype(np.float32))
         self.bins = np.array([np.searchsorted(*own) * ~np.isnan(own[1]) for own in zip(self.cuts, x.T, strict=True)])
         """(D, N) how many thresholds lie below each value. A missing one has none."""

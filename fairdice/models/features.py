@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from fairdice.maths.arrays import Array, namespace
 from fairdice.maths.solving import solved
@@ -24,8 +25,12 @@ Layers = Sequence[tuple[Array, Array]]
 def hidden_units(layers: Layers, x: Array) -> Array:
     """The last layer of a network of SiLU units."""
     for weights, bias in layers:
-        x = x @ (weights / 2) + bias[None] / 2
-        x = x + x * namespace(x).tanh(x)
+        if namespace(x) is np:  # its float64 tanh takes over twice as long
+            x = x @ np.asarray(weights) + np.asarray(bias)
+            x *= special.expit(x)
+        else:
+            x = x @ (weights / 2) + bias[None] / 2
+            x = x + x * jnp.tanh(x)
     return x
 
 

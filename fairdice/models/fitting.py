@@ -136,6 +136,11 @@ def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int)
     return _logits(x, chances / chances.sum(axis=1, keepdims=True), person, seed, _DISTILLING_STEPS, paced=False)
 
 
+def overall_shares(x: np.ndarray, labels: np.ndarray) -> Regressor:
+    """Logits that give the shares of the (N, A) one-hot `labels`, whatever `x` is."""
+    return Regressor(linear(x, used=False), np.log(labels.mean(axis=0) + 1e-12)[None, None])
+
+
 def _logits(x: np.ndarray, y: np.ndarray, person: np.ndarray, seed: int, fewest_steps: int, paced: bool) -> Regressor:
     base = linear(x)
     held = fold_positions(person, seed) < HELD_SHARE

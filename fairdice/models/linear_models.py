@@ -27,14 +27,15 @@ def ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def logistic(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The logits of the one-hot `y`, with a standard normal prior on each slope."""
     terms = np.column_stack([np.ones(len(x)), x])
+    labels = np.ascontiguousarray(y.T)  # NumPy sums slowly along a short last axis
     start = np.vstack([np.log(y.mean(axis=0) + 1e-12), np.zeros((x.shape[1], y.shape[1]))])
     sloped = np.arange(len(start))[:, None] > 0
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape)
-        logs = special.log_softmax(terms @ weights, axis=1)
-        value = np.sum(sloped * weights**2) / 2 - np.vdot(y, logs)
-        return value / len(x), (terms.T @ (np.exp(logs) - y) + sloped * weights).ravel() / len(x)
+        logs = special.log_softmax(weights.T @ terms.T, axis=0)
+        value = np.sum(sloped * weights**2) / 2 - np.vdot(labels, logs)
+        return value / len(x), (((np.exp(logs) - labels) @ terms).T + sloped * weights).ravel() / len(x)
 
     options = {"maxiter": _LOGISTIC_STEPS, "gtol": 1e-4}
     return optimize.minimize(loss, start.ravel(), method="L-BFGS-B", jac=True, options=options).x.reshape(start.shape)

@@ -104,6 +104,8 @@ class Contrasts:
         self._points = {name: np.clip(point, *self.range) for name, point in self._raw.items()}
         self._draws = {name: np.vstack(own) - self._raw[name] + self._points[name] for name, own in draws.items()}
         self.overlap = {name: self._overlap(name) for name in estimates}
+        self._extremes = np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0)
+        self._readings = {name: self._readings_of(name) for name in estimates}
         self.refusals = {name: self._refusals(name) for name in estimates}
         """For each group, why the log cannot answer, or None."""
 
@@ -201,12 +203,12 @@ class Contrasts:
             draws = of(self._draws[name])
             units = self.overlap[name].units
             gains = draws - of(self._draws[LOGGED])
-            readings = self._readings(name)
+            readings = self._readings[name]
             if minus:
                 value = value - of(self._points[minus])
                 draws = draws - of(self._draws[minus])
                 units = np.minimum(units, self.overlap[minus].units)
-                readings = np.vstack([readings, *(readings - other for other in self._readings(minus))])
+                readings = np.vstack([readings, *(readings - other for other in self._readings[minus])])
             variance = draws.var(axis=0, ddof=1)
             if name == POLICY and self._instability:
                 variance += self._instability * gains.var(axis=0, ddof=1)
@@ -226,7 +228,7 @@ class Contrasts:
                 ends.append(value + sign * (reach + np.max(sign * shifts, axis=0)))
         return Figure(value, *ends)
 
-    def _readings(self, name: str) -> np.ndarray:
+    def _readings_of(self, name: str) -> np.ndarray:
         """(S, G, C) shifts of the outcomes. The first is none."""
         estimate = self._estimates[name]
         points = self._points[name]
@@ -263,9 +265,10 @@ class Contrasts:
         own = self._weights(name)
         weights = own - self._weights(minus) if minus else own
         usual = np.sum(np.abs(own) * self._part.data.rewards, axis=0) / np.maximum(np.abs(own).sum(axis=0), 1e-300)
-        usual = np.clip(usual, np.nanmin(self._rewards, axis=0), np.nanmax(self._rewards, axis=0))
-        worst = usual - np.nanmin(self._rewards, axis=0)
-        best = np.nanmax(self._rewards, axis=0) - usual
+        least, most = self._extremes
+        usual = np.clip(usual, least, most)
+        worst = usual - least
+        best = most - usual
         if steps and not self._part.log.censoring:
             worst = np.maximum(worst, -steps.error.min(axis=0))
             best = np.maximum(best, steps.error.max(axis=0))

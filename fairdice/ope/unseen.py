@@ -9,6 +9,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.task import tidy_label
 
 _ENTRIES = 256  # of an observation
+_ROWS_AT_ONCE = 10_000
 _CLEARLY = 4.0  # standard deviations of a count
 
 
@@ -25,9 +26,12 @@ def episode_marks(dataset: Dataset) -> np.ndarray:
     marks = np.empty((dataset.episodes, 3), np.uint32)
     marks[:, 0] = [zlib.crc32(row) for row in outline.astype(np.float32) + 0.0]
     marks[:, 1] = [zlib.crc32(str(tidy_label(id)).encode()) for id in dataset.episode_ids.tolist()]
-    for episode, (first, end) in enumerate(itertools.pairwise(dataset.episode_starts.tolist())):
-        steps = np.concatenate([own[first:end] for own in (states, actions, dataset.rewards)], axis=1, dtype=np.float32)
-        marks[episode, 2] = zlib.crc32(np.where(np.isnan(steps), np.inf, steps + 0.0).tobytes())
+    for episodes in np.array_split(np.arange(dataset.episodes), min(1 + len(dataset) // _ROWS_AT_ONCE, len(marks))):
+        starts = dataset.episode_starts[episodes[0] : episodes[-1] + 2]
+        parts = [own[starts[0] : starts[-1]] for own in (states, actions, dataset.rewards)]
+        steps = np.concatenate(parts, axis=1, dtype=np.float32)
+        steps = np.ascontiguousarray(np.where(np.isnan(steps), np.inf, steps + 0.0))
+        marks[episodes, 2] = [zlib.crc32(steps[first:end]) for first, end in itertools.pairwise(starts - starts[0])]
     return marks
 
 

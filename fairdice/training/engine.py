@@ -58,9 +58,10 @@ def replicate(store: Store, mesh: Mesh) -> Store:
 
 
 @jax.jit
-def run_keys(seed: Array) -> jax.Array:
+def run_keys(seed: Array) -> tuple[jax.Array, jax.Array]:
     """The key for `prepare`, and the one that each update's key is folded from."""
-    return jax.random.split(jax.random.key(seed))
+    first, updates = jax.random.split(jax.random.key(seed))
+    return first, updates
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

@@ -40,11 +40,13 @@ def test_the_search_equals_exhaustive_search(seed, depth, least):
         (0.123, 0.131, 0.13),
         (-0.4, 0.7, 0),
         (17, 18, 17),
+        (0.25, 0.31, 0.3),
+        (-2.7e-7, -2.2e-7, -2.5e-7),
         (1_700_000_012, 1_700_000_061, 1_700_000_050),
     ],
 )
 def test_a_threshold_is_as_round_as_its_neighbours_allow(low, high, rounded):
-    assert roundest(low, high) == rounded
+    assert roundest(np.array([low], float), np.array([high], float)) == rounded
 
 
 def clinic(count, rng):

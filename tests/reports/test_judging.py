@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,13 @@ def test_episodes_are_known_by_their_steps_and_not_by_their_outline_or_their_id(
     seen = episode_marks(episodes(states, actions, np.ones((50, 4, 1))))
     assert not unseen_episodes(episodes(states[:, [0, 2, 1, 3]], actions, np.ones((50, 4, 1))), seen)[1]
     assert "10 of the 10" in unseen_episodes(episodes(states[40:], actions[40:], np.ones((10, 4, 1))), seen)[1][0]
+
+
+@pytest.mark.parametrize(("count", "steps"), [(25_000, 1), (2, 30_000)])
+def test_an_episodes_mark_is_the_checksum_of_its_rows_however_large_the_log(count, steps):
+    data = coins(0, count, steps, states=1000)
+    rows = np.column_stack([data.observations, data.actions, data.rewards]).astype("<f4").reshape(count, -1)
+    assert episode_marks(data)[:, 2].tolist() == [zlib.crc32(own.tobytes()) for own in rows]
 
 
 def cells(text, label):

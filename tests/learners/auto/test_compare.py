@@ -317,7 +317,16 @@ def test_the_clone_of_a_small_trial_learns_none_of_its_coin_tosses():
     x = rng.normal(size=(400, 13))
     arms, ones = rng.integers(4, size=400), np.ones(400)
     run = fairdice.train(Dataset.from_arrays(observations=x, actions=arms, rewards=ones, terminals=ones))
-    assert np.abs(run.policy.probabilities(x) - 0.25).mean() < 0.05
+    assert run.policy.probabilities(x) == pytest.approx(np.tile(np.bincount(arms) / 400, (400, 1)), abs=1e-6)
+
+
+def test_the_clone_of_a_trial_keeps_an_arm_from_the_few_who_were_never_given_it():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 13))
+    barred = x[:, 0] > 1.65
+    arms, ones = np.where(barred, 0, rng.integers(2, size=2000)), np.ones(2000)
+    run = fairdice.train(Dataset.from_arrays(observations=x, actions=arms, rewards=ones, terminals=ones))
+    assert run.policy.probabilities(x[barred])[:, 1].mean() < 0.15
 
 
 def test_a_slow_sure_gain_beats_a_quick_gamble_unless_a_discount_is_asked_for():

@@ -12,7 +12,14 @@ from fairdice.learners.auto.compare.advantages import Advantages
 from fairdice.learners.auto.compare.problem import Fitted, Problem
 from fairdice.maths.arrays import distinct_rows, one_hot, recur
 from fairdice.maths.intervals import effective_size
-from fairdice.models.fitting import HELD_SHARE, distilled, fit_classifier, fold_positions, one_standard_error
+from fairdice.models.fitting import (
+    HELD_SHARE,
+    distilled,
+    fit_classifier,
+    fold_positions,
+    one_standard_error,
+    overall_shares,
+)
 from fairdice.models.protocols import protocol_tree
 from fairdice.models.support import Classifier, action_probabilities, restricted
 from fairdice.ope.doubly_robust import DoublyRobust, discounted_scores
@@ -21,6 +28,12 @@ from fairdice.ope.log import Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED, instability
 
 _CHAIN_ROWS = 15_000
+
+
+def _predicts_better(chances: np.ndarray, simpler: np.ndarray, labels: np.ndarray, persons: np.ndarray) -> bool:
+    """Whether (N, A) held-out `chances` of the one-hot `labels` beat those of a `simpler` model by a standard error."""
+    losses = [-np.log(np.sum(own * labels, axis=1) + 1e-12) for own in (simpler, chances)]
+    return one_standard_error(np.array(losses), persons) == 1
 
 
 class DiscreteProblem(Problem):
@@ -32,21 +45,22 @@ class DiscreteProblem(Problem):
         self.places = self.log.places_in(self.data)
 
     def _fit_behaviour(self) -> Classifier:
-        """A network, unless one tree predicts the decisions of held-out people clearly better."""
+        """A network, unless the state predicts no decision, or one tree predicts them clearly better."""
         steps = self.log.data
         count = steps.task.actions.size
-        network = (
-            fit_classifier(self.x, steps.actions, count, self.persons, self.seed, paced=True)
-            if self.finite
-            else distilled(self.x, self.log.calibrated_behaviour, self.persons, self.seed)
-        )
         labels = one_hot(steps.actions, count)
+        if self.finite:
+            network = fit_classifier(self.x, steps.actions, count, self.persons, self.seed, paced=True)
+        elif _predicts_better(self.habits, labels.mean(axis=0, keepdims=True), labels, self.persons):
+            network = distilled(self.x, self.log.calibrated_behaviour, self.persons, self.seed)
+        else:
+            return overall_shares(self.x, labels)
         held = fold_positions(self.persons, self.seed) < HELD_SHARE
-        rivals = network, protocol_tree(self.x[~held], labels[~held])
-        chances = np.array([np.sum(action_probabilities(own, self.x[held]) * labels[held], axis=1) for own in rivals])
-        if one_standard_error(-np.log(chances + 1e-12), self.persons[held]) == 0:
-            return network
-        return protocol_tree(self.x, labels)
+        rivals = protocol_tree(self.x[~held], labels[~held]), network
+        by_tree, by_network = (action_probabilities(own, self.x[held]) for own in rivals)
+        if _predicts_better(by_tree, by_network, labels[held], self.persons[held]):
+            return protocol_tree(self.x, labels)
+        return network
 
     @functools.cached_property
     def allowed(self) -> np.ndarray | None:
