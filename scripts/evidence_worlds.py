@@ -152,6 +152,29 @@ def categories(rng: np.random.Generator) -> Case:
     return people.case(table.assign(action=action, rule=1, reward=rng.normal(means[np.arange(1500), action])))
 
 
+def risk_score(rng: np.random.Generator) -> Case:
+    """Care and outcome both step up past some value of a weighted sum of five columns."""
+    z = standardised(patients())
+    score = z[:, rng.choice([0, 1, 5, 8, 11, 12, 3, 7], 5, replace=False)] @ rng.choice([-2, -1, 1, 2], 5)
+    return _driven_by(1.0 * (score > np.quantile(score, rng.uniform(0.3, 0.8))), rng)
+
+
+def ratio(rng: np.random.Generator) -> Case:
+    """Both follow how far the ratio of the two cell counts is from a usual one."""
+    logs = np.log(patients()[:, -2:].clip(50)) @ [1, -1]
+    return _driven_by(np.abs(logs - np.quantile(logs, rng.uniform(0.3, 0.7))).clip(max=1), rng)
+
+
+def _driven_by(need: np.ndarray, rng: np.random.Generator) -> Case:
+    """Everyone is to be treated, where the log treats those in `need`."""
+    people = Population.invent(2, rng)
+    need = ((need - need.mean()) / need.std())[:, None]
+    habits = special.softmax(need * [0, 1.2], axis=1)
+    people = Population(people.z, people.means / 2 - need, habits, np.ones(len(need), int))
+    table, _, mean = people.sample(2000, rng)
+    return people.case(table.assign(reward=mean + rng.normal(size=len(mean))))
+
+
 def _course(rng: np.random.Generator, steps: int, count: int, at_the_end: bool, lose: bool = False) -> Case:
     """A severity that treatment lowers, by how much depending on the patient, at a price."""
     z = standardised(patients())
@@ -407,7 +430,7 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
     return policy, *(own["rewards"].sum(axis=0) / 50_000 for own in played)
 
 
-ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories)
+ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories, risk_score, ratio)
 COURSES = (three_steps, twelve_steps, lost_to_follow_up, far_reaching)
 SEQUENTIAL = (*COURSES, clinic, icu_sepsis, fishwood, resource_gathering)
 WORLDS = {world.__name__: world for world in (*ONE_STEP, *SEQUENTIAL, dose, infusion)}

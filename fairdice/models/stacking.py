@@ -11,6 +11,7 @@ from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
 from fairdice.models.fitting import Rows, fold_positions
+from fairdice.models.indices import Pursuit
 from fairdice.models.least_squares import LeastSquares
 
 _FOLDS = 5
@@ -23,7 +24,8 @@ _EXACT = 1e-9
 class CrossFit:
     """The mean of `rows.y` given the inputs and the head, learned from the rows that are `seen`.
 
-    If only some rows are `wanted`, fewer folds are fitted, and the others' predictions may be NaN.
+    The models also get any indices that those rows show. If only some rows are `wanted`, fewer folds are fitted, and
+    the others' predictions may be NaN.
     """
 
     def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None, wanted: np.ndarray | None = None) -> None:
@@ -32,11 +34,13 @@ class CrossFit:
         self._seen = seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
         checked = seen & (self._fold != _NO_FOLD)
+        folds = np.setdiff1d(self._fold, _NO_FOLD).tolist()
+        pursuit = Pursuit(known, seed)
+        self._indices = {fold: pursuit.among(self._fold[seen] != fold) for fold in folds if pursuit.found}
         self._fits = []
         predicted: list[np.ndarray] = []
         for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
-            folds = tracked(f"{name} model", np.setdiff1d(self._fold, _NO_FOLD).tolist())
-            self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in folds})
+            self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in tracked(f"{name} model", folds)})
             predicted.append(self._predict(len(predicted), rows.x, rows.head))
             if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
                 break
@@ -47,7 +51,13 @@ class CrossFit:
 
     def _fit(self, model: Model, seen: np.ndarray, fold: int, seed: int) -> Predictor:
         others = seen & (self._fold != fold)
-        return model.fit(self._rows.select(others), seed) if others.any() else Mean().fit(self._rows.select(seen), seed)
+        if not others.any():
+            return Mean().fit(self._rows.select(seen), seed)
+        rows = self._rows.select(others)
+        if (indices := self._indices.get(fold)) is None:
+            return model.fit(rows, seed)
+        predictor = model.fit(rows._replace(x=indices.joined(rows.x)), seed)
+        return lambda x, head: predictor(indices.joined(x), head)
 
     def _predict(self, model: int, x: np.ndarray, head: np.ndarray) -> np.ndarray:
         found = np.full(self._rows.y.shape, np.nan)
