@@ -12,9 +12,9 @@ ONE_ACTION_PER_STATE = (
     "The log shows one action per state: its action is all but determined by the observation. With no coverage of "
     "alternatives, no offline method can promise to improve on it."
 )
-_COPIES = (
-    "Several episodes start in the very same state. If rows are there twice, remove the copies. If they are the same "
-    "person, name that person with --cluster_column."
+_SAME_PEOPLE = (
+    "Several episodes start in the very same state. If they are the same person, name that person with "
+    "--cluster_column."
 )
 _SAMPLE = 20_000
 _CLASSIFIER_ROWS = 4000
@@ -35,12 +35,12 @@ def coverage_warnings(dataset: Dataset) -> list[str]:
             warnings.append(f"The log hardly shows the action(s) {listing(rare)}, so their effect cannot be learned.")
     if _one_action_per_state(dataset):
         warnings.append(ONE_ACTION_PER_STATE)
-        if _looks_copied(dataset):
-            warnings.append(_COPIES)
+        if _people_come_back(dataset):
+            warnings.append(_SAME_PEOPLE)
     return warnings
 
 
-def _looks_copied(dataset: Dataset) -> bool:
+def _people_come_back(dataset: Dataset) -> bool:
     """Whether a table has many different first states, each in a few episodes."""
     if not dataset.task.columns or dataset.clusters is not None:
         return False

@@ -1,0 +1,70 @@
+"""Slips of record keeping that pass for evidence in a table: rows that are there twice, and codes among outcomes."""
+
+import numpy as np
+
+from fairdice.data.dataset import Dataset
+from fairdice.maths.arrays import distinct_rows
+
+_FEWEST_EPISODES = 100
+_FEWEST_COPIES = 10
+_COPIED_SHARE = 0.01  # of the episodes
+_CHANCE_SHARE = 0.1  # of how often any two episodes differ
+_BULK = (0.1, 0.9)  # quantiles
+_FAR = 30  # times the bulk's width
+_DOMINANT = 0.5  # of an outcome's variance
+
+
+def record_warnings(dataset: Dataset) -> list[str]:
+    if not dataset.task.columns or dataset.episodes < _FEWEST_EPISODES:
+        return []
+    return [*_copy_warnings(dataset), *_outlier_warnings(dataset)]
+
+
+def _pairs(keys: np.ndarray) -> float:
+    """How many pairs of these (E,) numbers are equal."""
+    counts = np.bincount(keys)
+    return float(counts @ (counts - 1.0) / 2)
+
+
+def _copy_warnings(dataset: Dataset) -> list[str]:
+    """People who start alike mostly get other actions or outcomes. Copies never do.
+
+    A copy in another fold confirms whatever luck its original taught. One in the same cluster does no harm.
+    """
+    firsts = dataset.episode_starts[:-1]
+    starts = distinct_rows(dataset.observations[firsts])
+    courses = distinct_rows(np.column_stack([dataset.lengths, dataset.actions[firsts], dataset.returns()]))
+    wholes = distinct_rows(np.column_stack([starts, courses]))
+    copies = distinct_rows(np.column_stack([wholes, dataset.units])).max() - wholes.max()
+    if copies < max(_FEWEST_COPIES, _COPIED_SHARE * dataset.episodes) or starts.max() < _FEWEST_EPISODES:
+        return []
+    by_chance = 1 - _pairs(courses) / _pairs(0 * courses)
+    if 1 - _pairs(wholes) / _pairs(starts) >= _CHANCE_SHARE * by_chance:
+        return []
+    return [
+        f"{copies:,} of the {dataset.episodes:,} episodes repeat another's first state, action and outcomes, as after "
+        "a join. Copies count as further evidence, so luck can pass for a gain. Remove them, or name each person with "
+        "--cluster_column."
+    ]
+
+
+def _outlier_warnings(dataset: Dataset) -> list[str]:
+    warnings = []
+    returns = dataset.returns() * dataset.task.signs[None]
+    for position in dataset.task.counted:
+        seen = np.flatnonzero(~np.isnan(returns[:, position]))
+        if len(seen) < _FEWEST_EPISODES:
+            continue
+        values = returns[seen, position]
+        low, high = np.quantile(values, _BULK)
+        distances = np.abs(values - np.median(values))
+        far = distances > _FAR * (high - low)
+        if high > low and np.sum(distances[far] ** 2) > _DOMINANT * np.sum(distances**2):
+            farthest = distances.argmax()
+            warnings.append(
+                f"Most of the variance of '{dataset.task.objectives[position]}' comes from {far.sum():,} episode(s). "
+                f"Episode {dataset.episode_ids[seen[farthest]]} has {values[farthest]:g}, where four in five lie "
+                f"between {low:.3g} and {high:.3g}. If those are slips or codes for no value, correct or empty them. "
+                "As they stand, they decide the estimates."
+            )
+    return warnings
