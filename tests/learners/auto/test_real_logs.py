@@ -103,13 +103,39 @@ def test_many_actions_times_outcomes_still_get_a_model_of_their_effects():
     assert fairdice.train(episodes(x, actions, rewards)).policy.act([[-1.0], [1.0]]).tolist() == [0, 1]
 
 
+def test_care_that_follows_a_change_from_baseline_claims_no_gain_where_it_has_none():
+    """Those who changed much, either way, are treated and do worse. Neither column shows that by itself."""
+    rng = np.random.default_rng(0)
+    baseline, change, other = rng.normal(size=(3, 2000))
+    treated = 1 * (rng.random(2000) < np.where(np.abs(change) > 0.7, 0.75, 0.25))
+    x = np.column_stack([baseline, baseline + 0.1 * change, other])
+    rewards = 10 - np.abs(change) + rng.normal(size=2000)
+    run = fairdice.train(episodes(x[:, None], treated[:, None], rewards[:, None, None]), cross_fit=2)
+    assert not run.summary["auto"]["improves"]
+    never = run.summary["offline"]["references"]["always 0"]
+    low, high = never["intervals"]["gain"][0]
+    assert low < 0 < high
+
+
+def test_a_long_tail_of_rare_actions_does_not_hide_what_the_common_ones_do():
+    def share_advised_best(rng):
+        x = rng.normal(size=(2000, 1, 3))
+        rare = rng.random((2000, 1)) < 0.08
+        actions = np.where(rare, rng.integers(2, 22, (2000, 1)), rng.integers(2, size=(2000, 1)))
+        rewards = rng.normal(5 + 0.4 * (actions == 1) * np.sign(x[:, :, 0]) - 0.2 * rare)
+        advice = fairdice.train(episodes(x, actions, rewards[:, :, None])).policy.probabilities(x[:, 0])
+        return advice[np.arange(2000), 1 * (x[:, 0, 0] > 0)].mean()
+
+    assert np.mean([share_advised_best(np.random.default_rng(seed)) for seed in range(4)]) > 0.8
+
+
 def test_copied_rows_are_named_and_so_is_the_candidate_that_they_cost():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(500, 3))).add_prefix("state_").assign(action=rng.integers(3, size=500))
     table["reward"] = 5 + 3 * (table.action == 1) * table.state_0 + 0.1 * rng.normal(size=500)
     warnings = " ".join(fairdice.train(Dataset.from_frame(pd.concat([table, table]))).summary["warnings"])
-    assert "remove the copies" in warnings and "seems to lead, but held-out episodes cannot tell" in warnings
-    assert not any("copies" in warning for warning in all_warnings(Dataset.from_frame(table)))
+    assert "500 of the 1,000" in warnings and "seems to lead, but held-out episodes cannot tell" in warnings
+    assert not any("Copies" in warning for warning in all_warnings(Dataset.from_frame(table)))
 
 
 def protocol(x):

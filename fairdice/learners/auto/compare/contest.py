@@ -137,7 +137,7 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     they are too noisy to prefer a simpler model, so the stack comes first and wins a tie. Its effects are right only
     near the log, so it also enters with shorter steps.
     """
-    every = effects.models | effects.members
+    every = effects.candidates()
     models = reversed(every.items()) if problem.projected else every.items()
     solvers: dict[str, Callable[..., Fitted]] = {
         name: functools.partial(greedy, problem, model, effects.rows) for name, model in models

@@ -16,6 +16,8 @@ from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Fitted
 from fairdice.learners.auto.compare.r_learner import RLearner
 from fairdice.learners.auto.compare.stacks import CONSTANT, EffectModels
 from fairdice.maths.arrays import one_hot
+from fairdice.models import pooling
+from fairdice.models.decision_trees import Split, leaf_of
 from fairdice.models.features import Regressor, linear
 from fairdice.models.regression_trees import Grower, leaf_means
 from fairdice.ope.scores import one_step_scores
@@ -29,13 +31,17 @@ _JITTER = 1e-3
 class Scores(NamedTuple):
     each: np.ndarray
     """(N, A, K) of every action."""
+    noise: np.ndarray
+    """(K,) the variance of the errors that they weigh by the inverse of the propensity."""
     learner: RLearner | None
     """None beside a finite model of several steps, whose only rival is the constant rule."""
 
 
 def reward_scores(problem: DiscreteProblem) -> Scores:
     """For one step."""
-    return Scores(one_step_scores(problem.log), RLearner(problem, problem.log.data.rewards - problem.usual_rewards))
+    log = problem.log
+    noise = np.mean(log.reward_errors**2, axis=0)
+    return Scores(one_step_scores(log), noise, RLearner(problem, log.data.rewards - problem.usual_rewards))
 
 
 def advantage_scores(
@@ -49,27 +55,31 @@ def advantage_scores(
     length = problem.store.mean_length
     ratios = one_hot(steps.actions, steps.task.actions.size) / propensities[:, None]
     each = problem.logged + (ratios - 1)[:, :, None] * (length * td_errors)[:, None]
+    noise = np.mean((length * td_errors) ** 2, axis=0)
     if problem.finite:
-        return Scores(each, None)
-    return Scores(each, RLearner(problem, length * td_errors, None if at_once is None else length * at_once))
+        return Scores(each, noise, None)
+    return Scores(each, noise, RLearner(problem, length * td_errors, None if at_once is None else length * at_once))
 
 
 def effect_models(problem: DiscreteProblem, scores: Scores, episodes: np.ndarray) -> EffectModels:
     """From the `episodes` that an (E,) mask marks."""
     rows = problem.shuffled_rows(episodes)
-    # What all actions share in a state says nothing about the choice, and is most of the variance.
     each = scores.each[rows]
-    level = each.mean(axis=(0, 1))
-    contrasts = each - each.mean(axis=1, keepdims=True) + level
-    base = linear(problem.x[rows])
-    constant = base.replace(terms=base.terms[:1])
-    models: dict[str, Effects] = {CONSTANT: Regressor(constant, contrasts.mean(axis=0)[:, None])}
+    means = each.mean(axis=0, keepdims=True)
+    constant = linear(problem.x[rows], used=False)
+
+    def for_everyone(effects: np.ndarray) -> Regressor:
+        return Regressor(constant, effects[:, None])
+
     if scores.learner is None or len(rows) < 2 * problem.config.min_leaf_rows:
-        return EffectModels(models, {}, rows)
-    affordable = min(MOST_FITTED_ROWS, _MOST_SCORES // contrasts[0].size)
-    models |= _small_trees(problem, rows[:affordable], contrasts[:affordable])
-    members = scores.learner.models(rows[:MOST_FITTED_ROWS], Regressor(constant, level[None, None]))
-    return EffectModels(models, members, rows)
+        return EffectModels({CONSTANT: for_everyone(means[0])}, {}, rows)
+    counts = pooling.effective_counts(problem.habits[rows])
+    overall = pooling.pooled(means, counts, scores.noise)[0]
+    affordable = min(MOST_FITTED_ROWS, _MOST_SCORES // overall.size)
+    models = {CONSTANT: for_everyone(overall), **_small_trees(problem, scores, rows[:affordable], overall)}
+    members = scores.learner.models(rows[:MOST_FITTED_ROWS], for_everyone(overall.mean(axis=0, keepdims=True)))
+    doubt = pooling.excess_errors(counts, scores.noise)[0]
+    return EffectModels(models, members, rows, doubt=for_everyone(doubt) if doubt.any() else None)
 
 
 def greedy(problem: DiscreteProblem, model: Effects, rows: np.ndarray, welfare: Welfare, share: float = 1) -> Fitted:
@@ -93,14 +103,23 @@ def greedy(problem: DiscreteProblem, model: Effects, rows: np.ndarray, welfare: 
     return problem.fitted(Partway(rule, np.array(share)), promised, blend.mu)
 
 
-def _small_trees(problem: DiscreteProblem, rows: np.ndarray, y: np.ndarray) -> dict[str, Effects]:
+def _small_trees(problem: DiscreteProblem, scores: Scores, rows: np.ndarray, overall: np.ndarray) -> dict[str, Effects]:
+    """Of how the effects differ from the (A, K) `overall` ones."""
     config = problem.config
     bins = problem.binned.bins[:, rows]
-    flat = y.reshape(len(y), -1)
-    grower = Grower(bins, config.min_leaf_rows)
-    grown = grower.grow((y * problem.stakes).reshape(flat.shape), max(config.tree_leaves, default=1)).trees
-    trees = {f"tree of {leaves} leaves": grown[:leaves][-1] for leaves in config.tree_leaves}
-    return {
-        name: problem.binned.as_arrays([tree], [leaf_means(tree, bins, flat).reshape(-1, *y.shape[1:])])
-        for name, tree in trees.items()
-    }
+    habits = problem.habits[rows]
+    counts = pooling.effective_counts(habits)
+    means = scores.each[rows].mean(axis=0, keepdims=True)
+    y = scores.each[rows] - means
+    # What all actions share in a state says nothing about the choice, and is most of the variance.
+    y -= pooling.precise_mean(y, counts)
+    say = np.sqrt(pooling.relative_precision(counts)[:, :, None] * pooling.trust(means, counts, scores.noise))
+    targets = (y * say * problem.stakes).reshape(len(y), -1)
+    grown = Grower(bins, config.min_leaf_rows).grow(targets, max(config.tree_leaves, default=1)).trees
+
+    def model(tree: Split | None) -> Effects:
+        own = leaf_means(tree, bins, y.reshape(len(y), -1)).reshape(-1, *overall.shape)
+        own = pooling.pooled(own, pooling.effective_counts(habits, leaf_of(tree, bins)), scores.noise)
+        return problem.binned.as_arrays([tree], [overall + own])
+
+    return {f"tree of {leaves} leaves": model(grown[:leaves][-1]) for leaves in config.tree_leaves}

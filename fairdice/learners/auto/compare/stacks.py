@@ -28,6 +28,15 @@ class EffectModels(NamedTuple):
     """Of the problem's `log`, that they were fitted to."""
     confirmed: str | None = None
     """The constant rule or the stack, if it predicts the effects in held-out steps."""
+    doubt: Effects | None = None
+    """How much less sure the effects of rare actions are."""
+
+    def candidates(self) -> dict[str, Effects]:
+        """Each less the `doubt`, so that a rare action must lead by that much: pessimism (Jin et al., 2021)."""
+        every = self.models | self.members
+        if self.doubt is None:
+            return every
+        return {name: Stack((model, self.doubt), np.array([1.0, -1.0])) for name, model in every.items()}
 
 
 def boosting(config: AutoConfig) -> Boosting:
@@ -66,7 +75,7 @@ def stacked(
         stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
         others = fold_of != fold
         confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
-        return EffectModels(fit.models | {STACK: stack}, {}, fit.rows, confirmed)
+        return fit._replace(models=fit.models | {STACK: stack}, members={}, confirmed=confirmed)
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
 
