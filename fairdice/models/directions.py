@@ -5,6 +5,8 @@ import numpy as np
 from fairdice.maths.solving import solved
 
 _LEAST_SHARE = 1e-9
+NEGLIGIBLE_SHARE = 1e-6
+"""Of the first direction's variance. Less may be float32's rounding."""
 _SKETCH_ROUNDS = 3
 _MOST_EXACT = 1500
 _MEASURED_ROWS = 50_000
@@ -39,6 +41,13 @@ def along_directions(
     """(N, P) all of `x`, along the `main_directions` of those `rows`."""
     shift, basis = main_directions(x[rows], most, least_share, standardise)
     return (x - shift) @ basis
+
+
+def decorrelation(z: np.ndarray) -> np.ndarray:
+    """(D, D) the whitening of centred `z` that leaves each column most like itself: ZCA (Bell and Sejnowski, 1997)."""
+    variances, directions = np.linalg.eigh(z.T @ z.astype(np.float64) / len(z))
+    kept = variances > NEGLIGIBLE_SHARE * variances.max(initial=0)
+    return directions[:, kept] / np.sqrt(variances[kept]) @ directions[:, kept].T
 
 
 def components(y: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.base.errors import InputError
 from fairdice.maths.arrays import one_hot
+from fairdice.models.directions import decorrelation
 from fairdice.models.features import Features, Layers, Regressor, linear, polynomial
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.neural import FEWEST_STEPS, train_network
@@ -113,7 +114,8 @@ def fit_classifier(
     x: np.ndarray, label: np.ndarray, count: int, person: np.ndarray, seed: int, paced: bool
 ) -> Regressor:
     """A network whose outputs are the logits of `count` labels. `train_network` explains `paced`."""
-    return _logits(x, one_hot(label, count), person, seed, FEWEST_STEPS, paced)
+    base = linear(x)
+    return as_regressor(base, _logit_layers(base.standardise(x), one_hot(label, count), person, seed, paced=paced))
 
 
 def fit_within(
@@ -123,17 +125,22 @@ def fit_within(
     base = linear(x)
     mark = (marked - marked.mean()) / (marked.std() or 1)
     inputs = np.column_stack([base.standardise(x), mark])
-    held = fold_positions(person, seed) < HELD_SHARE
-    (weights, bias), *later = train_network(inputs, np.zeros(len(x), int), one_hot(label, count), held, seed, True)
+    (weights, bias), *later = _logit_layers(inputs, one_hot(label, count), person, seed)
     return as_regressor(base, [(weights[:-1], bias + mark.max() * weights[-1]), *later])
 
 
 def distilled(x: np.ndarray, chances: np.ndarray, person: np.ndarray, seed: int) -> Regressor:
     """A network whose logits give another model's (N, A) `chances` (Hinton et al., 2015).
 
-    It comes closer to the truth than one that learns from the noisy labels, and in fewer updates.
+    It comes closer to the truth than one that learns from the noisy labels, and in fewer updates. Its inputs are
+    whitened while it learns, or it would miss a small difference between two columns.
     """
-    return _logits(x, chances / chances.sum(axis=1, keepdims=True), person, seed, _DISTILLING_STEPS, paced=False)
+    base = linear(x)
+    z = base.standardise(x)
+    whitening = decorrelation(z)
+    y = chances / chances.sum(axis=1, keepdims=True)
+    (weights, bias), *later = _logit_layers(z @ whitening, y, person, seed, _DISTILLING_STEPS)
+    return as_regressor(base, [(whitening @ weights, bias), *later])
 
 
 def overall_shares(x: np.ndarray, labels: np.ndarray) -> Regressor:
@@ -141,11 +148,11 @@ def overall_shares(x: np.ndarray, labels: np.ndarray) -> Regressor:
     return Regressor(linear(x, used=False), np.log(labels.mean(axis=0) + 1e-12)[None, None])
 
 
-def _logits(x: np.ndarray, y: np.ndarray, person: np.ndarray, seed: int, fewest_steps: int, paced: bool) -> Regressor:
-    base = linear(x)
+def _logit_layers(
+    z: np.ndarray, y: np.ndarray, person: np.ndarray, seed: int, fewest_steps: int = FEWEST_STEPS, paced: bool = False
+) -> Layers:
     held = fold_positions(person, seed) < HELD_SHARE
-    layers = train_network(base.standardise(x), np.zeros(len(x), int), y, held, seed, True, fewest_steps, paced)
-    return as_regressor(base, layers)
+    return train_network(z, np.zeros(len(z), int), y, held, seed, True, fewest_steps, paced)
 
 
 def as_regressor(base: Features, layers: Layers) -> Regressor:

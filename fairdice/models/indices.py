@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.maths.arrays import one_hot
-from fairdice.models.directions import main_directions
+from fairdice.models.directions import NEGLIGIBLE_SHARE, main_directions
 from fairdice.models.fitting import Rows
 from fairdice.models.ridges import KNOTS, Ridges, hats
 from fairdice.models.screening import screening_ranks
@@ -23,7 +23,6 @@ _MOST_OUTPUTS = 3
 _ROWS_PER_ENTRY = 20
 _COMMON = 0.05  # of the rows, in which an entry must differ from its median
 _SKEWED = 0.5
-_LEAST_SHARE = 1e-7  # of the first direction's variance
 _FARTHEST = 3.0  # standard deviations of an error
 _AXIS_KNOTS = (0.2, 0.5, 0.8)  # quantiles
 _MINOR_DIRECTIONS = 4
@@ -62,7 +61,7 @@ class Pursuit:
     def __init__(self, rows: Rows, seed: int) -> None:
         self._used = np.random.default_rng(seed).permutation(len(rows.x))[:_MOST_ROWS]
         rows = rows.select(self._used)
-        shift, basis = main_directions(rows.y, _MOST_OUTPUTS, _LEAST_SHARE)
+        shift, basis = main_directions(rows.y, _MOST_OUTPUTS, NEGLIGIBLE_SHARE)
         self._y = (rows.y - shift) @ basis
         self._whitened = _whitened(rows.x.astype(float), self._y)
         self._z = self._whitened(rows.x)
@@ -112,7 +111,7 @@ def _whitened(x: np.ndarray, y: np.ndarray) -> Indices:
     logged = entries[skewed & (own.min(axis=0) > 0)]
     floors = x[:, logged].min(axis=0)
     terms = _with_logs(x, entries, logged, floors)
-    return Indices(entries, logged, floors, *main_directions(terms, terms.shape[1], _LEAST_SHARE))
+    return Indices(entries, logged, floors, *main_directions(terms, terms.shape[1], NEGLIGIBLE_SHARE))
 
 
 def _hinges(entries: np.ndarray) -> list[np.ndarray]:

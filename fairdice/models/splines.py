@@ -10,7 +10,7 @@ import numpy as np
 
 from fairdice.models.features import Features, linear
 
-_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
+_KNOTS = (0.05, 0.25, 0.5, 0.75, 0.95)  # quantiles
 _SHARPNESS = 4.0  # of a bend, in one standard deviation
 _FARTHEST = 4.0  # standard deviations
 _MOST_ENTRIES = 300

@@ -31,7 +31,9 @@ def episode_marks(dataset: Dataset) -> np.ndarray:
         parts = [own[starts[0] : starts[-1]] for own in (states, actions, dataset.rewards)]
         steps = np.concatenate(parts, axis=1, dtype=np.float32)
         steps = np.ascontiguousarray(np.where(np.isnan(steps), np.inf, steps + 0.0))
-        marks[episodes, 2] = [zlib.crc32(steps[first:end]) for first, end in itertools.pairwise(starts - starts[0])]
+        marks[episodes, 2] = [
+            zlib.crc32(steps[first:end].data) for first, end in itertools.pairwise(starts - starts[0])
+        ]
     return marks
 
 

@@ -69,6 +69,33 @@ def test_an_offer_whose_takings_are_in_proportion_to_a_skewed_size_goes_to_those
     assert np.mean(shares) > 0.8
 
 
+def changed(count, rng):
+    """A marker now, at baseline, and two idle columns. Also its change, which is a fiftieth of its spread."""
+    x = rng.normal(size=(count, 4))
+    change = x[:, 0].copy()
+    x[:, 0] = x[:, 1] + change / 50
+    return x, change
+
+
+def test_a_treatment_goes_to_those_whose_marker_rose_though_neither_reading_shows_that():
+    shares = []
+    for rng in map(np.random.default_rng, range(3)):
+        x, change = changed(2000, rng)
+        actions = rng.integers(2, size=2000)
+        run = trained(x, actions, rng.normal(5 + 0.3 * actions * np.sign(change)))
+        x, change = changed(5000, rng)
+        shares.append(share_of_gap(run.policy, x, np.outer(np.sign(change), [0, 1]), 0.5))
+    assert np.mean(shares) > 0.65
+
+
+def test_the_clone_of_a_practice_follows_the_same_change():
+    rng = np.random.default_rng(0)
+    x, change = changed(2000, rng)
+    habit = special.expit(2 * change)
+    run = trained(x, 1 * (rng.random(2000) < habit), np.ones(2000))
+    assert np.abs(run.policy.probabilities(x)[:, 1] - habit).mean() < 0.05
+
+
 def test_a_practice_that_knows_more_than_the_outcomes_can_show_is_followed_more_closely():
     """Each of 4 actions' effects has 8 small slopes. The log leans toward the better actions."""
     rng = np.random.default_rng(0)

@@ -16,6 +16,7 @@ from fairdice.maths.arrays import one_hot
 from fairdice.models.additive import additive
 from fairdice.models.features import Regressor
 from fairdice.models.least_squares import LeastSquares
+from fairdice.models.screening import component_slopes
 
 MOST_OUTPUTS = 200  # actions times objectives, for boosted trees
 _EVEN_NOISE = 0.1  # a spread that is too small to matter
@@ -41,7 +42,10 @@ class RLearner:
         """From those `rows`. Each one's mean over the actions is the `level`, which has one head."""
         residuals = self.residuals
         y = residuals.scaled[rows]
-        plain: dict[str, Effects] = {"additive effects": self._additive(rows, residuals.left[rows])}
+        plain: dict[str, Effects] = {
+            "additive effects": self._additive(rows, residuals.left[rows]),
+            "linear effects": self._linear(rows, residuals.left[rows]),
+        }
         scaled: dict[str, Effects] = {"the log's preferences": self._preferences(rows, y)}
         if self._at_once is not None:
             plain["additive effects at once"] = self._additive(rows, self._at_once[rows])
@@ -61,4 +65,11 @@ class RLearner:
     def _additive(self, rows: np.ndarray, y: np.ndarray) -> Regressor:
         surprises = self.residuals.multipliers[rows]
         functions = additive(self._problem.x[rows], y, surprises, kinds=np.zeros(surprises.shape[1], int)).functions
-        return functions.replace(weights=functions.weights - functions.weights.mean(axis=0))
+        return _as_contrasts(functions)
+
+    def _linear(self, rows: np.ndarray, y: np.ndarray) -> Regressor:
+        return _as_contrasts(component_slopes(self._problem.x[rows], y, self.residuals.multipliers[rows]))
+
+
+def _as_contrasts(effects: Regressor) -> Regressor:
+    return effects.replace(weights=effects.weights - effects.weights.mean(axis=0))
