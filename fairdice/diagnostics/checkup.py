@@ -4,6 +4,7 @@ import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.codes import code_warnings
 from fairdice.diagnostics.coverage import coverage_warnings
 from fairdice.diagnostics.order import order_warnings
 from fairdice.diagnostics.records import record_warnings
@@ -64,7 +65,7 @@ def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     """What reading the log turned up, and what in it will hurt training."""
     ends = [UNMARKED_ENDS] if unmarked_ends(dataset).any() else []
     found = [*ends, *_reward_warnings(dataset), *coverage_warnings(dataset), *order_warnings(dataset)]
-    found += record_warnings(dataset)
+    found += [*record_warnings(dataset), *code_warnings(dataset)]
     return tuple(dict.fromkeys([*dataset.warnings, *found]))
 
 

@@ -7,6 +7,7 @@ from fairdice.maths.solving import solved
 _LEAST_SHARE = 1e-9
 NEGLIGIBLE_SHARE = 1e-6
 """Of the first direction's variance. Less may be float32's rounding."""
+_MAIN_OUTPUTS = 3
 _SKETCH_ROUNDS = 3
 _MOST_EXACT = 1500
 _MEASURED_ROWS = 50_000
@@ -41,6 +42,11 @@ def along_directions(
     """(N, P) all of `x`, along the `main_directions` of those `rows`."""
     shift, basis = main_directions(x[rows], most, least_share, standardise)
     return (x - shift) @ basis
+
+
+def main_outputs(y: np.ndarray) -> np.ndarray:
+    """(N, P) the first few standardised components of (N, K) `y`."""
+    return along_directions(y, _MAIN_OUTPUTS, least_share=NEGLIGIBLE_SHARE)
 
 
 def decorrelation(z: np.ndarray) -> np.ndarray:

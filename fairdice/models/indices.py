@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdice.maths.arrays import one_hot
-from fairdice.models.directions import NEGLIGIBLE_SHARE, main_directions
+from fairdice.models.directions import NEGLIGIBLE_SHARE, main_directions, main_outputs
 from fairdice.models.fitting import Rows
 from fairdice.models.ridges import KNOTS, Ridges, hats
 from fairdice.models.screening import screening_ranks
@@ -19,11 +19,9 @@ from fairdice.models.screening import screening_ranks
 _MOST_INDICES = 4
 _MOST_ROWS = 10_000
 _MOST_ENTRIES = 60
-_MOST_OUTPUTS = 3
 _ROWS_PER_ENTRY = 20
 _COMMON = 0.05  # of the rows, in which an entry must differ from its median
 _SKEWED = 0.5
-_FARTHEST = 3.0  # standard deviations of an error
 _AXIS_KNOTS = (0.2, 0.5, 0.8)  # quantiles
 _MINOR_DIRECTIONS = 4
 _BY_CHANCE = 3.0  # what a search may gain on noise, for each number that it fits
@@ -43,10 +41,6 @@ class Indices(NamedTuple):
         """(n, P)."""
         return (_with_logs(x, self.entries, self.logged, self.floors) - self.shift) @ self.weights
 
-    def joined(self, x: np.ndarray) -> np.ndarray:
-        """`x` and then its indices. Those are rounded, so that equal rows stay equal."""
-        return np.hstack([x, self(x).astype(np.float32)])
-
 
 class Found(NamedTuple):
     direction: np.ndarray
@@ -61,12 +55,11 @@ class Pursuit:
     def __init__(self, rows: Rows, seed: int) -> None:
         self._used = np.random.default_rng(seed).permutation(len(rows.x))[:_MOST_ROWS]
         rows = rows.select(self._used)
-        shift, basis = main_directions(rows.y, _MOST_OUTPUTS, NEGLIGIBLE_SHARE)
-        self._y = (rows.y - shift) @ basis
+        self._y = main_outputs(rows.y)
         self._whitened = _whitened(rows.x.astype(float), self._y)
         self._z = self._whitened(rows.x)
-        heads = one_hot(np.unique(rows.head, return_inverse=True)[1], len(np.unique(rows.head)))
-        self._axes = np.vstack([heads.T, self._z.T, *_hinges(rows.x[:, self._whitened.entries].T)])
+        hinges = _hinges(rows.x[:, self._whitened.entries].T)
+        self._axes = np.vstack([one_hot(rows.head, rows.heads).T, self._z.T, *hinges])
         self.found = list(self._search()) if self._z.shape[1] > 1 and self._y.size else []
 
     def _search(self) -> Iterator[Found]:
@@ -74,13 +67,13 @@ class Pursuit:
         known = self._axes
         for _ in range(_MOST_INDICES):
             ridges = Ridges(z, known)
-            left = _errors(ridges, self._y)
+            left = ridges.errors(self._y)
             starts = list(_starts(z, self._y, left))
             gains = [ridges.gain(start, left) for start in starts]
             best = np.argmax([gain.size for gain in gains])
             direction = ridges.refined(starts[best], left @ gains[best].outputs)
             gain = ridges.gain(direction, left)
-            if gain.size < _BY_CHANCE * (len(direction) + len(KNOTS)):
+            if gain.size < _BY_CHANCE * (len(direction) + KNOTS):
                 return
             yield Found(direction, gain.outputs)
             known = np.vstack([known, hats(z @ direction)[0]])
@@ -93,7 +86,7 @@ class Pursuit:
         for place, (direction, outputs) in enumerate(self.found if own.any() else ()):
             others = [hats(z @ other)[0] for other in directions if other is not direction]
             ridges = Ridges(z, np.vstack([self._axes[:, own], *others]))
-            directions[place] = ridges.refined(direction, _errors(ridges, self._y[own]) @ outputs)
+            directions[place] = ridges.refined(direction, ridges.errors(self._y[own]) @ outputs)
         return self._whitened._replace(weights=self._whitened.weights @ np.transpose(directions))
 
 
@@ -120,13 +113,6 @@ def _hinges(entries: np.ndarray) -> list[np.ndarray]:
     graded = entries[inner.any(axis=1)].astype(float)
     graded /= graded.std(axis=1, keepdims=True)
     return [np.maximum(graded - knots[:, None], 0) for knots in np.quantile(graded, _AXIS_KNOTS, axis=1)]
-
-
-def _errors(ridges: Ridges, y: np.ndarray) -> np.ndarray:
-    """(N, K) of the known terms. They are held in bounds, so that no outlier makes an index."""
-    left = ridges.beyond(y.T).T
-    reach = _FARTHEST * left.std(axis=0)
-    return np.clip(left, -reach, reach)
 
 
 def _starts(z: np.ndarray, y: np.ndarray, left: np.ndarray) -> Iterator[np.ndarray]:

@@ -10,8 +10,8 @@ from scipy import optimize
 from fairdice.base.progress import tracked
 from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
+from fairdice.models.derived import Deriving
 from fairdice.models.fitting import Rows, fold_positions
-from fairdice.models.indices import Pursuit
 from fairdice.models.least_squares import LeastSquares
 
 _FOLDS = 5
@@ -24,7 +24,7 @@ _EXACT = 1e-9
 class CrossFit:
     """The mean of `rows.y` given the inputs and the head, learned from the rows that are `seen`.
 
-    The models also get any indices that those rows show. If only some rows are `wanted`, fewer folds are fitted, and
+    The models also get any inputs that those rows suggest. If only some rows are `wanted`, fewer folds are fitted, and
     the others' predictions may be NaN.
     """
 
@@ -35,8 +35,8 @@ class CrossFit:
         known = rows.select(seen)
         checked = seen & (self._fold != _NO_FOLD)
         folds = np.setdiff1d(self._fold, _NO_FOLD).tolist()
-        pursuit = Pursuit(known, seed)
-        self._indices = {fold: pursuit.among(self._fold[seen] != fold) for fold in folds if pursuit.found}
+        deriving = Deriving(known, seed)
+        self._derived = {fold: deriving.among(self._fold[seen] != fold) for fold in folds}
         self._fits = []
         predicted: list[np.ndarray] = []
         for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
@@ -54,10 +54,11 @@ class CrossFit:
         if not others.any():
             return Mean().fit(self._rows.select(seen), seed)
         rows = self._rows.select(others)
-        if (indices := self._indices.get(fold)) is None:
+        derived = self._derived[fold]
+        if not derived.parts:
             return model.fit(rows, seed)
-        predictor = model.fit(rows._replace(x=indices.joined(rows.x)), seed)
-        return lambda x, head: predictor(indices.joined(x), head)
+        predictor = model.fit(rows._replace(x=np.hstack([rows.x, derived.own])), seed)
+        return lambda x, head: predictor(derived.joined(x), head)
 
     def _predict(self, model: int, x: np.ndarray, head: np.ndarray) -> np.ndarray:
         found = np.full(self._rows.y.shape, np.nan)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fairdice.maths.arrays import one_hot
 from fairdice.models.fitting import Rows
@@ -44,16 +42,6 @@ def test_an_index_is_found_in_any_units_beside_what_the_columns_do_alone(make, c
     x *= 10.0 ** rng.integers(-3, 4, size=6)
     found = Pursuit(rows_of(x, y), 0).among(EVERYONE)(x)[:, 0]
     assert abs(np.corrcoef(found, index)[0, 1]) > 0.97
-
-
-@given(st.integers(0, 2**32 - 1), st.integers(1, 300), st.integers(1, 5))
-def test_any_table_gives_finite_indices_that_are_the_same_for_equal_rows(seed, count, width):
-    rng = np.random.default_rng(seed)
-    x = np.round(np.exp(rng.normal(size=(count, width))) * rng.choice([0, 1, 1e6], width))
-    pursuit = Pursuit(rows_of(x, np.abs(x[:, 0] - x[:, -1]) > 1), seed)
-    if pursuit.found:
-        joined = pursuit.among(rng.random(count) < rng.random()).joined(np.vstack([x, -x, x]))
-        assert np.isfinite(joined).all() and np.array_equal(joined[:count], joined[-count:])
 
 
 def test_noise_and_outliers_seldom_make_an_index():

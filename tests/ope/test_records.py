@@ -1,4 +1,4 @@
-"""Warnings of copied rows and of codes among outcomes, and their silence on honest tables that look alike."""
+"""Warnings of copied rows, stray outcomes and codes, and their silence on honest tables that look alike."""
 
 import numpy as np
 import pandas as pd
@@ -46,3 +46,13 @@ def test_a_code_for_no_value_is_named_as_the_table_spells_it(flags):
 def test_skewed_rare_or_censored_outcomes_are_no_slips(outcome):
     table = people().assign(reward=lambda table: outcome(table.reward))
     assert not said(table, "Most of the variance", missing_reward="censored")
+
+
+@pytest.mark.parametrize(("doctors", "sway", "warned"), [(350, 1, True), (20, 1, False), (350, 0, False)])
+def test_a_code_is_named_if_it_sways_care_and_outcomes_and_has_few_people_at_a_value(doctors, sway, warned):
+    rng = np.random.default_rng(0)
+    doctor = rng.integers(doctors, size=1000)
+    skill = rng.normal(size=doctors)[doctor]
+    table = people().assign(state_ward=rng.choice(["a", "b"], 1000), state_doctor=doctor)
+    table = table.assign(action=1 * (rng.normal(sway * skill) > 0), reward=rng.normal(5 + skill))
+    assert [warning.split()[0] for warning in said(table, "acts as a code")] == ["'state_doctor'"] * warned
