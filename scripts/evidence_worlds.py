@@ -165,13 +165,21 @@ def ratio(rng: np.random.Generator) -> Case:
     return _driven_by(np.abs(logs - np.quantile(logs, rng.uniform(0.3, 0.7))).clip(max=1), rng)
 
 
-def _driven_by(need: np.ndarray, rng: np.random.Generator) -> Case:
-    """Everyone is to be treated, where the log treats those in `need`."""
+def doctors(rng: np.random.Generator) -> Case:
+    """Both follow the doctor, who is one of 20 to 100, and is given by a number that is not declared a category."""
+    count = rng.integers(20, 101)
+    doctor = rng.choice(count, len(patients()), p=rng.dirichlet(np.full(count, 3.0)))
+    return _driven_by(rng.normal(size=count)[doctor], rng, state_doctor=doctor)
+
+
+def _driven_by(need: np.ndarray, rng: np.random.Generator, **further: np.ndarray) -> Case:
+    """Everyone is to be treated, where the log treats those in `need`. The table gets the `further` columns."""
     people = Population.invent(2, rng)
     need = ((need - need.mean()) / need.std())[:, None]
     habits = special.softmax(need * [0, 1.2], axis=1)
     people = Population(people.z, people.means / 2 - need, habits, np.ones(len(need), int))
-    table, _, mean = people.sample(2000, rng)
+    table, who, mean = people.sample(2000, rng)
+    table = table.assign(**{name: column[who] for name, column in further.items()})
     return people.case(table.assign(reward=mean + rng.normal(size=len(mean))))
 
 
@@ -430,7 +438,7 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
     return policy, *(own["rewards"].sum(axis=0) / 50_000 for own in played)
 
 
-ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories, risk_score, ratio)
+ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories, risk_score, ratio, doctors)
 COURSES = (three_steps, twelve_steps, lost_to_follow_up, far_reaching)
 SEQUENTIAL = (*COURSES, clinic, icu_sepsis, fishwood, resource_gathering)
 WORLDS = {world.__name__: world for world in (*ONE_STEP, *SEQUENTIAL, dose, infusion)}

@@ -36,43 +36,52 @@ class Encoding(NamedTuple):
         return self.means[place] * (self.values[place] == x[:, self.entry])[:, None]
 
 
-class Code:
-    """One `entry` of some rows' inputs, and their (N, K) errors by its value."""
+class Stays:
+    """The rows of an (N,) column by value and person, since a person's own rows go together anyway."""
 
-    def __init__(self, rows: Rows, entry: int, errors: np.ndarray) -> None:
-        self.entry = entry
-        self._values, self._level = np.unique(rows.x[:, entry], return_inverse=True)
-        self._person = rows.person
-        self._errors = errors
-        persons = rows.person.max() + 1
-        stays, self._stay = np.unique(self._level * persons + rows.person, return_inverse=True)  # a person at a value
+    def __init__(self, column: np.ndarray, person: np.ndarray) -> None:
+        self.values, self.level = np.unique(column, return_inverse=True)
+        persons = int(person.max()) + 1
+        stays, self._stay = np.unique(self.level * persons + person, return_inverse=True)
         self._level_of_stay = stays // persons
 
     @property
     def people(self) -> np.ndarray:
         """(N,) how many have each row's value."""
-        return np.bincount(self._level_of_stay)[self._level]
+        return np.bincount(self._level_of_stay)[self.level]
 
-    def _pairs(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (K,) sum of products of (N, K) `values` over pairs of people at one value, and its standard error."""
-        own = sums_by(self._stay, values, len(self._level_of_stay))
+    def pairs(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (K,) sum of products of (N, K) `y` over pairs of people at one value, and its standard error."""
+        own = sums_by(self._stay, y, len(self._level_of_stay))
 
         def products(each: np.ndarray) -> np.ndarray:
-            return np.sum(sums_by(self._level_of_stay, each, len(self._values)) ** 2, axis=0) - np.sum(each**2, axis=0)
+            return np.sum(sums_by(self._level_of_stay, each, len(self.values)) ** 2, axis=0) - np.sum(each**2, axis=0)
 
         return products(own), np.sqrt(np.maximum(2 * products(own**2), 0))
+
+
+class Code:
+    """One `entry` of some rows' inputs, and their (N, K) errors by its value."""
+
+    def __init__(self, rows: Rows, entry: int, errors: np.ndarray) -> None:
+        self.entry = entry
+        self._stays = Stays(rows.x[:, entry], rows.person)
+        self._values = self._stays.values
+        self._level = self._stays.level
+        self._person = rows.person
+        self._errors = errors
 
     @functools.cached_property
     def z(self) -> float:
         """How clearly people at one value err alike, beyond a curve in it."""
         knots = min(KNOTS, len(self._values) // _VALUES_PER_KNOT)
-        total, error = self._pairs(beyond_curve(self._values[self._level], self._errors, knots))
+        total, error = self._stays.pairs(beyond_curve(self._values[self._level], self._errors, knots))
         return float(np.max(total / (error + _NEGLIGIBLE * len(self._level))))
 
     @functools.cached_property
     def _prior_rows(self) -> np.ndarray:
         """(K,) the variance within a value, over that between values."""
-        between = self._pairs(self._errors)[0] / self._pairs(np.ones((len(self._level), 1)))[0]
+        between = self._stays.pairs(self._errors)[0] / self._stays.pairs(np.ones((len(self._level), 1)))[0]
         return np.maximum(self._errors.var(axis=0) - between, _NEGLIGIBLE) / np.maximum(between, _NEGLIGIBLE)
 
     def encoding(self, chosen: np.ndarray) -> Encoding:
