@@ -73,7 +73,8 @@ def _without_idle_bends(functions: Regressor) -> Regressor:
     kept = functions.weights.any(axis=(0, 2))
     kept[: len(features.terms)] = True
     bends = kept[len(features.terms) :]
-    return Regressor(features.replace(layers=((slopes[:, bends], biases[bends]),)), functions.weights[:, kept])
+    layers = ((slopes[:, bends], biases[bends]),) if bends.any() else ()
+    return Regressor(features.replace(layers=layers), functions.weights[:, kept])
 
 
 def additive_regressor(x: np.ndarray, y: np.ndarray, heads: np.ndarray | None = None) -> Regressor:
