@@ -28,6 +28,7 @@ from fairdice.ope.chains.solving import Chain, Solution, solve
 from fairdice.ope.estimator import Estimate, Reweighting, Target, means_of
 from fairdice.ope.links import Links, without_end
 from fairdice.ope.log import Part
+from fairdice.ope.overlap import reach_refusal
 
 _FEW_STEPS = 5
 _FEWEST_PRODUCTS = 50  # effective episodes at the last step
@@ -77,6 +78,9 @@ class DoublyRobust:
         propensity = chain.by_step(lambda period: period.propensity)
         reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
         remembers = products is not None or (states is None and part.log.traces.size > 0)
+        refusal = None
+        if products is None and states is None:
+            refusal = chain.refusal or reach_refusal(part.x[part.line.steps], summed.occupancy)
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",
@@ -84,7 +88,7 @@ class DoublyRobust:
             unsupported=float(np.clip(unsupported.sum() / summed.occupancy.sum(), 0, 1)),
             trusted_steps=0 if remembers else data.times.mean(),
             drift=drift[:-1] * (products is None),
-            refusal=chain.refusal if products is None else None,
+            refusal=refusal,
             ratios=steps().raw_ratio if states is None else None,
         )
 

@@ -59,7 +59,7 @@ class Verdict(NamedTuple):
     refusal: str | None
     """Why the log cannot tell."""
     thin: bool
-    """Whether that is that too few rows count to fit the chain, though the actions and their chances pass."""
+    """Whether that is that too few rows support the chain, though the actions and their chances pass."""
     without: Sequence[Estimated]
     """The gain without each fold, where scores are projected."""
 
