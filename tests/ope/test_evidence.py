@@ -16,6 +16,7 @@ from fairdice.config.evidence import ESTIMATORS, Terms
 from fairdice.data.task import ActionSpace, Task
 from fairdice.evaluation.measures import MEASURES, Outcomes
 from fairdice.ope.log import Log
+from fairdice.ope.overlap import reach_refusal
 
 ACTG = (
     "--state_columns age,wtkg,hemo,homo,drugs,karnof,oprior,z30,preanti,strat,symptom,cd40,cd80 --action_columns arms "
@@ -239,6 +240,16 @@ def test_a_rule_that_drives_a_marker_past_the_logs_range_is_not_credited_with_th
     table = {"id": np.arange(3000) // 30, "state": marker.ravel(), "action": actions.ravel(), "reward": reward.ravel()}
     found = score(table | {"rule": 1})
     assert found["cannot_tell"] or holds(found, play(1 + 0 * actions)[1].sum(axis=1).mean())
+
+
+@pytest.mark.parametrize(("shift", "refused"), [((2, 2), False), ((2.7, 2.7), True), ((0.3, -0.3), True)])
+def test_a_mean_state_is_beyond_the_log_from_its_99th_percentile_in_any_direction(shift, refused):
+    """Two standard normal columns go closely together. That percentile is 2.33, and a gap of 0.6 is six deviations."""
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(5000, 1)) + 0.07 * rng.normal(size=(5000, 2))
+    centred = states - states.mean(axis=0)
+    occupancy = 1 + centred @ np.linalg.solve(np.cov(states.T), shift)
+    assert (reach_refusal(states, occupancy) is not None) == refused
 
 
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):

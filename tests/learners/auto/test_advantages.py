@@ -151,17 +151,17 @@ def test_a_lead_yields_to_the_estimate_on_all_channels_as_far_as_that_is_precise
 
 
 def test_a_gain_now_that_costs_more_at_the_end_is_taken_less_often_unless_a_discount_is_asked_for():
-    """Each treatment pays 1 at once and costs 1.08 after the last of 15 steps. At 0.99 the first seven would pay."""
+    """Each treatment pays 1 at once and costs 1.2 after the last of 30 steps. At 0.99 the first eleven would pay."""
     rng = np.random.default_rng(0)
-    actions = rng.integers(2, size=(800, 15))
+    actions = rng.integers(2, size=(400, 30))
     burden = np.cumsum(actions - 0.5 + 0.3 * rng.normal(size=actions.shape), axis=1)
     rewards = 1 + actions + 0.02 * rng.normal(size=actions.shape)
-    rewards[:, -1] -= 1.08 * burden[:, -1]
+    rewards[:, -1] -= 1.2 * burden[:, -1]
     before = np.pad(burden[:, :-1], [(0, 0), (1, 0)])
-    states = np.stack([before, rng.normal(size=actions.shape), np.tile(np.arange(15), (800, 1))], axis=2)
+    states = np.stack([before, rng.normal(size=actions.shape), np.tile(np.arange(30), (400, 1))], axis=2)
     data = episodes(states, actions, rewards[:, :, None])
     treated, discounted = (
         fairdice.train(data, **flags).policy.probabilities(data.observations)[:, 1].mean()
         for flags in ({}, {"gamma": 0.99})
     )
-    assert treated < 0.4 and treated < discounted - 0.1
+    assert treated < 0.4 and treated < discounted - 0.05  # a quarter of the way to 11 in 30 is 0.09 more

@@ -133,7 +133,8 @@ def test_either_route_improves_an_inventory_and_gives_the_gain_in_an_episodes_pr
     actor, auto = run.policy.start(1000, seed=0), run.summary["auto"]
     orders = (lambda state, _: actor.choose(state), orders_too_little)
     ours, logged = (inventory(order, 1000, 50, 1)[2].sum(axis=1).mean() for order in orders)
-    assert ours - logged > 8 and auto["gain"] == pytest.approx(ours - logged, rel=0.35)
+    low, high = auto["interval"] if compare_candidates else auto["gain"] * np.array([1 / 1.35, 1 / 0.65])
+    assert ours - logged > 8 and 0 < low < ours - logged < high
 
 
 def test_a_candidate_that_drives_the_chain_to_diverge_has_no_gain(monkeypatch):
