@@ -183,6 +183,44 @@ def _driven_by(need: np.ndarray, rng: np.random.Generator, **further: np.ndarray
     return people.case(table.assign(reward=mean + rng.normal(size=len(mean))))
 
 
+def places(rng: np.random.Generator) -> Case:
+    """Both follow a map of 30 hot and cold spots, in two columns."""
+    x = _strangers(rng)
+    spots = x[:30, :2]
+    return _among_strangers(x, np.exp(-3 * np.sum((x[:, None, :2] - spots) ** 2, axis=2)) @ rng.normal(size=30), rng)
+
+
+def pathway(rng: np.random.Generator) -> Case:
+    """Both follow a flow chart of four questions, each of which depends on the answers before it."""
+    x = _strangers(rng)
+    node = np.zeros(len(x), int)
+    for depth in range(4):
+        column, cut = rng.integers(8, size=2**depth), rng.uniform(-0.6, 0.6, 2**depth)
+        node = 2 * node + (x[np.arange(len(x)), column[node]] > cut[node])
+    return _among_strangers(x, rng.normal(size=16)[node], rng)
+
+
+def criteria(rng: np.random.Generator) -> Case:
+    """Both step up where at least three of five columns pass their thresholds."""
+    x = _strangers(rng)
+    return _among_strangers(x, 1.0 * (np.sum(x[:, :5] > rng.uniform(-0.3, 0.8, 5), axis=1) >= 3), rng)
+
+
+def _strangers(rng: np.random.Generator) -> np.ndarray:
+    """Twelve correlated columns. Unlike patients who are drawn again, no row of a log has a twin."""
+    return 0.9 * rng.normal(size=(50_000, 12)) + 0.3 * rng.normal(size=(50_000, 2)) @ rng.normal(size=(2, 12))
+
+
+def _among_strangers(x: np.ndarray, need: np.ndarray, rng: np.random.Generator) -> Case:
+    """As `_driven_by`, for the first 2,000 of them."""
+    need = ((need - need.mean()) / need.std()).clip(-2.5, 2.5)[:, None]
+    means = 0.3 * x[:, -1:] * [1, 2] + [0, 0.2] - need
+    people = Population(x, means, special.softmax(need * [0, 1.2], axis=1), np.ones(len(x), int))
+    action = draw(people.habits[:2000], rng)
+    table = pd.DataFrame(x[:2000]).add_prefix("state_")
+    return people.case(table.assign(action=action, rule=1, reward=rng.normal(means[np.arange(2000), action])))
+
+
 def _course(rng: np.random.Generator, steps: int, count: int, at_the_end: bool, lose: bool = False) -> Case:
     """A severity that treatment lowers, by how much depending on the patient, at a price."""
     z = standardised(patients())
@@ -438,7 +476,8 @@ def _infusion_policy(seed: int) -> tuple[fairdice.Policy, np.ndarray, np.ndarray
     return policy, *(own["rewards"].sum(axis=0) / 50_000 for own in played)
 
 
-ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories, risk_score, ratio, doctors)
+PATTERNS = (risk_score, ratio, doctors, places, pathway, criteria)
+ONE_STEP = (confounded, clusters, drop_out, rare_rewards, small_and_skewed, categories, *PATTERNS)
 COURSES = (three_steps, twelve_steps, lost_to_follow_up, far_reaching)
 SEQUENTIAL = (*COURSES, clinic, icu_sepsis, fishwood, resource_gathering)
 WORLDS = {world.__name__: world for world in (*ONE_STEP, *SEQUENTIAL, dose, infusion)}

@@ -4,6 +4,10 @@ Each row is predicted by models that saw nobody of its fold, so its own luck is 
 (Chernozhukov et al., 2018).
 """
 
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy import optimize
 
@@ -12,13 +16,23 @@ from fairdice.maths.arrays import one_hot
 from fairdice.models.candidates import MODELS, Mean, Model, Predictor
 from fairdice.models.derived import Deriving
 from fairdice.models.fitting import Rows, fold_positions
-from fairdice.models.least_squares import LeastSquares
 
 _FOLDS = 5
 _NO_FOLD = -1
 _WEIGHING_ROWS = 500  # the fewest whose predictions weigh the models
 _MIXING_ROUNDS = 100
 _EXACT = 1e-9
+
+
+class Fold(NamedTuple):
+    held: np.ndarray
+    """(N,) marks the rows that it predicts."""
+    fitted: np.ndarray
+    """(N,) marks those that it learned from."""
+    inputs: np.ndarray
+    """(N, D + P) with the derived ones."""
+    predict: Predictor
+    """From such inputs."""
 
 
 class CrossFit:
@@ -29,7 +43,7 @@ class CrossFit:
     """
 
     def __init__(self, rows: Rows, seed: int, seen: np.ndarray | None = None, wanted: np.ndarray | None = None) -> None:
-        self._rows = rows
+        self.rows = rows
         self._fold = _folds(rows.person, seed, np.ones(len(rows.x), bool) if wanted is None else wanted)
         self._seen = seen = np.ones(len(rows.x), bool) if seen is None else seen
         known = rows.select(seen)
@@ -52,44 +66,34 @@ class CrossFit:
     def _fit(self, model: Model, seen: np.ndarray, fold: int, seed: int) -> Predictor:
         others = seen & (self._fold != fold)
         if not others.any():
-            return Mean().fit(self._rows.select(seen), seed)
-        rows = self._rows.select(others)
+            return Mean().fit(self.rows.select(seen), seed)
+        rows = self.rows.select(others)
         derived = self._derived[fold]
-        if not derived.parts:
-            return model.fit(rows, seed)
-        predictor = model.fit(rows._replace(x=np.hstack([rows.x, derived.own])), seed)
-        return lambda x, head: predictor(derived.joined(x), head)
+        return model.fit(rows._replace(x=np.hstack([rows.x, derived.own])), seed)
 
     def _predict(self, model: int, x: np.ndarray, head: np.ndarray) -> np.ndarray:
-        found = np.full(self._rows.y.shape, np.nan)
+        found = np.full(self.rows.y.shape, np.nan)
         for fold, predictor in self._fits[model].items():
             own = self._fold == fold
-            found[own] = predictor(x[own], head[own])
+            found[own] = predictor(self._derived[fold].joined(x[own]), head[own])
         return found
 
     def at(self, head: int = 0, x: np.ndarray | None = None) -> np.ndarray:
         """(N, outputs), had every row this head and, if they are given, these inputs."""
-        x = self._rows.x if x is None else x
+        x = self.rows.x if x is None else x
         heads = np.full(len(self._fold), head)
         parts = [own * self._predict(model, x, heads) for model, own in enumerate(self._weights) if own.any()]
         return np.sum(parts, axis=0)
 
-    def shrunk_away(self, terms: np.ndarray) -> np.ndarray:
-        """(N, heads, outputs) what least squares finds in the stack's errors, on the head and (N, F) `terms`.
+    def folds(self) -> Iterator[Fold]:
+        for number, derived in self._derived.items():
+            held = self._fold == number
+            members = [(own, fits[number]) for own, fits in zip(self._weights, self._fits, strict=True) if own.any()]
+            yield Fold(held, self._seen & ~held, derived.joined(self.rows.x), functools.partial(_weighted, members))
 
-        Added to the stack, it undoes its shrinkage along those terms: twicing (Tukey, 1977).
-        """
-        rows = self._rows
-        design = np.hstack([terms, one_hot(rows.head, rows.heads)])
-        found = np.full((len(terms), rows.heads, rows.y.shape[1]), np.nan)
-        for fold in self._fits[0]:
-            others = self._seen & (self._fold != fold)
-            own = rows.select(others)
-            members = zip(self._weights, self._fits, strict=True) if others.any() else ()
-            left = own.y - sum(weights * fits[fold](own.x, own.head) for weights, fits in members if weights.any())
-            slopes, levels = np.split(LeastSquares(design[others], 0 * own.head, 1)(left)[0], [terms.shape[1]])
-            found[self._fold == fold] = (terms[self._fold == fold] @ slopes)[:, None] + levels
-        return found
+
+def _weighted(members: Sequence[tuple[np.ndarray, Predictor]], x: np.ndarray, head: np.ndarray) -> np.ndarray:
+    return np.sum([weights * predictor(x, head) for weights, predictor in members], axis=0)
 
 
 def _folds(person: np.ndarray, seed: int, wanted: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from fairdice.models.fitting import Rows
 from fairdice.models.inputs import fold_units, state_inputs
 from fairdice.models.stacking import CrossFit
 from fairdice.models.support import LEAST_SUPPORT
+from fairdice.models.twicing import confounding_part, twiced
 from fairdice.ope.estimator import Estimate, Reweighting, means_of
 from fairdice.ope.log import MOST_ROWS, Log, Part
 
@@ -51,12 +52,14 @@ class DoseLog:
         self.rows = rows = Rows(x, np.zeros(len(data), int), 1, self.doses[:, None], fold_units(data))
         """The regression of the dose. A rule may have read more than the state, so its choice is an input too."""
         self.seen = np.random.default_rng(log.seed).permutation(len(data)) < MOST_ROWS
-        means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed, self.seen).fitted
-        self.usual_doses = means[:, 0]
-        self.usual_rewards = means[:, 1:]
+        means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed, self.seen)
+        self.usual_doses = means.fitted[:, 0]
+        left = self.doses - self.usual_doses
+        self.missed_rewards = _missed_rewards(means)
+        """(N, K) what the model missed of the rewards, as it did of the doses, and a row's neighbours showed."""
+        self.usual_rewards = means.fitted[:, 1:] + self.missed_rewards
         """(N, K) under the logged practice."""
         self.rewards_left = data.rewards - self.usual_rewards
-        left = self.doses - self.usual_doses
         spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed, self.seen).fitted[:, 0]
         self.quantiles = _quantiles(self.doses, self.usual_doses, np.maximum(spread, _LEAST_SPREAD), quantiles)
         """(N, J) evenly spaced ones of the logged dose in each row's state."""
@@ -89,6 +92,8 @@ class Scored(NamedTuple):
     """(n, K) q(s, d)."""
     errors: np.ndarray
     """(n, K) r - q(s, a)."""
+    missed: np.ndarray
+    """(n, K) the `missed_rewards` in q."""
     weights: Weights
 
     @property
@@ -100,11 +105,22 @@ class Scored(NamedTuple):
         data = part.data
         weight, unsupported = self.weights
         controls = (weight - 1)[:, None, None] * other_errors(self.errors, data.episode_starts)
-        steps = Reweighting(weight, 0 * weight, self.errors, 1.0 * unsupported, controls, data.rewards.std(axis=0))
+        correction = (weight - 1)[:, None] * self.missed
+        stake = data.rewards.std(axis=0)
+        steps = Reweighting(weight, 0 * weight, self.errors, 1.0 * unsupported, controls, correction, stake)
         value = part.sums(terms.gamma**data.times * (self.scores @ objective_weights(terms, data.task)))
         endless = value if data.terminals.all() else np.nan
         means = means_of(Outcomes(part.sums(self.scores), data.lengths, value, endless, endless))
         return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
+
+
+def _missed_rewards(means: CrossFit) -> np.ndarray:
+    """(N, K) from the model of the dose and the rewards. What the neighbours' own doses did is no confounder."""
+    rows = means.rows
+    doses, rewards = np.split(rows.y - means.fitted, [1], axis=1)
+    nearby = twiced(means, rows.x[:, :0]).nearby
+    slopes = doses.T @ rewards / (doses.T @ doses + 1e-300)
+    return confounding_part(nearby[:, 1:] - nearby[:, :1] @ slopes, doses, rows.person)
 
 
 def _local_spread(quantiles: np.ndarray) -> np.ndarray:

@@ -72,11 +72,11 @@ class DoublyRobust:
         unsupported = summed.occupancy * chain.by_step(lambda period: period.unsupported)
         error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
-        controls = (weight - summed.occupancy)[:, None, None] * other_errors(
-            summed.errors.td[:, :-1], data.episode_starts
-        )
+        excess = (weight - summed.occupancy)[:, None]
+        controls = excess[:, None] * other_errors(summed.errors.td[:, :-1], data.episode_starts)
+        correction = excess * part.log.missed_rewards[part.rows] if states is None else np.zeros(error.shape)
         propensity = chain.by_step(lambda period: period.propensity)
-        reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
+        reweighting = Reweighting(weight, propensity, error, unsupported, controls, correction, stake)
         remembers = products is not None or (states is None and part.log.traces.size > 0)
         refusal = None
         if products is None and states is None:

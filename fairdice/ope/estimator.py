@@ -77,6 +77,8 @@ class Reweighting(NamedTuple):
     """(N,) how many of the policy's decisions near it have no logged step to stand for them."""
     controls: np.ndarray
     """(N, 2, K) its excess weight times the `other_errors` of its episode."""
+    correction: np.ndarray
+    """(N, K) its excess weight times what the stacked models missed of its reward, and its neighbours showed."""
     stake: np.ndarray
     """(K,) how far one such decision may move a return."""
 
@@ -168,8 +170,7 @@ def narrowed(estimate: Estimate, wider: Part, part: Part) -> Estimate:
 
     assert estimate.reweighting is not None
     *by_step, stake = estimate.reweighting
-    weight, propensity, error, unsupported, controls = (own[rows] for own in by_step)
-    reweighting = Reweighting(weight, propensity, error, unsupported, controls, stake)
+    reweighting = Reweighting._make([*(own[rows] for own in by_step), stake])
     ratios = None if estimate.ratios is None else estimate.ratios[rows]
     return dataclasses.replace(estimate, means=means, reweighting=reweighting, ratios=ratios)
 
@@ -197,8 +198,7 @@ def joined(estimates: Sequence[Estimate], parts: Sequence[Part]) -> Estimate:
     reweighting = None
     if steps := [estimate.reweighting for estimate in estimates if estimate.reweighting]:
         *by_step, stakes = zip(*steps, strict=True)
-        weight, propensity, error, unsupported, controls = (np.concatenate(own)[order] for own in by_step)
-        reweighting = Reweighting(weight, propensity, error, unsupported, controls, shares @ stakes)
+        reweighting = Reweighting._make([*(np.concatenate(own)[order] for own in by_step), shares @ stakes])
     return Estimate(
         means=means,
         model=", ".join(dict.fromkeys(estimate.model for estimate in estimates)),

@@ -37,4 +37,5 @@ class Kernel:
             wanted = given.scaled(log.choices)
         expected = given.usual_rewards + response.at(x=_inputs(given, wanted))
         errors = given.rewards_left - response.fitted
-        return Scored(expected[rows], errors[rows], given.weights(wanted[rows], rows)).estimate(part, terms)
+        weights = given.weights(wanted[rows], rows)
+        return Scored(expected[rows], errors[rows], given.missed_rewards[rows], weights).estimate(part, terms)

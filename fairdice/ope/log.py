@@ -9,15 +9,14 @@ from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
-from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import fold_units, group_inputs, state_inputs, step_inputs, varies_in_clusters
-from fairdice.models.screening import screening_ranks
-from fairdice.models.stacking import CrossFit, calibrated, label_chances
+from fairdice.models.stacking import calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Prognosis, prognosis
+from fairdice.ope.rewards import ExpectedRewards, expected_rewards
 from fairdice.ope.stages import stage_marks
 from fairdice.ope.tabular import features_explain_more, misses_the_past
 from fairdice.transforms.accrued import accrued_features
@@ -29,8 +28,6 @@ from fairdice.transforms.missing import fill_missing
 PURPOSE = "Scoring from a log"
 MOST_ROWS = 100_000
 _MOST_SIMULATED_ROWS = 1_000_000
-_ROWS_PER_CONFOUNDER = 10
-_MOST_CONFOUNDERS = 300
 _MOST_PREDICTIONS = 10**8  # rows times actions times objectives
 
 
@@ -123,27 +120,24 @@ class Log:
         return self.behaviour[np.arange(len(self.data)), self.data.actions] if known is None else known
 
     @functools.cached_property
-    def expected_rewards(self) -> np.ndarray:
-        """(N, A, K), cross-fitted. Only those of the scored episodes are sure to be known.
-
-        The action before is no input, for the reason that `memory.py` gives.
-
-        A doubly robust score's bias is this model's error times that of the propensities. Both shrink many small
-        effects, such as those of a category's levels, so their errors go together. Unless the propensities are known,
-        the entries that go most with the action are not shrunk here, as in double selection (Belloni et al., 2014).
-        """
+    def _rewards(self) -> ExpectedRewards:
+        """The action before is no input, for the reason that `memory.py` gives."""
         data = self.data
         count = data.task.actions.size
-        rows = Rows(
-            self._with_context(state_inputs(data)), data.actions, count, data.rewards.astype(np.float64), self._persons
-        )
-        model = CrossFit(rows, self.seed, wanted=np.isin(data.episode_of, self.scored))
-        found = np.stack([model.at(action) for action in range(count)], axis=1)
-        if data.propensities is not None:
-            return found
-        rank = screening_ranks(rows.x, one_hot(data.actions, count))
-        confounders = linear(rows.x, rank < min(len(data) // _ROWS_PER_CONFOUNDER, _MOST_CONFOUNDERS))
-        return found + model.shrunk_away(confounders(rows.x))
+        x = self._with_context(state_inputs(data))
+        rows = Rows(x, data.actions, count, data.rewards.astype(np.float64), self._persons)
+        behaviour = self.behaviour if data.propensities is None else None
+        return expected_rewards(rows, behaviour, np.isin(data.episode_of, self.scored), self.seed)
+
+    @property
+    def expected_rewards(self) -> np.ndarray:
+        """(N, A, K), cross-fitted. Only those of the scored episodes are sure to be known."""
+        return self._rewards.expected
+
+    @property
+    def missed_rewards(self) -> np.ndarray:
+        """(N, K) the part of those that only a row's neighbours showed."""
+        return self._rewards.missed
 
     @functools.cached_property
     def reward_errors(self) -> np.ndarray:

@@ -7,7 +7,7 @@ An interval has four parts.
   weight and the most extreme outcome (after Fay and Feuer, 1997).
 - The disagreement of an ensemble, if the estimator has one.
 - What the log cannot rule out, such as the worth of decisions that it does not show, the bias that
-  negative controls point to, and an effect that comes late.
+  negative controls point to, the rest of a pattern that the models learned in part, and an effect that comes late.
 """
 
 from collections.abc import Callable, Mapping
@@ -30,6 +30,7 @@ LOGGED = "logged practice"
 MOST_UNSUPPORTED = 0.1
 _FEWEST_UNITS = 3
 _FEWEST_DECISIONS = 10
+_UNSEEN_BY_NEIGHBOURS = 3  # times what they show; it was 1 to 4 for maps, trees, counts and products
 
 Statistic = Callable[[Outcomes], np.ndarray]
 """To (..., D). It never falls when a return rises."""
@@ -235,7 +236,7 @@ class Contrasts:
         stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake) + estimate.drift)
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
-        biases = map(self._spread_out, (-self.confounded(name), self._late(name)))
+        biases = map(self._spread_out, (-self.confounded(name), -self.unlearned(name), self._late(name)))
         return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])
 
     def confounded(self, name: str) -> np.ndarray:
@@ -244,6 +245,12 @@ class Contrasts:
             return np.zeros((len(self._members), self._rewards.shape[1]))
         shares = self._members / self._members.sum(axis=1, keepdims=True)
         return possible_bias(np.tensordot(shares, self._part.sums(steps.controls), 1))
+
+    def unlearned(self, name: str) -> np.ndarray:
+        """(G, K) how much of that gain may come from a pattern in the state that the models learned only in part."""
+        if (steps := self._estimates[name].reweighting) is None:
+            return np.zeros((len(self._members), self._rewards.shape[1]))
+        return _UNSEEN_BY_NEIGHBOURS * self._by_group(steps.correction) / self._members.sum(axis=1, keepdims=True)
 
     def _late(self, name: str) -> np.ndarray:
         """(G, K) what its decisions clearly add to later errors, which the estimate leaves out."""

@@ -73,6 +73,28 @@ def test_the_small_effects_of_many_levels_are_not_shrunk_where_they_may_confound
     assert kept(propensity_column="chance") < 0.8
 
 
+def on_a_map(dose, effect=0.0, confounds=1.0):
+    """Decisions follow a chequered map in two of six columns. So do outcomes, as far as it `confounds`."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 6))
+    need = np.tanh(3 * np.sin(2.5 * x[:, 0]) * np.sin(2.5 * x[:, 1]))
+    action = need + rng.normal(size=2000) if dose else 1 * (rng.random(2000) < special.expit(1.5 * need))
+    reward = 2 * confounds * need + effect * action + rng.normal(size=2000)
+    return pd.DataFrame(x).add_prefix("state_").assign(action=action, reward=reward, rule=0.7 if dose else 1)
+
+
+@pytest.mark.parametrize("dose", [False, True])
+def test_a_map_that_drives_decisions_and_outcomes_is_warned_of_and_earns_no_verdict(dose, caplog):
+    assert score(on_a_map(dose))["verdict"] == ["unclear"] and "learned it only in part" in caplog.text
+
+
+@pytest.mark.parametrize("dose", [False, True])
+def test_a_map_that_drives_outcomes_only_through_the_decisions_is_no_confounder(dose, caplog):
+    table = on_a_map(dose, effect=2, confounds=0)
+    assert score(table)["gain"] == pytest.approx([2 * (table.rule - table.action).mean()], rel=0.1)
+    assert "learned it only in part" not in caplog.text
+
+
 def hidden_driver(count=4000):
     """What drove the decision is not in the state, but the chances are known. Action 1 pays 1 more."""
     rng = np.random.default_rng(0)

@@ -75,7 +75,7 @@ class DoseProblem(Problem):
         gains = np.einsum("nb,nbk->nk", moved, sizes.every_head(self.inputs[places]))
         expected = self.given.usual_rewards[rows] + gains
         errors = self.residuals.left[rows] - self.residuals.explained(sizes, rows)
-        return Scored(expected, errors, self.given.weights(wanted, rows))
+        return Scored(expected, errors, self.given.missed_rewards[rows], self.given.weights(wanted, rows))
 
     def scores(self, sizes: Effects, decisions: np.ndarray | None, part: Part) -> np.ndarray:
         """As `Entrants` wants them. No step affects another, so none is discounted."""
