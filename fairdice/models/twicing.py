@@ -24,6 +24,7 @@ _WEIGHING_ROWS = 2000
 _THRESHOLDS = 15
 _LEAVES = 32
 _SLACK = 1.0  # a neighbour may be this much farther than the nearest, which is far quicker
+_SHOWN = 0.5  # of a missed pattern, at most, by neighbours: they lie across its edges, and the stack fitted them
 _LEVEL = 0.02  # of the test, for each output
 
 
@@ -57,13 +58,13 @@ def twiced(model: CrossFit, terms: np.ndarray) -> Twiced:
 
 
 def confounding_part(nearby: np.ndarray, surprises: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """(N, K) the `nearby` errors of the outcomes where the decisions' model missed the same pattern, and else 0.
+    """(N, K) the pattern in the outcomes' `nearby` errors, if the decisions' model missed it too, and else 0.
 
     A row's (N, A) `surprises`, its action less what was expected, then go with the errors of other people in like
     states. That tests a part of the score's bias (after Liu, Mukherjee and Robins, 2020).
     """
     chances = no_effect_chances(np.zeros((len(nearby), 1)), surprises, nearby.T[:, :, None], person)
-    return nearby * (chances < _LEVEL)
+    return nearby / _SHOWN * (chances < _LEVEL)
 
 
 def _nearby(places: np.ndarray, left: np.ndarray, fitted: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ from fairdice.ope.rates import advice_of, decision_rates
 from fairdice.ope.references import beside_log, constant_rules
 from fairdice.ope.results import CANNOT_TELL, Estimated, Evidence, GroupEvidence
 from fairdice.ope.sensitivity import erasing_odds
-from fairdice.ope.uncertainty import LOGGED, POLICY, Contrasts, Figure, Statistic, instability
+from fairdice.ope.uncertainty import LOGGED, POLICY, UNLEARNED, Contrasts, Figure, Statistic, instability
 from fairdice.ope.unfairness import unfairness_scores
 
 _MOST_GROUPS = 60
@@ -259,13 +259,8 @@ def _warnings(everyone: GroupEvidence, estimate: Estimate, contrasts: Contrasts,
             f"A person's decisions go with their {name!r} at other steps, both earlier and later. Something lasting "
             "that the models do not find in the state may drive both. The intervals are widened for it."
         )
-    unlearned = 3 * np.abs(contrasts.unlearned(POLICY)[0]) > high - low
-    for name in itertools.compress(log.data.task.objectives, unlearned):
-        yield (
-            f"A pattern in the state drives both the decisions and {name!r}, and the models learned it only in part. "
-            "The intervals are widened for it, but may still miss. If you know the score or the rule that guided the "
-            "decisions, add it as a column."
-        )
+    unlearned = contrasts.unlearned(POLICY)[0] != 0
+    yield from (UNLEARNED.format(repr(name)) for name in itertools.compress(log.data.task.objectives, unlearned))
     for name, verdict in zip(log.data.task.objectives, everyone.verdict, strict=True):
         if verdict == CANNOT_TELL:
             yield f"Cannot tell the effect on {name!r}, which never varies in this log."

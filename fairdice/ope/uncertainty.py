@@ -30,7 +30,11 @@ LOGGED = "logged practice"
 MOST_UNSUPPORTED = 0.1
 _FEWEST_UNITS = 3
 _FEWEST_DECISIONS = 10
-_UNSEEN_BY_NEIGHBOURS = 3  # times what they show; it was 1 to 4 for maps, trees, counts and products
+UNLEARNED = (
+    "A pattern in the state drives both the decisions and {}, and the models learned it only in part. The intervals "
+    "are widened for it, but may still miss. If you know the score or the rule that guided the decisions, add it as a "
+    "column."
+)
 
 Statistic = Callable[[Outcomes], np.ndarray]
 """To (..., D). It never falls when a return rises."""
@@ -236,7 +240,8 @@ class Contrasts:
         stake = estimate.reweighting.stake if estimate.reweighting else np.nanstd(self._rewards, axis=0)
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake) + estimate.drift)
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
-        biases = map(self._spread_out, (-self.confounded(name), -self.unlearned(name), self._late(name)))
+        unlearned = self.unlearned(name)
+        biases = map(self._spread_out, (-self.confounded(name), -unlearned, unlearned / 2, self._late(name)))
         return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])
 
     def confounded(self, name: str) -> np.ndarray:
@@ -247,10 +252,14 @@ class Contrasts:
         return possible_bias(np.tensordot(shares, self._part.sums(steps.controls), 1))
 
     def unlearned(self, name: str) -> np.ndarray:
-        """(G, K) how much of that gain may come from a pattern in the state that the models learned only in part."""
+        """(G, K) how much of that gain may come from a pattern in the state that the models learned only in part.
+
+        It is as much again as was corrected for. That takes neighbours to show half of a pattern, and they may show a
+        quarter. They may also show all of it, and then half of the correction is too much.
+        """
         if (steps := self._estimates[name].reweighting) is None:
             return np.zeros((len(self._members), self._rewards.shape[1]))
-        return _UNSEEN_BY_NEIGHBOURS * self._by_group(steps.correction) / self._members.sum(axis=1, keepdims=True)
+        return self._by_group(steps.correction) / self._members.sum(axis=1, keepdims=True)
 
     def _late(self, name: str) -> np.ndarray:
         """(G, K) what its decisions clearly add to later errors, which the estimate leaves out."""

@@ -208,3 +208,15 @@ def test_a_rule_with_exceptions_anywhere_does_show_alternatives(changed, warned)
     x = rng.normal(size=(4000, 1, 2))
     actions = 1 * ((x[:, :, 0] > 0) ^ (rng.random((4000, 1)) < changed))
     assert (ONE_ACTION_PER_STATE in all_warnings(episodes(x, actions, np.ones((4000, 1))))) == warned
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_harmful_treatment_is_not_adopted_for_a_pattern_that_the_models_learn_only_in_part(seed):
+    """Treatment costs 0.15, but goes to those with a good prognosis, which is a product of three columns."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2000, 1, 6))
+    prognosis = np.tanh(4 * x[:, :, :3].prod(axis=2))
+    actions = 1 * (rng.random((2000, 1)) < 0.5 + 0.35 * prognosis)
+    run = fairdice.train(episodes(x, actions, 5 + prognosis - 0.15 * actions + rng.normal(size=(2000, 1))))
+    assert run.policy.probabilities(x[:, 0])[:, 1].mean() < 0.55
+    assert run.summary["auto"]["interval"][0] < 0.075

@@ -35,7 +35,7 @@ from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
 from fairdice.ope.results import Estimated
-from fairdice.ope.uncertainty import LOGGED
+from fairdice.ope.uncertainty import LOGGED, UNLEARNED
 from fairdice.welfare.separable import Separable
 
 FINITE = "finite model"
@@ -79,9 +79,11 @@ def _contest(
     if not judge.feasible(final):
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
-    gain, slack, refusal, *_ = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    verdict = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    gain, slack, refusal, *_ = verdict
     if fit:
-        gain = _covering(gain, judge.verdict([winner] * len(entrants)).gain)
+        verdict = judge.verdict([winner] * len(entrants))
+        gain = _covering(gain, verdict.gain)
     leads = judge.standings()
     about = {
         "route": "candidates",
@@ -106,7 +108,10 @@ def _contest(
     actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
     if not fit and (passed := judge.passed_over()):
-        warnings += (_passed_over(*passed),)
+        name, verdict = passed
+        warnings += (_passed_over(name, verdict),)
+    if verdict.unlearned:
+        warnings += (UNLEARNED.format("the outcomes"),)
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
     model = winner if fit else next(name for name in leads if name in final.fits)

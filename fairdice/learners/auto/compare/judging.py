@@ -62,6 +62,8 @@ class Verdict(NamedTuple):
     """Whether that is that too few rows support the chain, though the actions and their chances pass."""
     without: Sequence[Estimated]
     """The gain without each fold, where scores are projected."""
+    unlearned: float
+    """How much of the gain may come from a pattern that drives decisions and outcomes, and was learned only in part."""
 
 
 def likely_gain(lead: float, gain: Estimated) -> float:
@@ -176,7 +178,7 @@ class Judge:
         return self._standing([name for name in running if name != best], entrants, without)
 
     def _stands(self, name: str, entrants: Entrants, without: int | None) -> bool:
-        """Whether its lead can be believed.
+        """Whether its lead can be believed. It cannot if an unlearned pattern may explain all of it.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
         out. If it is `in_doubt`, its verdict must show a gain by the whole interval. Any other lead only lacks the
@@ -184,6 +186,8 @@ class Judge:
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
+        if verdict.unlearned > 0 and self.lead(name, LOGGED, without).value < verdict.unlearned:
+            return False
         doubted = problem.in_doubt(entrants.fits[name].decisions)
         if verdict.refusal or not (problem.projected and problem.welfare.allows(problem.logged)):
             return not verdict.refusal or (verdict.thin and not doubted)
@@ -274,4 +278,5 @@ class Judge:
         refusal = contrasts.refusals[POLICY][0]
         but_for_chain = dataclasses.replace(compared[POLICY], refusal=None).refusal_on(whole)
         thin = refusal is not None and refusal == compared[POLICY].refusal and not but_for_chain
-        return Verdict(gain, slacks, refusal, thin, without)
+        unlearned = contrasts.unlearned(POLICY)[0] @ problem.welfare.gradient(problem.logged)
+        return Verdict(gain, slacks, refusal, thin, without, float(unlearned))
