@@ -22,6 +22,7 @@ from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import effective_size
 from fairdice.maths.negative_controls import other_errors
+from fairdice.maths.sums import sums_to_go
 from fairdice.ope.chains.counted import counted_chain, table_states
 from fairdice.ope.chains.projected import one_step, projected_chain
 from fairdice.ope.chains.solving import Chain, Solution, solve
@@ -74,10 +75,11 @@ class DoublyRobust:
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
         excess = (weight - summed.occupancy)[:, None]
         controls = excess[:, None] * other_errors(summed.errors.td[:, :-1], data.episode_starts)
-        correction = excess * part.log.missed_rewards[part.rows] if states is None else np.zeros(error.shape)
+        remembers = products is not None or (states is None and part.log.traces.size > 0)
+        missed = part.log.missed_rewards[part.rows] if states is None else np.zeros(error.shape)
+        correction = excess * (sums_to_go(missed, data.episode_starts) if remembers else missed)
         propensity = chain.by_step(lambda period: period.propensity)
         reweighting = Reweighting(weight, propensity, error, unsupported, controls, correction, stake)
-        remembers = products is not None or (states is None and part.log.traces.size > 0)
         refusal = None
         if products is None and states is None:
             refusal = chain.refusal or reach_refusal(part.x[part.line.steps], summed.occupancy)

@@ -78,7 +78,7 @@ class Reweighting(NamedTuple):
     controls: np.ndarray
     """(N, 2, K) its excess weight times the `other_errors` of its episode."""
     correction: np.ndarray
-    """(N, K) its excess weight times what the stacked models missed of its reward, and its neighbours showed."""
+    """(N, K) its excess weight times what the stacked models missed of the rewards that it is credited with."""
     stake: np.ndarray
     """(K,) how far one such decision may move a return."""
 

@@ -9,7 +9,6 @@ from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
-from fairdice.models.fitting import Rows
 from fairdice.models.inputs import fold_units, group_inputs, state_inputs, step_inputs, varies_in_clusters
 from fairdice.models.stacking import calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
@@ -92,15 +91,11 @@ class Log:
         return np.hstack(parts)
 
     @functools.cached_property
-    def _persons(self) -> np.ndarray:
-        return fold_units(self.data)
-
-    @functools.cached_property
     def behaviour(self) -> np.ndarray:
         """(N, A) the behaviour policy's estimated chances, cross-fitted."""
         data = self.data
         x = self._with_context(step_inputs(data))
-        return label_chances(x, data.actions, data.task.actions.size, self._persons, self.seed)
+        return label_chances(x, data.actions, data.task.actions.size, fold_units(data), self.seed)
 
     @functools.cached_property
     def calibrated_behaviour(self) -> np.ndarray:
@@ -123,11 +118,9 @@ class Log:
     def _rewards(self) -> ExpectedRewards:
         """The action before is no input, for the reason that `memory.py` gives."""
         data = self.data
-        count = data.task.actions.size
         x = self._with_context(state_inputs(data))
-        rows = Rows(x, data.actions, count, data.rewards.astype(np.float64), self._persons)
         behaviour = self.behaviour if data.propensities is None else None
-        return expected_rewards(rows, behaviour, np.isin(data.episode_of, self.scored), self.seed)
+        return expected_rewards(data, x, behaviour, np.isin(data.episode_of, self.scored), self.seed)
 
     @property
     def expected_rewards(self) -> np.ndarray:
