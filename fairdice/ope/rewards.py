@@ -53,7 +53,7 @@ def expected_rewards(
         if outcomes.any():
             own = rows._replace(y=rewards[:, outcomes]).select(steps)
             expected, missed = _fitted(own, None if so_far is None else so_far[steps], needed[steps], seed)
-            found.expected[np.ix_(steps, range(rows.heads), outcomes)] = expected
+            found.expected[np.ix_(steps, np.arange(rows.heads), outcomes)] = expected
             found.missed[np.ix_(steps, outcomes)] = missed
     return found
 

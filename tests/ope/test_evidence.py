@@ -95,6 +95,28 @@ def test_a_map_that_drives_outcomes_only_through_the_decisions_is_no_confounder(
     assert "learned it only in part" not in caplog.text
 
 
+def with_a_final_outcome(prognosis, people=600, steps=8):
+    """Treatment does nothing, but follows the prognosis. The first outcome is measured at the end, the second always."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(people, 1, 6)).repeat(steps, axis=1)
+    actions = 1 * (rng.random((people, steps)) < special.expit(0.8 * prognosis(x)))
+    rewards = np.stack([prognosis(x), x[:, :, 5]], axis=2) + 0.5 * rng.normal(size=(people, steps, 2))
+    rewards[:, :-1, 0] = 0
+    return episodes(x, actions, rewards)
+
+
+def test_a_final_outcome_is_learned_from_the_last_step_alone():
+    data = with_a_final_outcome(lambda x: x[..., :5].sum(axis=-1) / 2)
+    errors = Log(data, np.ones(data.episodes, bool), 0).reward_errors.reshape(data.episodes, -1, 2)
+    assert not errors[:, :-1, 0].any()
+    assert [errors[:, -1, 0].std(), errors[:, :, 1].std()] == pytest.approx([0.5, 0.5], rel=0.08)
+
+
+def test_a_pattern_in_a_final_outcome_is_tested_against_every_decision_before_it():
+    data = with_a_final_outcome(lambda x: 2.0 * (np.sum(x[..., :5] > 0.3, axis=-1) >= 3) - 0.6)
+    assert Log(data, np.ones(data.episodes, bool), 0).missed_rewards[:, 0].any()
+
+
 def hidden_driver(count=4000):
     """What drove the decision is not in the state, but the chances are known. Action 1 pays 1 more."""
     rng = np.random.default_rng(0)
