@@ -96,7 +96,7 @@ def test_a_map_that_drives_outcomes_only_through_the_decisions_is_no_confounder(
 
 
 def with_a_final_outcome(prognosis, people=600, steps=8):
-    """Treatment does nothing, but follows the prognosis. The first outcome is measured at the end, the second always."""
+    """Treatment does nothing, but follows the prognosis. One outcome is measured at the end, and one always."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(people, 1, 6)).repeat(steps, axis=1)
     actions = 1 * (rng.random((people, steps)) < special.expit(0.8 * prognosis(x)))
