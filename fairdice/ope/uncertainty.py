@@ -31,9 +31,9 @@ MOST_UNSUPPORTED = 0.1
 _FEWEST_UNITS = 3
 _FEWEST_DECISIONS = 10
 UNLEARNED = (
-    "A pattern in the state drives both the decisions and {}, and the models learned it only in part. The intervals "
-    "are widened for it, but may still miss. If you know the score or the rule that guided the decisions, add it as a "
-    "column."
+    "A pattern in the state seems to drive both the decisions and {}, and the models learned it only in part. The "
+    "intervals are widened for it, but may still miss. If you know the score or the rule that guided the decisions, "
+    "add it as a column."
 )
 
 Statistic = Callable[[Outcomes], np.ndarray]

@@ -110,7 +110,7 @@ def _contest(
     if not fit and (passed := judge.passed_over()):
         name, verdict = passed
         warnings += (_passed_over(name, verdict),)
-    if verdict.unlearned:
+    if abs(verdict.unlearned) > 0:
         warnings += (UNLEARNED.format("the outcomes"),)
     if not config.front_points:
         return Result(actor, summary, warnings, slack)
