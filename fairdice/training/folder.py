@@ -61,7 +61,7 @@ def code_fingerprint(learner: str) -> str:
 def fresh_path(parent: str | Path, *words: object) -> Path:
     """A path under `parent` that no other run will pick."""
     name = "-".join(re.sub(r"[^\w.]+", "-", str(word)).strip("-")[:40] for word in words if word)
-    return Path(parent).expanduser() / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{uuid.uuid4().hex[:4]}"
+    return Path(parent).expanduser() / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{uuid.uuid4().hex[:8]}"
 
 
 class Run:
