@@ -28,6 +28,9 @@ class ComparisonSettings:
     finite_temperature: float = setting(
         0.01, "the finite model's price of leaving the log, as a share of the advantages' spread", above=0
     )
+    max_planned_states: int = setting(
+        10**6, "in a world without chance: the most states to which logged moves are carried over; 0 for none", least=0
+    )
     boosting_rate: float = setting(0.2, "the boosted trees' learning rate", above=0, most=1)
     boosting_leaves: int = setting(4, "the leaves of each of those", least=2)
     boosting_rounds: int = setting(100, "the most of them", least=1)

@@ -58,6 +58,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "dose_levels": 100,
             "dose_quantiles": 32,
             "dose_bandwidth": 0.75,
+            "max_planned_states": 0,
             "regimens": 0,
             "separation_z": 3.0,
             "floor_margin": 1.5,

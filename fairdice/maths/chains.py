@@ -57,3 +57,9 @@ def _iterated(system: sparse.sparray, paid: np.ndarray) -> np.ndarray | None:
                 return None
         columns.append(found)
     return np.column_stack(columns).reshape(paid.shape)
+
+
+def followed(lengths: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """(T,) the chance that an episode is not `cut` off before each step (Kaplan and Meier, 1958)."""
+    reaching = np.bincount(lengths)[::-1].cumsum()[::-1]
+    return np.cumprod(1 - np.bincount(lengths, cut) / reaching)[:-1]

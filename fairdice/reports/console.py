@@ -117,6 +117,13 @@ def print_preprocessing(about: Stored) -> None:
     print(describe_preprocessing(about))
 
 
+_GAIN_SOURCES = {
+    "candidates": "on folds that had no say in that choice",
+    "rollouts": "in models learned from the log",
+    "moves": "in a world without chance",
+}
+
+
 def _print_choice(auto: Stored) -> None:
     """What the default learner chose."""
     if modes := auto.get("styles"):
@@ -125,9 +132,7 @@ def _print_choice(auto: Stored) -> None:
         others = listing((own["name"] for own in auto["candidates"] if own["name"] != winner), 3)
         gain = brief(np.array([auto["gain"], *auto["interval"]], float))
         print(f"It chose: {winner}. Runners-up: {others}.")
-        simulated = auto["route"] == "rollouts"
-        source = "in models learned from the log" if simulated else "on folds that had no say in that choice"
-        print(f"Its gain in welfare, {source}: {gain}.")
+        print(f"Its gain in welfare, {_GAIN_SOURCES[auto['route']]}: {gain}.")
 
 
 def print_summary(run: Run) -> None:

@@ -18,6 +18,8 @@ Where `control.py` finds that the state and the action fix what follows, `simula
 rollouts in learned models (`world.py`) instead. The policies of `reweight/` join them (`dice.py`). So do two that are
 made in such a model: clones of the best episodes (`imitating.py`), and a planned policy (`planning.py`).
 
+Where `certainty.py` finds a world without chance, `exact.py` plans in it (`mazes.py`), and needs no contest.
+
 `reweight/`: DICE reweighting, then weighted behaviour cloning (Lee et al., 2021). Its candidates are betas, judged to
 first order. For what the others cannot take: slow effects, images, `--criterion episode`, many continuous actions.
 

@@ -129,16 +129,22 @@ def corridor(seed, count=600):
     return Dataset.from_frame(frame.astype(int))
 
 
+def by_chance(data):
+    """What it pays varies a little."""
+    return data.replace(rewards=data.rewards * np.random.default_rng(0).uniform(0.999, 1.001, data.rewards.shape))
+
+
+@pytest.mark.parametrize("winner", ["finite model", "logged moves"])
 @pytest.mark.parametrize("seed", range(2))
-def test_the_finite_model_reaches_a_goal_that_the_log_seldom_does_and_claims_no_more_than_is_possible(seed):
-    data = corridor(seed)
+def test_a_table_reaches_a_goal_that_the_log_seldom_does_and_claims_no_more_than_is_possible(seed, winner):
+    data = corridor(seed) if winner == "logged moves" else by_chance(corridor(seed))
     run = fairdice.train(data, **QUICK)
     left, right, wait = run.policy.probabilities(np.arange(1, 6)).T
     chain = np.diag(wait) + np.diag(right[:-1], 1) + np.diag(left[1:], -1)
     visits = np.linalg.solve(np.eye(5) - chain.T, np.eye(5)[2])
     assert (visits[0] * left[0], visits[4] * right[4]) == pytest.approx((0.5, 0.5), abs=0.03) and visits.sum() < 5
     auto, most = run.summary["auto"], np.log(0.25) - np.log(data.returns().mean(axis=0)).sum()
-    assert auto["winner"] == "finite model" and auto["interval"][0] < most < auto["interval"][1] and most > 0.9
+    assert auto["winner"] == winner and auto["interval"][0] < most < auto["interval"][1] and most > 0.9
 
 
 def test_a_time_limit_and_noisy_rewards_do_not_keep_the_policy_in_one_place():

@@ -10,6 +10,7 @@ from fairdice.actors.actor import Actor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
+from fairdice.learners.auto.compare.choice import describe_choice
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
@@ -20,6 +21,7 @@ from fairdice.learners.auto.compare.effects import (
     greedy,
     reward_scores,
 )
+from fairdice.learners.auto.compare.exact import plan_exactly
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge, Verdict
 from fairdice.learners.auto.compare.problem import Fitted, Problem
@@ -48,6 +50,8 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
         fit = functools.partial(response_models, doses)
         return _contest(doses, fit, doses.residuals, functools.partial(_dose_entrants, doses), clone)
     problem = (DiscreteProblem if discrete else RegimenProblem)(store, config, seed)
+    if discrete and (planned := plan_exactly(problem)):
+        return planned
     everything = np.ones(problem.data.episodes, bool)
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
@@ -79,24 +83,14 @@ def _contest(
     if not judge.feasible(final):
         require_met(store, judge.slack(winner, final))
     fit = final.fits.get(winner)
-    verdict = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
-    gain, slack, refusal, *_ = verdict
-    if fit:
-        verdict = judge.verdict([winner] * len(entrants))
-        gain = _covering(gain, verdict.gain)
+    chosen = judge.verdict(judge.fold_winners() if fit else [LOGGED] * len(entrants))
+    own = judge.verdict([winner] * len(entrants)) if fit else chosen
+    gain = _covering(chosen.gain, own.gain)
+    if fit and winner == FINITE and not problem.one_step:
+        gain = _reaching(gain, problem.welfare.value(fit.promised) - problem.welfare.value(problem.logged))
     leads = judge.standings()
-    about = {
-        "route": "candidates",
-        "winner": winner,
-        "improves": bool(fit and gain.low > 0),
-        "gain": gain.value,
-        "interval": [gain.low, gain.high],
-        "standard_error": max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975),
-        "cannot_tell": refusal,
-        "candidates": [
-            {"name": name, "gain": lead.value, "standard_error": lead.error} for name, lead in leads.items()
-        ],
-    }
+    error = max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975)
+    about = describe_choice("candidates", winner, gain, error, leads, chosen.refusal)
     welfare = return_welfare(store, config)
     mu = welfare.gradient(judge.scores_of(winner).mean(axis=0))
     summary: dict[str, object] = {
@@ -106,22 +100,27 @@ def _contest(
         "effective_sample_share": problem.effective_share(fit.decisions) if fit else 1.0,
     }
     actor = fit.actor if fit else clone or problem.clone.actor
-    warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
-    if not fit and (passed := judge.passed_over()):
-        name, verdict = passed
-        warnings += (_passed_over(name, verdict),)
-    if abs(verdict.unlearned) > 0:
+    warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, chosen.refusal))
+    passed = None if fit else judge.passed_over()
+    if passed:
+        warnings += (_passed_over(*passed),)
+    if abs((passed[1] if passed else own).unlearned) > 0:
         warnings += (UNLEARNED.format("the outcomes"),)
     if not config.front_points:
-        return Result(actor, summary, warnings, slack)
+        return Result(actor, summary, warnings, chosen.slack)
     model = winner if fit else next(name for name in leads if name in final.fits)
     summary["tradeoff"], front = trade_off(problem, judge, winner, model, [*entrants, final])
-    return Result(actor, summary, warnings, slack, front)
+    return Result(actor, summary, warnings, chosen.slack, front)
 
 
 def _covering(chosen: Estimated, own: Estimated) -> Estimated:
     """Where folds chose others, such as the log, their interval may be too narrow for the winner's `own` gain."""
     return chosen._replace(low=min(chosen.low, own.low), high=max(chosen.high, own.high))  # a NaN stays only if first
+
+
+def _reaching(gain: Estimated, promised: float) -> Estimated:
+    """Without a fold a table lacks some states, and does worse. So the whole log's may do as well as it `promised`."""
+    return gain._replace(high=gain.high + max(0, promised - gain.value))
 
 
 def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:

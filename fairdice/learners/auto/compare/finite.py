@@ -15,7 +15,7 @@ from fairdice.actors.rules import Lookup, RuleActor
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.hazards import expected_ends
 from fairdice.learners.auto.compare.problem import Fitted
-from fairdice.maths.chains import discounted_sum
+from fairdice.maths.chains import discounted_sum, followed
 from fairdice.models.shrinkage import cell_effect_z, prior_rows
 from fairdice.models.support import restricted
 from fairdice.ope.log import Part
@@ -25,12 +25,6 @@ from fairdice.welfare.welfare import Welfare
 _MOST_ROUNDS = 100
 _TOLERANCE = 1e-6
 _LONGEST_FOLLOWED = 300  # steps
-
-
-def _followed(lengths: np.ndarray, cut: np.ndarray) -> np.ndarray:
-    """(T,) the chance that an episode is not `cut` off before each step (Kaplan and Meier, 1958)."""
-    reaching = np.bincount(lengths)[::-1].cumsum()[::-1]
-    return np.cumprod(1 - np.bincount(lengths, cut) / reaching)[:-1]
 
 
 class FiniteModel:
@@ -60,7 +54,7 @@ class FiniteModel:
         self._start = np.bincount(starts, minlength=len(known) + 1) / len(starts)
         alike = self._ends_alike(rows, cell)
         self._shows_move = data.complete & ~alike
-        self._followed = _followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
+        self._followed = followed(data.lengths, (alike | data.timeouts)[data.episode_starts[1:] - 1])
         self._within_log = bool(problem.limits) or not (problem.looks_past_cuts or data.terminated.all())
         moved = self._shows_move[rows]
         self._gamma *= moved.mean() if problem.looks_past_cuts else self._shows_move[episodes[data.episode_of]].mean()

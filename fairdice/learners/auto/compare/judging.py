@@ -9,6 +9,7 @@ from scipy import special
 
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
+from fairdice.learners.auto.compare.choice import Lead
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
 from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.ope.estimator import Estimate, joined
@@ -42,13 +43,6 @@ class Entrants(NamedTuple):
     """One whose model predicts held-out effects. The log yields as soon as that one leads it at all."""
     shorter: Sequence[str] = ()
     """Those that go only part of the way to the first. They are surer, but run only if that one does not win."""
-
-
-class Lead(NamedTuple):
-    """In welfare."""
-
-    value: float
-    error: float
 
 
 class Verdict(NamedTuple):

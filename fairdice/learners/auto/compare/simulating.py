@@ -15,6 +15,7 @@ from scipy import special
 from fairdice.actors.actor import Actor
 from fairdice.actors.wrappers import Tabu
 from fairdice.base.progress import tracked
+from fairdice.learners.auto.compare.choice import Lead, describe_choice
 from fairdice.learners.auto.compare.control import standing_still_loses
 from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
@@ -28,6 +29,7 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths.intervals import by_unit, resample, standard_error, t_factor
+from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.welfare import Welfare
 
@@ -145,18 +147,8 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     ranked = list(dict.fromkeys([*ahead, LOGGED, *ranked]))
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
-    about = {
-        "route": "rollouts",
-        "winner": ranked[0],
-        "improves": bool(fit and best.low > 0),
-        "gain": best.gain,
-        "interval": [best.low, best.high],
-        "standard_error": best.gain_error,
-        "cannot_tell": None,
-        "candidates": [
-            {"name": name, "gain": scores[name].gain, "standard_error": scores[name].gain_error} for name in ranked
-        ],
-    }
+    leads = {name: Lead(scores[name].gain, scores[name].gain_error) for name in ranked}
+    about = describe_choice("rollouts", ranked[0], Estimated(best.gain, best.low, best.high), best.gain_error, leads)
     welfare = return_welfare(problem.store, problem.config)
     summary: dict[str, object] = {
         "auto": about,
