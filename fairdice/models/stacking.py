@@ -4,8 +4,7 @@ Each row is predicted by models that saw nobody of its fold, so its own luck is 
 (Chernozhukov et al., 2018).
 """
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,17 +50,18 @@ class CrossFit:
         folds = np.setdiff1d(self._fold, _NO_FOLD).tolist()
         deriving = Deriving(known, seed)
         self._derived = {fold: deriving.among(self._fold[seen] != fold) for fold in folds}
-        self._fits = []
+        fits = []
         predicted: list[np.ndarray] = []
         for name, model in (entry for entry in MODELS.items() if entry[1].suits(known)):
-            self._fits.append({fold: self._fit(model, seen, fold, seed) for fold in tracked(f"{name} model", folds)})
-            predicted.append(self._predict(len(predicted), rows.x, rows.head))
+            fits.append({fold: self._fit(model, seen, fold, seed) for fold in tracked(f"{name} model", folds)})
+            predicted.append(self._predict(fits[-1], rows.x, rows.head))
             if np.abs(predicted[-1] - rows.y)[checked].max() <= _EXACT * np.abs(known.y).max():
                 break
         mix = _likeliest_mix if rows.labelled else _closest_mix
-        self._weights = mix(np.array(predicted)[:, checked], rows.y[checked])
-        self.fitted: np.ndarray = np.sum(self._weights[:, None] * predicted, axis=0)
+        weights = mix(np.array(predicted)[:, checked], rows.y[checked])
+        self.fitted: np.ndarray = np.sum(weights[:, None] * predicted, axis=0)
         """(N, outputs) at each row's own head."""
+        self._stacks = {fold: _weighted(weights, [own[fold] for own in fits]) for fold in folds}
 
     def _fit(self, model: Model, seen: np.ndarray, fold: int, seed: int) -> Predictor:
         others = seen & (self._fold != fold)
@@ -71,29 +71,26 @@ class CrossFit:
         derived = self._derived[fold]
         return model.fit(rows._replace(x=np.hstack([rows.x, derived.own])), seed)
 
-    def _predict(self, model: int, x: np.ndarray, head: np.ndarray) -> np.ndarray:
+    def _predict(self, fits: Mapping[int, Predictor], x: np.ndarray, head: np.ndarray) -> np.ndarray:
         found = np.full(self.rows.y.shape, np.nan)
-        for fold, predictor in self._fits[model].items():
+        for fold, predictor in fits.items():
             own = self._fold == fold
             found[own] = predictor(self._derived[fold].joined(x[own]), head[own])
         return found
 
     def at(self, head: int = 0, x: np.ndarray | None = None) -> np.ndarray:
         """(N, outputs), had every row this head and, if they are given, these inputs."""
-        x = self.rows.x if x is None else x
-        heads = np.full(len(self._fold), head)
-        parts = [own * self._predict(model, x, heads) for model, own in enumerate(self._weights) if own.any()]
-        return np.sum(parts, axis=0)
+        return self._predict(self._stacks, self.rows.x if x is None else x, np.full(len(self._fold), head))
 
     def folds(self) -> Iterator[Fold]:
-        for number, derived in self._derived.items():
+        for number, stack in self._stacks.items():
             held = self._fold == number
-            members = [(own, fits[number]) for own, fits in zip(self._weights, self._fits, strict=True) if own.any()]
-            yield Fold(held, self._seen & ~held, derived.joined(self.rows.x), functools.partial(_weighted, members))
+            yield Fold(held, self._seen & ~held, self._derived[number].joined(self.rows.x), stack)
 
 
-def _weighted(members: Sequence[tuple[np.ndarray, Predictor]], x: np.ndarray, head: np.ndarray) -> np.ndarray:
-    return np.sum([weights * predictor(x, head) for weights, predictor in members], axis=0)
+def _weighted(weights: np.ndarray, members: Sequence[Predictor]) -> Predictor:
+    used = [(own, member) for own, member in zip(weights, members, strict=True) if own.any()]
+    return lambda x, head: np.sum([own * member(x, head) for own, member in used], axis=0)
 
 
 def _folds(person: np.ndarray, seed: int, wanted: np.ndarray) -> np.ndarray:

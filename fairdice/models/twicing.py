@@ -17,6 +17,8 @@ from fairdice.models.regression_trees import Grower
 from fairdice.models.score_tests import no_effect_chances
 from fairdice.models.stacking import CrossFit
 
+SHOWN = 0.5
+"""Of a missed pattern, as a rule, by neighbours: they lie across its edges, and the stack fitted them."""
 _NEIGHBOURS = 10
 _MOST_ENTRIES = 6
 _FIT_WEIGHT = 0.5  # beside all the entries together
@@ -24,7 +26,6 @@ _WEIGHING_ROWS = 2000
 _THRESHOLDS = 15
 _LEAVES = 32
 _SLACK = 1.0  # a neighbour may be this much farther than the nearest, which is far quicker
-_SHOWN = 0.5  # of a missed pattern, at most, by neighbours: they lie across its edges, and the stack fitted them
 _LEVEL = 0.02  # of the test, for each output
 
 
@@ -52,8 +53,8 @@ def twiced(model: CrossFit, terms: np.ndarray) -> Twiced:
         weights = LeastSquares(design[fitted], 0 * rows.head[fitted], 1)(left)[0]
         slopes, levels = np.split(weights, [terms.shape[1]])
         found.linear[held] = (terms[held] @ slopes)[:, None] + levels
-        if (fit := main_outputs(fit)).size:
-            found.nearby[held] = _nearby(_places(inputs, fit), left - design[fitted] @ weights, fitted, held)
+        if (outputs := main_outputs(fit)).size:
+            found.nearby[held] = _nearby(_places(inputs, outputs), left - design[fitted] @ weights, fitted, held)
     return found
 
 
@@ -64,12 +65,13 @@ def confounding_part(nearby: np.ndarray, surprises: np.ndarray, person: np.ndarr
     states. That tests a part of the score's bias (after Liu, Mukherjee and Robins, 2020).
     """
     chances = no_effect_chances(np.zeros((len(nearby), 1)), surprises, nearby.T[:, :, None], person)
-    return nearby / _SHOWN * (chances < _LEVEL)
+    return nearby / SHOWN * (chances < _LEVEL)
 
 
 def _nearby(places: np.ndarray, left: np.ndarray, fitted: np.ndarray, held: np.ndarray) -> np.ndarray:
     """For the `held` rows, from the errors that are `left` in the `fitted` ones. Rows in one place count together."""
-    _, firsts, cell, counts = np.unique(row_keys(places[fitted]), True, True, True)
+    keys = row_keys(places[fitted])
+    _, firsts, cell, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     ranks = range(1, min(_NEIGHBOURS, len(counts)) + 1)
     nearest = spatial.KDTree(places[fitted][firsts]).query(places[held], ranks, _SLACK)[1]
     needed = np.cumsum(counts[nearest], axis=1) - counts[nearest] < _NEIGHBOURS

@@ -82,7 +82,7 @@ class DoublyRobust:
         reweighting = Reweighting(weight, propensity, error, unsupported, controls, correction, stake)
         refusal = None
         if products is None and states is None:
-            refusal = chain.refusal or reach_refusal(part.x[part.line.steps], summed.occupancy)
+            refusal = chain.refusal or reach_refusal(part.whitened, summed.occupancy)
         return Estimate(
             means=means_of(scores),
             model="table of states" if states is not None else "stacked models",

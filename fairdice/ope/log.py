@@ -9,6 +9,7 @@ from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
+from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
 from fairdice.models.inputs import fold_units, group_inputs, state_inputs, step_inputs, varies_in_clusters
 from fairdice.models.stacking import calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
@@ -25,6 +26,7 @@ from fairdice.transforms.centring import centred
 from fairdice.transforms.missing import fill_missing
 
 PURPOSE = "Scoring from a log"
+MOST_DIRECTIONS = 128  # of the state, that an estimate follows
 MOST_ROWS = 100_000
 _MOST_SIMULATED_ROWS = 1_000_000
 _MOST_PREDICTIONS = 10**8  # rows times actions times objectives
@@ -222,6 +224,11 @@ class Part:
     def links(self) -> Links:
         staying = self.log.censoring.staying[self.rows] if self.log.censoring else 1
         return within_log(self.data, self.line, self.lost, staying)
+
+    @functools.cached_property
+    def whitened(self) -> np.ndarray:
+        """(N, P) its steps' `x`, along their main directions."""
+        return along_directions(self.x[self.line.steps], MOST_DIRECTIONS, least_share=NEGLIGIBLE_SHARE)
 
     @functools.cached_property
     def with_history(self) -> np.ndarray:

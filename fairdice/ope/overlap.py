@@ -5,13 +5,11 @@ import numpy as np
 from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.evaluation.measures import Outcomes, objective_weights
-from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
 from fairdice.ope.log import Log, Part
 
 _CLEARLY = 4.0  # standard errors
 _TOLERATED_MEAN = 0.25
 _LEAST_REACH = 0.01  # of the logged steps
-_MOST_DIRECTIONS = 128
 
 
 def leaves_support(share: float) -> str:
@@ -37,12 +35,11 @@ def weights_refusal(ratio: np.ndarray, part: Part) -> str | None:
     return f"{cause}: the weights pi / b average {ratio.mean():.2f}, and should average 1."
 
 
-def reach_refusal(states: np.ndarray, occupancy: np.ndarray) -> str | None:
-    """Whether the mean of (N, D) logged `states` under the policy's (N,) `occupancy` lies beyond nearly all of them.
+def reach_refusal(z: np.ndarray, occupancy: np.ndarray) -> str | None:
+    """Whether the mean of the log's (N, D) whitened states under a policy's (N,) `occupancy` is beyond nearly all.
 
     Negative weights can reach any mean. They carry a trend on, and its errors do not show where it ends.
     """
-    z = along_directions(states, _MOST_DIRECTIONS, least_share=NEGLIGIBLE_SHARE)
     mean = occupancy @ z / occupancy.sum()
     if np.mean(z @ mean >= mean @ mean) >= _LEAST_REACH:
         return None

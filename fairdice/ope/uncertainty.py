@@ -20,6 +20,7 @@ from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import effective_size, resample, t_factor
 from fairdice.maths.negative_controls import late_gain, possible_bias
+from fairdice.models.twicing import SHOWN
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import leaves_support, possible_range
@@ -241,7 +242,7 @@ class Contrasts:
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake) + estimate.drift)
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
         unlearned = self.unlearned(name)
-        biases = map(self._spread_out, (-self.confounded(name), -unlearned, unlearned / 2, self._late(name)))
+        biases = map(self._spread_out, (-self.confounded(name), -unlearned, (1 - SHOWN) * unlearned, self._late(name)))
         return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])
 
     def confounded(self, name: str) -> np.ndarray:
@@ -254,8 +255,8 @@ class Contrasts:
     def unlearned(self, name: str) -> np.ndarray:
         """(G, K) how much of that gain may come from a pattern in the state that the models learned only in part.
 
-        It is as much again as was corrected for. That takes neighbours to show half of a pattern, and they may show a
-        quarter. They may also show all of it, and then half of the correction is too much.
+        It is as much again as was corrected for. Neighbours may show only half as much of a pattern as `SHOWN` says.
+        They may also show all of it, and then that share of the correction was enough.
         """
         if (steps := self._estimates[name].reweighting) is None:
             return np.zeros((len(self._members), self._rewards.shape[1]))

@@ -15,6 +15,7 @@ import fairdice
 from fairdice.config.evidence import ESTIMATORS, Terms
 from fairdice.data.task import ActionSpace, Task
 from fairdice.evaluation.measures import MEASURES, Outcomes
+from fairdice.models.directions import along_directions
 from fairdice.ope.log import Log
 from fairdice.ope.overlap import reach_refusal
 
@@ -293,7 +294,7 @@ def test_a_mean_state_is_beyond_the_log_from_its_99th_percentile_in_any_directio
     states = rng.normal(size=(5000, 1)) + 0.07 * rng.normal(size=(5000, 2))
     centred = states - states.mean(axis=0)
     occupancy = 1 + centred @ np.linalg.solve(np.cov(states.T), shift)
-    assert (reach_refusal(states, occupancy) is not None) == refused
+    assert (reach_refusal(along_directions(states, 2), occupancy) is not None) == refused
 
 
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):

@@ -12,9 +12,8 @@ from fairdice.models.directions import along_directions
 from fairdice.models.linear_models import ridge
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
-from fairdice.ope.log import Part
+from fairdice.ope.log import MOST_DIRECTIONS, Part
 
-_MOST_LINEAR = 128
 _MOST_BUMPS = 48
 _MOST_STEERED = 3
 _LEAST_STEERED = 0.01  # of the first direction's variance
@@ -35,9 +34,9 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
     fixed = np.flatnonzero(~log.prognosis.changes[: log.line.states.shape[1]])
     moving = np.hstack([np.delete(x, fixed, axis=1), log.stages[part.places]])
     scores = log.prognosis.scores[part.places]
-    changing = along_directions(moving, _MOST_LINEAR, at)
-    past = along_directions(log.traces[part.places], _MOST_LINEAR, at)
-    lasting = along_directions(x[:, fixed], _MOST_LINEAR, at)
+    changing = along_directions(moving, MOST_DIRECTIONS, at)
+    past = along_directions(log.traces[part.places], MOST_DIRECTIONS, at)
+    lasting = along_directions(x[:, fixed], MOST_DIRECTIONS, at)
     steered = _steered(np.hstack([scores, changing, past, lasting]), scores, target.probabilities, part, links)
     steered = along_directions(steered, _MOST_STEERED, at, _LEAST_STEERED, standardise=False)
     state = np.hstack([scores, steered, changing])
