@@ -32,14 +32,16 @@ def tradeoff_figure(summary: Stored) -> Figure | None:
     figure, axes = panels(len(drawn), 3.7)
     for axis, draw in zip(axes, drawn, strict=True):
         draw(axis, tradeoff)
-    figure.supxlabel(f"Mean returns from {tradeoff['source']}, with 95% intervals", fontsize=8)
+    intervals = "" if None in tradeoff["standard_error"] else ", with 95% intervals"
+    figure.supxlabel(f"Mean returns from {tradeoff['source']}{intervals}", fontsize=8)
     return with_legend(figure)
 
 
 def _who_gains(axis: Axes, tradeoff: Stored) -> None:
     places = np.arange(len(tradeoff["objectives"]))
     axis.bar(places - 0.2, tradeoff["logged"], 0.4, color="darkgrey")
-    bars = axis.bar(places + 0.2, tradeoff["chosen"], 0.4, yerr=_Z * np.array(tradeoff["standard_error"]), color="C0")
+    reach = _Z * np.array(tradeoff["standard_error"], float)
+    bars = axis.bar(places + 0.2, tradeoff["chosen"], 0.4, yerr=None if np.isnan(reach).any() else reach, color="C0")
     axis.bar_label(bars, [f"{gain:+.2g}" for gain in np.subtract(tradeoff["chosen"], tradeoff["logged"])], padding=2)
     names = [textwrap.fill(name.replace(":", ": "), 14) for name in tradeoff["objectives"]]
     axis.set_xticks(places, names, rotation=45 * (len(places) > 3))

@@ -6,6 +6,7 @@ import pytest
 import fairdice
 from fairdice.learners.auto.compare.certainty import repeats
 from fairdice.maths.arrays import distinct_rows
+from fairdice.reports.tradeoff_figures import tradeoff_figure
 
 LEFT, RIGHT, LEAVE = range(3)
 HOME = 15
@@ -81,10 +82,11 @@ def test_moves_that_carry_over_fetch_both_coins_and_claim_nothing(lopsided):
     auto = run.summary["auto"]
     np.testing.assert_allclose(returns_of(fairdice.load_policy(run.path)), 2)
     assert (auto["winner"], auto["improves"], auto["gain"]) == ("moves carried over", False, None)
-    assert auto["candidates"][0]["gain"] == pytest.approx(np.log(4 / (1.9 * 1.1)), abs=1e-3)
+    assert any(f"promises a gain of {np.log(4 / (1.9 * 1.1)):.2f}" in own for own in run.summary["warnings"])
     assert any("may do far worse than the log" in own for own in run.summary["warnings"])
     assert any("counts 41 steps" in own for own in run.summary["warnings"])
     np.testing.assert_allclose(run.summary["tradeoff"]["front"][1], 2)
+    assert "not confirmed" in tradeoff_figure(run.summary).get_supxlabel()
 
 
 def test_no_move_carries_over_once_a_held_out_episode_shows_one_to_be_wrong():

@@ -27,6 +27,7 @@ from fairdice.ope.uncertainty import LOGGED
 
 STITCHED = "logged moves"
 CARRIED = "moves carried over"
+_ROUTE = "moves"
 _MOST_BACKUPS = 4 * 10**9  # states times actions times steps
 _RESAMPLES = 600
 _UNSEEN = "No log shows what values do together that it never has together."
@@ -43,7 +44,8 @@ _OUTLASTS = (
 
 
 class _Candidate(NamedTuple):
-    name: str
+    source: str
+    """What its returns rest on."""
     maze: Maze
     plan: Plan
     decode: Callable[[np.ndarray], np.ndarray]
@@ -64,16 +66,21 @@ def plan_exactly(problem: DiscreteProblem) -> Result | None:
     states = stored[np.unique(problem.state_of, return_index=True)[1]]
     codes = problem.state_of.astype(np.uint64)
     moves = Moves(logged_steps(data, codes, np.flatnonzero(data.complete)), data.task.actions.size)
-    if not (sure := _candidate(STITCHED, problem, moves, codes, states.__getitem__, len(states))):
+    if not (sure := _candidate("the logged moves", problem, moves, codes, states.__getitem__, len(states))):
         return None
-    if bold := _carried(problem, states, sure):
-        return _result(problem, [bold, sure], Estimated(np.nan, np.nan, np.nan), np.nan * problem.logged)
     gain, error = _gain(problem, sure, repeated)
-    return _result(problem, [sure], gain, error) if gain.low > 0 else None
+    lead = Lead(gain.value, (gain.high - gain.value) / special.ndtri(0.975))
+    leads = {STITCHED: lead, LOGGED: Lead(0.0, 0.0)}
+    if bold := _carried(problem, states, sure):
+        leads = {CARRIED: Lead(np.nan, np.nan)} | leads
+        about = describe_choice(_ROUTE, CARRIED, Estimated(np.nan, np.nan, np.nan), np.nan, leads, _UNSEEN)
+        return _result(problem, bold, about, np.nan * error)
+    about = describe_choice(_ROUTE, STITCHED, gain, lead.error, leads)
+    return _result(problem, sure, about, error) if gain.low > 0 else None
 
 
 def _candidate(
-    name: str,
+    source: str,
     problem: DiscreteProblem,
     moves: Moves,
     codes: np.ndarray,
@@ -91,7 +98,7 @@ def _candidate(
     gain = problem.welfare.value(plan.returns) - problem.welfare.value(problem.logged)
     outlasts = data.terminated.all() and plan.length > data.lengths.max()
     warnings = (_OUTLASTS.format(plan.length, data.lengths.max()),) if outlasts else ()
-    return _Candidate(name, maze, plan, decode, float(gain), warnings)
+    return _Candidate(source, maze, plan, decode, float(gain), warnings)
 
 
 def _carried(problem: DiscreteProblem, states: np.ndarray, sure: _Candidate) -> _Candidate | None:
@@ -107,7 +114,8 @@ def _carried(problem: DiscreteProblem, states: np.ndarray, sure: _Candidate) -> 
     folds = data.folds(config.choice_folds, problem.seed)[data.episode_of[rows]]
     if not (tested := foretold(steps, coding, choices, folds)):
         return None
-    bold = _candidate(CARRIED, problem, Moves(steps, choices, coding), codes, coding.decode, config.max_planned_states)
+    source = "moves that are carried over, and are not confirmed"
+    bold = _candidate(source, problem, Moves(steps, choices, coding), codes, coding.decode, config.max_planned_states)
     if not (bold and config.enough_gain * bold.gain > max(sure.gain, 0)):
         return None
     carried = bold.plan.visits[:-2][Moves(steps, choices)(bold.maze.states) == UNKNOWN].sum()
@@ -135,16 +143,11 @@ def _gain(problem: DiscreteProblem, sure: _Candidate, repeated: int) -> tuple[Es
     return gain, standard_error(by_unit(own - logged, data.units))
 
 
-def _result(problem: DiscreteProblem, ranked: list[_Candidate], gain: Estimated, error: np.ndarray) -> Result:
-    best = ranked[0]
-
+def _result(problem: DiscreteProblem, best: _Candidate, about: dict[str, object], error: np.ndarray) -> Result:
     def actor(plan: Plan) -> Actor:
         states, probabilities = best.maze.table(plan)
         return RuleActor(Lookup(best.decode(states), probabilities), problem.behaviour)
 
-    spread = (gain.high - gain.value) / special.ndtri(0.975)
-    leads = {own.name: Lead(own.gain, spread) for own in ranked} | {LOGGED: Lead(0.0, 0.0)}
-    about = describe_choice("moves", best.name, gain, spread, leads, _UNSEEN if best.name == CARRIED else None)
     welfare = return_welfare(problem.store, problem.config)
     mu = welfare.unit * welfare.gradient(best.plan.returns)
     summary: dict[str, object] = {"auto": about, "beta": None, "mu": mu, "effective_sample_share": None}
@@ -153,7 +156,6 @@ def _result(problem: DiscreteProblem, ranked: list[_Candidate], gain: Estimated,
     sums = front_welfares(problem.store, problem.welfare, points)
     others = [best.maze.solve(own) for own in tracked("the front", sums)]
     returns = np.array([own.returns for own in others])
-    source = f"{best.name}, in a world without chance"
-    summary["tradeoff"] = describe_tradeoff(problem.store, welfare, source, best.plan.returns, error, returns)
+    summary["tradeoff"] = describe_tradeoff(problem.store, welfare, best.source, best.plan.returns, error, returns)
     front = list(zip(front_grid(welfare, points), map(actor, others[1:]), strict=True))
     return Result(actor(best.plan), summary, best.warnings, front=front)
