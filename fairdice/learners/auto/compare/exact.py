@@ -69,7 +69,7 @@ def plan_exactly(problem: DiscreteProblem) -> Result | None:
     if not (sure := _candidate("the logged moves", problem, moves, codes, states.__getitem__, len(states))):
         return None
     gain, error = _gain(problem, sure, repeated)
-    lead = Lead(gain.value, (gain.high - gain.value) / special.ndtri(0.975))
+    lead = Lead(sure.gain, (gain.high - sure.gain) / special.ndtri(0.975))
     leads = {STITCHED: lead, LOGGED: Lead(0.0, 0.0)}
     if bold := _carried(problem, states, sure):
         leads = {CARRIED: Lead(np.nan, np.nan)} | leads
