@@ -42,6 +42,26 @@ def _counts(base: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> 
     return means, 1.0 * rng.poisson(means * rng.gamma(4, 1 / 4, means.shape))
 
 
+def _bills(base: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Pareto's tail, with no finite variance."""
+    means = np.exp(0.4 * base + 0.2 * effects.clip(-2, 2))
+    return means, means * (1 + rng.pareto(1.6, means.shape)) * 0.6 / 1.6
+
+
+def _slips(base: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Three measures have lost their decimal point."""
+    means, drawn = _measures(base, 1.5 * effects, rng)
+    drawn[:3] *= 100
+    return means, drawn
+
+
+def _disasters(base: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The first action mostly does better. One time in 200 it costs so much that it is worse on average."""
+    first = np.arange(effects.shape[1]) == 0
+    means, drawn = _measures(base, effects, rng)
+    return means - 0.3 * first, drawn + first * (0.3 - 120 * (rng.random(drawn.shape) < 0.005))
+
+
 def _by_prognosis(base: np.ndarray, effects: np.ndarray, sharpness: float = 0.7) -> np.ndarray:
     return special.softmax(sharpness * base * np.linspace(1, -1, effects.shape[1]), axis=1)
 
@@ -77,6 +97,9 @@ TASKS: dict[str, Callable[[int], Case]] = {
     "table-takings": functools.partial(_case, _takings, _by_prognosis),
     "table-events": functools.partial(_case, _events, _by_prognosis),
     "table-counts": functools.partial(_case, _counts, _by_prognosis),
+    "table-bills": functools.partial(_case, _bills, _by_prognosis),
+    "table-slips": functools.partial(_case, _slips, _by_prognosis),
+    "table-disasters": functools.partial(_case, _disasters, _by_prognosis),
     "table-lopsided": functools.partial(_case, _measures, functools.partial(_by_prognosis, sharpness=2.5)),
     "table-informed": functools.partial(_case, _measures, _informed),
     "table-rule": functools.partial(_case, _measures, _by_rule),

@@ -31,6 +31,9 @@ class ComparisonSettings:
     max_planned_states: int = setting(
         10**6, "in a world without chance: the most states to which logged moves are carried over; 0 for none", least=0
     )
+    tail_share: float = setting(
+        0.1, "of a heavy-tailed outcome's rows, drawn in on each side while choosing; 0 for none", least=0, most=0.25
+    )
     boosting_rate: float = setting(0.2, "the boosted trees' learning rate", above=0, most=1)
     boosting_leaves: int = setting(4, "the leaves of each of those", least=2)
     boosting_rounds: int = setting(100, "the most of them", least=1)

@@ -59,6 +59,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "dose_quantiles": 32,
             "dose_bandwidth": 0.75,
             "max_planned_states": 0,
+            "tail_share": 0.0,
             "regimens": 0,
             "separation_z": 3.0,
             "floor_margin": 1.5,

@@ -100,7 +100,7 @@ def _fitted(features: Features, values: np.ndarray, groups: np.ndarray, multipli
 def _promising(values: np.ndarray, groups: np.ndarray, multipliers: np.ndarray, left: np.ndarray) -> np.ndarray:
     """(M, F) the terms whose groups go with some output of `left` more than by chance, as far as there is room."""
     values = values - values.mean(axis=0)
-    left = left / (left.std(axis=0) + 1e-300)
+    left = left / (np.sqrt(np.mean(left**2, axis=0)) + 1e-300)
     group = groups.ravel()
     expected = np.bincount(group, ((multipliers**2).T @ values**2).ravel()) + 1e-30
     seen = [np.bincount(group, np.square((multipliers.T * own) @ values).ravel()) for own in left.T]

@@ -7,7 +7,7 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 `compare/`: doubly robust scores on held-out episodes. For discrete actions, unless the log is very large or slow
 (`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
 A few continuous actions otherwise become discrete ones (`regimens.py`, `clusters.py`, `mean_doses.py`). Clusters
-that are too few to hold out become groups (`sites.py`).
+that are too few to hold out become groups (`sites.py`). Heavy tails are drawn in (`taming.py`).
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
    (`effects.py`, `responses.py`, `stacks.py`), and the log's own finite model (`finite.py`, `hazards.py`).

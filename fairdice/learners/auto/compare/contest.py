@@ -31,6 +31,7 @@ from fairdice.learners.auto.compare.responses import best_doses, response_models
 from fairdice.learners.auto.compare.separation import one_dose
 from fairdice.learners.auto.compare.simulating import choose_by_rollouts
 from fairdice.learners.auto.compare.stacks import STACK, EffectModels, stacked
+from fairdice.learners.auto.compare.taming import tail_warnings, tamed
 from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
@@ -46,10 +47,10 @@ FINITE = "finite model"
 def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) -> Result:
     discrete = store.task.actions.discrete
     if not discrete and one_dose(store, config):
-        doses = DoseProblem(store, config, seed)
+        doses = tamed(DoseProblem, store, config, seed)
         fit = functools.partial(response_models, doses)
         return _contest(doses, fit, doses.residuals, functools.partial(_dose_entrants, doses), clone)
-    problem = (DiscreteProblem if discrete else RegimenProblem)(store, config, seed)
+    problem = tamed(DiscreteProblem if discrete else RegimenProblem, store, config, seed)
     if discrete and (planned := plan_exactly(problem)):
         return planned
     everything = np.ones(problem.data.episodes, bool)
@@ -101,9 +102,10 @@ def _contest(
     }
     actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, chosen.refusal))
+    warnings += tail_warnings(problem) if fit else ()
     passed = None if fit else judge.passed_over()
     if passed:
-        warnings += (_passed_over(*passed),)
+        warnings += (_passed_over(problem, *passed),)
     if abs((passed[1] if passed else own).unlearned) > 0:
         warnings += (UNLEARNED.format("the outcomes"),)
     if not config.front_points:
@@ -162,7 +164,7 @@ def _entrants(problem: DiscreteProblem, effects: EffectModels, episodes: np.ndar
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
     kept = solvers if problem.config.front_points else {}
-    return Entrants(kept, fits, scoring, problem.estimate, incumbent, confirmed, tuple(shorter))
+    return Entrants(kept, fits, scoring, problem.recorded.estimate, incumbent, confirmed, tuple(shorter))
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
@@ -172,16 +174,17 @@ def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.nda
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     response = next(iter(models.values()))
     scores = functools.partial(problem.scores, response)
-    estimate = functools.partial(problem.estimate, response)
+    estimate = functools.partial(problem.recorded.estimate, response)
     return Entrants(
         solvers if problem.config.front_points else {}, fits, scores, estimate, None, effects.confirmed and STACK
     )
 
 
-def _passed_over(name: str, verdict: Verdict) -> str:
+def _passed_over(problem: Problem, name: str, verdict: Verdict) -> str:
+    lacking = "what the states may lack, such as a confounder or a late effect"
     why = verdict.refusal or (
-        f"With what the states may lack, such as a confounder or a late effect, it is between {verdict.gain.low:.2g} "
-        f"and {verdict.gain.high:.2g} in welfare."
+        f"With {'the far outcomes' if problem.untamed else lacking}, it is between {verdict.gain.low:.2g} and "
+        f"{verdict.gain.high:.2g} in welfare."
     )
     return f"A candidate ({name}) seems to lead, but held-out episodes cannot tell its gain. {why}"
 

@@ -72,6 +72,10 @@ class DiscreteProblem(Problem):
         """(N, A) the behaviour policy's cross-fitted chances, at the steps of the `log`."""
         return self.log.behaviour / self.log.behaviour.sum(axis=1, keepdims=True)
 
+    @property
+    def surprises(self) -> np.ndarray:
+        return one_hot(self.log.data.actions, self.habits.shape[1]) - self.habits
+
     @functools.cached_property
     def usual_rewards(self) -> np.ndarray:
         """(N, K) the cross-fitted E[r | s]."""

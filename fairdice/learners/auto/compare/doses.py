@@ -45,8 +45,7 @@ class DoseProblem(Problem):
         self._spread = given.doses.std() + 1e-9
         self.usual_shapes = functools.reduce(np.add, map(self.shapes, given.quantiles.T)) / config.dose_quantiles
         """(N, B) E[shape(a) | s]."""
-        shapes_left = self.shapes(given.doses) - self.usual_shapes
-        self.residuals = Residuals(self, self.inputs[self.log.line.steps], shapes_left, given.rewards_left)
+        self.residuals = Residuals(self, self.inputs[self.log.line.steps], self.surprises, given.rewards_left)
 
     def _distilled(self) -> Effects:
         """The heads of a `Practice`, from the state alone: an additive model, and trees for what that leaves."""
@@ -66,6 +65,14 @@ class DoseProblem(Problem):
         z = (doses[:, None] - self._knots) / self._spread
         middle = z[:, len(_KNOTS) // 2]
         return np.column_stack([middle, middle**2, np.tanh(2 * z)])
+
+    @property
+    def separate(self) -> bool:
+        return True
+
+    @property
+    def surprises(self) -> np.ndarray:
+        return self.shapes(self.given.doses) - self.usual_shapes
 
     def _scored(self, sizes: Effects, decisions: np.ndarray, part: Part) -> Scored:
         rows = part.rows

@@ -11,8 +11,9 @@ from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.choice import Lead
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
+from fairdice.learners.auto.compare.taming import tail_outweighs
 from fairdice.maths.intervals import by_unit, standard_error
-from fairdice.ope.estimator import Estimate, joined
+from fairdice.ope.estimator import Estimate, Reweighting, joined
 from fairdice.ope.log import Part
 from fairdice.ope.overlap import possible_range
 from fairdice.ope.references import beside_log
@@ -58,6 +59,7 @@ class Verdict(NamedTuple):
     """The gain without each fold, where scores are projected."""
     unlearned: float
     """How much of the gain may come from a pattern that drives decisions and outcomes, and was learned only in part."""
+    reweighting: Reweighting | None
 
 
 def likely_gain(lead: float, gain: Estimated) -> float:
@@ -78,6 +80,8 @@ class Judge:
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
         self._estimates: dict[tuple[int, str], Estimate] = {}
         self._parts = [Part(problem.log, np.flatnonzero(folds == number)) for number in range(len(entrants))]
+        recorded = problem.recorded.log
+        self._recorded_parts = [own if own.log is recorded else Part(recorded, own.episodes) for own in self._parts]
         self.names = [name for name in entrants[0].fits if all(name in own.fits for own in entrants)]
         own = self._discounted_scores([None] * len(entrants))
         # Welfare takes undiscounted returns, so the log's scores are stretched and moved to those.
@@ -172,7 +176,7 @@ class Judge:
         return self._standing([name for name in running if name != best], entrants, without)
 
     def _stands(self, name: str, entrants: Entrants, without: int | None) -> bool:
-        """Whether its lead can be believed. It cannot if an unlearned pattern may explain all of it.
+        """Whether its lead can be believed. It cannot if an unlearned pattern may explain it, or a tail outweighs it.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
         out. If it is `in_doubt`, its verdict must show a gain by the whole interval. Any other lead only lacks the
@@ -180,13 +184,16 @@ class Judge:
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
-        if verdict.unlearned > 0 and self.lead(name, LOGGED, without).value < verdict.unlearned:
+        lead = self.lead(name, LOGGED, without).value
+        if verdict.unlearned > 0 and lead < verdict.unlearned:
+            return False
+        if verdict.reweighting and tail_outweighs(problem, lead, verdict.reweighting.weight, self._folds != without):
             return False
         doubted = problem.in_doubt(entrants.fits[name].decisions)
         if verdict.refusal or not (problem.projected and problem.welfare.allows(problem.logged)):
             return not verdict.refusal or (verdict.thin and not doubted)
         gain = verdict.gain if without is None else verdict.without[without]
-        return bool(gain.low > 0) if doubted else likely_gain(self.lead(name, LOGGED, without).value, gain) > 0
+        return bool(gain.low > 0) if doubted else likely_gain(lead, gain) > 0
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """A confirmed model that leads the incumbent, or else the log, takes its place. Then the best challenger wins.
@@ -245,16 +252,17 @@ class Judge:
 
     def _verdict(self, names: Sequence[str]) -> Verdict:
         problem = self._problem
-        log = problem.log
+        log = problem.recorded.log
+        parts = self._recorded_parts
         whole = Part(log, log.scored)
         terms = Terms.of({})
         each = [own.fits.get(name, problem.clone).decisions for name, own in zip(names, self._entrants, strict=True)]
         for fold, (name, own, chosen) in enumerate(zip(names, self._entrants, each, strict=True)):
             if (fold, name) not in self._estimates:
-                self._estimates[fold, name] = own.estimate(chosen, self._parts[fold])
+                self._estimates[fold, name] = own.estimate(chosen, parts[fold])
         estimates = [self._estimates[key] for key in enumerate(names)]
         luck = problem.luck(np.array(each))
-        compared = {POLICY: joined(estimates, self._parts)}
+        compared = {POLICY: joined(estimates, parts)}
         left_out = range(-1, len(self._parts) if problem.projected else 0)
         members = np.array([self._folds != fold for fold in left_out])
         contrasts = beside_log(compared, whole, terms, members, luck, problem.most_unsupported)
@@ -273,4 +281,4 @@ class Judge:
         but_for_chain = dataclasses.replace(compared[POLICY], refusal=None).refusal_on(whole)
         thin = refusal is not None and refusal == compared[POLICY].refusal and not but_for_chain
         unlearned = contrasts.unlearned(POLICY)[0] @ problem.welfare.gradient(problem.logged)
-        return Verdict(gain, slacks, refusal, thin, without, float(unlearned))
+        return Verdict(gain, slacks, refusal, thin, without, float(unlearned), compared[POLICY].reweighting)

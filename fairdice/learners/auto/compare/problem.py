@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -65,11 +65,28 @@ class Problem(abc.ABC):
         self.persons = steps.units[steps.episode_of]
         self.rows = rows_of(self.data.episode_starts, self.log.kept)
         """(N,) where the `log`'s steps stand in `data`."""
+        self.untamed: Self | None = None
+        """The problem with the outcomes as they were logged, if this one lacks their tails."""
+
+    @property
+    def recorded(self) -> Self:
+        """The one that gives the verdicts."""
+        return self.untamed or self
 
     @property
     @abc.abstractmethod
     def clone(self) -> Fitted:
         """What stands for the logged practice."""
+
+    @property
+    @abc.abstractmethod
+    def surprises(self) -> np.ndarray:
+        """(N, M) what each action was, less what was to be expected."""
+
+    @property
+    def separate(self) -> bool:
+        """Whether each step is a decision by itself."""
+        return self.one_step
 
     @property
     def projected(self) -> bool:

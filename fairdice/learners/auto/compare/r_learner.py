@@ -12,7 +12,6 @@ from fairdice.actors.effects import Effects, InUnitsOfNoise, Preferences, Stack
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import boosted_effects
-from fairdice.maths.arrays import one_hot
 from fairdice.models.additive import additive
 from fairdice.models.features import Regressor
 from fairdice.models.least_squares import LeastSquares
@@ -34,9 +33,8 @@ class RLearner:
         known = problem.log.data.propensities
         root = 1 if known is None else np.sqrt(habits[np.arange(len(actions)), actions] / known)[:, None]
         self._at_once = None if at_once is None else root * at_once
-        surprises = one_hot(actions, habits.shape[1]) - habits
         errors = problem.log.reward_errors if problem.one_step else None
-        self.residuals = Residuals(problem, problem.x, root * surprises, root * advantages, errors)
+        self.residuals = Residuals(problem, problem.x, root * problem.surprises, root * advantages, errors)
 
     def models(self, rows: np.ndarray, level: Effects) -> dict[str, Effects]:
         """From those `rows`. Each one's mean over the actions is the `level`, which has one head."""
