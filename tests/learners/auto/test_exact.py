@@ -1,5 +1,7 @@
 """Planning in a world without chance, against returns that are worked out by hand."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -42,13 +44,18 @@ def errands(wanted, count, noise=0.2, together=0):
     return fairdice.Dataset.from_arrays(**dict(zip(keys, map(np.array, zip(*rows, strict=True)), strict=True)))
 
 
-def returns_of(policy, state=FIRST, steps=60):
+def returns_of(policy, steps=60):
     """Exact, over every choice that it may make."""
     total = np.zeros(2)
-    chances = policy.probabilities(np.array([state]))[0]
-    for action in np.flatnonzero(chances > 1e-6) if steps else ():
-        after, reward, over = step(np.array(state), action)
-        total += chances[action] * (reward + (0 if over else returns_of(policy, after, steps - 1)))
+    now = {FIRST: 1.0}
+    for _ in range(steps):
+        before, now = now, Counter()
+        for state, share in before.items():
+            for action, chance in enumerate(policy.probabilities(np.array([state]))[0]):
+                after, reward, over = step(np.array(state), action)
+                total += share * chance * reward
+                if share * chance > 1e-6 and not over:
+                    now[tuple(after)] += share * chance
     return total
 
 
@@ -98,6 +105,12 @@ def test_no_move_carries_over_once_a_held_out_episode_shows_one_to_be_wrong():
 
 def test_nor_does_one_if_held_out_episodes_test_too_few():
     assert fairdice.train(errands([[0]] * 9 + [[1]], 200)).summary["auto"]["winner"] == "logged moves"
+
+
+def test_a_plan_leaves_though_that_pays_nothing(lopsided):
+    unpaid = lopsided.replace(rewards=lopsided.rewards * ~lopsided.terminals[:, None])
+    policy = fairdice.train(unpaid, max_planned_states=0).policy
+    np.testing.assert_allclose(returns_of(policy), 1.5, atol=0.01)
 
 
 def test_a_log_that_no_plan_beats_goes_to_the_contest():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fairdice.base.progress import tracked
 from fairdice.data.dataset import Dataset
 from fairdice.learners.auto.compare.problem import Problem
 from fairdice.maths.arrays import one_hot
@@ -14,6 +15,7 @@ from fairdice.welfare.mixtures import Response, best_blend
 from fairdice.welfare.welfare import Welfare
 
 _SPANS = 5
+_TIE = 1e-9
 
 
 def followed_steps(data: Dataset) -> np.ndarray:
@@ -48,6 +50,7 @@ class Maze:
         self._choices = problem.data.task.actions.size
         self._followed = followed_steps(problem.data)
         examples = moves.examples
+        self._ends = examples.ends
         move = moves(states)
         ended, lost = len(states) + np.arange(2)
         following = np.searchsorted(states, states[:, None] ^ examples.change[move])
@@ -62,11 +65,13 @@ class Maze:
         self._firsts = self._logged[problem.data.episode_starts[:-1]]
 
     def _best_actions(self, mu: np.ndarray) -> np.ndarray:
-        """(S + 2,) by value iteration."""
-        reward = np.ascontiguousarray((self._rewards @ mu)[self._move.T])
+        """(S + 2,) by value iteration. Where nothing more can be gained, they end the episode."""
+        paid = self._rewards @ mu
+        paid[:-2] += _TIE * np.abs(paid).max() * self._ends
+        reward = np.ascontiguousarray(paid[self._move.T])
         following = np.ascontiguousarray(self._following.T)
         value = np.zeros(len(self._move))
-        for _ in self._followed:
+        for _ in tracked("planning", range(len(self._followed))):
             q = reward + (self._problem.config.gamma * value)[following]
             before = value
             value = q.max(axis=0)
