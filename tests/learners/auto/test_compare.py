@@ -1,6 +1,7 @@
 """The default learner's comparison of candidates, against optima that are worked out by hand or by CVXPY."""
 
 import cvxpy as cp
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -350,3 +351,35 @@ def test_a_slow_sure_gain_beats_a_quick_gamble_unless_a_discount_is_asked_for():
     low, high = run.summary["auto"]["interval"]
     assert 0 < low < 1 - data.returns().mean() < high
     assert fairdice.train(data, gamma=0.99).policy.probabilities([[0]])[0, 1] < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_interval_holds_a_tables_gain_though_each_folds_table_lacks_states(seed):
+    """Gymnasium's Taxi has 300 first states. The log follows the shortest way half of the time."""
+    env = gymnasium.make("Taxi-v4").unwrapped
+    _, following, rewards, ends = np.array([[env.P[s][a][0] for a in range(6)] for s in range(500)]).transpose(2, 0, 1)
+    following = following.astype(int)
+    states = np.array([list(env.decode(own)) for own in range(500)])
+    q = rewards
+    for _ in range(50):
+        q = rewards + (1 - ends) * q.max(axis=1)[following]
+    habits = np.eye(6)[q.argmax(axis=1)] / 2 + 1 / 12
+
+    def value(policy):
+        own = np.zeros(500)
+        for _ in range(200):
+            own = np.sum(policy * (rewards + (1 - ends) * own[following]), axis=1)
+        return env.initial_state_distrib @ own
+
+    rng = np.random.default_rng(seed)
+    rows = []
+    for state in rng.choice(500, 300, p=env.initial_state_distrib):
+        ended = False
+        while not ended:
+            cell = state, rng.choice(6, p=habits[state])
+            state, ended = following[cell], ends[cell]
+            rows.append((states[cell[0]], cell[1], rewards[cell], states[state], ended))
+    keys = ("observations", "actions", "rewards", "next_observations", "terminals")
+    run = fairdice.train(Dataset.from_arrays(**dict(zip(keys, map(np.array, zip(*rows, strict=True)), strict=True))))
+    low, high = run.summary["auto"]["interval"]
+    assert 0 < low < value(run.policy.probabilities(states)) - value(habits) < high
