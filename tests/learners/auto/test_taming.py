@@ -1,6 +1,7 @@
 """Heavy tails: what is drawn in, and when a tail counts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairdice
@@ -78,6 +79,14 @@ def test_a_treatment_that_mostly_helps_is_not_chosen_if_its_disasters_outweigh_t
     y = rng.normal(10 + 0.5 * actions)
     y[np.flatnonzero(actions)[:disasters]] -= 900 / disasters
     assert trained(x, actions, y).policy.probabilities(x)[:, 1].mean() < 0.35
+
+
+def test_the_weights_of_a_censored_outcome_are_no_tail():
+    rng, x = people(0)
+    y = np.where(rng.random(ROWS) < 0.7, np.nan, rng.normal(10 + np.arange(ROWS) % 2 * 0.5))
+    frame = pd.DataFrame(x).add_prefix("state_").assign(action=np.arange(ROWS) % 2, reward=y)
+    summary = fairdice.train(fairdice.load_dataset(frame, missing_reward="censored")).summary
+    assert summary["auto"]["improves"] and not any("--tail_share" in own for own in summary["warnings"])
 
 
 def test_a_dose_is_found_beneath_a_heavy_tail():

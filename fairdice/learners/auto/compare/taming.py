@@ -28,9 +28,12 @@ _TAMED = (
 
 
 def tamed(kind: type[Kind], store: Store, config: AutoConfig, seed: int) -> Kind:
-    """The problem without the tails that no action is shown to change. A constraint keeps its own."""
+    """The problem without the tails that no action is shown to change. A constraint keeps its own.
+
+    So does a censored log, whose far values are the weights of those who were seen.
+    """
     recorded = kind(store, config, seed)
-    if not recorded.separate:
+    if not recorded.separate or store.task.censored:
         return recorded
     rewards = np.array(store.rewards)
     for objective in rewards.T[: rewards.shape[1] - len(recorded.limits)]:
