@@ -119,6 +119,7 @@ class Moves:
     def __call__(self, states: np.ndarray) -> np.ndarray:
         """(n, A) the move that each action makes. It is `UNKNOWN` where none carries over, or several do."""
         at = np.minimum(np.searchsorted(self._places, states & self._place), len(self._places) - 1)
+        placed = (self._places[at] == states & self._place)[:, None]
         found = np.full((len(states), self._options.shape[2]), UNKNOWN)
         count = np.zeros(found.shape, int)
         for options in self._options:
@@ -126,7 +127,7 @@ class Moves:
             carries = (move != UNKNOWN) & (states[:, None] & ~self._suits[move] == 0)
             found[carries] = move[carries]
             count += carries
-        return np.where(count == 1, found, UNKNOWN)
+        return np.where(placed & (count == 1), found, UNKNOWN)
 
     def reached(self, states: np.ndarray, most: int) -> np.ndarray | None:
         """(S,) those states and all that follow from them, in rising order. None if they are over `most`."""

@@ -90,3 +90,12 @@ def test_a_coding_holds_64_values():
     coding = Coding.of(states)
     np.testing.assert_array_equal(coding.decode(coding.encode(states)), states)
     assert Coding.of(np.vstack([states, [-1, 0]])) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_without_a_coding_only_logged_states_have_moves(seed):
+    """Their numbers are no sets of values, so one whose bits lie within another's is not that state."""
+    logged = np.random.default_rng(seed).permutation(64)[:32].astype(np.uint64)
+    moves = Moves(Steps(logged, np.zeros(32, int), logged, np.ones((32, 1)), np.zeros(32, bool)), 1)
+    every = np.arange(64, dtype=np.uint64)
+    np.testing.assert_array_equal(moves(every)[:, 0] != UNKNOWN, np.isin(every, logged))
