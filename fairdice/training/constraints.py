@@ -86,7 +86,8 @@ def by_learner(slack: np.ndarray | None, limits: Sequence[Limit]) -> Reader:
         if slack is None:
             return None
         value, *ends = map(limit.level, slack[limits.index(limit)])
-        return np.array([value, *ends[:: limit.sign]])
+        figure = np.array([value, *ends[:: limit.sign]])
+        return figure if limit.action is None else np.clip(figure, 0, 1)
 
     return read
 

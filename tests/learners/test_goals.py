@@ -138,6 +138,13 @@ def test_max_min_across_groups_gives_the_budget_to_the_worse_off_and_draws_what_
     assert budget["interval"][0] < 0.2 < budget["interval"][1] and budget["source"] == "held-out episodes"
 
 
+def test_the_estimated_share_of_an_action_that_is_never_taken_is_not_below_0():
+    harmful = villages().assign(reward=lambda own: own.reward - (own.action == "visit"))
+    data = fairdice.load_dataset(harmful, state_columns="home")
+    (budget,) = fairdice.train(data, budget="visit=0.1").summary["constraints"]
+    assert 0 <= budget["interval"][0] <= budget["estimate"] < 0.01
+
+
 def test_groups_can_be_weighed_by_a_policy_that_is_counterfactually_fair_between_them():
     """Such a policy cannot tell a farm from the town, so both get the same share of the visits."""
     table = villages()

@@ -25,7 +25,7 @@ from fairdice.learners.auto.compare.effects import (
 from fairdice.learners.auto.compare.exact import plan_exactly
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import Entrants, Judge, Verdict
-from fairdice.learners.auto.compare.problem import Fitted, Problem
+from fairdice.learners.auto.compare.problem import Exposure, Fitted, Problem
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.responses import best_doses, response_models
@@ -60,7 +60,9 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     enter = functools.partial(_entrants, problem, scores)
     if discrete and problem.projected and predictable(store, problem.data, config):
         return choose_by_rollouts(problem, enter(fit(everything), everything), clone or problem.clone.actor)
-    return _contest(problem, fit, scores.learner.residuals if scores.learner else None, enter, clone)
+    residuals = scores.learner.residuals if scores.learner else None
+    exposed = exposure(problem, residuals) if residuals and problem.one_step else None
+    return _contest(problem, fit, residuals, enter, clone, exposed)
 
 
 def _contest(
@@ -69,6 +71,7 @@ def _contest(
     residuals: Residuals | None,
     enter: Callable[[EffectModels, np.ndarray], Entrants],
     clone: Actor | None,
+    exposed: Exposure | None = None,
 ) -> Result:
     """`fit_effects` and `enter` learn from the episodes that an (E,) mask marks."""
     store = problem.store
@@ -80,7 +83,7 @@ def _contest(
         each = stacked(problem, each, folds, residuals)
     stacks = zip(each, tracked("candidates", learned_from), strict=True)
     *entrants, final = (enter(effects, episodes) for effects, episodes in stacks)
-    judge = Judge(problem, folds[problem.log.kept], entrants)
+    judge = Judge(problem, folds[problem.log.kept], entrants, exposed)
     winner = judge.winner(final)
     if not judge.feasible(final):
         require_met(store, judge.slack(winner, final))
@@ -164,9 +167,8 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
     kept = solvers if problem.config.front_points else {}
-    exposed = functools.partial(exposure, problem, scores) if problem.one_step else None
     estimate = problem.recorded.estimate
-    return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated, exposed)
+    return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated)
 
 
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:

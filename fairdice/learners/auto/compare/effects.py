@@ -12,8 +12,9 @@ import numpy as np
 from fairdice.actors.effects import Effects
 from fairdice.actors.rules import Greedy, Partway, best_actions, choosable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
-from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Fitted
+from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Exposure, Fitted
 from fairdice.learners.auto.compare.r_learner import RLearner
+from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import CONSTANT, EffectModels
 from fairdice.maths.arrays import one_hot
 from fairdice.models import pooling
@@ -45,15 +46,18 @@ def reward_scores(problem: DiscreteProblem) -> Scores:
     return Scores(one_step_scores(log), noise, RLearner(problem, log.data.rewards - problem.usual_rewards))
 
 
-def exposure(problem: DiscreteProblem, scores: Scores, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
-    """(E, K) for one step: the noise that is usual in each row's state, times its weight under a policy or the log."""
-    assert scores.learner is not None
+def exposure(problem: DiscreteProblem, residuals: Residuals) -> Exposure:
+    """For one step: the noise that is usual in each row's state, times its weight under a policy or the log."""
     log = problem.log
-    relative = scores.learner.residuals.noise
-    noise = relative[part.rows] * np.sqrt(np.mean((log.reward_errors / relative) ** 2, axis=0))
-    if probabilities is None:
-        return noise
-    return noise * (probabilities[log.line.steps, log.data.actions] / log.propensities)[part.rows, None]
+    noise = residuals.noise * np.sqrt(np.mean((log.reward_errors / residuals.noise) ** 2, axis=0))
+
+    def weighted(probabilities: np.ndarray | None, part: Part) -> np.ndarray:
+        if probabilities is None:
+            return noise[part.rows]
+        weights = probabilities[log.line.steps, log.data.actions] / log.propensities
+        return noise[part.rows] * weights[part.rows, None]
+
+    return weighted
 
 
 def advantage_scores(

@@ -10,7 +10,7 @@ from scipy import special
 from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.choice import Lead
-from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
+from fairdice.learners.auto.compare.problem import Exposure, Fitted, Problem, Solver
 from fairdice.learners.auto.compare.taming import tail_outweighs
 from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.ope.estimator import Estimate, Reweighting, joined
@@ -46,8 +46,6 @@ class Entrants(NamedTuple):
     """Those that go only part of the way to the first. They are surer, but run only if that one does not win."""
     understated: str | None = None
     """One that lacks some states without a fold, and so may do as well as it promises though each fold does worse."""
-    exposure: Callable[[np.ndarray | None, Part], np.ndarray] | None = None
-    """For one step: like `scores`, to the (E, K) noise of each one's state, times the weight that it gets."""
 
 
 class Verdict(NamedTuple):
@@ -75,7 +73,9 @@ def likely_gain(lead: float, gain: Estimated) -> float:
 class Judge:
     """It holds each candidate's score for each episode, from its fit without that episode's fold."""
 
-    def __init__(self, problem: Problem, folds: np.ndarray, entrants: Sequence[Entrants]) -> None:
+    def __init__(
+        self, problem: Problem, folds: np.ndarray, entrants: Sequence[Entrants], exposure: Exposure | None
+    ) -> None:
         """(E,) `folds` are those of the problem's `log`, and there are `entrants` without each."""
         self._problem = problem
         self._folds = folds
@@ -93,13 +93,14 @@ class Judge:
         self._shift = problem.logged - self._scale * own[:, :-1].mean(axis=0)
         self._scores = {LOGGED: self._scale * own[:, :-1] + self._shift}
         self._scores |= {name: self.scores([each.fits[name] for each in entrants]) for name in self.names}
-        self._exposures = {name: self._exposure(name) for name in self._scores}
+        self._exposures = {
+            name: self._by_fold(exposure, name) if exposure else 0 * scores for name, scores in self._scores.items()
+        }
 
-    def _exposure(self, name: str) -> np.ndarray:
-        found = np.zeros(self._scores[name].shape)
+    def _by_fold(self, exposure: Exposure, name: str) -> np.ndarray:
+        found = np.empty(self._scores[name].shape)
         for own, part in zip(self._entrants, self._parts, strict=True):
-            if own.exposure:
-                found[part.episodes] = own.exposure(None if name == LOGGED else own.fits[name].decisions, part)
+            found[part.episodes] = exposure(None if name == LOGGED else own.fits[name].decisions, part)
         return found
 
     def _discounted_scores(self, decisions: Sequence[np.ndarray | None]) -> np.ndarray:

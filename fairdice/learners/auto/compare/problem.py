@@ -15,7 +15,7 @@ from fairdice.data.store import Store
 from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.models.decision_trees import Binned
-from fairdice.ope.log import MOST_ROWS, Log
+from fairdice.ope.log import MOST_ROWS, Log, Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED
 from fairdice.welfare.welfare import Welfare
 
@@ -36,6 +36,8 @@ class Fitted(NamedTuple):
 
 Solver = Callable[[Welfare], Fitted]
 """A fitted model, which gives the best policy under any welfare."""
+Exposure = Callable[[np.ndarray | None, Part], np.ndarray]
+"""From a policy's decisions, or None for the log, to the (E, K) noise that its scores of some episodes must have."""
 
 
 class Problem(abc.ABC):
