@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairdice.actors.actor import Actor, Decision, Inputs
+from fairdice.actors.tree import TreeActor
 from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store, joined
 from fairdice.data.task import ActionSpace
@@ -201,6 +202,8 @@ class SeesAllowed(Wrapper):
 
 def for_raw_inputs(actor: Actor, store: Store) -> Actor:
     """Wrap an actor that was trained on `store`'s batches, so that it takes and gives the task's own units."""
+    if isinstance(actor, TreeActor):  # it is in those already, since rounding would part it from its rules
+        return actor
     if store.within:
         actor = ReturnSoFar(actor, cast(ReturnForecast, store.within.forecast))
     if store.frame_stack > 1:

@@ -102,6 +102,8 @@ class Notation:
     decimal: str | None = None
     date_format: str | None = None
     layout: str | None = None
+    first_step: float | None = None
+    """The number with which every episode began."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Slips of record keeping that pass for evidence in a table: rows that are there twice, and codes among outcomes."""
+"""Slips of record keeping that pass for evidence in a table: rows that are there twice, and codes among numbers."""
 
 import numpy as np
 
+from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import distinct_rows
 
@@ -12,12 +13,14 @@ _CHANCE_SHARE = 0.1  # of how often any two episodes differ
 _BULK = (0.1, 0.9)  # quantiles
 _FAR = 30  # times the bulk's width
 _DOMINANT = 0.5  # of an outcome's variance
+_APART = 5  # times the range of a column's other values
+_FEWEST_VALUES = 5
 
 
 def record_warnings(dataset: Dataset) -> list[str]:
     if not dataset.task.columns or dataset.episodes < _FEWEST_EPISODES:
         return []
-    return [*_copy_warnings(dataset), *_outlier_warnings(dataset)]
+    return [*_copy_warnings(dataset), *_outlier_warnings(dataset), *_gap_warnings(dataset)]
 
 
 def _pairs(keys: np.ndarray) -> float:
@@ -68,3 +71,24 @@ def _outlier_warnings(dataset: Dataset) -> list[str]:
                 "As they stand, they decide the estimates."
             )
     return warnings
+
+
+def _gap_warnings(dataset: Dataset) -> list[str]:
+    """A value other than 0 that recurs, far beyond all the others of a state's column."""
+    task = dataset.task
+    found = {}
+    for at, (name, column) in enumerate(zip(task.feature_names(), dataset.observations.T, strict=True)):
+        values, counts = np.unique(column[~np.isnan(column)].astype(float), return_counts=True)
+        if len(values) < _FEWEST_VALUES:
+            continue
+        values += task.origin[at] if task.origin else 0
+        for own, count, others in ((values[0], counts[0], values[1:]), (values[-1], counts[-1], values[:-1])):
+            if own and count > 1 and np.abs(others - own).min() > _APART * np.ptp(others):
+                found[f"'{name}'"] = f"{own:g} in {count:,} rows, and otherwise {others[0]:g} to {others[-1]:g}"
+    if not found:
+        return []
+    name, example = next(iter(found.items()))
+    return [
+        f"{name} has {example}. If that is a code for no value, empty it and pass --missing carry. As a number, it "
+        "drowns the others." + f" The same goes for {listing(list(found)[1:])}." * (len(found) > 1)
+    ]

@@ -37,12 +37,14 @@ def write_decisions(
             raise InputError("act writes every row of a table, so it takes no episode filter for one.")
         known = policy.task.columns
         cells = read_cells(source, settings, settings.state_columns or (known.states if known else ()))
-        moments, rows = table_moments(cells, policy.task, settings, policy.actor.reads, policy.actor.needs_memory)
+        actor = policy.actor
+        moments, rows, warnings = table_moments(cells, policy.task, settings, actor.reads, actor.needs_memory)
         columns = [(name, column.to_pylist()) for name, column in zip(cells.names, cells.columns, strict=True)]
     else:
         dataset = conform_states(read_dataset(source, settings), policy.task, str(source))
         moments = dataset_moments(dataset)
         rows = np.arange(len(dataset))
+        warnings = []
         columns = list(_dataset_columns(dataset))
         if dataset.preferences is not None and "preference" in policy.actor.reads and not options.preference:
             moments.preferences = dataset.preferences[:, policy.task.counted]
@@ -61,7 +63,6 @@ def write_decisions(
             (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)
         ]
     closed = nothing_allowed(policy, moments.observations[order])
-    warnings = []
     if not options.greedy and probabilities is not None and (probabilities.max(axis=1) < 1).any():
         if options.seed is None:
             log.info(f"The actions are drawn at random. --seed {seed} repeats these draws.")

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +59,8 @@ class Mimic:
         groups = None if data.groups is None else data.groups[data.episode_of]
         decided = replay(policy, dataset_moments(data), seed)
         x = tree_inputs(data.observations[:, :width] - origin[:width], groups, self._sizes).astype(np.float32)
-        self.entries = [
-            entry._replace(missing=bool(gaps))
-            for entry, gaps in zip(self.entries, np.isnan(x).any(axis=0), strict=True)
-        ]
+        for at in np.flatnonzero(np.isnan(x).any(axis=0)):
+            self.entries[at] = self.entries[at]._replace(filling=-sys.float_info.max)  # below every threshold
         self.binned = Binned(x, origin, _THRESHOLDS)
         self._allowed = data.observations[:, width:] > 0 if task.allowed_columns else None
         self._span = np.maximum(np.subtract(space.high, space.low), 1e-300)

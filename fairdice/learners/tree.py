@@ -25,7 +25,7 @@ from fairdice.learners.shared.welfares import in_returns, noting_references
 from fairdice.maths.arrays import one_hot, sums_by
 from fairdice.models.decision_trees import Binned, Split, best_tree, count_leaves, leaf_of, merged
 from fairdice.models.support import restricted
-from fairdice.models.wording import entries_of, in_words
+from fairdice.models.wording import Entry, entries_of, in_words
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Target
 from fairdice.ope.log import Log, Part
@@ -67,15 +67,21 @@ class Tree(WithoutUpdates[TreeConfig]):
         tree = merged(fit.tree, [tuple(own) for own in fit.chances])
         _, examples, counts = np.unique(leaf_of(tree, search.bins), return_index=True, return_counts=True)
         chances = fit.chances[leaves[examples]]
-        rules = in_words(tree, search.binned, entries_of(store.task), store.task.actions, chances, counts / len(leaves))
-        arrays = search.binned.as_arrays([tree], [chances[..., None]])
-        shift, factor = (np.asarray(own)[arrays.column] for own in store.observation_scaler)
-        scaled = (arrays.threshold - shift) * factor
-        actor = TreeActor(
-            arrays.replace(threshold=scaled + 1e-6 * (1 + np.abs(scaled)))
-        )  # a tie stays one when rounded
+        rules = in_words(tree, search.binned, _entries(store), store.task.actions, chances, counts / len(leaves))
+        actor = TreeActor(search.binned.as_arrays([tree], [chances[..., None]]))
         summary = {"mu": search.welfare.unit * fit.mu, "rules": {**rules, "agreement": 1.0, "exact": True}}
         return noting_references(Result(actor, summary, slack=without_interval(slack)), store, config)
+
+
+def _entries(store: Store) -> list[Entry]:
+    """With what `fill_missing` puts for a value until it is first seen: its mean over first steps."""
+    task = store.task
+    entries = entries_of(task)
+    means = np.asarray(store.observations)[store.to_dataset().episode_starts[:-1]].mean(axis=0, dtype=float)
+    gap = "missing" if store.mean_length == 1 else "not yet seen"
+    for at in task.flagged:
+        entries[at] = entries[at]._replace(filling=means[at] + (task.origin[at] if task.origin else 0), gap=gap)
+    return entries
 
 
 class _Search:

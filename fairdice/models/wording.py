@@ -19,8 +19,10 @@ class Entry(NamedTuple):
     level: Label | None = None
     """If it marks one value of a category."""
     levels: tuple[Label, ...] = ()
-    missing: bool = False
-    """Whether it is ever missing."""
+    filling: float = np.nan
+    """The value that stands for a missing one, if any does."""
+    gap: str = "missing"
+    """What that is called."""
 
 
 class Rule(TypedDict):
@@ -68,16 +70,18 @@ def _number(value: float) -> str:
 
 def _condition(entry: Entry, low: float, high: float) -> str:
     """For values above `low`, and at most `high`."""
-    missing = " or missing" if entry.missing and low == -np.inf else ""
+    missing = f" (or is {entry.gap})" if low < entry.filling <= high else ""
     if entry.level is not None:
+        if not (low < 0 or high >= 1):
+            return f"{entry.column} is {entry.gap}"
         others = [level for level in entry.levels if level != entry.level]
         negated = str(others[0]) if len(others) == 1 else f"not {entry.level}"
-        return f"{entry.column} is {entry.level if high == np.inf else negated}{missing}"
+        return f"{entry.column} is {negated if low < 0 else entry.level}{missing}"
     if low == -np.inf:
         return f"{entry.column} <= {_number(high)}{missing}"
-    return (
-        f"{entry.column} > {_number(low)}" if high == np.inf else f"{_number(low)} < {entry.column} <= {_number(high)}"
-    )
+    if high == np.inf:
+        return f"{entry.column} > {_number(low)}{missing}"
+    return f"{_number(low)} < {entry.column} <= {_number(high)}{missing}"
 
 
 def _paths(
@@ -93,8 +97,14 @@ def _paths(
     yield from _paths(tree.high, binned, ranges | {tree.column: (threshold, high)})
 
 
+def _bars(filling: float, low: float, high: float) -> bool:
+    return filling <= low or filling > high
+
+
 def _conditions(ranges: dict[int, tuple[float, float]], entries: Sequence[Entry]) -> list[str]:
     """Once a category's value is known, what it is not goes without saying."""
+    present = {entries[at].column for at, (low, high) in ranges.items() if _bars(entries[at].filling, low, high)}
+    entries = [own._replace(filling=np.nan) if own.column in present else own for own in entries]
     known = {entries[at].column for at, (_, high) in ranges.items() if entries[at].levels[2:] and high == np.inf}
     said = (at for at, (_, high) in ranges.items() if high == np.inf or entries[at].column not in known)
     return list(dict.fromkeys(_condition(entries[at], *ranges[at]) for at in said))

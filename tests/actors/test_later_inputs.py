@@ -238,3 +238,18 @@ def test_one_hot_actions_are_scored_as_their_positions_would_be():
         run = fairdice.train(dataset, learner="fqi-unaware", q_model="linear", cf_model="linear", holdout=0.5)
         scores.append([run.summary["offline"][name] for name in ("cf_metric", "value")])
     assert scores[0][0] > 0 and scores[1] == pytest.approx(scores[0])
+
+
+def test_act_warns_if_a_policy_that_looks_back_lacks_the_first_steps_or_their_order(cli):
+    log = table(state=np.arange(12.0), step=[1, 2, 3] * 4, group=["a"] * 6 + ["b"] * 6)
+    log = log.assign(id=np.arange(12) // 3, action=[0, 1, 2] * 4)
+    Policy(Repeat(), fairdice.load_dataset(log, sensitive_columns="group").task, {}).save("policy.safetensors")
+
+    def warned(frame):
+        frame.to_csv("new.csv", index=False)
+        Path("out.csv").unlink(missing_ok=True)
+        return cli("act policy.safetensors --dataset new.csv --out out.csv").err
+
+    assert "Warning" not in warned(log) + warned(log[log.step == 1])
+    assert "4 of 4 people begin" in " ".join(warned(log[log.step == 3]).split())
+    assert "no time column" in warned(log.drop(columns="step"))

@@ -95,3 +95,31 @@ def test_continuous_actions_are_refused():
     data = episodes(np.ones((20, 1, 1)), np.linspace(0, 1, 20).reshape(20, 1, 1), np.ones((20, 1, 1)))
     with pytest.raises(fairdice.InputError, match="A tree needs discrete actions"):
         fairdice.train(data, learner="tree")
+
+
+def visits_pay_for(good, **columns):
+    visit = np.random.default_rng(0).random(len(good)) < 0.5
+    return pd.DataFrame(columns).assign(action=np.where(visit, "visit", "letter"), reward=5 + visit * (2 * good - 1))
+
+
+def test_a_tree_keeps_to_its_rules_beside_huge_values():
+    count = np.resize([*range(10), 99_999_999], 1100)
+    table = visits_pay_for(count > 3, state_count=count)
+    run = fairdice.train(fairdice.load_dataset(table), learner="tree", max_depth=1)
+    assert [rule["text"] for rule in run.summary["rules"]["rules"]][1] == "If state_count > 3: visit"
+    assert ((run.policy.act(table) == "visit") == (count > 3)).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "good", "rules"),
+    [
+        (["n", "s", "e", None], [1, 0, 0, 1], ["is not n: letter", "is n (or is missing): visit"]),
+        (["n", "s", "e", None], [1, 0, 0, 0], ["is not n (or is missing): letter", "is n: visit"]),
+        ([1, 2, 9, None], [0, 1, 1, 1], ["<= 1: letter", "> 1 (or is missing): visit"]),
+    ],
+)
+def test_rules_say_where_a_missing_value_goes(values, good, rules):
+    table = visits_pay_for(np.tile(good, 200), state_x=values * 200)
+    run = fairdice.train(fairdice.load_dataset(table, missing="carry"), learner="tree", max_depth=1)
+    assert [rule["text"] for rule in run.summary["rules"]["rules"]] == [f"If state_x {own}" for own in rules]
+    assert list(run.policy.act(table[:4]) == "visit") == good

@@ -56,3 +56,10 @@ def test_a_code_is_named_if_it_sways_care_and_outcomes_and_has_few_people_at_a_v
     table = people().assign(state_ward=rng.choice(["a", "b"], 1000), state_doctor=doctor)
     table = table.assign(action=1 * (rng.normal(sway * skill) > 0), reward=rng.normal(5 + skill))
     assert [warning.split()[0] for warning in said(table, "acts as a code")] == ["'state_doctor'"] * warned
+
+
+@pytest.mark.parametrize(("code", "warns"), [(999, True), (-9999, True), (0, False), (1e6 + 90, False)])
+def test_a_recurring_value_far_from_the_rest_of_a_state_column_is_named_unless_it_is_0(code, warns):
+    table = people().assign(state_age=1e6 + np.arange(1000) % 60)
+    table.loc[:29, "state_age"] = code
+    assert bool(said(table, f"'state_age' has {code:g} in 30 rows")) == warns

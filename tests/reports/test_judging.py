@@ -73,8 +73,17 @@ def test_episodes_are_known_by_their_steps_and_not_by_their_outline_or_their_id(
     rng = np.random.default_rng(0)
     states, actions = rng.normal(size=(50, 4, 1)), rng.integers(2, size=(50, 4))
     seen = episode_marks(episodes(states, actions, np.ones((50, 4, 1))))
-    assert not unseen_episodes(episodes(states[:, [0, 2, 1, 3]], actions, np.ones((50, 4, 1))), seen)[1]
+    assert not unseen_episodes(episodes(states[:, [0, 2, 1, 3]], 1 - actions, np.ones((50, 4, 1))), seen)[1]
     assert "10 of the 10" in unseen_episodes(episodes(states[40:], actions[40:], np.ones((10, 4, 1))), seen)[1][0]
+
+
+def test_a_later_export_is_noticed_though_episodes_have_grown_and_numbers_are_rounded():
+    rng = np.random.default_rng(0)
+    states, actions, rewards = rng.normal(size=(50, 4, 2)), rng.integers(2, size=(50, 4)), rng.normal(size=(50, 4, 1))
+    seen = episode_marks(episodes(states[:, :3], actions[:, :3], rewards[:, :3]))
+    assert "50 of the 50 scored episodes begin as" in unseen_episodes(episodes(states, actions, rewards), seen)[1][0]
+    assert unseen_episodes(episodes(states.round(3), actions, rewards.round(3)), seen)[1]
+    assert not unseen_episodes(episodes(states, actions, rng.normal(size=(50, 4, 1))), seen)[1]
 
 
 @pytest.mark.parametrize(("count", "steps"), [(25_000, 1), (2, 30_000)])

@@ -94,6 +94,8 @@ def _first_steps(values: Values, time: str | None) -> bool:
 
 def _order(values: Values, own: Columns, task: Task, settings: ReadSettings) -> Order:
     count = len(values.cells)
+    if task.one_decision and not own.marks_episodes:
+        settings = dataclasses.replace(settings, episode_end="terminal")
     if own.marks_episodes or task.one_decision:
         return order_rows(values, own, settings)
     if count > 1 and not _first_steps(values, own.time) and not settings.episode_end:
@@ -104,10 +106,24 @@ def _order(values: Values, own: Columns, task: Task, settings: ReadSettings) -> 
     return Order(np.arange(count), np.arange(count + 1), np.arange(count))
 
 
+def _late_starts(values: Values, time: str | None, order: Order) -> list[str]:
+    """A warning if people's rows begin at a later step than everyone's did in training."""
+    first = values.earlier.first_step
+    if first is None or time is None or not values.is_numeric(time):
+        return []
+    if not (late := np.sum(values.numbers(time)[order.rows[order.starts[:-1]]] > first)):
+        return []
+    return [
+        f"In training, everyone began with {first:g} in {time!r}. Here {late:,} of {len(order.ids):,} people begin "
+        "later. This policy looks back, and takes a person's first row for their first step. If earlier rows are left "
+        "out, its advice can be wrong and unfair."
+    ]
+
+
 def table_moments(
     cells: Cells, task: Task, settings: ReadSettings, reads: frozenset[str], needs_memory: bool
-) -> tuple[Moments, np.ndarray]:
-    """Every row of the table as a moment, and the row that each came from."""
+) -> tuple[Moments, np.ndarray, list[str]]:
+    """Every row of the table as a moment, the row that each came from, and warnings."""
     if task.columns:
         own = _own_columns(cells, task.columns, settings, reads)
     else:
@@ -117,6 +133,7 @@ def table_moments(
     order = Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
     if needs_memory or np.isnan(states).any():
         order = _order(values, own, task, settings)
+        values.warnings += _late_starts(values, own.time, order)
     moments = Moments(states[order.rows], order.starts)
     if "groups" in reads:
         levels, groups = read_groups(values, own.sensitive, order)
@@ -124,7 +141,7 @@ def table_moments(
             moments.sensitive = task.replace(sensitive=levels).spell_groups(groups)
     later = np.setdiff1d(np.arange(len(cells)), order.starts)
     if not (reads & _FEEDBACK and len(later)):
-        return moments, order.rows
+        return moments, order.rows, values.warnings
     for told, names, part in (("last_action", own.actions, "actions"), ("last_reward", own.rewards, "rewards")):
         if told in reads and not names:
             wanted = listing(getattr(task.columns, part)) if task.columns else f"--{part[:-1]}_columns"
@@ -141,4 +158,4 @@ def table_moments(
         moments.last_actions = read_action_cells(values, own.actions, outcomes, kind)[spread]
     if "last_reward" in reads:
         moments.last_rewards = read_reward_cells(values, own.rewards, outcomes, settings)[spread]
-    return moments, order.rows
+    return moments, order.rows, values.warnings

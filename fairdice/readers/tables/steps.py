@@ -116,9 +116,8 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
         groups=None if groups is None else groups[kept],
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
     )
-    notation = Notation(
-        cells.reading.get("delimiter"), values.shown_decimal, settings.date_format or values.date_format, layout
-    )
+    date_format = settings.date_format or values.date_format
+    notation = Notation(cells.reading.get("delimiter"), values.shown_decimal, date_format, layout, order.first_step)
     columns = dataclasses.replace(columns, notation=notation)
     dataset = dataset.replace(task=dataset.task.replace(sensitive=sensitive, columns=columns))
     if columns.propensity:
