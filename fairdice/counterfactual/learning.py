@@ -11,10 +11,11 @@ from fairdice.counterfactual.categories import CategoryDesign
 from fairdice.counterfactual.columns import NUMBER, UNORDERED, Column, find_columns, kind_of
 from fairdice.counterfactual.fitting import imputed
 from fairdice.counterfactual.mechanisms import Category, Mechanism, Warp
-from fairdice.counterfactual.model import missing_entries
+from fairdice.counterfactual.model import action_inputs, missing_entries
 from fairdice.counterfactual.numbers import NumberDesign, choose_warp
 from fairdice.counterfactual.people import People
-from fairdice.counterfactual.structural import Causes, Stage, Structural
+from fairdice.counterfactual.structural import Causes, Past, Stage, Structural
+from fairdice.counterfactual.timing import Timing, find_timing
 from fairdice.maths.solving import solved
 from fairdice.models.features import Features, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
@@ -75,6 +76,7 @@ class StructuralDesign:
         self._warps = {column.entries: self._warp(column, column in moving) for column in self.columns}
         warped = {entries[0]: warp for entries, warp in self._warps.items() if warp.name != "identity"}
         self.causes = self.causes.replace(warps=tuple(warped.values()), warped=tuple(warped))
+        self.causes = self.causes.replace(timing=self._timing(moving))
         self._first = self._parts(self._first_rows(), self.columns, "linear", later=False)[0]
         rows = self._later_rows()
         moving = [column._replace(kind=NUMBER) if _exact(rows, column) else column for column in moving]
@@ -110,14 +112,26 @@ class StructuralDesign:
         line = self.people.timeline
         at = line.steps[steps]
         person = line.episode[at]
-        x = self.causes.later(self.people.level[person], self.people.dataset.actions[steps], line.states[at])
-        leading = x.shape[1] - len(self.causes.inputs) - len(self.causes.warped)
-        return _Rows(x, y, seen, person, self.causes.codes.shape[1], leading)
+        dataset = self.people.dataset
+        past = Past(line.states[at], dataset.actions[steps], dataset.times[steps])
+        codes = self.causes.codes.shape[1]
+        leading = codes + action_inputs(past.action, self.causes.choices).shape[1]
+        return _Rows(self.causes.later(self.people.level[person], past), y, seen, person, codes, leading)
 
     def _later_rows(self) -> _Rows:
         line = self.people.timeline
         following = line.steps[self._steps] + 1
         return self._step_rows(self._steps, line.states[following], self._seen[following])
+
+    def _timing(self, moving: Sequence[Column]) -> Timing | None:
+        if not moving:
+            return None
+        people = self.people
+        rows = self._later_rows()
+        y = np.hstack([self._warp_of(column)(rows.y[:, list(column.entries)]) for column in moving])
+        seen = rows.seen[:, [entry for column in moving for entry in column.entries]]
+        time = people.dataset.times[self._steps]
+        return find_timing(rows.x, rows.leading, y, seen, people.codes, people.level[rows.person], time)
 
     def _values(self, column: Column) -> np.ndarray:
         return self.people.timeline.states[self._seen[:, column.entries[0]], column.entries[0]]

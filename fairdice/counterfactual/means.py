@@ -40,6 +40,12 @@ class MeanCounterfactuals(Saved):
     real: Array
     """(d,) the share of the way from the levels' mean to the real state."""
 
+    @property
+    def last_time(self) -> int:
+        """From which on its mechanisms stay the same."""
+        timing = self.folds[0].causes.timing
+        return len(timing.spline) - 1 if timing else 0
+
     def with_leeway(self, leeway: float) -> "MeanCounterfactuals":
         """A discrete column is shrunk like a noisy signal: the less the level moves it, the more of it is kept."""
         numbers, discrete, real = np.clip(leeway - np.array([BLIND, NUMBERS, TRAINED]), 0, 1)
@@ -51,9 +57,11 @@ class MeanCounterfactuals(Saved):
     def start(self, state: Array, level: Array) -> Array:
         return self._expect(None, None, state, level)
 
-    def advance(self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array) -> Array:
-        past_at_levels = (counterfactuals.reshape(-1, state.shape[1]), self.folds[0].at_levels(action))
-        return self._expect((state, action), past_at_levels, following, level)
+    def advance(
+        self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array, time: Array
+    ) -> Array:
+        past_at_levels = self.folds[0].past_at_levels(counterfactuals.reshape(-1, state.shape[1]), action, time)
+        return self._expect(Past(state, action, time), past_at_levels, following, level)
 
     def _expect(self, past: Past | None, past_at_levels: Past | None, state: Array, level: Array) -> Array:
         total: Array = sum(fold.expect(past, past_at_levels, state, level, self.kept) for fold in self.folds)

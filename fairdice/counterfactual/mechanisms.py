@@ -5,10 +5,12 @@
 array operations.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
+from fairdice.counterfactual.ranks import Ranks
 from fairdice.maths.arrays import Array, namespace, one_hot
 from fairdice.models.features import Features
 from fairdice.networks.saved import Saved, static
@@ -21,6 +23,8 @@ _LEAST_CHANCE = 1e-3  # shared by the cells, so that no logged value is impossib
 _MOST_ENUMERATED = 8
 _MARGIN = 1e-6
 _MOST_EXPONENT = 30.0
+
+Model = TypeVar("Model", bound=Saved)
 
 
 def arcsinh(x: Array) -> Array:
@@ -49,6 +53,17 @@ class Predictor(Saved):
     def __call__(self, x: Array) -> Array:
         draws, width, outputs = self.weights.shape
         return (self.features(x).reshape(draws, -1, width) @ self.weights).reshape(-1, outputs)
+
+
+def drawn(model: Model, draws: np.ndarray) -> Model:
+    """With only these of its draws."""
+
+    def chosen(part: Array) -> Array:
+        if isinstance(part, Ranks):
+            return part.replace(quantiles=part.quantiles[draws])
+        return part.replace(weights=part.weights[draws]) if isinstance(part, Predictor) else part
+
+    return jax.tree.map(chosen, model, is_leaf=lambda part: isinstance(part, Predictor | Ranks))
 
 
 class Warp(Saved):
@@ -121,6 +136,7 @@ class Number(Saved):
     """Of the scale."""
     bounds: tuple[float, float] = static()
     whole: bool = static()
+    ranks: Ranks | None = None
 
     def as_input(self, y: Array) -> Array:
         return self.warp(y)
@@ -129,12 +145,14 @@ class Number(Saved):
         shape = Shape.of(self.spread(x))
         slope, intercept = shape.line()
         error = (self.warp(y) - self.location(x)) / (self.unit * shape.scale)
-        return shape.tail * arcsinh(slope * error + intercept) - shape.skew
+        noise = shape.tail * arcsinh(slope * error + intercept) - shape.skew
+        return self.ranks.to_shared(x, noise) if self.ranks else noise
 
     def expect(self, x: Array, evidence: Array, kept: Array) -> Array:
         return self._with_noise(x, arcsinh(kept * _sinh(evidence)))
 
     def _with_noise(self, x: Array, noise: Array) -> Array:
+        noise = self.ranks.from_shared(x, noise) if self.ranks else noise
         shape = Shape.of(self.spread(x))
         slope, intercept = shape.line()
         error = (_sinh((noise + shape.skew) / shape.tail) - intercept) / slope

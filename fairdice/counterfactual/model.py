@@ -73,6 +73,11 @@ class Counterfactuals(Saved):
     attributes: Array | None = None
     """(L, d) each level's value of the entries that repeat the sensitive attribute, and NaN in the others."""
 
+    @property
+    def last_time(self) -> int:
+        """From which on its models stay the same."""
+        return 0
+
     def start(self, state: Array, level: Array) -> Array:
         nothing = namespace(state).zeros((len(state), len(self.shares), 0))
         counterfactuals = sum(fold.first.carry(nothing[:, 0], level, state, nothing) for fold in self.folds) / len(
@@ -81,7 +86,9 @@ class Counterfactuals(Saved):
         unseen = missing_entries(state, self.flagged)[:, None]
         return self._with_attributes(namespace(state).where(unseen, state[:, None], counterfactuals))
 
-    def advance(self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array) -> Array:
+    def advance(
+        self, state: Array, counterfactuals: Array, action: Array, following: Array, level: Array, time: Array
+    ) -> Array:
         moved = self._carry([fold.state for fold in self.folds], state, counterfactuals, action, following, level)
         unseen = missing_entries(following, self.flagged)[:, None]
         return self._with_attributes(namespace(state).where(unseen, counterfactuals, moved))

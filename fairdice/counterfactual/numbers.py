@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairdice.counterfactual.likelihood import Block, Family, Fit, Slopes, first_order, maximise, pruned, second_order
-from fairdice.counterfactual.mechanisms import SPREAD_LIMITS, Number, Predictor, Shape, Warp
+from fairdice.counterfactual.mechanisms import SPREAD_LIMITS, Number, Predictor, Shape, Warp, drawn
+from fairdice.counterfactual.ranks import Ranks, fit_ranks, unlike
 from fairdice.models.features import Features
 from fairdice.models.least_squares import LeastSquares
 
@@ -62,6 +63,7 @@ class NumberDesign:
         self, x: np.ndarray, y: np.ndarray, warp: Warp, features: Features, codes: int, leading: int, noise: str
     ) -> None:
         self._x = x
+        self._y = y
         self._warp = warp
         self._features = features
         self._codes = codes
@@ -131,7 +133,7 @@ class NumberDesign:
             location = draws[:, :width] * self._unit
             location[:, 0] += self._centre
             spread = draws[:, width:].reshape(count, len(SPREAD_LIMITS), -1).swapaxes(1, 2)
-        return Number(
+        number = Number(
             location=Predictor(*pruned(self._features, location[:, :, None])),
             spread=Predictor(*pruned(self._spread, spread)),
             warp=self._warp,
@@ -139,10 +141,28 @@ class NumberDesign:
             bounds=(float(values.min()), float(values.max())),
             whole=bool((values % 1 == 0).all()),
         )
+        if self.noiseless or self._noise != "auto":
+            return number
+        return number.replace(ranks=self._ranks(number, weight[None] if reweightings is None else reweightings))
+
+    def _ranks(self, number: Number, weights: np.ndarray) -> Ranks | None:
+        """For each of its draws, with (draws, N) `weights`. Values are spread over their rounding, so that none tie."""
+        rounding = np.diff(np.unique(self._y)).min()
+        y = self._y + rounding * np.random.default_rng(0).uniform(-0.5, 0.5, len(self._y))
+        codes, level = np.unique(self._x[:, : self._codes], axis=0, return_inverse=True)
+
+        def noise(draw: int) -> np.ndarray:
+            return drawn(number, np.array([draw])).evidence(self._x, y[:, None])[:, 0]
+
+        if not unlike(noise(0)[weights[0] > 0], level[weights[0] > 0]):
+            return None
+        return fit_ranks(codes, level, np.array([noise(draw) for draw in range(len(weights))]), weights)
 
 
 def describe(number: Number) -> str:
     """The name of its noise model."""
+    if number.ranks:
+        return "empirical quantiles"
     varies = number.spread.weights[0, 1:].any(axis=0)
     if number.warp.name != "identity":
         return f"quantiles on a {number.warp.name} scale"

@@ -52,7 +52,12 @@ def counterfactual_states(model: Model, line: Timeline, actions: np.ndarray, lev
         live = live[lengths[live] > time]
         at = firsts[live] + time - 1
         counterfactuals[at + 1] = model.advance(
-            line.states[at], counterfactuals[at], actions[step_at[at]], line.states[at + 1], level[live]
+            line.states[at],
+            counterfactuals[at],
+            actions[step_at[at]],
+            line.states[at + 1],
+            level[live],
+            at - firsts[live],
         )
     return counterfactuals
 

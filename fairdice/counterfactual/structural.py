@@ -1,17 +1,19 @@
 """A structural causal model of a person's states, with a mechanism for each column.
 
-Numbers depend on the level, the action and the last state. Every other column also depends on the columns before it
-in the same state, so that values which go together in the log still do in a counterfactual.
+Numbers depend on the level, the action, the last state and perhaps the step. Every other column also depends on the
+columns before it in the same state, so that values which go together in the log still do in a counterfactual.
 
 An `_at_levels` array has a row for each person at each level, person after person.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from fairdice.counterfactual.mechanisms import Mechanism, Number, Warp
 from fairdice.counterfactual.model import action_inputs, missing_entries
+from fairdice.counterfactual.timing import Timing
 from fairdice.maths.arrays import Array, namespace, one_hot
 from fairdice.networks.saved import Saved, static
 
@@ -48,6 +50,14 @@ class Stage(Saved):
         return xp.concatenate(columns, axis=1)
 
 
+class Past(NamedTuple):
+    state: Array
+    action: Array
+    """That was taken in it."""
+    time: Array
+    """(n,) the steps before that."""
+
+
 class Causes(Saved):
     """How a level, an action and a state become the inputs of the mechanisms."""
 
@@ -62,22 +72,20 @@ class Causes(Saved):
     inputs: tuple[int, ...] = static()
     choices: int = static()
     flagged: tuple[int, ...] = static()
+    timing: Timing | None = None
 
     def first(self, level: Array) -> Array:
         return one_hot(level, len(self.codes))[:, 1:]
 
-    def later(self, level: Array, action: Array, state: Array) -> Array:
-        parts = [self.codes[level], action_inputs(action, self.choices), self.of_state(state)]
-        return namespace(state).concatenate(parts, axis=1)
+    def later(self, level: Array, past: Past) -> Array:
+        parts = [self.codes[level], action_inputs(past.action, self.choices), self.of_state(past.state)]
+        parts += [self.timing(level, past.time)] if self.timing else []
+        return namespace(past.state).concatenate(parts, axis=1)
 
     def of_state(self, state: Array) -> Array:
         parts = [state[:, np.array(self.inputs, int)]]
         parts += [warp(state[:, entry : entry + 1]) for entry, warp in zip(self.warped, self.warps, strict=True)]
         return namespace(state).concatenate(parts, axis=1)
-
-
-Past = tuple[Array, Array]
-"""A state, and the action taken in it."""
 
 
 class Structural(Saved):
@@ -93,12 +101,16 @@ class Structural(Saved):
     def at_levels(self, rows: Array) -> Array:
         return namespace(rows).repeat(rows, self.levels, axis=0)
 
+    def past_at_levels(self, states: Array, action: Array, time: Array) -> Past:
+        """From `states` at the levels. A person's twins share the action."""
+        return Past(states, self.at_levels(action), self.at_levels(time))
+
     def read(
         self, past: Past | None, state: Array, level: Array, reader: Callable[[Mechanism, Array, Array], Array]
     ) -> list[Array]:
         if past is None:
             return self.first.read(self.causes.first(level), state, reader)
-        return self.following.read(self.causes.later(level, past[1], past[0]), state, reader)
+        return self.following.read(self.causes.later(level, past), state, reader)
 
     def write(self, past_at_levels: Past | None, state: Array, writer: Callable[[int, Array], Array]) -> Array:
         """The counterfactuals of a logged (n, d) state. A value that was not seen is not moved."""
@@ -111,10 +123,9 @@ class Structural(Saved):
             attributes = causes.attributes[level]
             base = xp.where(attributes == attributes, attributes, logged)
             return self.first.write(causes.first(level), base, unseen, writer)
-        earlier, action = past_at_levels
         indicator = np.arange(state.shape[1]) >= state.shape[1] - len(causes.flagged)
-        base = xp.where(indicator[None], logged, earlier)
-        return self.following.write(causes.later(level, action, earlier), base, unseen, writer)
+        base = xp.where(indicator[None], logged, past_at_levels.state)
+        return self.following.write(causes.later(level, past_at_levels), base, unseen, writer)
 
     def expect(self, past: Past | None, past_at_levels: Past | None, state: Array, level: Array, kept: Array) -> Array:
         """The mean counterfactuals, given the (d,) share `kept` of what each entry shows of the noise."""
@@ -148,9 +159,9 @@ class Structural(Saved):
     ) -> np.ndarray:
         """The same for a logged (n, K) reward, by the mechanisms of its `stage`."""
         coupling = np.zeros(len(reward))
-        real = self.causes.later(level, past[1], past[0])
+        real = self.causes.later(level, past)
         noise = stage.read(real, reward, lambda own, x, y: self.at_levels(own.abduct(x, y, rng, coupling)))
-        others = self.causes.later(np.tile(np.arange(self.levels), len(reward)), past_at_levels[1], past_at_levels[0])
+        others = self.causes.later(np.tile(np.arange(self.levels), len(reward)), past_at_levels)
         base = self.at_levels(reward)
         return stage.write(
             others, base, np.zeros(base.shape, bool), lambda i, x: stage.mechanisms[i].generate(x, noise[i])

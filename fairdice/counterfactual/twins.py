@@ -6,7 +6,7 @@ They take whatever actions they are given, so a policy meets the states that its
 import numpy as np
 
 from fairdice.counterfactual.people import People
-from fairdice.counterfactual.structural import Stage, Structural
+from fairdice.counterfactual.structural import Past, Stage, Structural
 
 
 class Twins:
@@ -66,8 +66,9 @@ class Twins:
         """With (n,) actions, which a person's twins share."""
         model = self._model
         dataset = self._people.dataset
-        past = (self.logged, dataset.actions[self.steps])
-        past_at_levels = (self._states, model.at_levels(actions))
+        time = np.full(len(actions), self._time)
+        past = Past(self.logged, dataset.actions[self.steps], time)
+        past_at_levels = model.past_at_levels(self._states, actions, time)
         if self._rewards is not None:
             logged = dataset.rewards[self.steps].astype(float)
             drawn = model.draw_rewards(self._rewards, past, past_at_levels, logged, self.level, self._rng)

@@ -6,24 +6,21 @@ lives in a refit to a Bayesian bootstrap of the individuals, and no refit rules 
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from fairdice.actors.policy import Policy
 from fairdice.base.progress import tracked
 from fairdice.counterfactual.learning import Description, StructuralDesign
 from fairdice.counterfactual.levels import disagreements
-from fairdice.counterfactual.mechanisms import COUPLINGS, Predictor
+from fairdice.counterfactual.mechanisms import COUPLINGS, drawn
 from fairdice.counterfactual.model import missing_entries
 from fairdice.counterfactual.practice import REFITS as PRACTICE_REFITS
 from fairdice.counterfactual.practice import Practice
 from fairdice.counterfactual.structural import Stage
 from fairdice.counterfactual.twins import Twins
-from fairdice.maths.arrays import Array
 from fairdice.maths.intervals import resample, t_factor
-from fairdice.networks.saved import Saved
 from fairdice.ope.results import Estimated
 
 _REFITS = 20
@@ -33,8 +30,6 @@ _PER_PERSON = 10
 _SHORT = 4  # steps
 _FEW_BATCHES = 4
 _SAMPLED = 0.25  # decisions at which the practice is refitted, for each twin of a batch
-
-Model = TypeVar("Model", bound=Saved)
 
 
 class _Batch(NamedTuple):
@@ -52,13 +47,6 @@ _PLAIN = _Batch(0, np.zeros(1, int))
 
 def _batches(count: int) -> list[_Batch]:
     return [_Batch(number, refits) for number, refits in enumerate(1 + np.arange(_REFITS).reshape(count, -1))]
-
-
-def _at(model: Model, refits: np.ndarray) -> Model:
-    def chosen(part: Array) -> Array:
-        return part.replace(weights=part.weights[refits]) if isinstance(part, Predictor) else part
-
-    return jax.tree.map(chosen, model, is_leaf=lambda part: isinstance(part, Predictor))
 
 
 class Audit:
@@ -140,8 +128,8 @@ class Audit:
         chosen = np.concatenate(
             [np.searchsorted(own / own[-1], (np.arange(each) + rng.random()) / each) for own in ends]
         )
-        rewards = _at(self._rewards, batch.refits) if rewarded else None
-        return Twins(self._people, _at(self.model, batch.refits), chosen, rng, batch.coupling, rewards)
+        rewards = drawn(self._rewards, batch.refits) if rewarded else None
+        return Twins(self._people, drawn(self.model, batch.refits), chosen, rng, batch.coupling, rewards)
 
     def _observations(self, twins: Twins, level: int) -> np.ndarray:
         """As a policy takes them. What is missing or allowed stays as it was logged."""

@@ -1,0 +1,62 @@
+"""Mechanisms that change from step to step, as when the level acts once after intake, or more each year."""
+
+import numpy as np
+from scipy import special
+
+from fairdice.counterfactual.likelihood import second_order
+from fairdice.maths.arrays import Array, namespace
+from fairdice.maths.solving import solved
+from fairdice.networks.saved import Saved
+
+_GROWTH = 1.4  # from one knot to the next
+_COVERED = 0.9  # of the steps; later ones are too few to differ
+_MOST_TERMS = 100
+_FALSE_ALARMS = 0.01
+
+
+class Timing(Saved):
+    """The step as inputs of the mechanisms: a linear spline, for everyone alike or also for each level."""
+
+    kind = "timing"
+    spline: Array
+    """(T, B) at each step. The last row holds from then on."""
+    codes: Array
+    """(L, Q) what it is multiplied by at each level."""
+
+    def __call__(self, level: Array, time: Array) -> Array:
+        spline = self.spline[namespace(time).minimum(time, len(self.spline) - 1)]
+        return (self.codes[level][:, :, None] * spline[:, None]).reshape(len(time), -1)
+
+
+def find_timing(
+    x: np.ndarray, leading: int, y: np.ndarray, seen: np.ndarray, codes: np.ndarray, level: np.ndarray, time: np.ndarray
+) -> Timing | None:
+    """None unless the (N,) `time` adds to what (N, D) inputs `x` say of some entry of the next state `y`."""
+    if not (last := int(np.quantile(time, _COVERED))):
+        return None
+    knots = [0]
+    while knots[-1] < last:
+        knots.append(min(max(knots[-1] + 1, round(_GROWTH * knots[-1])), last))
+    spline = np.column_stack([np.interp(np.arange(last + 1), knots, own) for own in np.eye(len(knots))[:-1]])
+    alike = Timing(spline, np.ones((len(codes), 1)))
+    known = second_order(x, leading, min(_MOST_TERMS, len(x) // 10))(x)
+    shared = alike(level, time)
+    if _adds(np.hstack([known, shared]), Timing(spline, codes)(level, time), y, seen):
+        return Timing(spline, np.hstack([alike.codes, codes]))
+    return alike if _adds(known, shared, y, seen) else None
+
+
+def _adds(known: np.ndarray, further: np.ndarray, y: np.ndarray, seen: np.ndarray) -> bool:
+    """By a score test for each column of `y`, which lets the noise differ between rows."""
+    for mask in np.unique(seen, axis=1).T:
+        own = (seen == mask[:, None]).all(axis=0)
+        both = np.hstack([further, y[:, own]])[mask]
+        left = both - known[mask] @ solved(known[mask], both).weights
+        left *= np.sum(left**2, axis=0) > 1e-8 * np.sum(both**2, axis=0)  # what is known already leaves only rounding
+        terms, errors = np.hsplit(left, [further.shape[1]])
+        for error in errors.T:
+            scores = terms * error[:, None]
+            weights, freedom = solved(scores, np.ones(len(scores)))
+            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / y.shape[1]:
+                return True
+    return False
