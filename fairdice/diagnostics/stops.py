@@ -1,4 +1,4 @@
-"""Episodes that merely stop, in a log that marks no real end at all, though they look as if they really ended."""
+"""Last steps of another kind than the rest: real ends that a log does not mark, and outcomes at a time limit."""
 
 import numpy as np
 
@@ -8,6 +8,10 @@ from fairdice.maths.arrays import distinct_rows, one_hot, recur
 UNMARKED_ENDS = (
     "Episodes stop with no end marked, and their last steps clearly differ from the others. If they really end there, "
     "pass --terminal_column or --episode_end terminal. Else most learners skip those steps."
+)
+UNHERALDED = (
+    "The last step pays far from what the others do, and no entry of the state tells it from them. A learned model "
+    "would pay that outcome at other steps too. Add the step's number to the state."
 )
 _CLEAR = 4.0  # standard errors
 _FAR = 4.0  # times the variance
@@ -27,6 +31,22 @@ def unmarked_ends(dataset: Dataset) -> np.ndarray:
     some = len(last) > 0 and dataset.lengths.max() > 1
     final = some and (_pays_for_all(dataset, last) or _on_the_clock(dataset, last))
     return (early & _stops_for_a_reason(dataset, early)) | (stopped & longest & final)
+
+
+def final_outcome(dataset: Dataset) -> bool:
+    """Whether the longest episodes have one, such as a harvest or a sale."""
+    longest = dataset.lengths.max()
+    return bool(longest > 1) and _pays_for_all(dataset, dataset.last_rows[dataset.lengths == longest])
+
+
+def unheralded_outcome(dataset: Dataset) -> bool:
+    """Whether there is a `final_outcome`, and no entry of the state parts its step from the others."""
+    if not final_outcome(dataset):
+        return False
+    last = dataset.times == dataset.lengths.max() - 1
+    final = dataset.observations[last]
+    others = dataset.observations[~last]
+    return not ((final.min(axis=0) > others.max(axis=0)) | (final.max(axis=0) < others.min(axis=0))).any()
 
 
 def _pays_for_all(dataset: Dataset, last: np.ndarray) -> bool:

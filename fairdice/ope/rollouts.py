@@ -19,6 +19,7 @@ from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store, build_store, read_rows
+from fairdice.diagnostics.stops import UNHERALDED, unheralded_outcome
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import Array
 from fairdice.models import dynamics
@@ -189,12 +190,18 @@ class ModelRollouts:
             means=means_of(Outcomes.of(each.mean(axis=0))),
             model="learned simulators",
             unsupported=unsupported,
-            refusal=leaves_support(unsupported) if unsupported > _MOST_UNSUPPORTED else None,
+            refusal=_refusal(unsupported, part.log),
             ensemble=means - means.mean(axis=0),
             readings=np.array(readings),
             warnings=tuple(_warnings(outside, store, models[0], part)),
             details={"strayed_share": outside},
         )
+
+
+def _refusal(unsupported: float, log: Log) -> str | None:
+    if unsupported > _MOST_UNSUPPORTED:
+        return leaves_support(unsupported)
+    return UNHERALDED if unheralded_outcome(log.data) else None
 
 
 def _warnings(outside: float, store: Store, model: dynamics.Dynamics, part: Part) -> Iterator[str]:

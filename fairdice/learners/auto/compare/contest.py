@@ -201,6 +201,11 @@ def _passed_over(problem: Problem, name: str, verdict: Verdict) -> str:
 def _warnings(problem: Problem, winner: str, gain: Estimated, refusal: str | None) -> Iterator[str]:
     if winner == LOGGED:
         yield f"{NO_GAIN} in held-out episodes, so the policy is its clone."
+        if gain.high < 0:
+            yield (
+                f"That clone is {-gain.high:.2g} to {-gain.low:.2g} below the log in welfare. The logged decisions may "
+                "depend on more than the state, such as the action before. Add that, or keep to the logged practice."
+            )
     elif refusal:
         yield f"The policy is the best candidate ({winner}), but held-out episodes cannot tell its gain. {refusal}"
     elif not problem.welfare.allows(problem.logged):

@@ -5,6 +5,8 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
+from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
+from fairdice.maths.arrays import one_hot
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
 from fairdice.models.least_squares import LeastSquares, predictions
@@ -13,15 +15,20 @@ _MOST_INPUTS = 400
 _TRIED_ROWS = 20_000
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _ROUNDING = 1e-4
+_REMEMBERED = 0.1  # of the errors' variance
+_NOTABLE = 0.01  # of the whole variance
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     """Whether a polynomial foretells the reward, and the change in each entry of the state, in other episodes.
 
-    What is allowed, a person's group and the follow-up of a constraint are in no such model.
+    What is allowed, a person's group and the follow-up of a constraint are in no such model. Nor is a final outcome,
+    or the action before, as when a switch has a cost.
     """
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
     if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
+        return False
+    if final_outcome(data):
         return False
     rows = _tried_rows(data)
     x = data.observations[rows].astype(np.float64)
@@ -29,11 +36,20 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
     terms = list(polynomials(problem, config.max_features).values())[-1](x)
     held = fold_positions(problem.person, 0) < HELD_SHARE
-    weights = LeastSquares(terms, problem.head, problem.heads, ~held)(y)
-    errors = (y - predictions(terms, weights, problem.head))[held]
+
+    def errors_of(terms: np.ndarray) -> np.ndarray:
+        weights = LeastSquares(terms, problem.head, problem.heads, ~held)(y)
+        return (y - predictions(terms, weights, problem.head))[held]
+
+    errors = errors_of(terms)
+    before = one_hot(data.actions[rows - 1], problem.heads) * (data.times[rows, None] > 0)
+    rounding = _ROUNDING * np.abs(y).max(axis=0)
+    lacking = errors.var(axis=0) - errors_of(np.hstack([terms, before])).var(axis=0)
+    if (lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2).any():
+        return False
     left = np.quantile(np.abs(errors), _USUAL, axis=0)
     most = np.sqrt(config.max_unexplained)
-    usually = left <= most * _usual_size(y) + _ROUNDING * np.abs(y).max(axis=0)
+    usually = left <= most * _usual_size(y) + rounding
     on_the_whole = errors.std(axis=0) <= most * y.std(axis=0)
     return bool((usually | on_the_whole).all())
 
@@ -56,6 +72,8 @@ def standing_still_loses(data: Dataset, mu: np.ndarray) -> bool:
 def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     """For continuous actions: whether a linear model foretells most of the entries that change, as a robot's."""
     if len(data) < config.min_control_steps * data.episodes or not len(rows := _tried_rows(data)):
+        return False
+    if unheralded_outcome(data):
         return False
     now = data.observations[rows].astype(np.float64)
     after = data.next_observations(rows)

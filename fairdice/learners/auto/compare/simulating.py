@@ -16,6 +16,7 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.wrappers import Tabu
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.choice import Lead, describe_choice
+from fairdice.learners.auto.compare.conduct import Conduct
 from fairdice.learners.auto.compare.control import standing_still_loses
 from fairdice.learners.auto.compare.dice import DiceModel
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
@@ -70,15 +71,15 @@ class _Simulator:
     def __init__(self, problem: DiscreteProblem, clone: Actor) -> None:
         data = problem.data
         self._problem = problem
-        self._world = World(problem, problem.config.judging_models, problem.seed)
+        self.world = World(problem, problem.config.judging_models, problem.seed)
         self._usual = self._play(clone)[0]
         weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
         self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
 
     def _play(self, actor: Actor) -> tuple[np.ndarray, float]:
         """(models, n, K) returns, and the share that is unfinished."""
-        played = self._world.play(actor)
-        unfinished = np.mean([own.lengths == self._world.steps for own in played])
+        played = self.world.play(actor)
+        unfinished = np.mean([own.lengths == self.world.steps for own in played])
         return np.array([own.returns for own in played]), float(unfinished)
 
     def _readings(self, own: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ class _Simulator:
         own, unfinished = self._play(actor)
         reached = logged + own - self._usual
         readings = self._readings(own)
-        people = by_unit(reached.mean(axis=0), self._world.units)
+        people = by_unit(reached.mean(axis=0), self.world.units)
         chance = _Z * standard_error(people @ welfare.gradient(readings[0]))
         each = welfare.value(reached.mean(axis=1))
         disagreement = t_factor(len(each)) * each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
@@ -112,9 +113,9 @@ class _Simulator:
         if returns @ welfare.gradient(returns) <= 0:
             return score._replace(low=-np.inf, beats_clone=False, outlasting=unfinished)
         score = score._replace(high=np.inf, outlasting=unfinished)
-        if not (beats_clone and self._world.lasting_pays):
+        if not (beats_clone and self.world.lasting_pays):
             return score
-        stretched = np.mean([played.returns for played in self._world.play(actor, stretched=True)], axis=(0, 1))
+        stretched = np.mean([played.returns for played in self.world.play(actor, stretched=True)], axis=(0, 1))
         return score._replace(later=float(welfare.value(stretched) - welfare.value(readings[1])))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
@@ -160,7 +161,12 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     solve = functools.partial(simulator.front_point, by_rank)
     result = Result(actors[ranked[0]], summary, _warnings(problem, best, fit is None))
     result = with_front(result, problem, "models learned from the log", best.returns, best.error, solve)
-    return _unstuck(result, problem) if fit and standing_still_loses(problem.data, problem.mu) else result
+    if fit is None:
+        return result
+    conduct = Conduct(problem.data, simulator.world, fit.actor)
+    result = dataclasses.replace(result, warnings=(*result.warnings, *conduct.edge_warnings(problem.store.task)))
+    may_stall = standing_still_loses(problem.data, problem.mu) and not conduct.comes_to_rest()
+    return _unstuck(result, problem) if may_stall else result
 
 
 def _unstuck(result: Result, problem: DiscreteProblem) -> Result:

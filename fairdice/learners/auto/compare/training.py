@@ -61,12 +61,13 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return False
     if config.total_train_steps == 0:
         return space.discrete or clustered or one_dose(store, config)
-    if data.episodes < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
+    stretches = np.ceil(data.lengths / config.min_control_steps).sum()  # a long episode shows as much as several
+    if stretches < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
         return False
     one_step = bool(data.terminals.all())
     choices = space.size if space.discrete else regimen_count(store, config)
     share = min(1, MOST_ROWS / len(data))  # that the candidates learn from
-    enough = share * data.episodes >= config.choice_folds * config.min_episodes and len(data) > data.episodes
+    enough = share * data.episodes >= 4 * config.choice_folds and len(data) > data.episodes
     affordable = enough and share * data.observations.size * choices <= config.max_compared_size
     if not space.discrete:
         return (clustered and (one_step or affordable)) or one_dose(store, config)

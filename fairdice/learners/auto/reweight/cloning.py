@@ -118,6 +118,6 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         )
     far = found["effective_sample_share"] < config.far_share and store.long_episodes and not store.within
     warnings: tuple[str, ...] = (_SLOW_EFFECTS,) if far or found.get("held_back") else ()
-    warnings += (_FIRST_ORDER,) if store.long_episodes and not store.within else ()
+    warnings += (_FIRST_ORDER,) if store.mean_length >= config.min_control_steps and not store.within else ()
     warnings += (_CONFOUNDED,) if found.get("confounded") else ()
     return Result(fair_actor(state.policy, store, config), summary, (*warnings, *notes), slack)

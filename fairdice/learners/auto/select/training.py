@@ -17,6 +17,7 @@ from fairdice.actors.modes import ModeEnsemble, member_outputs, mode_output
 from fairdice.actors.network import architecture, rebuilt
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Batch, Store
+from fairdice.diagnostics.stops import UNHERALDED, unheralded_outcome
 from fairdice.learners.auto.fronts import describe_tradeoff, front_grid, total_weights
 from fairdice.learners.auto.reweight.resampling import NO_GAIN, draw, resampled_rows, unguarded
 from fairdice.learners.auto.select import halving
@@ -35,6 +36,7 @@ from fairdice.networks.fitting import Params, Tree
 from fairdice.networks.modules import Smooth
 from fairdice.networks.soap import Soap
 
+_MISLED = f"The log cannot tell the policy's gain, and it may do worse than the log. {UNHERALDED}"
 _MOST_INPUTS = 500
 
 
@@ -233,9 +235,10 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
     actor = every_mode.replace(codes=embeddings[:, choice.modes], chances=choice.chances.astype(np.float32))
     names = ["the clone", "the weighted clone", *(f"training episode {episode}" for episode in episodes)]
     factor = return_factor(store, config)
+    misled = unheralded_outcome(store.plain.to_dataset())
     about = {
         "route": "styles",
-        "improves": verdict.improves,
+        "improves": verdict.improves and not misled,
         "gain": factor * verdict.gain,
         "standard_error": factor * verdict.error,
         "styles": [names[mode] for mode in choice.modes],
@@ -255,6 +258,5 @@ def finish(state: State, store: Store, config: AutoConfig) -> Result:
         actors = (every_mode.replace(codes=embeddings[:, [mode]]) for mode in modes[1:])
         front = list(zip(grid, actors, strict=True))
     needless = verdict.improves or not welfare.allows(returns.mean(axis=0))
-    return Result(
-        actor, summary, () if needless else (warning,), np.column_stack([slack.mean(axis=0), interval(slack)]), front
-    )
+    warnings = (_MISLED,) if misled else () if needless else (warning,)
+    return Result(actor, summary, warnings, np.column_stack([slack.mean(axis=0), interval(slack)]), front)

@@ -1,0 +1,110 @@
+"""Small plants on which a learned model or a first-order gain misleads. Their true returns are simulated."""
+
+import numpy as np
+import pytest
+from tasks import episodes
+
+import fairdice
+from fairdice.config.auto import AutoConfig
+from fairdice.data.store import build_store
+from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
+from fairdice.learners.auto.compare.control import moves_smoothly, predictable
+
+QUICK = {"front_points": 0, "imitation_rounds": 0, "planning_rounds": 2}
+
+
+def play(plant, choose, count, seed, steps=40):
+    """A plant has a range of first states, and a step from a state, an action, the one before and the time."""
+    rng = np.random.default_rng(seed)
+    (low, high), step = plant
+    states, actions, rewards = [rng.uniform(low, high, count)], [np.zeros(count)], []
+    for time in range(steps):
+        actions.append(np.asarray(choose(states[-1], rng)))
+        following, reward = step(states[-1], actions[-1], actions[-2], steps - time, rng.normal(size=count))
+        states.append(following)
+        rewards.append(reward)
+    x = np.transpose(states)[:, :, None]
+    return episodes(x[:, :-1], np.transpose(actions[1:]), np.transpose(rewards)[:, :, None], x[:, -1])
+
+
+def true_gain(plant, practice, policy, steps=40):
+    actor = policy.start(500, seed=0)
+    choices = practice, lambda x, _: actor.act(x[:, None])
+    logged, own = (play(plant, choose, 500, 9, steps).returns().mean() for choose in choices)
+    return own - logged
+
+
+def a_third(x, rng):
+    return 1 * (rng.random(len(x)) < 0.35)
+
+
+def below(limit):
+    return lambda x, rng: np.where(rng.random(len(x)) < 0.3, rng.integers(2, size=len(x)), x < limit)
+
+
+def room(start_cost):
+    return (17, 23), lambda x, a, before, _, e: (
+        0.95 * x + 0.3 + 1.4 * a + 0.05 * e,
+        5 - 0.2 * (x - 21) ** 2 - a - start_cost * (a > before),
+    )
+
+
+WELL = (80, 160), lambda x, a, _, __, e: (x * (1 - a * (0.1 + 0.003 * e)), a * (0.1 * x - 5))
+REACTOR = (80, 92), lambda x, a, _, __, e: (x + 5 * a - 2.5 + 0.3 * e, x / 30 - 60 * (x > 100))
+HERD = (20, 22), lambda x, a, _, left, e: (x + 0.7 + 0.3 * a + 0.02 * e, 2 * x * (left == 1) - 1.2 * a)
+ENGINE = (20, 60), lambda x, a, _, __, e: (0.9 * x + 12 * a + 0.5 * e, 1 + 0.5 * a)
+
+
+def test_a_policy_may_leave_a_spent_well_alone():
+    """The best policy pumps down to 50, and then idles for good. It gains 7.8."""
+    run = fairdice.train(play(WELL, a_third, 60, 0), **QUICK)
+    assert run.summary["auto"]["route"] == "rollouts" and true_gain(WELL, a_third, run.policy) > 6
+
+
+@pytest.mark.parametrize("start_cost", [0, 2.5])
+def test_no_model_judges_where_a_switch_has_a_cost(start_cost):
+    data = play(room(start_cost), below(20.5), 60, 0)
+    assert predictable(build_store(data), data, AutoConfig()) == (not start_cost)
+
+
+def test_a_clone_that_lacks_the_practices_memory_is_said_to_be_below_it():
+    heating = np.zeros(60, int)
+
+    def hysteresis(x, rng):
+        heating[:] = (x < 19 + 3.5 * heating) ^ (rng.random(60) < 0.03)
+        return heating.copy()
+
+    warnings = fairdice.train(play(room(2.5), hysteresis, 60, 0), **QUICK).summary["warnings"]
+    assert any("That clone is" in warning for warning in warnings)
+
+
+def test_a_sale_on_the_last_row_is_not_paid_many_times():
+    """Rich feed costs twice what it adds, so the most to gain is 6."""
+    run = fairdice.train(play(HERD, a_third, 80, 0, 30), **QUICK)
+    assert run.summary["auto"]["gain"] < 10 and true_gain(HERD, a_third, run.policy, 30) > -0.5
+
+
+def test_with_continuous_actions_that_sale_needs_the_step_in_the_state():
+    data = play(HERD, lambda x, rng: rng.random(len(x)), 60, 0, 20)
+    timed = episodes(
+        np.column_stack([data.observations, data.times]).reshape(60, 20, 2),
+        data.actions.reshape(60, 20),
+        data.rewards.reshape(60, 20, 1),
+    )
+    assert final_outcome(timed) and not unheralded_outcome(timed) and moves_smoothly(timed, AutoConfig())
+    assert not moves_smoothly(data, AutoConfig())
+    tiny = {"hidden_dim": 8, "total_train_steps": 40, "selection_rollouts": 8, "ensemble": 1, "front_points": 0}
+    summary = fairdice.train(data, regimens=0, holdout=0.4, **tiny).summary
+    assert not summary["auto"]["improves"] and any("Add the step's number" in own for own in summary["warnings"])
+    assert "Add the step's number" in summary["offline"]["cannot_tell"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thirty_long_episodes_do_not_reverse_a_safety_thermostat(seed):
+    run = fairdice.train(play(REACTOR, below(93), 30, seed, 60), **QUICK)
+    assert true_gain(REACTOR, below(93), run.policy, 60) > -15
+
+
+def test_a_policy_that_keeps_to_the_edge_of_the_logs_range_is_said_to():
+    warnings = fairdice.train(play(ENGINE, below(60), 60, 0), **QUICK).summary["warnings"]
+    assert any("higher than in 98% of the log's" in warning for warning in warnings)
