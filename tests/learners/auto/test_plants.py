@@ -80,7 +80,7 @@ def test_a_clone_that_lacks_the_practices_memory_is_said_to_be_below_it():
 
 def test_a_sale_on_the_last_row_is_not_paid_many_times():
     """Rich feed costs twice what it adds, so the most to gain is 6."""
-    run = fairdice.train(play(HERD, a_third, 80, 0, 30), **QUICK)
+    run = fairdice.train(play(HERD, a_third, 80, 0, 30).replace(terminated=np.ones(80, bool)), **QUICK)
     assert run.summary["auto"]["gain"] < 10 and true_gain(HERD, a_third, run.policy, 30) > -0.5
 
 
@@ -99,8 +99,9 @@ def test_with_continuous_actions_that_sale_needs_the_step_in_the_state():
     assert "Add the step's number" in summary["offline"]["cannot_tell"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [5, 8])
 def test_thirty_long_episodes_do_not_reverse_a_safety_thermostat(seed):
+    """On these logs, reweighting's linear V misses the fine, and its policy loses over 2,000."""
     run = fairdice.train(play(REACTOR, below(93), 30, seed, 60), **QUICK)
     assert true_gain(REACTOR, below(93), run.policy, 60) > -15
 

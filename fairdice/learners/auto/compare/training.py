@@ -57,17 +57,17 @@ def applies(store: Store, config: AutoConfig) -> bool:
         return False
     store = _as_compared(store)
     data = store.to_dataset()
-    if len(jumps(data)) or (people := data.units.max() + 1) < 2 * config.choice_folds:
+    if len(jumps(data)) or (people := data.units.max() + 1) < config.choice_folds:
         return False
     if config.total_train_steps == 0:
         return space.discrete or clustered or one_dose(store, config)
     stretches = np.ceil(data.lengths / config.min_control_steps).sum()  # a long episode shows as much as several
-    if stretches < config.choice_folds * config.min_episodes or people < 4 * config.choice_folds:
+    if stretches < config.choice_folds * config.min_episodes or people < 2 * config.choice_folds:
         return False
     one_step = bool(data.terminals.all())
     choices = space.size if space.discrete else regimen_count(store, config)
     share = min(1, MOST_ROWS / len(data))  # that the candidates learn from
-    enough = share * data.episodes >= 4 * config.choice_folds and len(data) > data.episodes
+    enough = share * data.episodes >= 2 * config.choice_folds and len(data) > data.episodes
     affordable = enough and share * data.observations.size * choices <= config.max_compared_size
     if not space.discrete:
         return (clustered and (one_step or affordable)) or one_dose(store, config)
