@@ -9,6 +9,7 @@ confounding, so only what both sides show counts. What the later side shows beyo
 
 import numpy as np
 
+from fairdice.maths.arrays import sums_by
 from fairdice.maths.sums import sums_so_far, sums_to_go
 
 _UNSEEN = 2  # the errors lack what the actions of their own steps reveal of the confounder, taken to be up to half
@@ -50,3 +51,15 @@ def late_gain(controls: np.ndarray) -> np.ndarray:
     totals = controls.sum(axis=0)
     late = totals[1] - shown_by_both(totals)
     return late * (np.abs(late) > _CLEAR * np.linalg.norm(controls[:, 1], axis=0))
+
+
+def shared_bias(excess: np.ndarray, errors: np.ndarray, steps: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """(K,) of a gain, where the controls are the others in a person's cluster. It is 0 if that may be chance.
+
+    Each of E episodes has its summed `excess` weight, its (E, K) summed `errors`, its `steps` and its cluster.
+    """
+    counted = np.column_stack([errors, steps])
+    others = sums_by(units, counted, units.max() + 1)[units] - counted
+    gains = sums_by(units, excess[:, None] * others[:, :-1] / np.maximum(others[:, -1:], 1), units.max() + 1)
+    total = gains.sum(axis=0)
+    return _UNSEEN * total / len(units) * (np.abs(total) > _CLEAR * np.linalg.norm(gains, axis=0))

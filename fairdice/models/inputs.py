@@ -36,6 +36,15 @@ def fold_units(dataset: Dataset) -> np.ndarray:
     return dataset.episode_of if varies_in_clusters(dataset) else dataset.units[dataset.episode_of]
 
 
+def _affords_sites(dataset: Dataset) -> bool:
+    return bool(dataset.units.max() < min(_MOST_SITES, dataset.episodes // _SITE_EPISODES))
+
+
+def unadjusted_clusters(dataset: Dataset) -> bool:
+    """Whether its clusters may confound, but are too many or too small to be inputs."""
+    return dataset.propensities is None and not _affords_sites(dataset) and varies_in_clusters(dataset)
+
+
 def state_inputs(dataset: Dataset) -> np.ndarray:
     """(N, D) the state, the person's group, their cluster if it is a site and, in longer episodes, the step."""
     if dataset.observations.ndim != 2:
@@ -44,9 +53,8 @@ def state_inputs(dataset: Dataset) -> np.ndarray:
     if dataset.groups is not None:
         sizes = tuple(len(column.values) for column in dataset.task.sensitive)
         parts.append(group_inputs(dataset.groups[dataset.episode_of], sizes))
-    count = dataset.units.max() + 1
-    if count <= min(_MOST_SITES, dataset.episodes // _SITE_EPISODES) and varies_in_clusters(dataset):
-        parts.append(one_hot(dataset.units[dataset.episode_of], count))
+    if _affords_sites(dataset) and varies_in_clusters(dataset):
+        parts.append(one_hot(dataset.units[dataset.episode_of], dataset.units.max() + 1))
     if dataset.lengths.max() > 1:
         parts.append(dataset.times[:, None])
     return np.hstack(parts)

@@ -7,6 +7,8 @@ No row has just the policy's dose d. So the doubly robust score weighs the rows 
 The weights are those of a local quadratic regression under the logged practice in that state.
 So the model's errors of level, slope and bend near d hardly reach the score. A local line would leave the bend to the
 model, whose luck all rows share and no interval shows.
+
+Where many get no dose at all, the outcome may jump from none to a little. No kernel spans that.
 """
 
 from typing import NamedTuple
@@ -18,7 +20,7 @@ from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.negative_controls import other_errors
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import fold_units, state_inputs
-from fairdice.models.stacking import CrossFit
+from fairdice.models.stacking import CrossFit, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.models.twicing import confounding_part, twiced
 from fairdice.ope.estimator import Estimate, Reweighting, means_of
@@ -29,6 +31,11 @@ _STRATUM_ROWS = 300
 _LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
 _GAPLESS = 1.13  # a normal's widest gap, in its tail, counts as none
 _NARROWEST = 0.25
+_NONE = 0.1  # of the rows
+_LEAST_MASS = LEAST_SUPPORT / 2
+_FARTHEST = 0.75  # bandwidths from the nearest quantile
+_BEYOND = 0.1  # bandwidths past every logged dose
+_CLEAR = 2.33  # standard errors
 _RIDGE = 0.1  # on a local slope and bend, for a dose that has no neighbours but itself
 
 
@@ -38,6 +45,8 @@ class Weights(NamedTuple):
     weight: np.ndarray
     unsupported: np.ndarray
     """Whether the log hardly gives a dose near the policy's there."""
+    finer: np.ndarray
+    """The weight under a kernel of half the width."""
 
 
 class DoseLog:
@@ -47,6 +56,7 @@ class DoseLog:
         """`bandwidth` is the kernel's, in standard deviations of the logged doses in a state."""
         data = log.data
         self._space = data.task.actions
+        self._seed = log.seed
         self.doses = self.scaled(data.actions)
         x = state_inputs(data) if log.choices is None else np.column_stack([state_inputs(data), log.choices])
         self.rows = rows = Rows(x, np.zeros(len(data), int), 1, self.doses[:, None], fold_units(data))
@@ -54,16 +64,33 @@ class DoseLog:
         self.seen = np.random.default_rng(log.seed).permutation(len(data)) < MOST_ROWS
         means = CrossFit(rows._replace(y=np.column_stack([self.doses, data.rewards])), log.seed, self.seen)
         self.usual_doses = means.fitted[:, 0]
-        left = self.doses - self.usual_doses
         self.missed_rewards = _missed_rewards(means)
         """(N, K) what the model missed of the rewards, as it did of the doses, and a row's neighbours showed."""
         self.usual_rewards = means.fitted[:, 1:] + self.missed_rewards
         """(N, K) under the logged practice."""
         self.rewards_left = data.rewards - self.usual_rewards
-        spread = CrossFit(rows._replace(y=np.abs(left)[:, None]), log.seed, self.seen).fitted[:, 0]
-        self.quantiles = _quantiles(self.doses, self.usual_doses, np.maximum(spread, _LEAST_SPREAD), quantiles)
+        self.quantiles = self._quantiles_about(self.usual_doses, np.ones(len(data), bool), quantiles)
         """(N, J) evenly spaced ones of the logged dose in each row's state."""
-        self._widths = bandwidth * np.maximum(_local_spread(self.quantiles), _LEAST_SPREAD)
+        self._some = self.quantiles
+        """The same, of the rows that are not `without` one."""
+        self._chance_of_none = np.zeros(len(data))
+        least = self.doses == self.doses.min()
+        self._none = self.doses.min() if _NONE <= least.mean() <= 1 - _NONE and least.sum() >= _STRATA else np.nan
+        if (without := self.without(self.doses)).any():
+            self._chance_of_none = label_chances(x, 1 * without, 2, rows.person, log.seed)[:, 1]
+            usual = CrossFit(rows, log.seed, self.seen & ~without).fitted[:, 0]
+            self._some = self._quantiles_about(usual, ~without, quantiles)
+        self._widths = bandwidth * np.maximum(_local_spread(self._some), _LEAST_SPREAD)
+
+    def _quantiles_about(self, usual: np.ndarray, counted: np.ndarray, count: int) -> np.ndarray:
+        """(N, count) from the rows that an (N,) mask marks, whose mean in each state is `usual`."""
+        sizes = self.rows._replace(y=np.abs(self.doses - usual)[:, None])
+        spread = CrossFit(sizes, self._seed, self.seen & counted).fitted[:, 0]
+        return _quantiles(self.doses, usual, np.maximum(spread, _LEAST_SPREAD), counted, count)
+
+    def without(self, doses: np.ndarray) -> np.ndarray:
+        """(n,) whether each is the least logged one, if many rows have just that."""
+        return np.abs(doses - self._none) < _LEAST_SPREAD
 
     def scaled(self, actions: np.ndarray) -> np.ndarray:
         """(n,) in [-1, 1] if the (n, 1) actions are within the log's bounds."""
@@ -72,17 +99,26 @@ class DoseLog:
 
     def weights(self, wanted: np.ndarray, rows: np.ndarray) -> Weights:
         """For the (n,) doses that are `wanted` at those `rows`."""
-        gaps = (np.column_stack([self.doses[rows], self.quantiles[rows]]) - wanted[:, None]) / self._widths[rows, None]
-        kernel = np.exp(-(gaps**2) / 2)
-        moments = np.column_stack([np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(5)])
-        mass = moments[:, 0]
-        least = LEAST_SUPPORT / 2
-        held = np.maximum(mass, least)
-        powers = np.arange(3)
-        gram = moments[:, powers[:, None] + powers] + _RIDGE * held[:, None, None] * np.eye(3)
-        gram[:, 0, 0] = held
-        weight = kernel[:, 0] * np.sum(np.linalg.inv(gram)[:, 0] * gaps[:, :1] ** powers, axis=1)
-        return Weights(weight, mass < least)
+        widths = self._widths[rows]
+        gaps = (np.column_stack([self.doses[rows], self._some[rows]]) - wanted[:, None]) / widths[:, None]
+        beyond = np.abs(wanted - wanted.clip(self.doses.min(), self.doses.max())) > _BEYOND * widths
+        far = beyond | (np.abs(gaps[:, 1:]).min(axis=1) > _FARTHEST)
+        none = self.without(wanted)
+        chance = np.where(none, self._chance_of_none[rows], 1 - self._chance_of_none[rows])
+        alike = (self.without(self.doses[rows]) == none) / np.maximum(chance, _LEAST_MASS)
+        weight, finer = (alike * np.where(none, 1, _local_quadratic(own)) for own in (gaps, 2 * gaps))
+        return Weights(weight, (far & ~none) | (chance < _LEAST_MASS), finer)
+
+
+def _local_quadratic(gaps: np.ndarray) -> np.ndarray:
+    """(n,) weights, from (n, 1 + J) distances in bandwidths to the logged dose and to its quantiles."""
+    kernel = np.exp(-(gaps**2) / 2)
+    moments = np.column_stack([np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(5)])
+    held = np.maximum(moments[:, 0], _LEAST_MASS)
+    powers = np.arange(3)
+    gram = moments[:, powers[:, None] + powers] + _RIDGE * held[:, None, None] * np.eye(3)
+    gram[:, 0, 0] = held
+    return kernel[:, 0] * np.sum(np.linalg.inv(gram)[:, 0] * gaps[:, :1] ** powers, axis=1)
 
 
 class Scored(NamedTuple):
@@ -103,7 +139,10 @@ class Scored(NamedTuple):
     def estimate(self, part: Part, terms: Terms) -> Estimate:
         """If those are the steps of the `part`."""
         data = part.data
-        weight, unsupported = self.weights
+        weight, unsupported, finer = self.weights
+        changes = part.sums((finer - weight)[:, None] * self.errors)
+        blurred = np.abs(changes.sum(axis=0)) > _CLEAR * np.linalg.norm(changes, axis=0)
+        drift = 2 * np.abs(changes.mean(axis=0)) * blurred  # a finer kernel has some of that bias too
         controls = (weight - 1)[:, None, None] * other_errors(self.errors, data.episode_starts)
         correction = (weight - 1)[:, None] * self.missed
         stake = data.rewards.std(axis=0)
@@ -111,7 +150,8 @@ class Scored(NamedTuple):
         value = part.sums(terms.gamma**data.times * (self.scores @ objective_weights(terms, data.task)))
         endless = value if data.terminals.all() else np.nan
         means = means_of(Outcomes(part.sums(self.scores), data.lengths, value, endless, endless))
-        return Estimate(means, "stacked models", reweighting=steps, unsupported=unsupported.mean(), ratios=weight)
+        share = unsupported.mean()
+        return Estimate(means, "stacked models", reweighting=steps, unsupported=share, ratios=weight, drift=drift)
 
 
 def _missed_rewards(means: CrossFit) -> np.ndarray:
@@ -130,11 +170,13 @@ def _local_spread(quantiles: np.ndarray) -> np.ndarray:
     return quantiles.std(axis=1) * np.clip(_GAPLESS * (1 - widest), _NARROWEST, 1)
 
 
-def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:
+def _quantiles(doses: np.ndarray, mean: np.ndarray, spread: np.ndarray, counted: np.ndarray, count: int) -> np.ndarray:
     """(N, count). Rows with a like mean dose share the shape of its distribution (Imai and van Dyk, 2004)."""
-    strata = np.array_split(np.argsort(mean, kind="stable"), np.clip(len(mean) // _STRATUM_ROWS, 1, _STRATA))
+    order = np.argsort(mean, kind="stable")
+    strata = np.array_split(np.flatnonzero(counted[order]), np.clip(counted.sum() // _STRATUM_ROWS, 1, _STRATA))
     found = np.empty((len(mean), count))
-    for rows in strata:
-        shape = np.quantile((doses[rows] - mean[rows]) / spread[rows], (np.arange(count) + 0.5) / count)
+    for rows in np.split(order, [own[0] for own in strata[1:]]):
+        sizes = (doses[rows] - mean[rows]) / spread[rows]
+        shape = np.quantile(sizes[counted[rows]], (np.arange(count) + 0.5) / count)
         found[rows] = mean[rows, None] + np.outer(spread[rows], shape)
-    return found.clip(doses.min(), doses.max())
+    return found.clip(doses[counted].min(), doses.max())

@@ -95,7 +95,7 @@ class Estimate:
     trusted_steps: float = 0.0
     """For how many later steps, on average, it trusts the state to show all that a decision did."""
     drift: np.ndarray | float = 0.0
-    """(K,) how far the returns may be off, since its errors change with time."""
+    """(K,) how far the returns may be off, since its errors change with time, or with a kernel's width."""
     ensemble: np.ndarray | None = None
     """(M, C) how far models of other resamples of the log lie from their mean."""
     readings: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """A policy beside the logged practice and the constant rules, for everyone and for each group. See docs/evidence.md."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -67,7 +68,7 @@ def gather_evidence(
     estimates = {POLICY: own}
     score_name, score = _score(log.data)
     if task.actions.discrete:
-        estimates |= constant_rules(whole, terms, score)
+        estimates |= constant_rules(whole, terms, functools.partial(_merit, whole.data, terms, score))
     names, members = zip(*_groups(whole.data), strict=True)
     contrasts = beside_log(estimates, whole, terms, np.array(members), _instability(policies, whole))
     statistics = {name: _statistic(measure, terms, log) for name, measure in (MEASURES | {"score": score}).items()}
@@ -133,6 +134,18 @@ def _score(data: Dataset) -> tuple[str, Measure]:
     if positive and len(data.task.counted) > 1:
         return "NSW of mean returns", nsw_of_mean
     return "weighted mean return", weighted_return
+
+
+def _merit(data: Dataset, terms: Terms, score: Measure, estimate: Estimate) -> np.ndarray:
+    """(2,) its welfare, by which a conclusion compares it, and its `score`, for where that is undefined."""
+    task = data.task
+    everyone = np.ones((1, data.episodes), bool)
+    overall = Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0])
+    compared = overall
+    if (column := task.compared_groups) and data.groups is not None:
+        members = data.groups[:, task.measuring.across] == np.arange(len(column.values))[:, None]
+        compared = Outcomes.of(estimate.means(1.0 * everyone, members)[0])
+    return np.array([welfare(compared, terms, task), score(overall, terms, task)])
 
 
 def _statistic(measure: Measure, terms: Terms, log: Log) -> Statistic:
@@ -258,6 +271,11 @@ def _warnings(everyone: GroupEvidence, estimate: Estimate, contrasts: Contrasts,
         yield (
             f"A person's decisions go with their {name!r} at other steps, both earlier and later. Something lasting "
             "that the models do not find in the state may drive both. The intervals are widened for it."
+        )
+    for name in itertools.compress(log.data.task.objectives, contrasts.among_clusters(POLICY)):
+        yield (
+            f"People's decisions go with the {name!r} of others in their cluster. Those clusters are too many or too "
+            "small to adjust for, and may drive both. The intervals are widened for it."
         )
     unlearned = contrasts.unlearned(POLICY)[0] != 0
     yield from (UNLEARNED.format(repr(name)) for name in itertools.compress(log.data.task.objectives, unlearned))

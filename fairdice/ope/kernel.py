@@ -12,7 +12,8 @@ from fairdice.ope.log import Log, Part
 
 
 def _inputs(given: DoseLog, doses: np.ndarray) -> np.ndarray:
-    return np.column_stack([given.rows.x, given.usual_doses, doses - given.usual_doses])
+    none = [given.without(doses)] if given.without(given.doses).any() else []
+    return np.column_stack([given.rows.x, given.usual_doses, doses - given.usual_doses, *none])
 
 
 @functools.lru_cache(1)  # the runs of a sweep are scored by the same models

@@ -107,8 +107,13 @@ class Log:
 
     @functools.cached_property
     def seldom_taken(self) -> np.ndarray:
-        """(N, A) where the log takes an action far less often than a uniform choice would."""
-        return self.calibrated_behaviour * self.data.task.actions.size < LEAST_SUPPORT
+        """(N, A) where the log takes an action far less often than a uniform choice would, or was sure of another."""
+        data = self.data
+        count = data.task.actions.size
+        seldom = self.calibrated_behaviour * count < LEAST_SUPPORT
+        if data.propensities is None:
+            return seldom
+        return seldom | ((data.propensities == 1)[:, None] & (one_hot(data.actions, count) == 0))
 
     @functools.cached_property
     def propensities(self) -> np.ndarray:

@@ -27,7 +27,7 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
     traces = surprises[:, :0]
     left = errors
     for decay in _DECAYS:
-        if _foretell(data, surprises, left, decay, late_only=True):
+        if _foretell(data, surprises, left, decay, late_only=True) or (not decay and _switch(data, surprises, left)):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
             left = _unexplained(errors, _earlier(traces, data))
     return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
@@ -35,7 +35,16 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
 
 def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     """Whether they go with later errors: by a late effect or, with no known propensities, by a confounder."""
-    return any(_foretell(data, surprises, errors, decay, data.propensities is not None) for decay in _DECAYS)
+    late = (_foretell(data, surprises, errors, decay, data.propensities is not None) for decay in _DECAYS)
+    return any(late) or _switch(data, surprises, errors)
+
+
+def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether errors go with repeating the action before, as where a switch has a cost. No action alone shows that."""
+    repeats = np.sum(surprises * _earlier(surprises, data), axis=1)
+    sums = _by_person(data, repeats[:, None] * errors)
+    variance = np.maximum(np.sum(sums**2, axis=0), repeats @ repeats * np.mean(errors**2, axis=0))
+    return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_DECAYS))
 
 
 def _foretell(data: Dataset, surprises: np.ndarray, errors: np.ndarray, decay: float, late_only: bool) -> bool:

@@ -1,12 +1,12 @@
 """What a policy must beat: the logged practice, and giving everyone the same action."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from fairdice.base.progress import tracked
 from fairdice.config.evidence import Terms
-from fairdice.evaluation.measures import Measure, Outcomes, objective_weights
+from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Part
@@ -28,21 +28,22 @@ def logged_practice(part: Part, terms: Terms) -> Estimate:
     return Estimate(means_of(Outcomes(data.returns(), data.lengths, part.sums(discounted))), "none", refusal=refusal)
 
 
-def constant_rules(part: Part, terms: Terms, score: Measure) -> dict[str, Estimate]:
-    """The best few by `score`, first those that the log supports. Only actions that are always allowed are tried."""
+def constant_rules(part: Part, terms: Terms, merit: Callable[[Estimate], np.ndarray]) -> dict[str, Estimate]:
+    """The best few by the entries of `merit` in turn, first those that the log supports.
+
+    Only actions that are always allowed are tried.
+    """
     data = part.data
     raw = part.log.raw
     counts = np.bincount(data.actions, minlength=data.task.actions.size)
     if raw.task.allowed_columns:
         counts *= (raw.observations[:, -len(counts) :] > 0).all(axis=0)
-    everyone = np.ones((1, data.episodes), bool)
     ranked = []
     tried = np.argsort(-counts, kind="stable")[: min(_TRIED_RULES, np.count_nonzero(counts))]
     for action in tracked("constant rules", tried.tolist()):
         estimate = DoublyRobust(endless=False).fit(Target.choosing(np.full(len(data), action), part), part, terms)
-        found = score(Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]), terms, data.task)
         unsupported = bool(estimate.refusal_on(part)) or estimate.unsupported > MOST_UNSUPPORTED
-        ranked.append(((unsupported, -float(np.nan_to_num(found, nan=-np.inf))), action, estimate))
+        ranked.append(((unsupported, *-np.nan_to_num(merit(estimate), nan=-np.inf)), action, estimate))
         ranked = sorted(ranked, key=lambda entry: entry[0])[:_KEPT_RULES]
     return {f"always {data.task.actions.labels[action]}": estimate for _, action, estimate in ranked}
 

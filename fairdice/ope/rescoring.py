@@ -87,7 +87,8 @@ def _reported(evidence: Evidence, warnings: Sequence[str]) -> Evidence:
 def read_for(policy: Policy, source: Source, flags: Flags) -> Dataset:
     """A log in the policy's own terms."""
     dataset, name = _read(source, flags, policy)
-    return check_dataset(conform(dataset, policy.task, name), name, "row {}".format)
+    dataset = conform(dataset, policy.task, name, "groups" in policy.actor.reads)
+    return check_dataset(dataset, name, "row {}".format)
 
 
 def score_log(policy: Policy, source: Source, flags: Flags, seed: int) -> Evidence:

@@ -19,7 +19,8 @@ from fairdice.config.evidence import Terms
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.intervals import effective_size, resample, t_factor
-from fairdice.maths.negative_controls import late_gain, possible_bias
+from fairdice.maths.negative_controls import late_gain, possible_bias, shared_bias
+from fairdice.models.inputs import unadjusted_clusters
 from fairdice.models.twicing import SHOWN
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
@@ -242,7 +243,8 @@ class Contrasts:
         unshown = self._spread_out(np.outer(self.overlap[name].unsupported, stake) + estimate.drift)
         own = [] if estimate.readings is None else [np.broadcast_to(shift, points.shape) for shift in estimate.readings]
         unlearned = self.unlearned(name)
-        biases = map(self._spread_out, (-self.confounded(name), -unlearned, (1 - SHOWN) * unlearned, self._late(name)))
+        confounded = self.confounded(name) + self.among_clusters(name)
+        biases = map(self._spread_out, (-confounded, -unlearned, (1 - SHOWN) * unlearned, self._late(name)))
         return np.array([np.zeros(points.shape), unshown, -unshown, *biases, *own])
 
     def confounded(self, name: str) -> np.ndarray:
@@ -251,6 +253,13 @@ class Contrasts:
             return np.zeros((len(self._members), self._rewards.shape[1]))
         shares = self._members / self._members.sum(axis=1, keepdims=True)
         return possible_bias(np.tensordot(shares, self._part.sums(steps.controls), 1))
+
+    def among_clusters(self, name: str) -> np.ndarray:
+        """(K,) how much of that gain may come from clusters that no model adjusts for."""
+        part = self._part
+        if (steps := self._estimates[name].reweighting) is None or not unadjusted_clusters(part.log.data):
+            return np.zeros(self._rewards.shape[1])
+        return shared_bias(part.sums(steps.weight - 1), part.sums(steps.error), part.data.lengths, part.data.units)
 
     def unlearned(self, name: str) -> np.ndarray:
         """(G, K) how much of that gain may come from a pattern in the state that the models learned only in part.

@@ -15,7 +15,7 @@ _CLEARLY = 4.0  # standard deviations of a count
 
 
 def episode_marks(dataset: Dataset) -> np.ndarray:
-    """(E, 4) hashes: of each episode's length, first state and returns; its id; all its steps; and its first, roughly.
+    """(E, 4) hashes: of each episode's length, first state and returns; its id; all its steps; and how it begins.
 
     Policies of format 1 have only the first two.
     """
@@ -35,8 +35,11 @@ def episode_marks(dataset: Dataset) -> np.ndarray:
         marks[episodes, 2] = [
             zlib.crc32(steps[first:end].data) for first, end in itertools.pairwise(starts - starts[0])
         ]
-        fractions, powers = np.frexp(steps[starts[:-1] - starts[0]])
-        marks[episodes, 3] = [zlib.crc32(row) for row in np.ldexp(np.round(_ROUGH * fractions) / _ROUGH, powers)]
+    firsts = dataset.episode_starts[:-1]
+    opening = np.nan_to_num(states[firsts].astype(np.float32))
+    largest = np.take_along_axis(opening, np.abs(opening).argmax(axis=1, keepdims=True), axis=1)  # rounding spares it
+    fractions, powers = np.frexp(np.hstack([largest, actions[firsts]], dtype=np.float32))
+    marks[:, 3] = [zlib.crc32(row) for row in np.ldexp(np.round(_ROUGH * fractions) / _ROUGH, powers) + 0.0]
     return marks
 
 
@@ -59,10 +62,12 @@ def unseen_episodes(dataset: Dataset, seen: np.ndarray | None) -> tuple[np.ndarr
     advice = "these scores flatter the policy. Train with --holdout 0.2 or --cross_fit 5, or score another log."
     total = f"of the {dataset.episodes:,} scored episodes"
     count = _with_their_ids(marks[:, whole], seen[:, whole]) or _renamed(marks[:, whole[0]], seen[:, whole[0]])
-    if count := len(trained) if holds_all else count:
+    count = len(trained) if holds_all else count
+    begun = _with_their_ids(marks[:, [3, 1]], seen[:, [3, 1]]) if seen.shape[1] > 3 else 0
+    if 2 * count > begun:
         return everyone, [f"{count:,} {total} are the policy's training data, or equal to it, so {advice}"]
-    if seen.shape[1] > 3 and (count := _with_their_ids(marks[:, [3, 1]], seen[:, [3, 1]])):
-        return everyone, [f"{count:,} {total} begin as in training. If they are the same records, {advice}"]
+    if begun:
+        return everyone, [f"{begun:,} {total} begin as in training. If they are the same records, {advice}"]
     return everyone, []
 
 

@@ -16,8 +16,8 @@ def conform_states(dataset: Dataset, task: Task, name: str) -> Dataset:
     return dataset
 
 
-def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
-    """`dataset` with `task`'s features, actions, signs and sensitive values."""
+def conform(dataset: Dataset, task: Task, name: str, reads_groups: bool) -> Dataset:
+    """`dataset` with `task`'s features, actions and signs, and its sensitive values if those are the same ones."""
     own = dataset.task
     dataset = conform_states(dataset, task, name)
     if own.columns and task.columns and [*map(str.lower, own.objectives)] != [*map(str.lower, task.objectives)]:
@@ -26,9 +26,15 @@ def conform(dataset: Dataset, task: Task, name: str) -> Dataset:
         )
     if own.columns and task.columns and matching(task.columns.actions, own.columns.actions) != [*task.columns.actions]:
         raise InputError(f"The policy's actions are {listing(task.columns.actions)}: name them in that order.")
+    if harms := [repr(own.objectives[position]) for position in own.minimised if position not in task.minimised]:
+        raise InputError(f"The policy was trained to raise {listing(harms)}. To lower it, train with --minimise.")
     groups = dataset.groups
     sensitive = own.sensitive
-    if groups is not None and len(task.sensitive) == len(sensitive):
+    ours, theirs = ([column.name for column in each] for each in (task.sensitive, sensitive))
+    others = bool(own.columns and task.columns) and {*map(str.lower, ours)} != {*map(str.lower, theirs)}
+    if groups is not None and len(ours) == len(theirs) and (reads_groups or task.compared_groups or not others):
+        if others:
+            dataset = dataset.warn(f"The policy needs {listing(ours)}, so it takes {listing(theirs)} for that.")
         groups = _groups(dataset, task, name)
         sensitive = task.sensitive
     elif task.compared_groups:

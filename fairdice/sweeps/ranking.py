@@ -141,11 +141,15 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
     return found
 
 
-def _asked_for(settings: Sequence[Setting]) -> bool:
-    """Whether all are judged by one welfare other than Nash's. Earlier releases' summaries hold none."""
+def _asked_for(settings: Sequence[Setting], nash_is_defined: bool) -> bool:
+    """Whether all are judged by one welfare that is not the plain NSW. Earlier releases' summaries hold none.
+
+    Nash welfare is not that where it measures a harm or a loss from a reference.
+    """
     finished = [setting for setting in settings if setting.finished]
     stored = all("terms" in entry.run.summary for setting in finished for entry in setting.finished)
-    return stored and len({setting.terms.of_welfare for setting in finished}) == 1 and not finished[0].terms.is_nash
+    alike = stored and len({setting.terms.of_welfare for setting in finished}) == 1
+    return alike and not (finished[0].terms.is_nash and nash_is_defined)
 
 
 def main_score(settings: Sequence[Setting]) -> str:
@@ -161,7 +165,8 @@ def main_score(settings: Sequence[Setting]) -> str:
     if all(len(row["mean_return"]) == 1 for row in rows) and not any(s.terms.fair_across for s in finished):
         alike = len({setting.terms.of_value for setting in finished}) == 1
         return "value" if alike and all(row["value"] is not None for row in rows) else "total_return"
-    if _asked_for(settings) and any(row["welfare"] is not None for row in rows):
+    defined = any(row["nsw_of_mean"] is not None for row in rows)
+    if _asked_for(settings, defined) and any(row["welfare"] is not None for row in rows):
         return "welfare"
     each = all(setting.terms.criterion == "episode" for setting in finished)
     return (
@@ -173,9 +178,10 @@ def offline_score(settings: Sequence[Setting]) -> str:
     """The same from the log. A weighted return compares only under equal weights."""
     finished = [setting for setting in settings if len(setting.scores("offline_score"))]
     rows = [entry.row for setting in finished for entry in setting.finished if entry.row["offline_score"] is not None]
-    if _asked_for(finished) and any(row["offline_welfare"] is not None for row in rows):
-        return "offline_welfare"
     weighted = any("NSW" not in setting.score_name("offline_score") for setting in finished)
+    several = any(len(entry.run.summary["objectives"]) > 1 for setting in finished for entry in setting.finished)
+    if _asked_for(finished, not (weighted and several)) and any(row["offline_welfare"] is not None for row in rows):
+        return "offline_welfare"
     if weighted and len({setting.terms.preference for setting in finished}) > 1:
         return "offline_total_return"
     return "offline_score"

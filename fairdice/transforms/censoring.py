@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import distinct_rows, one_hot
 from fairdice.models.fitting import Rows
@@ -19,6 +20,7 @@ from fairdice.models.inputs import fold_units, step_inputs
 from fairdice.models.stacking import CrossFit, calibrated, label_chances
 
 _HARDLY = 0.05
+_FEWEST_ROWS = 20
 
 
 class Completed(NamedTuple):
@@ -34,6 +36,7 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
     """`dataset`'s states must have no missing values."""
     rewards = dataset.rewards.astype(np.float64)
     seen = ~np.isnan(dataset.rewards)
+    _check_not_final(dataset, seen)
     space = dataset.task.actions
     person = fold_units(dataset)
     x = step_inputs(dataset)
@@ -59,3 +62,14 @@ def complete_outcomes(dataset: Dataset, seed: int) -> Completed:
         lost = np.isin(np.flatnonzero(at_risk), dataset.last_rows[dataset.lost])
         staying[at_risk] = label_chances(both[at_risk], 1 * lost, 2, person[at_risk], seed)[:, 0]
     return Completed(rewards, seen, chances, hardly_seen, staying)
+
+
+def _check_not_final(dataset: Dataset, seen: np.ndarray) -> None:
+    """An outcome that is paid once would be imputed at every step."""
+    earlier = np.delete(seen, dataset.last_rows, axis=0)
+    if len(earlier) >= _FEWEST_ROWS and not (shown := earlier.any(axis=0)).all():
+        raise InputError(
+            f"{dataset.task.objectives[shown.argmin()]!r} is empty on every row before an episode's last, which "
+            "--missing_reward censored takes for unknown. If those steps pay nothing, put 0 there, or pass "
+            "--missing_reward zero."
+        )

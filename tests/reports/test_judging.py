@@ -83,7 +83,8 @@ def test_a_later_export_is_noticed_though_episodes_have_grown_and_numbers_are_ro
     seen = episode_marks(episodes(states[:, :3], actions[:, :3], rewards[:, :3]))
     assert "50 of the 50 scored episodes begin as" in unseen_episodes(episodes(states, actions, rewards), seen)[1][0]
     assert unseen_episodes(episodes(states.round(3), actions, rewards.round(3)), seen)[1]
-    assert not unseen_episodes(episodes(states, actions, rng.normal(size=(50, 4, 1))), seen)[1]
+    assert unseen_episodes(episodes(states.round(2), actions, 100 * rewards), seen)[1]
+    assert not unseen_episodes(episodes(rng.normal(size=(50, 4, 2)), actions, rewards), seen)[1]
 
 
 @pytest.mark.parametrize(("count", "steps"), [(25_000, 1), (2, 30_000)])

@@ -35,7 +35,7 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
     moving = np.hstack([np.delete(x, fixed, axis=1), log.stages[part.places]])
     scores = log.prognosis.scores[part.places]
     changing = along_directions(moving, MOST_DIRECTIONS, at)
-    past = along_directions(log.traces[part.places], MOST_DIRECTIONS, at)
+    past = along_directions(_with_repeats(log.traces[part.places], target.probabilities), MOST_DIRECTIONS, at)
     lasting = along_directions(x[:, fixed], MOST_DIRECTIONS, at)
     steered = _steered(np.hstack([scores, changing, past, lasting]), scores, target.probabilities, part, links)
     steered = along_directions(steered, _MOST_STEERED, at, _LEAST_STEERED, standardise=False)
@@ -50,6 +50,13 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
         parts.append(np.exp(-squares / squares.mean()))
     features, kept = _orthonormal(np.hstack(parts), at)
     return features, int(kept[:linear].sum())
+
+
+def _with_repeats(traces: np.ndarray, policy: np.ndarray) -> np.ndarray:
+    """Any (R, C) `traces`, and how far the quickest goes with what the (R, A) `policy` does next: its switches."""
+    if not traces.size:
+        return traces
+    return np.column_stack([traces, np.sum(traces[:, : policy.shape[1]] * policy, axis=1)])
 
 
 def _orthonormal(features: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

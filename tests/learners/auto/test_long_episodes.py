@@ -46,7 +46,7 @@ def test_a_machine_is_run_harder_but_not_into_the_ground():
     ("count", "steps", "drifts", "objectives", "compared"),
     [
         (60_000, 5, 0, 1, True),
-        (60, 5000, 0, 1, False),
+        (20, 15_000, 0, 1, False),
         (60, 200, 0, 1, True),
         (60, 200, 1, 1, False),
         (60, 200, 0, 101, False),
