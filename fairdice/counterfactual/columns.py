@@ -8,6 +8,7 @@ import numpy as np
 from fairdice.counterfactual.model import missing_entries
 from fairdice.data.task import Task
 from fairdice.maths.arrays import distinct_rows
+from fairdice.maths.solving import solved
 
 NUMBER = "number"
 YES_OR_NO = "yes-or-no"
@@ -18,7 +19,11 @@ TIED = "number with ties"
 
 _MOST_GRADES = 12
 _TIED_SHARE = 0.1  # of the rows, at one value
+_HEAPED_SHARE = 0.25  # of a level's rows
+_FEWEST_TIES = 30
 _MOST_CELLS = 40
+_ROWS_PER_PART = 10
+_EXACT = 1e-4  # of a total's variance
 
 
 class Column(NamedTuple):
@@ -43,15 +48,47 @@ def attribute_entries(states: np.ndarray, groups: np.ndarray, flagged: tuple[int
     return np.array(found, int)
 
 
-def find_columns(task: Task, states: np.ndarray, attributes: np.ndarray) -> list[Column]:
-    """The columns of filled (R, d) `states` that vary within a level."""
+def find_columns(task: Task, states: np.ndarray, attributes: np.ndarray, level: np.ndarray) -> list[Column]:
+    """The columns of filled (R, d) `states` that vary within a level. Each state has its (R,) `level`."""
     seen = ~missing_entries(states, task.flagged)
     found = []
     for name, entries in _blocks(task, states, seen):
         values = states[seen[:, entries[0]]][:, entries]
         if not np.isin(entries, attributes).all() and len(values) and np.ptp(values, axis=0).any():
-            found.append(Column(name, entries, kind_of(values)))
+            kind = kind_of(values)
+            heaped = kind == NUMBER and _heaped(values[:, 0], level[seen[:, entries[0]]])
+            found.append(Column(name, entries, TIED if heaped else kind))
     return found
+
+
+def _heaped(values: np.ndarray, level: np.ndarray) -> bool:
+    """Whether one value is common within some level, however small a part of the log that is."""
+    commonest = [np.unique(values[level == own], return_counts=True)[1].max() for own in np.unique(level)]
+    return bool((commonest > np.maximum(_HEAPED_SHARE * np.unique(level, return_counts=True)[1], _FEWEST_TIES)).any())
+
+
+def find_totals(states: np.ndarray, columns: list[Column]) -> tuple[list[Column], np.ndarray | None]:
+    """The columns that are weighted sums of others in (n, d) `states`, up to rounding, and their `Causes.sums`.
+
+    A total has no noise of its own. Of the columns in one such identity, it is the last that subtracts the fewest.
+    """
+    parts = [column for column in columns if len(column.entries) == 1 and len(states) > _ROWS_PER_PART * len(columns)]
+    parts = [column for column in parts if np.ptp(states[:, column.entries[0]])]
+    centred = states - states.mean(axis=0, dtype=np.float64) if parts else states
+    totals = []
+    while len(parts) > 1:
+        x = centred[:, [column.entries[0] for column in parts]]
+        precision = np.linalg.inv(np.corrcoef(x.T) + _EXACT / 1000 * np.eye(len(parts)))
+        if not len(fixed := np.flatnonzero(np.diag(precision) > 1 / _EXACT)):
+            break
+        subtracted = (precision / np.diag(precision)[:, None] > np.sqrt(_EXACT)).sum(axis=1)
+        totals.append(parts.pop(min(reversed(fixed), key=subtracted.__getitem__)))
+    if not totals:
+        return [], None
+    of_parts, of_totals = ([column.entries[0] for column in own] for own in (parts, totals))
+    sums = np.zeros((states.shape[1],) * 2)
+    sums[np.ix_(of_parts, of_totals)] = solved(centred[:, of_parts], centred[:, of_totals]).weights
+    return totals, sums
 
 
 def kind_of(values: np.ndarray) -> str:

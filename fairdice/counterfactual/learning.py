@@ -8,7 +8,7 @@ import numpy as np
 from fairdice.config.counterfactual import CounterfactualSettings
 from fairdice.counterfactual import numbers
 from fairdice.counterfactual.categories import CategoryDesign
-from fairdice.counterfactual.columns import NUMBER, UNORDERED, Column, find_columns, kind_of
+from fairdice.counterfactual.columns import NUMBER, UNORDERED, Column, find_columns, find_totals, kind_of
 from fairdice.counterfactual.fitting import imputed
 from fairdice.counterfactual.mechanisms import Category, Mechanism, Warp
 from fairdice.counterfactual.model import action_inputs, missing_entries
@@ -37,6 +37,8 @@ class _Rows(NamedTuple):
     """How many of the inputs stand for the level."""
     leading: int
     """And for the level or the action."""
+    settings: tuple[range, ...] = ()
+    """Those of a discrete action, and of the step."""
 
 
 class Description(NamedTuple):
@@ -62,12 +64,14 @@ class StructuralDesign:
         dataset = people.dataset
         line = people.timeline
         self._seen = ~missing_entries(line.states, dataset.task.flagged)
-        self.columns = find_columns(dataset.task, line.states, people.attribute_entries)
-        """Those that vary within a level."""
+        varying = find_columns(dataset.task, line.states, people.attribute_entries, people.level[line.episode])
+        self._totals, sums = find_totals(line.states[self._seen.all(axis=1)], varying)
+        self.columns = [column for column in varying if column not in self._totals]
+        """Those that vary within a level, and are no sum of others."""
         inputs = np.setdiff1d(np.arange(line.states.shape[1]), people.attribute_entries)
         choices = len(dataset.task.actions.labels)
         self.causes = Causes(
-            people.codes, people.attributes, (), (), tuple(inputs.tolist()), choices, dataset.task.flagged
+            people.codes, people.attributes, (), (), tuple(inputs.tolist()), choices, dataset.task.flagged, sums=sums
         )
         self._steps = self.affordable(np.flatnonzero(line.continued))
         at = line.steps[line.continued]
@@ -116,7 +120,11 @@ class StructuralDesign:
         past = Past(line.states[at], dataset.actions[steps], dataset.times[steps])
         codes = self.causes.codes.shape[1]
         leading = codes + action_inputs(past.action, self.causes.choices).shape[1]
-        return _Rows(self.causes.later(self.people.level[person], past), y, seen, person, codes, leading)
+        x = self.causes.later(self.people.level[person], past)
+        timed = leading + len(self.causes.inputs) + len(self.causes.warped)
+        action = range(codes, leading if self.causes.choices else codes)
+        step = range(timed, timed + self.causes.timing.spline.shape[1] if self.causes.timing else timed)
+        return _Rows(x, y, seen, person, codes, leading, (action, step))
 
     def _later_rows(self) -> _Rows:
         line = self.people.timeline
@@ -185,7 +193,9 @@ class StructuralDesign:
             if features is not None and column.kind == NUMBER:
                 warp = self._warp_of(column)
                 noise = self._settings.counterfactual or "auto"
-                design = NumberDesign(rows.x[seen], y[seen, 0], warp, features, rows.codes, rows.leading, noise)
+                design = NumberDesign(
+                    rows.x[seen], y[seen, 0], warp, features, rows.codes, rows.leading, noise, rows.settings
+                )
                 y = warp(y)
             else:
                 earlier = self._earlier(rows, column) if later else ()
@@ -230,6 +240,7 @@ class StructuralDesign:
         """Where first and later states differ, it names the more general."""
         names = self.people.dataset.task.feature_sources()
         found = {names[entry]: "the sensitive attribute" for entry in self.people.attribute_entries}
+        found |= {column.name: "a sum of others" for column in self._totals}
         for column in self.columns:
             own = [
                 mechanism

@@ -1,12 +1,12 @@
 """Fitting a `Number`: its warp, and its location, scale and shape together (Rigby and Stasinopoulos, 2005)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fairdice.counterfactual.likelihood import Block, Family, Fit, Slopes, first_order, maximise, pruned, second_order
 from fairdice.counterfactual.mechanisms import SPREAD_LIMITS, Number, Predictor, Shape, Warp, drawn
-from fairdice.counterfactual.ranks import Ranks, fit_ranks, unlike
+from fairdice.counterfactual.ranks import Ranks, fit_ranks, telling_inputs
 from fairdice.models.features import Features
 from fairdice.models.least_squares import LeastSquares
 
@@ -60,8 +60,18 @@ class NumberDesign:
     """One number's rows. The first `codes` inputs stand for the level, and the first `leading` add the action."""
 
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, warp: Warp, features: Features, codes: int, leading: int, noise: str
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        warp: Warp,
+        features: Features,
+        codes: int,
+        leading: int,
+        noise: str,
+        settings: Sequence[range] = (),
     ) -> None:
+        """`settings` are the inputs of the action and of the step, if those take few values."""
+        self._settings = settings
         self._x = x
         self._y = y
         self._warp = warp
@@ -149,14 +159,14 @@ class NumberDesign:
         """For each of its draws, with (draws, N) `weights`. Values are spread over their rounding, so that none tie."""
         rounding = np.diff(np.unique(self._y)).min()
         y = self._y + rounding * np.random.default_rng(0).uniform(-0.5, 0.5, len(self._y))
-        codes, level = np.unique(self._x[:, : self._codes], axis=0, return_inverse=True)
 
         def noise(draw: int) -> np.ndarray:
             return drawn(number, np.array([draw])).evidence(self._x, y[:, None])[:, 0]
 
-        if not unlike(noise(0)[weights[0] > 0], level[weights[0] > 0]):
+        used = weights[0] > 0
+        if not (inputs := telling_inputs(self._x[used], noise(0)[used], self._codes, self._settings)):
             return None
-        return fit_ranks(codes, level, np.array([noise(draw) for draw in range(len(weights))]), weights)
+        return fit_ranks(self._x, inputs, np.array([noise(draw) for draw in range(len(weights))]), weights)
 
 
 def describe(number: Number) -> str:

@@ -1,30 +1,36 @@
 """Noise that no smooth family describes, such as flare-ups that one level has more often.
 
-Noise must have one law at every level. Where the fitted noise clearly has not, each level's empirical quantiles are
-mapped onto those of all the levels together.
+Noise must have one law at every level. Where the fitted noise clearly has not, each cell's empirical quantiles are
+mapped onto those of all the cells together. A cell is a level, perhaps with an action or a step.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
-from fairdice.maths.arrays import Array, namespace
-from fairdice.networks.saved import Saved
+from fairdice.maths.arrays import Array, distinct_rows, namespace
+from fairdice.networks.saved import Saved, static
 
 _MOST_KNOTS = 64
 _ROWS_PER_KNOT = 10
 _FALSE_ALARMS = 0.001
+_ROUNDING = 1e-4
+_MOST_SETTINGS = 20
+_FEWEST_ROWS = 10
 
 
 class Ranks(Saved):
-    """Rows come in equal blocks, one for each draw. Their first inputs stand for the level."""
+    """Rows come in equal blocks, one for each draw."""
 
     kind = "ranks"
     codes: Array
-    """(L, Z)."""
+    """(C, Z) each cell's values of the `inputs`."""
     quantiles: Array
-    """(draws, L, Q) rising."""
+    """(draws, C, Q) rising."""
     shared: Array
     """(Q,) rising."""
+    inputs: tuple[int, ...] = static()
 
     def to_shared(self, x: Array, noise: Array) -> Array:
         return _mapped(noise, self._own(x), self.shared[None])
@@ -33,10 +39,11 @@ class Ranks(Saved):
         return _mapped(noise, self.shared[None], self._own(x))
 
     def _own(self, x: Array) -> Array:
-        """(n, Q) the quantiles of each row's level. One that was never fitted has the shared ones."""
-        draws, levels, knots = self.quantiles.shape
-        member = 1.0 * (namespace(x).abs(x[:, None, : self.codes.shape[1]] - self.codes[None]).sum(axis=2) < 0.5)
-        shifts = member.reshape(draws, -1, levels) @ (self.quantiles - self.shared[None, None])
+        """(n, Q) the quantiles of each row's cell. One that was never fitted has the shared ones."""
+        draws, cells, knots = self.quantiles.shape
+        gaps = x[:, np.array(self.inputs)][:, None] - self.codes[None]
+        member = 1.0 * (namespace(x).abs(gaps).sum(axis=2) < _ROUNDING)
+        shifts = member.reshape(draws, -1, cells) @ (self.quantiles - self.shared[None, None])
         return self.shared[None] + shifts.reshape(-1, knots)
 
 
@@ -48,31 +55,49 @@ def _mapped(noise: Array, source: Array, target: Array) -> Array:
     return target[:, :1] + within + xp.minimum(noise - source[:, :1], 0) + xp.maximum(noise - source[:, -1:], 0)
 
 
-def unlike(noise: np.ndarray, level: np.ndarray) -> bool:
-    """Whether some level's (N,) noise differs from the others', by Kolmogorov and Smirnov's test."""
-    member = level[np.argsort(noise), None] == np.unique(level)
-    if member.shape[1] < 2:
+def telling_inputs(x: np.ndarray, noise: np.ndarray, codes: int, settings: Sequence[range]) -> tuple[int, ...]:
+    """Those of the (N, D) inputs that make the cells. None do unless the levels' (N,) `noise` is unlike.
+
+    The first `codes` stand for the level. Each of the `settings`, such as the action, joins if the levels differ within
+    it, beyond what their own quantiles explain.
+    """
+    level = distinct_rows(x[:, :codes])
+    ranks = np.empty(len(x))
+    for own in np.unique(level):
+        ranks[level == own] = (noise[level == own].argsort().argsort() + 0.5) / np.sum(level == own)
+    further = [entry for own in settings if own and _unlike(ranks, level, distinct_rows(x[:, own])) for entry in own]
+    return (*range(codes), *further) if further or _unlike(noise, level, 0 * level) else ()
+
+
+def _unlike(noise: np.ndarray, level: np.ndarray, setting: np.ndarray) -> bool:
+    """Whether in some setting, some level's noise differs from the others', by Kolmogorov and Smirnov's test."""
+    if (count := setting.max() + 1) > _MOST_SETTINGS:
         return False
-    own = member.sum(axis=0)
-    others = len(noise) - own
-    gaps = np.abs(member.cumsum(axis=0) / own - (~member).cumsum(axis=0) / others).max(axis=0)
-    return bool(special.kolmogorov(gaps * np.sqrt(own * others / len(noise))).min() < _FALSE_ALARMS / len(own))
+    for rows in (setting == own for own in range(count)):
+        member = level[rows][np.argsort(noise[rows]), None] == np.unique(level[rows])
+        if member.shape[1] < 2:
+            continue
+        own = member.sum(axis=0)
+        others = len(member) - own
+        gaps = np.abs(member.cumsum(axis=0) / own - (~member).cumsum(axis=0) / others).max(axis=0)
+        if special.kolmogorov(gaps * np.sqrt(own * others / len(member))).min() < _FALSE_ALARMS / (count * len(own)):
+            return True
+    return False
 
 
-def fit_ranks(codes: np.ndarray, level: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> Ranks:
-    """From (draws, N) `noise` and `weights`. A level with no weight keeps its noise."""
-    count = int(np.clip(np.median(np.bincount(level)) // _ROWS_PER_KNOT, 2, _MOST_KNOTS))
+def fit_ranks(x: np.ndarray, inputs: tuple[int, ...], noise: np.ndarray, weights: np.ndarray) -> Ranks:
+    """From (draws, N) `noise` and `weights`. A cell with too few rows keeps its noise."""
+    codes, cell = np.unique(x[:, inputs], axis=0, return_inverse=True)
+    count = int(np.clip(np.median(np.bincount(cell)) // _ROWS_PER_KNOT, 2, _MOST_KNOTS))
     shares = (np.arange(count) + 0.5) / count
 
-    def quantiles(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return np.quantile(values, shares, weights=weight, method="inverted_cdf")
+    def quantiles(draw: int, rows: np.ndarray) -> np.ndarray:
+        return np.quantile(noise[draw, rows], shares, weights=weights[draw, rows], method="inverted_cdf")
 
-    shared = quantiles(noise[0], weights[0])
+    shared = quantiles(0, cell >= 0)
+    members = (cell == np.arange(len(codes))[:, None]) & (weights[0] > 0)
     each = [
-        [
-            quantiles(own, weight * member) if weight @ member else shared
-            for member in level == np.arange(len(codes))[:, None]
-        ]
-        for own, weight in zip(noise, weights, strict=True)
+        [quantiles(draw, rows) if rows.sum() >= _FEWEST_ROWS else shared for rows in members]
+        for draw in range(len(noise))
     ]
-    return Ranks(codes, np.array(each), shared)
+    return Ranks(codes, np.array(each), shared, inputs)

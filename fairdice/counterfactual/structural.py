@@ -73,6 +73,8 @@ class Causes(Saved):
     choices: int = static()
     flagged: tuple[int, ...] = static()
     timing: Timing | None = None
+    sums: Array | None = None
+    """(d, d) how a change in each entry changes the totals that it is a part of. The other columns are 0."""
 
     def first(self, level: Array) -> Array:
         return one_hot(level, len(self.codes))[:, 1:]
@@ -122,10 +124,15 @@ class Structural(Saved):
         if past_at_levels is None:
             attributes = causes.attributes[level]
             base = xp.where(attributes == attributes, attributes, logged)
-            return self.first.write(causes.first(level), base, unseen, writer)
-        indicator = np.arange(state.shape[1]) >= state.shape[1] - len(causes.flagged)
-        base = xp.where(indicator[None], logged, past_at_levels.state)
-        return self.following.write(causes.later(level, past_at_levels), base, unseen, writer)
+            written = self.first.write(causes.first(level), base, unseen, writer)
+        else:
+            indicator = np.arange(state.shape[1]) >= state.shape[1] - len(causes.flagged)
+            base = xp.where(indicator[None], logged, past_at_levels.state)
+            written = self.following.write(causes.later(level, past_at_levels), base, unseen, writer)
+        if causes.sums is None:
+            return written
+        totals = (xp.abs(causes.sums).sum(axis=0) > 0)[None]
+        return xp.where(totals & ~unseen, logged + (written - logged) @ causes.sums, written)
 
     def expect(self, past: Past | None, past_at_levels: Past | None, state: Array, level: Array, kept: Array) -> Array:
         """The mean counterfactuals, given the (d,) share `kept` of what each entry shows of the noise."""

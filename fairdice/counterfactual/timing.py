@@ -47,16 +47,20 @@ def find_timing(
 
 
 def _adds(known: np.ndarray, further: np.ndarray, y: np.ndarray, seen: np.ndarray) -> bool:
-    """By a score test for each column of `y`, which lets the noise differ between rows."""
+    """By a score test for the mean and the spread of each column of `y`, which lets the noise differ between rows."""
     for mask in np.unique(seen, axis=1).T:
         own = (seen == mask[:, None]).all(axis=0)
-        both = np.hstack([further, y[:, own]])[mask]
-        left = both - known[mask] @ solved(known[mask], both).weights
-        left *= np.sum(left**2, axis=0) > 1e-8 * np.sum(both**2, axis=0)  # what is known already leaves only rounding
-        terms, errors = np.hsplit(left, [further.shape[1]])
-        for error in errors.T:
+        both = _left(known[mask], np.hstack([further, y[:, own]])[mask])
+        terms, errors = np.hsplit(both, [further.shape[1]])
+        for error in np.hstack([errors, _left(known[mask], np.abs(errors))]).T:
             scores = terms * error[:, None]
             weights, freedom = solved(scores, np.ones(len(scores)))
-            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / y.shape[1]:
+            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / (2 * y.shape[1]):
                 return True
     return False
+
+
+def _left(known: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """What least squares leaves of each column. It is 0 if that is only rounding."""
+    left = y - known @ solved(known, y).weights
+    return left * (np.sum(left**2, axis=0) > 1e-8 * np.sum(y**2, axis=0))

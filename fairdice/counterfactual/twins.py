@@ -24,7 +24,7 @@ class Twins:
         self._people = people
         self._model = model
         self._rewards = rewards
-        self._chosen = chosen
+        self.chosen = chosen
         self._rng = rng
         self._coupling = np.full(len(chosen), coupling)
         self._time = 0
@@ -37,12 +37,12 @@ class Twins:
     @property
     def states(self) -> np.ndarray:
         """(n, L, d)."""
-        return self._states.reshape(len(self._chosen), self._model.levels, -1)
+        return self._states.reshape(len(self.chosen), self._model.levels, -1)
 
     @property
     def deciding(self) -> np.ndarray:
         """(n,) whether the log has a decision at this time."""
-        return self._time < self._people.dataset.lengths[self._chosen]
+        return self._time < self._people.dataset.lengths[self.chosen]
 
     @property
     def steps(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class Twins:
         return self._people.timeline.states[self.places]
 
     def _rows(self, starts: np.ndarray) -> np.ndarray:
-        return np.minimum(starts[self._chosen] + self._time, starts[self._chosen + 1] - 1)
+        return np.minimum(starts[self.chosen] + self._time, starts[self.chosen + 1] - 1)
 
     def advance(self, actions: np.ndarray) -> None:
         """With (n,) actions, which a person's twins share."""

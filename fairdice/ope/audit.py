@@ -20,10 +20,13 @@ from fairdice.counterfactual.practice import REFITS as PRACTICE_REFITS
 from fairdice.counterfactual.practice import Practice
 from fairdice.counterfactual.structural import Stage
 from fairdice.counterfactual.twins import Twins
+from fairdice.maths.arrays import one_hot
 from fairdice.maths.intervals import resample, t_factor
+from fairdice.ope.rates import rate_gap
 from fairdice.ope.results import Estimated
 
 _REFITS = 20
+_FALSE_ALARMS = 0.01
 _WORK = 400_000  # in a batch: people, times steps, times the square of the levels
 _BATCHES = (500, 1000, 2000, 4000)  # few sizes, so few compilations
 _PER_PERSON = 10
@@ -166,6 +169,25 @@ class Audit:
         for deciding, actions in self._play(policy, twins, self._seed + batch.number):
             tally.add(disagreements(actions), deciding)
         return tally.means().max(axis=1)
+
+    def unmatched(self, policy: Policy) -> float:
+        """The share of decisions by which the real levels' rates clearly differ, step by step, while the policy acts.
+
+        A fair policy treats all levels alike at every step. So beyond its metric, that gap refutes the model.
+        """
+        dataset = self._people.dataset
+        space = dataset.task.actions
+        twins = self._twins(_PLAIN, "last_reward" in policy.actor.reads)
+        level = 1 - _FALSE_ALARMS / dataset.lengths.max()
+        gaps = []
+        counts = []
+        for deciding, actions in self._play(policy, twins, self._seed):
+            if deciding.any():
+                taken = one_hot(space.encode(actions[deciding, twins.level[deciding]], "An action"), space.size)
+                gap = rate_gap(taken, dataset.units[twins.chosen[deciding]], twins.level[deciding], level)
+                gaps.append(float(gap.value) if gap.low > 0 else 0.0)
+                counts.append(len(taken))
+        return float(np.average(gaps, weights=counts))
 
     def returns(self, policy: Policy, gamma: float) -> np.ndarray:
         """(K,) discounted, in the plain fit. They rest wholly on the model, so they only serve to rank policies."""

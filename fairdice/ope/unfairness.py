@@ -73,5 +73,12 @@ def unfairness_scores(
                 f"metric of at least {floor[1]:.1%}, where the model of the log gives {metric.value:.1%}. So that "
                 "model is wrong, and only this least value is known."
             )
+    if (gap := audit.unmatched(policies[0])) > (metric := figures["cf_metric"]).high:
+        figures["cf_metric"] = Estimated(gap, metric.low, 1.0)
+        warnings.append(
+            f"Under the policy, the groups' rates of an action differ by about {gap:.1%} at the same steps, where the "
+            f"model of the log gives a CF metric of {metric.value:.1%}. So that model misses something, such as how "
+            "the columns go together in each group, or who drops out. The policy may be far less fair."
+        )
     about = audit.description
     return Unfairness(figures, about.noise, about.columns, warnings)

@@ -102,6 +102,23 @@ def test_skewed_and_bounded_numbers_keep_their_rank():
     assert np.abs(np.log(fair.observations.reshape(truth.shape) / truth)).mean() < 0.03
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_a_total_stays_the_sum_of_its_parts(order):
+    level = np.arange(4000) % 2
+    parts = np.exp(np.array([[3, 2], [2.3, 2.7]]) + 0.4 * np.random.default_rng(0).normal(size=(4000, 1, 2)))
+    truth = np.dstack([parts, parts.sum(axis=2)])[:, :, order]
+    fair, how = preprocess(first_states(truth[np.arange(4000), level].round(2), level), AUTO, 0)
+    assert list(how.about["columns"].values()).count("a sum of others") == 1
+    assert np.abs(np.log(fair.observations.reshape(truth.shape) / truth)).mean() < 0.02
+
+
+def test_a_floor_that_most_of_a_small_group_lies_on_counts_as_ties():
+    level = 1 * (np.arange(2000) % 10 == 0)
+    states = np.maximum(0, 3.5 - 4 * level + np.random.default_rng(0).normal(size=2000))
+    how = preprocess(first_states(states[:, None], level), AUTO, 0)[1]
+    assert list(how.about["columns"].values()) == ["number with ties"]
+
+
 def test_converted_states_are_valid_and_follow_the_true_counterfactuals(cli):
     seen, truth = (
         fairdice.collect("CounterfactualServices", env_kwargs={"true_noise": known}, episodes=600) for known in (0, 1)

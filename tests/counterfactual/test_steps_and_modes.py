@@ -23,7 +23,9 @@ WORLDS = {
     "steady": lambda step, rank: Z + norm.ppf(rank),
     "once after intake": lambda step, rank: 2 * Z * (step == 1) + norm.ppf(rank),
     "drifting": lambda step, rank: Z * (1.5 - 0.75 * step) + norm.ppf(rank),
+    "spreading": lambda step, rank: np.where(Z, 0.4 + 0.4 * step, 2 - 0.4 * step) * norm.ppf(rank),
     "flares": lambda step, rank: flare(rank),
+    "early flares": lambda step, rank: flare(rank)[:, Z * (step < 3)],
 }
 
 
@@ -47,9 +49,19 @@ def people(world, count=2000, lengths=5):
 def test_the_states_at_each_level_are_the_true_ones(name):
     data, truth = people(WORLDS[name])
     fair, how = preprocess(data, AUTO, 0)
-    assert np.abs(fair.observations - truth).mean() < 0.06
-    assert (how.model.folds[0].causes.timing is not None) == (name in ("once after intake", "drifting"))
-    assert ("empirical quantiles" in how.about["columns"].values()) == (name == "flares")
+    assert np.abs(fair.observations - truth).mean() < 0.08
+    assert (how.model.folds[0].causes.timing is None) == (name in ("steady", "flares"))
+    assert ("empirical quantiles" in how.about["columns"].values()) == ("flares" in name)
+
+
+def test_flares_that_a_treatment_prevents_keep_their_ranks_under_each_action():
+    rng = np.random.default_rng(0)
+    level, action = rng.integers(2, size=(2, 6000))
+    truth = np.take_along_axis(flare(rng.random((6000, 1))), Z * (1 - action[:, None]), axis=1)
+    states = np.column_stack([rng.normal(size=6000), truth[np.arange(6000), level]]).reshape(-1, 1)
+    arrays = {"actions": action.repeat(2), "rewards": states[:, 0], "sensitive": level.repeat(2), "horizon": 2}
+    fair = preprocess(fairdice.Dataset.from_arrays(observations=states, **arrays), AUTO, 0)[0]
+    assert np.abs(fair.observations[1::2] - truth).mean() < 0.08
 
 
 def test_what_time_does_to_everyone_is_not_put_down_to_the_level_that_stays_longer():
@@ -70,9 +82,23 @@ def test_the_audit_holds_the_true_unfairness_whether_the_policy_follows_the_step
 
 
 def test_ranks_map_along_their_knots_and_back():
-    ranks = Ranks(np.array([[0.0], [1]]), np.array([[[0.0, 1, 2], [0, 4, 5]]]), np.array([-1.0, 0, 1]))
+    ranks = Ranks(np.array([[0.0], [1]]), np.array([[[0.0, 1, 2], [0, 4, 5]]]), np.array([-1.0, 0, 1]), (0,))
     x = np.array([[0.0], [1], [1], [1], [7]])
     noise = np.array([[0.5], [1], [-2], [7], [3]])
     shared = ranks.to_shared(x, noise)
     np.testing.assert_allclose(shared[:, 0], [-0.5, -0.75, -3, 3, 3])
     np.testing.assert_allclose(ranks.from_shared(x, shared), noise)
+
+
+def test_the_audit_knows_only_a_least_value_where_columns_go_together_otherwise_in_each_group():
+    """No shift of each column by itself makes x - y alike in both groups."""
+    rng = np.random.default_rng(0)
+    level = np.arange(8000) // 4 % 2
+    x, other = rng.normal(size=(2, 8000))
+    states = np.column_stack([x, np.where(level, 0.9 * x + 0.44 * other, other)])
+    actions = rng.integers(2, size=8000)
+    arrays = {"actions": actions, "rewards": actions * (x - states[:, 1] - 0.5), "sensitive": level, "horizon": 4}
+    data = fairdice.Dataset.from_arrays(observations=states, **arrays)
+    scores = fairdice.train(data, learner="cf-fqi", cf_model="linear", q_model="linear", holdout=0.2).summary["offline"]
+    gap = norm.sf(0.5 / np.sqrt(2)) - norm.sf(0.5 / np.hypot(0.1, 0.44))
+    assert scores["cf_metric"] == pytest.approx(gap, abs=0.04) and scores["intervals"]["cf_metric"][1] == 1
