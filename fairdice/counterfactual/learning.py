@@ -15,7 +15,7 @@ from fairdice.counterfactual.model import action_inputs, missing_entries
 from fairdice.counterfactual.numbers import NumberDesign, choose_warp
 from fairdice.counterfactual.people import People
 from fairdice.counterfactual.structural import Causes, Past, Stage, Structural
-from fairdice.counterfactual.timing import Timing, find_timing
+from fairdice.counterfactual.timing import NextStates, Timing, find_timing
 from fairdice.maths.solving import solved
 from fairdice.models.features import Features, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
@@ -138,8 +138,9 @@ class StructuralDesign:
         rows = self._later_rows()
         y = np.hstack([self._warp_of(column)(rows.y[:, list(column.entries)]) for column in moving])
         seen = rows.seen[:, [entry for column in moving for entry in column.entries]]
+        following = NextStates(y, seen, np.array([column.kind == NUMBER for column in moving for _ in column.entries]))
         time = people.dataset.times[self._steps]
-        return find_timing(rows.x, rows.leading, y, seen, people.codes, people.level[rows.person], time)
+        return find_timing(rows.x, rows.leading, following, people.codes, people.level[rows.person], time)
 
     def _values(self, column: Column) -> np.ndarray:
         return self.people.timeline.states[self._seen[:, column.entries[0]], column.entries[0]]

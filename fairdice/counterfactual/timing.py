@@ -1,5 +1,7 @@
 """Mechanisms that change from step to step, as when the level acts once after intake, or more each year."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -28,10 +30,17 @@ class Timing(Saved):
         return (self.codes[level][:, :, None] * spline[:, None]).reshape(len(time), -1)
 
 
+class NextStates(NamedTuple):
+    y: np.ndarray  # (N, d)
+    seen: np.ndarray  # (N, d)
+    numbers: np.ndarray
+    """(d,) the entries that have a spread of their own. A category's follows from its mean."""
+
+
 def find_timing(
-    x: np.ndarray, leading: int, y: np.ndarray, seen: np.ndarray, codes: np.ndarray, level: np.ndarray, time: np.ndarray
+    x: np.ndarray, leading: int, following: NextStates, codes: np.ndarray, level: np.ndarray, time: np.ndarray
 ) -> Timing | None:
-    """None unless the (N,) `time` adds to what (N, D) inputs `x` say of some entry of the next state `y`."""
+    """None unless the (N,) `time` adds to what (N, D) inputs `x` say of some entry of the `following` state."""
     if not (last := int(np.quantile(time, _COVERED))):
         return None
     knots = [0]
@@ -41,21 +50,24 @@ def find_timing(
     alike = Timing(spline, np.ones((len(codes), 1)))
     known = second_order(x, leading, min(_MOST_TERMS, len(x) // 10))(x)
     shared = alike(level, time)
-    if _adds(np.hstack([known, shared]), Timing(spline, codes)(level, time), y, seen):
+    if _adds(np.hstack([known, shared]), Timing(spline, codes)(level, time), following):
         return Timing(spline, np.hstack([alike.codes, codes]))
-    return alike if _adds(known, shared, y, seen) else None
+    return alike if _adds(known, shared, following) else None
 
 
-def _adds(known: np.ndarray, further: np.ndarray, y: np.ndarray, seen: np.ndarray) -> bool:
-    """By a score test for the mean and the spread of each column of `y`, which lets the noise differ between rows."""
+def _adds(known: np.ndarray, further: np.ndarray, following: NextStates) -> bool:
+    """By a score test for the mean and the spread of each entry, which lets the noise differ between rows."""
+    y, seen, numbers = following
     for mask in np.unique(seen, axis=1).T:
         own = (seen == mask[:, None]).all(axis=0)
         both = _left(known[mask], np.hstack([further, y[:, own]])[mask])
         terms, errors = np.hsplit(both, [further.shape[1]])
-        for error in np.hstack([errors, _left(known[mask], np.abs(errors))]).T:
+        for error in np.hstack([errors, _left(known[mask], np.abs(errors[:, numbers[own]]))]).T:
             scores = terms * error[:, None]
             weights, freedom = solved(scores, np.ones(len(scores)))
-            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / (2 * y.shape[1]):
+            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / (
+                len(numbers) + numbers.sum()
+            ):
                 return True
     return False
 
