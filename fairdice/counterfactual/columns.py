@@ -23,6 +23,7 @@ _HEAPED_SHARE = 0.25  # of a level's rows
 _FEWEST_TIES = 30
 _MOST_CELLS = 40
 _ROWS_PER_PART = 10
+_FAR = 0.002  # of the rows, at either end of a column
 _EXACT = 1e-4  # of a total's variance
 
 
@@ -72,9 +73,14 @@ def find_totals(states: np.ndarray, columns: list[Column]) -> tuple[list[Column]
 
     A total has no noise of its own. Of the columns in one such identity, it is the last that subtracts the fewest.
     """
-    parts = [column for column in columns if len(column.entries) == 1 and len(states) > _ROWS_PER_PART * len(columns)]
-    parts = [column for column in parts if np.ptp(states[:, column.entries[0]])]
-    centred = states - states.mean(axis=0, dtype=np.float64) if parts else states
+    parts = [column for column in columns if len(column.entries) == 1]
+    low, high = np.quantile(states, [_FAR, 1 - _FAR], axis=0) if len(states) else (0, 0)
+    far = (states < low) | (states > high)  # one huge value in two columns would pass for an identity
+    usual = states[~far.any(axis=1)].astype(np.float64)
+    if len(usual) <= _ROWS_PER_PART * len(parts):
+        return [], None
+    parts = [column for column in parts if np.ptp(usual[:, column.entries[0]])]
+    centred = usual - usual.mean(axis=0)
     totals = []
     while len(parts) > 1:
         x = centred[:, [column.entries[0] for column in parts]]

@@ -32,6 +32,7 @@ _LEAST_SPREAD = 1e-6  # of doses in [-1, 1]
 _GAPLESS = 1.13  # a normal's widest gap, in its tail, counts as none
 _NARROWEST = 0.25
 _NONE = 0.1  # of the rows
+_FEWEST_ROWS = 10
 _LEAST_MASS = LEAST_SUPPORT / 2
 _FARTHEST = 0.75  # bandwidths from the nearest quantile
 _BEYOND = 0.1  # bandwidths past every logged dose
@@ -75,7 +76,7 @@ class DoseLog:
         """The same, of the rows that are not `without` one."""
         self._chance_of_none = np.zeros(len(data))
         least = self.doses == self.doses.min()
-        self._none = self.doses.min() if _NONE <= least.mean() <= 1 - _NONE and least.sum() >= _STRATA else np.nan
+        self._none = self.doses.min() if _NONE <= least.mean() <= 1 - _NONE and least.sum() >= _FEWEST_ROWS else np.nan
         if (without := self.without(self.doses)).any():
             self._chance_of_none = label_chances(x, 1 * without, 2, rows.person, log.seed)[:, 1]
             usual = CrossFit(rows, log.seed, self.seen & ~without).fitted[:, 0]

@@ -64,9 +64,9 @@ def unseen_episodes(dataset: Dataset, seen: np.ndarray | None) -> tuple[np.ndarr
     count = _with_their_ids(marks[:, whole], seen[:, whole]) or _renamed(marks[:, whole[0]], seen[:, whole[0]])
     count = len(trained) if holds_all else count
     begun = _with_their_ids(marks[:, [3, 1]], seen[:, [3, 1]]) if seen.shape[1] > 3 else 0
-    if 2 * count > begun:
+    if count > begun / 2:
         return everyone, [f"{count:,} {total} are the policy's training data, or equal to it, so {advice}"]
-    if begun:
+    if begun > _CLEARLY:
         return everyone, [f"{begun:,} {total} begin as in training. If they are the same records, {advice}"]
     return everyone, []
 

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 import fairdice
 from fairdice.config.counterfactual import CounterfactualSettings
-from fairdice.counterfactual.columns import kind_of
+from fairdice.counterfactual.columns import NUMBER, Column, find_totals, kind_of
 from fairdice.counterfactual.means import BLIND, NUMBERS, TRAINED, UNAWARE
 from fairdice.counterfactual.mechanisms import COUPLINGS, Category, Predictor
 from fairdice.counterfactual.numbers import _sinh_arcsinh
@@ -110,6 +110,12 @@ def test_a_total_stays_the_sum_of_its_parts(order):
     fair, how = preprocess(first_states(truth[np.arange(4000), level].round(2), level), AUTO, 0)
     assert list(how.about["columns"].values()).count("a sum of others") == 1
     assert np.abs(np.log(fair.observations.reshape(truth.shape) / truth)).mean() < 0.02
+
+
+def test_one_huge_value_in_two_columns_makes_neither_a_total():
+    states = np.random.default_rng(0).normal(size=(2000, 2))
+    states[0] = 1e6
+    assert find_totals(states, [Column("a", (0,), NUMBER), Column("b", (1,), NUMBER)]) == ([], None)
 
 
 def test_a_floor_that_most_of_a_small_group_lies_on_counts_as_ties():

@@ -117,7 +117,8 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
         reading={**cells.reading, "layout": layout, "decimal mark": values.decimal, **describe_columns(cells, columns)},
     )
     date_format = settings.date_format or values.date_format
-    notation = Notation(cells.reading.get("delimiter"), values.shown_decimal, date_format, layout, order.first_step)
+    first_step = order.first_step if lengths.max() > 1 else None
+    notation = Notation(cells.reading.get("delimiter"), values.shown_decimal, date_format, layout, first_step)
     columns = dataclasses.replace(columns, notation=notation)
     dataset = dataset.replace(task=dataset.task.replace(sensitive=sensitive, columns=columns))
     if columns.propensity:
