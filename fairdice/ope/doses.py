@@ -34,7 +34,6 @@ _NARROWEST = 0.25
 _NONE = 0.1  # of the rows
 _FEWEST_ROWS = 10
 _LEAST_MASS = LEAST_SUPPORT / 2
-_FARTHEST = 0.75  # bandwidths from the nearest quantile
 _BEYOND = 0.1  # bandwidths past every logged dose
 _CLEAR = 2.33  # standard errors
 _RIDGE = 0.1  # on a local slope and bend, for a dose that has no neighbours but itself
@@ -102,8 +101,9 @@ class DoseLog:
         """For the (n,) doses that are `wanted` at those `rows`."""
         widths = self._widths[rows]
         gaps = (np.column_stack([self.doses[rows], self._some[rows]]) - wanted[:, None]) / widths[:, None]
-        beyond = np.abs(wanted - wanted.clip(self.doses.min(), self.doses.max())) > _BEYOND * widths
-        far = beyond | (np.abs(gaps[:, 1:]).min(axis=1) > _FARTHEST)
+        some = self.doses[~self.without(self.doses)]
+        beyond = np.abs(wanted - wanted.clip(some.min(), some.max())) > _BEYOND * widths
+        far = beyond | (np.exp(-(gaps[:, 1:] ** 2) / 2).mean(axis=1) < _LEAST_MASS)
         none = self.without(wanted)
         chance = np.where(none, self._chance_of_none[rows], 1 - self._chance_of_none[rows])
         alike = (self.without(self.doses[rows]) == none) / np.maximum(chance, _LEAST_MASS)

@@ -66,7 +66,8 @@ def test_the_metric_finds_an_additive_policy_unfair_where_noise_is_not_additive(
         fairdice.evaluate(run, dataset=log, counterfactual=noise)["offline"] for noise in ("auto", "additive")
     )
     assert right["cf_noise"] == "location-scale" and right["cf_metric"] == pytest.approx(truth, abs=0.03)
-    assert truth > 0.1 and wrong["cf_metric"] < 0.06
+    assert truth > 0.1 and wrong["intervals"]["cf_metric"][1] == 1
+    assert any("that model misses something" in warning for warning in wrong["warnings"])
     assert right["intervals"]["logged_cf_metric"][0] < 0.005  # this log's actions are uniform, so perfectly fair
 
 

@@ -156,7 +156,7 @@ def test_the_weights_turn_logged_doses_into_the_wanted_one(shift):
     log = DoseLog(Log(data, np.ones(data.episodes, bool), 0), 32, 0.75)
     spread = log.quantiles.std(axis=1).mean()
     wanted = log.quantiles.mean(axis=1) + shift * spread
-    weight, unsupported = log.weights(wanted, np.arange(len(data)))
+    weight, unsupported, _ = log.weights(wanted, np.arange(len(data)))
     assert weight.mean() == pytest.approx(1, abs=0.06) and not unsupported.any()
     assert abs(np.mean(weight * (log.doses - wanted))) < 0.15 * spread
     assert abs(np.mean(weight * (log.doses - wanted) ** 2)) < 0.1 * spread**2

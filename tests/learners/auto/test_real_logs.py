@@ -20,6 +20,7 @@ from fairdice.maths.arrays import recur
 from fairdice.models.protocols import protocol_tree
 from fairdice.models.support import action_probabilities
 from fairdice.ope.log import Log
+from fairdice.ope.tabular import features_explain_more
 
 SEEDS = st.integers(0, 10**6)
 
@@ -58,7 +59,9 @@ def by_parity(levels):
 @given(SEEDS)
 def test_a_table_is_thin_only_if_a_regression_finds_the_effects_better(seed):
     for effect, thin in ((by_first_column, True), (by_parity, False)):
-        assert Log(categories(seed, effect, 0.5), np.ones(400, bool), 0).suits_table != thin
+        log = Log(categories(seed, effect, 0.5), np.ones(400, bool), 0)
+        assert features_explain_more(log.x, log.states, log.data, log.line) == thin
+        assert not (thin and log.suits_table)
 
 
 def test_idle_columns_of_categories_do_not_hide_an_effect():
