@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from fairdice.counterfactual.likelihood import second_order
-from fairdice.maths.arrays import Array, namespace
+from fairdice.maths.arrays import Array, distinct_rows, namespace
 from fairdice.maths.solving import solved
 from fairdice.networks.saved import Saved
 
@@ -58,16 +58,16 @@ def find_timing(
 def _adds(known: np.ndarray, further: np.ndarray, following: NextStates) -> bool:
     """By a score test for the mean and the spread of each entry, which lets the noise differ between rows."""
     y, seen, numbers = following
-    for mask in np.unique(seen, axis=1).T:
-        own = (seen == mask[:, None]).all(axis=0)
+    level = _FALSE_ALARMS / (len(numbers) + numbers.sum())
+    pattern = distinct_rows(seen.T)  # entries that go missing together share a fit
+    for own in pattern == np.unique(pattern)[:, None]:
+        mask = seen[:, own.argmax()]
         both = _left(known[mask], np.hstack([further, y[:, own]])[mask])
         terms, errors = np.hsplit(both, [further.shape[1]])
         for error in np.hstack([errors, _left(known[mask], np.abs(errors[:, numbers[own]]))]).T:
             scores = terms * error[:, None]
             weights, freedom = solved(scores, np.ones(len(scores)))
-            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < _FALSE_ALARMS / (
-                len(numbers) + numbers.sum()
-            ):
+            if special.chdtrc(max(freedom, 1), scores.sum(axis=0) @ weights) < level:
                 return True
     return False
 

@@ -77,7 +77,7 @@ def _entries(store: Store) -> list[Entry]:
     """With what `fill_missing` puts for a value until it is first seen: its mean over first steps."""
     task = store.task
     entries = entries_of(task)
-    means = np.asarray(store.observations)[store.to_dataset().episode_starts[:-1]].mean(axis=0, dtype=float)
+    means = np.asarray(store.observations)[np.asarray(store.episode_starts)[:-1]].mean(axis=0, dtype=float)
     gap = "missing" if store.mean_length == 1 else "not yet seen"
     for at in task.flagged:
         entries[at] = entries[at]._replace(filling=means[at] + (task.origin[at] if task.origin else 0), gap=gap)

@@ -33,13 +33,8 @@ class Order:
     starts: np.ndarray
     """Where each episode begins among `rows`, then their count."""
     ids: np.ndarray
-    first_steps: np.ndarray | None = None
-    """The time at which each episode begins, if times are numbers."""
-
-    @property
-    def first_step(self) -> float | None:
-        """That with which they all begin."""
-        return None if self.first_steps is None or np.ptp(self.first_steps) else float(self.first_steps[0])
+    first_step: float | None = None
+    """The time with which every episode begins, if that is one number."""
 
 
 def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Order:
@@ -61,7 +56,8 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
     if not np.isfinite(time).all():
         raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
     rows = np.lexsort((time, episode))
-    order = Order(rows, starts, ids, None if typed or written else time[rows[starts[:-1]]])
+    firsts = time[rows[starts[:-1]]]
+    order = Order(rows, starts, ids, None if typed or written or np.ptp(firsts) else float(firsts[0]))
     _check_gaps(values, columns.time, order, time, typed or written, settings.time_gaps == "allow")
     return order
 
