@@ -16,7 +16,7 @@ from fairdice.counterfactual.numbers import NumberDesign, choose_warp
 from fairdice.counterfactual.people import People
 from fairdice.counterfactual.structural import Causes, Past, Stage, Structural
 from fairdice.counterfactual.timing import NextStates, Timing, find_timing
-from fairdice.maths.solving import solved
+from fairdice.maths.solving import residuals
 from fairdice.models.features import Features, linear
 from fairdice.models.fitting import Rows, make_features, rank_models
 
@@ -264,4 +264,4 @@ def _exact(rows: _Rows, column: Column) -> bool:
         return False
     terms = linear(rows.x)(rows.x)
     y = rows.y[:, column.entries[0]]
-    return bool(np.var(y - terms @ solved(terms, y).weights) <= _EXACT * y.var())
+    return bool(np.var(residuals(terms, y)) <= _EXACT * y.var())

@@ -10,6 +10,7 @@ from fairdice.counterfactual.learning import StructuralDesign
 from fairdice.maths.arrays import one_hot
 from fairdice.maths.intervals import resample
 from fairdice.models.fitting import FEWEST_NEURAL_ROWS, fit_classifier
+from fairdice.models.inputs import action_before
 
 REFITS = 100
 
@@ -22,7 +23,7 @@ class Practice:
         dataset = people.dataset
         count = dataset.task.actions.size
         self._causes = design.causes
-        before = np.roll(one_hot(dataset.actions, count), 1, axis=0) * (dataset.times > 0)[:, None]
+        before = action_before(dataset)
         self._context = before if allowed is None else np.hstack([before, allowed])
         steps = design.affordable(np.arange(len(dataset)))
         person = dataset.episode_of[steps]

@@ -7,7 +7,7 @@ from scipy import special
 
 from fairdice.counterfactual.likelihood import second_order
 from fairdice.maths.arrays import Array, distinct_rows, namespace
-from fairdice.maths.solving import solved
+from fairdice.maths.solving import residuals, solved
 from fairdice.networks.saved import Saved
 
 _GROWTH = 1.4  # from one knot to the next
@@ -74,5 +74,5 @@ def _adds(known: np.ndarray, further: np.ndarray, following: NextStates) -> bool
 
 def _left(known: np.ndarray, y: np.ndarray) -> np.ndarray:
     """What least squares leaves of each column. It is 0 if that is only rounding."""
-    left = y - known @ solved(known, y).weights
+    left = residuals(known, y)
     return left * (np.sum(left**2, axis=0) > 1e-8 * np.sum(y**2, axis=0))

@@ -22,3 +22,8 @@ def solved(terms: np.ndarray, y: np.ndarray, rounding: float | None = None) -> S
     rounding = rounding or np.finfo(float).eps * max(terms.shape)
     weights, _, rank, _ = scipy.linalg.lstsq(terms.astype(float), y, rounding, lapack_driver="gelsy")
     return Solved(weights, rank)
+
+
+def residuals(terms: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """What that fit leaves of `y`."""
+    return y - terms @ solved(terms, y).weights

@@ -26,6 +26,13 @@ def sums_so_far(rewards: np.ndarray, starts: np.ndarray, gamma: float = 1.0) -> 
     return sums_to_go(rewards[::-1], starts[-1] - starts[::-1], gamma)[::-1]
 
 
+def step_before(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(N, K) those of the row before, and 0 at an episode's first."""
+    before = np.roll(values, 1, axis=0)
+    before[starts[:-1]] = 0
+    return before
+
+
 def returns_so_far(rewards: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For groups of whole episodes: their rows, the returns before each row, and its step."""
     edges = np.unique(np.append(starts[np.searchsorted(starts, np.arange(0, starts[-1], _BLOCK))], starts[-1]))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from fairdice.maths.arrays import Array, namespace
-from fairdice.maths.solving import solved
+from fairdice.maths.solving import residuals
 from fairdice.networks.saved import Saved
 
 _LEAST_VARIANCE = 0.05
@@ -144,6 +144,6 @@ def further_directions(known: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     What is left out has so little variance that a value function would extrapolate along it, and diverge.
     """
-    left = others - known @ solved(known, others).weights
+    left = residuals(known, others)
     variances, directions = np.linalg.eigh(left.T @ left / len(left))
     return directions[:, variances > _LEAST_VARIANCE][:, -_MOST_DIRECTIONS:]

@@ -5,6 +5,7 @@ import numpy as np
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import Array, namespace, one_hot, sums_by
+from fairdice.maths.sums import step_before
 
 _WITHIN_SHARE = 0.1  # of the variance of the episodes' actions
 _MOST_SITES = 300
@@ -17,13 +18,16 @@ def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
     return namespace(groups).concatenate(parts, axis=1)
 
 
+def _action_numbers(dataset: Dataset) -> np.ndarray:
+    space = dataset.task.actions
+    return one_hot(dataset.actions, space.size) if space.discrete else dataset.actions.astype(np.float64)
+
+
 def varies_in_clusters(dataset: Dataset) -> bool:
     """Whether the people of a cluster get different actions, as they do not where whole clusters were assigned."""
     if dataset.clusters is None or (units := dataset.units).max() + 1 == dataset.episodes:
         return False
-    space = dataset.task.actions
-    actions = one_hot(dataset.actions, space.size) if space.discrete else dataset.actions.astype(np.float64)
-    own = np.add.reduceat(actions, dataset.episode_starts[:-1]) / dataset.lengths[:, None]
+    own = np.add.reduceat(_action_numbers(dataset), dataset.episode_starts[:-1]) / dataset.lengths[:, None]
     usual = sums_by(units, own, units.max() + 1) / np.bincount(units)[:, None]
     return bool(np.square(own - usual[units]).sum() > _WITHIN_SHARE * np.square(own - own.mean(axis=0)).sum())
 
@@ -60,10 +64,13 @@ def state_inputs(dataset: Dataset) -> np.ndarray:
     return np.hstack(parts)
 
 
+def action_before(dataset: Dataset) -> np.ndarray:
+    """(N, A) as numbers, which are 0 at a first step."""
+    return step_before(_action_numbers(dataset), dataset.episode_starts)
+
+
 def step_inputs(dataset: Dataset) -> np.ndarray:
-    """(N, D) those and, in longer episodes, the action before."""
+    """(N, D) the `state_inputs` and, in longer episodes, the action before."""
     if dataset.lengths.max() == 1:
         return state_inputs(dataset)
-    space = dataset.task.actions
-    before = np.roll(one_hot(dataset.actions, space.size) if space.discrete else dataset.actions, 1, axis=0)
-    return np.hstack([state_inputs(dataset), before * (dataset.times > 0)[:, None]])
+    return np.hstack([state_inputs(dataset), action_before(dataset)])

@@ -11,8 +11,8 @@ from scipy import special
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.negative_controls import other_errors, shown_by_both
-from fairdice.maths.solving import solved
-from fairdice.maths.sums import sums_so_far
+from fairdice.maths.solving import residuals
+from fairdice.maths.sums import step_before, sums_so_far
 
 _DECAYS = (0.0, 0.8, 0.98, 1.0)
 _FALSE_ALARM = 0.01
@@ -29,7 +29,7 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
     for decay in _DECAYS:
         if _foretell(data, surprises, left, decay, late_only=True) or (not decay and _switch(data, surprises, left)):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
-            left = _unexplained(errors, _earlier(traces, data))
+            left = residuals(step_before(traces, data.episode_starts), errors)
     return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
 
 
@@ -41,7 +41,7 @@ def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) ->
 
 def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     """Whether errors go with repeating the action before, as where a switch has a cost. No action alone shows that."""
-    repeats = np.sum(surprises * _earlier(surprises, data), axis=1)
+    repeats = np.sum(surprises * step_before(surprises, data.episode_starts), axis=1)
     sums = _by_person(data, repeats[:, None] * errors)
     variance = np.maximum(np.sum(sums**2, axis=0), repeats @ repeats * np.mean(errors**2, axis=0))
     return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_DECAYS))
@@ -59,18 +59,10 @@ def _foretell(data: Dataset, surprises: np.ndarray, errors: np.ndarray, decay: f
     return _clear(np.abs(z), 2 * len(_DECAYS))
 
 
-def _earlier(traces: np.ndarray, data: Dataset) -> np.ndarray:
-    return np.roll(traces, 1, axis=0) * (data.times > 0)[:, None]
-
-
-def _unexplained(y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return y - x @ solved(x, y).weights
-
-
 def _curved(data: Dataset, traces: np.ndarray, left: np.ndarray) -> bool:
     """Whether their squares go with the errors that they leave. A line would then overshoot beyond the log."""
-    before = _earlier(traces, data)
-    squares = _unexplained(before**2, np.column_stack([before, np.ones(len(data))]))
+    before = step_before(traces, data.episode_starts)
+    squares = residuals(np.column_stack([before, np.ones(len(data))]), before**2)
     sums = _by_person(data, squares[:, :, None] * left[:, None])
     return _clear(np.abs(sums.sum(axis=0)) / (np.linalg.norm(sums, axis=0) + 1e-300), 2)
 

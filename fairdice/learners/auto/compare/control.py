@@ -6,9 +6,9 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
-from fairdice.maths.arrays import one_hot
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
+from fairdice.models.inputs import action_before
 from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_INPUTS = 400
@@ -42,7 +42,7 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
         return (y - predictions(terms, weights, problem.head))[held]
 
     errors = errors_of(terms)
-    before = one_hot(data.actions[rows - 1], problem.heads) * (data.times[rows, None] > 0)
+    before = action_before(data)[rows]
     rounding = _ROUNDING * np.abs(y).max(axis=0)
     lacking = errors.var(axis=0) - errors_of(np.hstack([terms, before])).var(axis=0)
     if (lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2).any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairdice.config.auto import AutoConfig
 from fairdice.learners.auto.reweight.transitions import Transitions
-from fairdice.maths.solving import solved
+from fairdice.maths.solving import residuals
 from fairdice.models.features import Regressor, linear
 from fairdice.models.fitting import Rows, best_features, fit_classifier
 from fairdice.models.least_squares import LeastSquares, leverage_root, predictions, thinness
@@ -52,7 +52,7 @@ class Expectations:
         x = log.x if log.choices else np.hstack([log.x, log.action - self._origin])
         shaped = None if log.shaped is None else log.shaped[np.arange(len(x)), log.action, None]
         if shaped is not None:
-            targets = targets - shaped @ solved(shaped, targets).weights
+            targets = residuals(shaped, targets)
         rows = Rows(x, self._head, self._heads, targets, log.unit)
         most = min(config.max_features, config.max_coefficients // self._heads)
         self.model, self.features = best_features(rows, seed, most, sparse=self._partial)
