@@ -16,6 +16,7 @@ from pathlib import Path
 
 import campaign_tasks
 import chance_tasks
+import control_tasks
 import course_tasks
 import default_tasks
 import dose_tasks
@@ -41,6 +42,7 @@ FIRST = int(os.environ.get("FIRST_SEED", 0))
 FLAGS = json.loads(os.environ.get("FLAGS", "{}"))
 TASKS = default_tasks.TASKS | table_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS | course_tasks.TASKS
 TASKS |= long_tasks.TASKS | campaign_tasks.TASKS | maze_tasks.TASKS | chance_tasks.TASKS | real_tasks.TASKS
+TASKS |= control_tasks.TASKS
 LOGS = {name: 40 for name in TASKS if "placebo" in name} | {"actg175": 10, "placebo": 100, "dose-placebo": 100}
 LOGS |= dict.fromkeys(table_tasks.TASKS | chance_tasks.TASKS, 10) | dict.fromkeys(real_tasks.TASKS, 100)
 

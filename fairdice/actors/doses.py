@@ -67,6 +67,11 @@ class BestDose(Actor):
         return None, Decision(jnp.take_along_axis(doses, drawn[:, None], axis=1))
 
 
+def regimen_doses(doses: Effects, exact: Array, x: Array) -> jax.Array:
+    """(n, regimens, A) in these (n, D) states, from the fields of `Regimens`."""
+    return jnp.where(jnp.isnan(exact)[None], doses.every_head(x), exact[None])
+
+
 class Regimens(Actor):
     """Picks one of a few clusters of the logged actions, and gives its mean doses in that state."""
 
@@ -82,5 +87,5 @@ class Regimens(Actor):
         assert decision.probabilities is not None
         # ONNX takes no random draw, so none is used where it changes nothing.
         regimen = decision.probabilities.argmax(axis=1) if self.choice.rule.certain else decision.action
-        doses = jnp.where(jnp.isnan(self.exact)[None], self.doses.every_head(inputs.observation), self.exact[None])
+        doses = regimen_doses(self.doses, self.exact, inputs.observation)
         return None, Decision(jnp.take_along_axis(doses, regimen[:, None, None], axis=1)[:, 0])

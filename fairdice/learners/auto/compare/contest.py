@@ -58,8 +58,8 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
     enter = functools.partial(_entrants, problem, scores)
-    if discrete and problem.projected and predictable(store, problem.data, config):
-        return choose_by_rollouts(problem, enter(fit(everything), everything), clone or problem.clone.actor)
+    if problem.projected and predictable(store, store.to_dataset(), config):
+        return choose_by_rollouts(problem, enter(fit(everything), everything), clone if discrete else None)
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
     return _contest(problem, fit, residuals, enter, clone, exposed)

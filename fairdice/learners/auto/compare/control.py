@@ -6,6 +6,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
+from fairdice.maths.sums import step_before
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
 from fairdice.models.inputs import action_before
@@ -33,8 +34,15 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     rows = _tried_rows(data)
     x = data.observations[rows].astype(np.float64)
     y = np.hstack([data.next_observations(rows) - x, data.rewards[rows]])
-    problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
-    terms = list(polynomials(problem, config.max_features).values())[-1](x)
+    if store.task.actions.discrete:
+        problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
+        before = action_before(data)[rows]
+    else:
+        doses = linear(data.actions).standardise(data.actions.astype(np.float64))
+        problem = Rows(np.hstack([x, doses[rows]]), 0 * rows, 1, y, data.episode_of[rows])
+        earlier = step_before(doses, data.episode_starts)[rows]
+        before = np.hstack([earlier, earlier**2, earlier * doses[rows]])
+    terms = list(polynomials(problem, config.max_features).values())[-1](problem.x)
     held = fold_positions(problem.person, 0) < HELD_SHARE
 
     def errors_of(terms: np.ndarray) -> np.ndarray:
@@ -42,7 +50,6 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
         return (y - predictions(terms, weights, problem.head))[held]
 
     errors = errors_of(terms)
-    before = action_before(data)[rows]
     rounding = _ROUNDING * np.abs(y).max(axis=0)
     lacking = errors.var(axis=0) - errors_of(np.hstack([terms, before])).var(axis=0)
     if (lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2).any():

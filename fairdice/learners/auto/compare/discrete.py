@@ -10,7 +10,7 @@ from fairdice.config.evidence import Terms
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.advantages import Advantages
 from fairdice.learners.auto.compare.problem import Fitted, Problem
-from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
+from fairdice.maths.arrays import Array, distinct_rows, one_hot, recur, sums_by
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import along_directions
 from fairdice.models.fitting import (
@@ -46,6 +46,12 @@ class DiscreteProblem(Problem):
         self.chances = action_probabilities(self.behaviour, self.states)
         """(R, A) the behaviour policy's."""
         self.places = self.log.places_in(self.data)
+        self.acted = store
+        """The log with its actions as the world took them."""
+
+    def actions(self, x: Array) -> Array:
+        """(n, A, ...) what each choice is to the world, in these (n, D) states."""
+        return np.tile(np.arange(self.store.task.actions.size, dtype=np.int32), (len(x), 1))
 
     def _fit_behaviour(self) -> Classifier:
         """A network, unless the state predicts no decision, or one tree predicts them clearly better."""

@@ -80,11 +80,13 @@ def _iterate(layers: Layers, outcomes: _Outcomes, rows: Array, bounds: Array) ->
 
 @jax.jit
 def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tuple[jax.Array, ...]:
-    """What `transition` gives, as (n, A, ...). A state's actions share their noise."""
-    tiled = jnp.tile(x, (len(actions), 1))
+    """What `transition` gives for (n, A, ...) `actions`, as (n, A, ...). A state's actions share their noise."""
+    count = actions.shape[1]
+    tiled = jnp.tile(x, (count, 1))
+    taken = actions.swapaxes(0, 1).reshape(len(tiled), *actions.shape[2:])
     stream = jnp.arange(len(tiled)) % len(x)
-    drawn = transition(model, tiled, actions.repeat(len(x)), jnp.ones(len(tiled)), jax.random.key(seed), stream)
-    return tuple(part.reshape(len(actions), len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
+    drawn = transition(model, tiled, taken, jnp.ones(len(tiled)), jax.random.key(seed), stream)
+    return tuple(part.reshape(count, len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
 
 
 @jax.jit
@@ -133,8 +135,7 @@ class Planner:
         """
         problem = self._problem
         (model,) = self._world.models
-        actions = np.arange(problem.store.task.actions.size)
-        following, rewards, ends, _ = jax.device_get(_every_action(model, x, actions, np.uint32(seed)))
+        following, rewards, ends, _ = jax.device_get(_every_action(model, x, problem.actions(x), np.uint32(seed)))
         low, high = self._usual_range
         beyond = np.maximum(following - high, low - following).max(axis=2, initial=0)
         logged = problem.data.rewards @ mu

@@ -7,11 +7,12 @@ regimen's mean doses in that state, so it never lands between two habits, as a w
 import dataclasses
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.spatial import distance
 
-from fairdice.actors.doses import Regimens
+from fairdice.actors.doses import Regimens, regimen_doses
 from fairdice.actors.rules import Medoid, Rule, RuleActor
 from fairdice.config.auto import AutoConfig
 from fairdice.data.scaling import action_scaler
@@ -21,9 +22,12 @@ from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.auto.compare.clusters import clustered
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.problem import Fitted
+from fairdice.maths.arrays import Array
 from fairdice.models.fitting import Rows
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
+
+_regimen_doses = jax.jit(regimen_doses)
 
 
 class RegimenProblem(DiscreteProblem):
@@ -38,6 +42,11 @@ class RegimenProblem(DiscreteProblem):
         task = store.task.replace(actions=ActionSpace(labels=tuple(range(len(found.centres)))))
         chosen = store.replace(task=task, actions=jnp.asarray(found.regimen[back], jnp.int32), propensities=None)  # type: ignore[attr-defined]
         super().__init__(chosen, config, seed)
+        self.acted = store
+        self._doses = jax.device_put((found.doses, found.exact))
+
+    def actions(self, x: Array) -> Array:
+        return _regimen_doses(*self._doses, x)
 
     @functools.cached_property
     def clone(self) -> Fitted:

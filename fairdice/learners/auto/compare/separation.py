@@ -6,7 +6,7 @@ from scipy import special
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.control import moves_smoothly
+from fairdice.learners.auto.compare.control import moves_smoothly, predictable
 from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
@@ -29,9 +29,17 @@ def one_dose(store: Store, config: AutoConfig) -> bool:
 
 
 def in_regimens(store: Store, config: AutoConfig) -> bool:
-    """Whether its continuous actions are few enough to cluster, and the log is not one of smooth control."""
-    few = config.regimens != 0 and store.task.actions.size <= _MOST_DOSES
-    return few and not moves_smoothly(store.to_dataset(), config)
+    """Whether its continuous actions are few enough to cluster, and the log is not one of a robot.
+
+    Smooth control is that, unless it has one action and rollouts can judge. A run with no updates has no other route.
+    """
+    count = store.task.actions.size
+    if config.regimens == 0 or count > _MOST_DOSES:
+        return False
+    data = store.to_dataset()
+    if not moves_smoothly(data, config):
+        return True
+    return count == 1 and (config.total_train_steps == 0 or predictable(store, data, config))
 
 
 def separate_decisions(data: Dataset, z: float) -> bool:

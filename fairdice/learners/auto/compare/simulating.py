@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
+from fairdice.actors.rules import AsLogged
 from fairdice.actors.wrappers import Tabu
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.choice import Lead, describe_choice
@@ -37,6 +38,7 @@ from fairdice.welfare.welfare import Welfare
 _TOLERATED_UNFINISHED = 0.1
 _IMITATED = "clones of the best episodes"
 _PLANNED = "planning in a model"
+_CENTRAL = "the most central regimen"
 _RESAMPLES = 400
 _TABU_SPAN = 16
 _MAY_STALL = (
@@ -132,12 +134,15 @@ class _Simulator:
         return max(tried, key=lambda own: float(welfare.value(own[1])))
 
 
-def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor) -> Result:
+def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor | None) -> Result:
     """The best lower bound wins, of those that beat the clone. The `entrants` are those of the whole log.
 
     A clone's errors compound, so it can be well below the log. Its own gain is then reported, like any other's.
     """
     added = DiceModel(problem).solvers() | _solvers_in_a_model(problem)
+    if not (discrete := problem.acted.task.actions.discrete):
+        added[_CENTRAL] = lambda _: problem.clone
+    clone = clone or problem.fitted(AsLogged(), problem.logged, problem.mu).actor
     fits = {name: solve(problem.aim) for name, solve in added.items()}
     entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
     simulator = _Simulator(problem, clone)
@@ -165,7 +170,7 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
         return result
     conduct = Conduct(problem.data, simulator.world, fit.actor)
     result = dataclasses.replace(result, warnings=(*result.warnings, *conduct.edge_warnings(problem.store.task)))
-    may_stall = standing_still_loses(problem.data, problem.mu) and not conduct.comes_to_rest()
+    may_stall = discrete and standing_still_loses(problem.data, problem.mu) and not conduct.comes_to_rest()
     return _unstuck(result, problem) if may_stall else result
 
 

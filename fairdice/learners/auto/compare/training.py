@@ -109,7 +109,7 @@ def horizon(store: Store, config: AutoConfig) -> float:
     longest = int(data.lengths.max())
     if data.terminated.any() and recur(distinct_rows(data.observations), data.episode_of):
         return (_INDUCTION_SPANS if data.terminated.all() else TABLE_SPANS) * longest
-    if data.terminated.all() and not (store.task.actions.discrete and predictable(store, data, config)):
+    if data.terminated.all() and not predictable(store, data, config):
         return _INDUCTION_SPANS * longest
     return store.mean_length
 

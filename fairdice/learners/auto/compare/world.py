@@ -1,4 +1,4 @@
-"""Models of a log of control with discrete actions, in which candidates play."""
+"""Models of a log of control with discrete actions or regimens, in which candidates play."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.actors.acting import actor_step
 from fairdice.actors.actor import Actor
+from fairdice.actors.doses import Regimens
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import resampled_models
@@ -21,13 +22,10 @@ def _chances(actor: Actor, observation: Array) -> jax.Array | None:
 
 
 @jax.jit
-def _drawn(chances: Array, seed: Array, time: Array) -> jax.Array:
+def _drawn(chances: Array, actions: Array, seed: Array, time: Array) -> jax.Array:
     """The model's noise has the keys of `seed` itself."""
-    return jax.random.categorical(jax.random.fold_in(jax.random.key(~seed), time), jnp.log(chances))
-
-
-def _acting(actor: Actor, seed: Array, position: Position) -> tuple[None, Array, Array]:
-    return None, _drawn(_chances(actor, position.observation), seed, position.time), position.observation
+    choice = jax.random.categorical(jax.random.fold_in(jax.random.key(~seed), time), jnp.log(chances))
+    return actions[jnp.arange(len(choice)), choice]
 
 
 class World:
@@ -39,11 +37,12 @@ class World:
         rng = np.random.default_rng(seed)
         episodes = np.resize(rng.permutation(data.episodes), config.judging_rollouts)
         self._seed = seed
+        self._actions = problem.actions
         self._firsts = data.observations[data.episode_starts[episodes]]
         self.units = np.unique(data.units[episodes], return_inverse=True)[1]
         """(n,) whose first state each episode has."""
-        self.models = resampled_models(problem.store, data.units, models, config.hidden_dim, seed)
-        self._simulators = [Simulator.of(own, problem.store) for own in self.models]
+        self.models = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed)
+        self._simulators = [Simulator.of(own, problem.acted) for own in self.models]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
         self.lasting_pays = data.terminated.all() and (problem.logged > 0).all()
@@ -56,5 +55,9 @@ class World:
         the episodes stay as they are.
         """
         steps = self.steps * (_STRETCH if stretched and self.lasting_pays else 1)
-        choose = Choose(_acting, actor, np.uint32(self._seed))
+        choose = Choose(self._acting, actor.choice if isinstance(actor, Regimens) else actor, np.uint32(self._seed))
         return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed, apart=True) for own in self._simulators]
+
+    def _acting(self, actor: Actor, seed: Array, position: Position) -> tuple[None, Array, Array]:
+        x = position.observation
+        return None, _drawn(_chances(actor, x), self._actions(x), seed, position.time), x
