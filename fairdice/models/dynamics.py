@@ -28,6 +28,7 @@ LAYERS = 3
 _MEASURED_ROWS = 50_000
 _CHECKED_ROWS = 4096
 _LEAST_DEVIATION = 0.003
+_ROUNDING = 1e-5
 _ENDING_WEIGHT = 0.1
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
@@ -51,17 +52,22 @@ class Dynamics(NamedTuple):
     high: jax.Array
     least_reward: jax.Array  # (K,)
     longest: jax.Array
-    """The longest episode. An end there may be a time limit, so it is not learned as one."""
-
-
-def _targets(batch: Batch) -> jax.Array:
-    return jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
+    """The longest episode. An end there may be a time limit, so that step says nothing of the chance of ending."""
 
 
 @jax.jit
+def _sampled_moves(store: Store) -> tuple[jax.Array, jax.Array]:
+    batch = store.sample(jax.random.key(0), _MEASURED_ROWS)
+    moves = batch.next_observation - batch.observation
+    return moves.mean(axis=0), moves.std(axis=0)
+
+
 def _moments(store: Store) -> tuple[jax.Array, jax.Array]:
-    sample = _targets(store.sample(jax.random.key(0), _MEASURED_ROWS))
-    return sample.mean(axis=0), sample.std(axis=0)
+    """A last row with no next state still shows its reward. A counter's change has no spread, whatever its rounding."""
+    centre, spread = jax.device_get(_sampled_moves(store))
+    rewards = store.scaled_rewards().astype(np.float64)
+    moments = np.append(centre, rewards.mean(axis=0)), np.append(spread * (spread > _ROUNDING), rewards.std(axis=0))
+    return jax.device_put(tuple(own.astype(np.float32) for own in moments))
 
 
 def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray | float = 0) -> Dynamics:
@@ -102,21 +108,23 @@ def _predict_alone(params: Params, observation: jax.Array, action: jax.Array) ->
 
 
 def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array]:
-    """Standardised errors, and which of them count. After a real end the state does not."""
+    """Standardised errors, and which of them count. The state does only where the episode is seen to go on."""
     moved = jnp.arange(mean.shape[1]) < batch.observation.shape[1]
-    targets = (_targets(batch) - model.centre[None]) / jnp.maximum(model.spread, 1e-9)[None]
-    return mean - targets, batch.complete[:, None] & ~(batch.terminal[:, None] & moved[None])
+    targets = jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
+    targets = (targets - model.centre[None]) * jnp.where(model.spread > 0, 1 / model.spread, 0)[None]
+    return mean - targets, (batch.complete & ~batch.terminal)[:, None] | ~moved[None]
 
 
-def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float) -> tuple[Params, jax.Array]:
-    """At one member's `params`, with its mean error in standard deviations."""
+def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float, seen: Array) -> tuple[Params, jax.Array]:
+    """At one member's `params`, from the (B,) rows that it has `seen`; and its mean error in standard deviations."""
 
     def loss(params: Params) -> tuple[jax.Array, jax.Array]:
         mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
         error, known = _errors(model, mean, batch)
-        ends = batch.terminal & (batch.step + 1 < model.longest)
-        chex.assert_equal_shape([logit, ends])
-        ending = jnp.mean(optax.sigmoid_binary_cross_entropy(logit, 1.0 * ends))
+        known &= seen[:, None]
+        chex.assert_equal_shape([logit, batch.terminal, seen])
+        surprise = optax.sigmoid_binary_cross_entropy(logit, 1.0 * batch.terminal)
+        ending = jnp.mean(surprise * (batch.step + 1 < model.longest))
         moving = scaled_gaussian_nll(error, deviation, known, knee)
         return moving + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
 
@@ -128,7 +136,7 @@ def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, upd
     """A model of one member, with (E,) weights on the episodes."""
 
     def learn(fit: Soap[Params], rows: jax.Array) -> tuple[Soap[Params], None]:
-        gradient, _ = loss_gradient(model, fit.params, store.rows(rows), _NO_KNEE)
+        gradient, _ = loss_gradient(model, fit.params, store.rows(rows), _NO_KNEE, jnp.ones(len(rows), bool))
         return fit.step(gradient, _RATE, updates, _ROTATE_EVERY), None
 
     weights = weight[store.episode_of]
@@ -158,19 +166,31 @@ def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
 
 
-def hold_out(batch: Batch, member: jax.Array, members: int, episodes: int) -> Batch:
-    """Each member of an ensemble ignores its own tenth of the episodes."""
-    if members == 1 or episodes < _FOLDS:
-        return batch
-    return batch._replace(complete=batch.complete & (batch.episode % _FOLDS != member % _FOLDS))
+@jax.jit
+def _shocks(model: Dynamics, store: Store) -> tuple[jax.Array, jax.Array]:
+    batch = store.sample(jax.random.key(0), _MEASURED_ROWS)
+    mean, deviation, _ = _predict(model.fit.params, batch.observation, batch.action)
+    error, known = _errors(model, mean, batch)
+    return -error / deviation, known.all(axis=1)
+
+
+def logged_shocks(model: Dynamics, store: Store) -> np.ndarray | None:
+    """(M, D + K) its errors on logged steps, in its own deviations. They keep the skew and the jumps of the world."""
+    shocks, known = jax.device_get(_shocks(model, store))
+    return np.resize(shocks[known], shocks.shape) if known.any() else None
+
+
+def studied(episode: jax.Array, member: jax.Array, members: int, episodes: int) -> jax.Array:
+    """Whether a `member` of an ensemble learns from each `episode`. It ignores its own tenth of them."""
+    return (episode % _FOLDS != member % _FOLDS) | (members == 1 or episodes < _FOLDS)
 
 
 @jax.jit
 def _reward_errors(model: Dynamics, store: Store, member: int, rows: Array) -> jax.Array:
     batch = store.rows(rows)
     params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
-    error, known = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)
-    return (error * known * model.spread[None])[:, len(model.low) :]
+    error = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)[0]
+    return (error * model.spread[None])[:, len(model.low) :]
 
 
 def held_out_residuals(model: Dynamics, store: Store) -> np.ndarray:
@@ -194,17 +214,27 @@ def watched_entries(model: Dynamics, store: Store) -> jax.Array:
 
 
 def transition(
-    model: Dynamics, observation: jax.Array, action: jax.Array, noise_scale: jax.Array, key: jax.Array, stream: Array
+    model: Dynamics,
+    observation: jax.Array,
+    action: jax.Array,
+    noise_scale: jax.Array,
+    key: jax.Array,
+    stream: Array,
+    shocks: Array | None = None,
 ) -> tuple[jax.Array, ...]:
     """The next states, held within the log's range; the expected rewards; the ends; and the entries that were held.
 
-    Rows with the same of the (n,) `stream`, each below n, have common random numbers.
+    Rows with the same of the (n,) `stream`, each below n, have common random numbers. The noise is Gaussian, or
+    drawn from the `logged_shocks`.
     """
     mean, deviation, logit = _predict(model.fit.params, observation, action)
     noise_key, end_key = jax.random.split(key)
     size = observation.shape[1]
-    noise = jax.random.normal(noise_key, mean.shape)[stream]
-    noise *= jnp.where(jnp.arange(mean.shape[1])[None] < size, noise_scale[:, None], 0)
+    if shocks is None:
+        noise = jax.random.normal(noise_key, mean.shape)
+    else:
+        noise = jax.random.choice(noise_key, shocks, (len(mean),))
+    noise = noise[stream] * jnp.where(jnp.arange(mean.shape[1])[None] < size, noise_scale[:, None], 0)
     drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
     following = observation + drawn[:, :size]
     inside = jnp.clip(following, model.low[None], model.high[None])

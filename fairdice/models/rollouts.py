@@ -21,6 +21,8 @@ class Simulator(NamedTuple):
     model: Dynamics
     watched: Array
     """(D,) the entries of the state that can leave the log's support."""
+    shocks: Array | None = None
+    """What its noise is drawn from, if that is not Gaussian."""
 
     @classmethod
     def of(cls, model: Dynamics, store: Store) -> "Simulator":
@@ -78,9 +80,16 @@ class Step(NamedTuple):
 
 
 def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(E,) how long each episode would have been followed. After a real end: as long as some later cut-off one."""
-    cuts = np.sort(np.append(lengths[~terminated], lengths.max()))
-    return np.where(terminated, cuts[rng.integers(np.searchsorted(cuts, lengths), len(cuts))], lengths)
+    """(E,) how long each episode would have been followed, had it not ended.
+
+    After a real end that is a draw from the reverse Kaplan-Meier estimate. The cut-offs that are seen are too short,
+    since an end hides more of the late ones.
+    """
+    cut = np.bincount(lengths, ~terminated)
+    longer = len(lengths) - np.bincount(lengths).cumsum()
+    beyond = np.append(np.cumprod(1 - cut / np.maximum(cut + longer, 1))[:-1], 0)  # the chance, at each length
+    drawn = (1 - rng.random(len(lengths))) * beyond[lengths - 1]
+    return np.where(terminated, np.searchsorted(-beyond, -drawn, "right"), lengths)
 
 
 _Advance = Callable[[Position, int], tuple[Position, Step]]
@@ -98,10 +107,12 @@ class _Setting(NamedTuple):
 @jax.jit
 def _move(setting: _Setting, time: Array, observation: Array, action: Array) -> tuple[Position, Step]:
     """The model's half of a step, which has no memory and no note."""
-    model, watched = setting.simulator
+    model, watched, shocks = setting.simulator
     key = jax.random.fold_in(jax.random.key(setting.seed), time)
     with full_precision():
-        following, reward, ends, held = transition(model, observation, action, setting.noise_scale, key, setting.stream)
+        following, reward, ends, held = transition(
+            model, observation, action, setting.noise_scale, key, setting.stream, shocks
+        )
     return Position(time + 1, following, reward, None), Step(reward, ends, jnp.any(held & watched[None], axis=1), time)
 
 

@@ -120,7 +120,8 @@ def _play(
     else:
         choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
     steps = horizons(log.lengths, log.terminated, np.random.default_rng(seed))
-    found = roll_out(Simulator.of(model, store), choose, firsts, steps[episodes], noise, seed, gamma=gamma)
+    simulator = Simulator.of(model, store)._replace(shocks=dynamics.logged_shocks(model, store) if noise == 1 else None)
+    found = roll_out(simulator, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     if not np.isfinite(found.notes).all():
         raise InputError("The policy's output is not finite. These observations lie far outside its training data.")
     return found, found.notes[np.arange(len(found.notes))[:, None] < found.lengths[None, watched]]
@@ -214,5 +215,5 @@ def _warnings(outside: float, store: Store, model: dynamics.Dynamics, part: Part
     if errors.max() > _TOLERATED_ERROR and part.data.lengths.max() > 1:
         yield (
             f"Chance decides {errors.max():.0%} of how entry {errors.argmax()} of the state changes. The learned "
-            "simulators take it to be Gaussian, and the intervals do not cover that assumption."
+            "simulators take it to have one shape in every state, and the intervals do not cover that assumption."
         )

@@ -160,8 +160,8 @@ def test_residuals_are_measured_on_episodes_that_a_member_never_learned_from():
     rng = np.random.default_rng(0)
     store = build_store(drivers(rng.random(40), lambda speed, _: rng.exponential(size=(len(speed), 2))), False)
     batch = store.rows(jnp.arange(store.size))
-    ignored = [np.unique(batch.episode[~dynamics.hold_out(batch, own, 2, 40).complete]).tolist() for own in range(2)]
-    assert ignored == [[0, 10, 20, 30], [1, 11, 21, 31]] and dynamics.hold_out(batch, 0, 2, 9).complete.all()
+    ignored = [np.unique(batch.episode[~dynamics.studied(batch.episode, own, 2, 40)]).tolist() for own in range(2)]
+    assert ignored == [[0, 10, 20, 30], [1, 11, 21, 31]] and dynamics.studied(batch.episode, 0, 2, 9).all()
     # Before any update, a member expects the mean reward of every step.
     model = dynamics.start_dynamics(store, 2, member_keys(jax.random.key(0), 2))
     returns = np.asarray(store.rewards).reshape(40, 30, 2).sum(axis=1)[np.ravel(ignored)]

@@ -172,16 +172,18 @@ def updates(state: State, store: Store, config: AutoConfig, keys: jax.Array, cou
         loss, gradient = jax.value_and_grad(policy_loss)(policy.params)
         return step(policy, gradient), {"policy/loss": loss, "mu": state.mu}
 
-    def learn_moves(fit: Soap[Params], batch: Batch) -> tuple[Soap[Params], Metrics]:
-        gradient, error = dynamics.loss_gradient(state.model, fit.params, batch, config.model_knee)
+    def learn_moves(fit: Soap[Params], lesson: tuple[Batch, jax.Array]) -> tuple[Soap[Params], Metrics]:
+        batch, seen = lesson
+        gradient, error = dynamics.loss_gradient(state.model, fit.params, batch, config.model_knee, seen)
         return step(fit, gradient), {"model/error": error}
 
     def learn(member: _Member) -> tuple[Soap[ModeParams], Soap[Params], Metrics]:
         index, policy, fit, keys = member
         lessons = jax.vmap(functools.partial(_draw_lesson, state, store, config))(keys)
-        moves = dynamics.hold_out(jax.vmap(store.rows)(lessons.moves), index, config.ensemble, len(store.terminated))
+        moves = jax.vmap(store.rows)(lessons.moves)
+        seen = dynamics.studied(moves.episode, index, config.ensemble, len(store.terminated))
         policy, of_policy = one_by_one(learn_modes, policy, lessons, count)
-        fit, of_model = one_by_one(learn_moves, fit, moves, count)
+        fit, of_model = one_by_one(learn_moves, fit, (moves, seen), count)
         return policy, fit, of_policy | of_model
 
     each_keys = jax.vmap(lambda key: member_keys(key, config.ensemble), out_axes=1)(keys)
