@@ -53,12 +53,12 @@ def _batches(count: int) -> list[_Batch]:
 
 
 class Audit:
-    """`allowed` is (N, A), and `origin` what was taken off the log's states."""
+    """`allowed` begins with a row for each step, and `origin` what was taken off the log's states."""
 
     def __init__(self, design: StructuralDesign, allowed: np.ndarray | None, origin: np.ndarray, seed: int) -> None:
         self.design = design
         self._people = design.people
-        self._allowed = allowed
+        self._allowed = None if allowed is None else allowed[: len(design.people.dataset)]
         self._origin = origin
         self._seed = seed
         dataset = design.people.dataset

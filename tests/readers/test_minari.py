@@ -1,10 +1,11 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_same, flat, walk
 
-from fairdice import Dataset, load_dataset
+from fairdice import Dataset, load_dataset, train
 
 minari = pytest.importorskip("minari", reason="needs the minari extra")
 
@@ -33,6 +34,21 @@ def test_a_last_step_without_successor_is_left_out_with_a_warning(cli):
     Dataset.from_arrays(**{**walk(), "next_observations": None}).save("log.npz")
     assert "2 last step(s) have no next observation" in cli("convert log.npz --format minari --out out-v0").err
     assert load_dataset("out-v0").lengths.tolist() == [5, 2, 1, 3]
+
+
+def test_allowed_actions_survive_and_the_audit_takes_them_beside_final_states(cli):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": np.arange(240) // 3, "step": np.arange(240) % 3, "state": rng.normal(size=240)})
+    table = table.assign(z=table.id % 2, wait=1, drug=rng.integers(2, size=240), reward=rng.random(240))
+    table["action"] = np.where(table.drug * rng.random(240) > 0.5, "drug", "wait")
+    table.loc[table.step == 2, ["action", "reward"]] = None
+    table.loc[::7, "state"] = None
+    table.to_csv("log.csv", index=False)
+    cli("convert log.csv --allowed_action_columns drug,wait --missing carry --format minari --out out-v0")
+    copy = load_dataset("out-v0")
+    assert copy.task.allowed_columns == ("drug", "wait")
+    assert copy.observations[:, -2].tolist() == table.drug[table.step < 2].tolist()
+    assert 0 <= train(copy, learner="tree", holdout=0.5).summary["offline"]["cf_metric"] <= 1
 
 
 def collect_with_minari(data_format):

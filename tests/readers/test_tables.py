@@ -62,6 +62,10 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 VARIANTS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
+    "R's row names": "\n".join([HEADER, *(f'"{number}",{row}' for number, row in enumerate(ROWS, 1))]),
+    "a year of two digits": with_times("30/01/24", "06/02/24", "13/02/24"),
+    "SAS's dates": with_times("30Jan2024", "06Feb2024", "13Feb2024"),
+    "BigQuery's times": with_times(*(f"2024-{day} 00:00:00 UTC" for day in ("01-30", "02-06", "02-13"))),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": EUROPEAN,
     "grouped with points": EUROPEAN.replace("1250", "1.250"),
@@ -163,7 +167,11 @@ def test_next_state_columns_and_episodes_from_flags_alone():
         (CLEAN.replace("note", "state_x"), "2 columns named 'state_x'"),
         (CLEAN.replace("action", "drug"), "pass --action_columns"),
         ("step,state,action,reward\n0,1,0,1\n1,2,1,1\n", "no episode boundaries.*--episode_column"),
-        (with_times("01/03/2024", "02/02/2024", "03/01/2024"), "either way round: pass --date_format"),
+        (with_times("01/03/2024", "02/02/2024", "03/01/2024"), "two ways: pass --date_format"),
+        (with_times("24-01-30", "24-02-06", "24-02-13"), "two ways: pass --date_format '%d-%m-%y' or '%y-%m-%d'"),
+        ("id,step,state,action,reward\n1,0,1,0,1\n2,1,2,1,1\n3,0,2,1,1\n", "no two rows share their 'id'"),
+        ("state\taction\treward\n1\t0\t944\n2\t1\t1.164\n", "holds '1.164' in row 3.*--decimal"),
+        ("state,action,reward\n1,0,1,\n2,1,1,5\n3,1,1,\n", "one name fewer"),
         (with_times("2024-01-01", "soon", "2024-01-03"), "'time' holds 'soon' in row 3"),
         (PYCFRL + "5,3.0,1.0,1.0,1,1,1\n", "row 7. In PyCFRL's layout"),
         (HEADER + "\n", "empty"),
@@ -229,3 +237,36 @@ def test_inspect_says_what_was_read_and_what_will_hurt(cli):
     printed = cli("inspect log.csv").out
     for phrase in ("'reward_a' is never paid", "'reward_b' is not positive", "one action per state", "[bold]x"):
         assert phrase in printed
+
+
+@pytest.mark.parametrize("twin", ["next_state_x", "state_x_next", "State_Next_X"])
+def test_a_next_state_is_never_part_of_the_state(twin):
+    data = read(f"id,step,state_x,{twin},action,reward\n1,0,1,2,0,1\n1,1,2,3,1,1\n")
+    assert data.observations.tolist() == [[1], [2]] and data.next_observations(np.arange(2)).tolist() == [[2], [3]]
+
+
+def test_a_state_that_only_has_the_word_next_stays_one():
+    assert read("state_x,state_next_visit,action,reward\n1,2,0,1\n2,3,1,1\n").observations.shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("ids", "warning"),
+    [
+        ({"id": [1, 2, 3, 4], "patient_id": [7, 7, 8, 8]}, "'patient_id' groups the rows otherwise"),
+        ({"episode": [1, 2, 1, 2], "id": [7, 7, 8, 8]}, "'id' groups the rows otherwise"),
+        ({"id": ["NA", "1", "NA", "2"]}, "'id' is 'NA' are read as one episode"),
+        ({"id": [1, 2, 3, 4], "patient_id": [7, 8, None, None], "paid": [0, 0, 1, 1]}, None),
+        ({"episode": [1, 1, 2, 2], "id": [1, 2, 3, 4]}, None),
+    ],
+)
+def test_ids_that_may_not_be_peoples_are_questioned(ids, warning):
+    data = Dataset.from_frame(pd.DataFrame({**ids, "state": 1.0, "action": [0, 1, 0, 1], "reward": 1.0}))
+    about_ids = [own for own in data.warnings if "no time column" not in own]
+    assert [warning in own for own in about_ids] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(("numbers", "warned"), [(range(20), True), ([1, 2, 3], False)])
+def test_numbers_among_a_mark_for_none_are_not_silently_categories(numbers, warned):
+    states = [*map(str, numbers), *["."] * 30]
+    data = Dataset.from_frame(pd.DataFrame({"state": states, "action": np.arange(len(states)) % 2, "reward": 1.0}))
+    assert any("is read as categories" in own for own in data.warnings) == warned

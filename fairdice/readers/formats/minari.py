@@ -15,7 +15,7 @@ from fairdice.data.dataset import NO_SUCCESSOR, Dataset, device_row_bytes, start
 from fairdice.data.spaces import describe_actions, describe_observations, flatten_observations
 from fairdice.data.task import Task
 from fairdice.readers.assembly import assemble
-from fairdice.transforms.allowed import split_allowed
+from fairdice.transforms.allowed import join_allowed, split_allowed
 from fairdice.transforms.missing import fill_missing
 
 _OURS = "fairdice"  # the metadata key for what Minari has no place for
@@ -110,8 +110,11 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
 
     if np.isnan(dataset.rewards).any():
         raise InputError("Minari has no place for censored outcomes. Convert to the native format.")
-    dataset, _ = fill_missing(split_allowed(dataset)[0])
-    task = dataset.task
+    names = dataset.task.allowed_columns
+    states, allowed = split_allowed(dataset)
+    dataset = fill_missing(states)[0]
+    dataset = dataset if allowed is None else join_allowed(dataset, names, allowed)
+    task = dataset.task.replace(flagged=())  # the indicators are entries like any other from here on
     inner = np.setdiff1d(np.arange(len(dataset)), dataset.last_rows)
     if (dataset.successors[inner] != inner + 1).any():
         raise InputError("Minari needs each next observation to be the following row's, and in this log some are not.")

@@ -22,6 +22,7 @@ _USUAL = {
     "propensity_column": (),
     "cluster_column": (),
 }
+_NEXT = re.compile(r"^next[ _.]|[ _.]next(?![a-z])")
 _REQUIRED = ("state_columns", "action_columns", "reward_columns")
 _EXCLUSIVE = (
     ("action_columns", "state_columns"),
@@ -51,6 +52,7 @@ def choose_columns(cells: Cells, settings: ReadSettings, required: Sequence[str]
             ]
     _refuse_double_use(chosen)
     named = {name for names in chosen.values() for name in names}
+    named |= {*_twins(cells).values()}
     free = [name for name in cells.names if name not in named]
     for flag, patterns in _USUAL.items():
         if flag not in chosen:
@@ -91,10 +93,17 @@ def _refuse_double_use(chosen: dict[str, list[str]]) -> None:
             raise InputError(f"The column {both[0]!r} is named by both --{one} and --{other}.")
 
 
+def _twins(cells: Cells) -> dict[str, str]:
+    """From a column's lower-case name to the one that has the word `next` too, as `next_x` or `x_next` does."""
+    names = {name.lower() for name in cells.names}
+    bare = {name: _NEXT.sub("", name.lower(), count=1) for name in cells.names}
+    return {own: name for name, own in bare.items() if own != name.lower() and own in names}
+
+
 def following_columns(cells: Cells, columns: Columns) -> list[str]:
-    """`next_<name>` for every state column, or nothing unless all are there."""
-    spelled = {name.lower(): name for name in cells.names}
-    found = [spelled.get(f"next_{name.lower()}") for name in columns.states]
+    """The `next` twin of every state column, or nothing unless all are there."""
+    twins = _twins(cells)
+    found = [twins.get(name.lower()) for name in columns.states]
     return [name for name in found if name] if all(found) else []
 
 

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings
-from fairdice.readers.tables.cells import Cells, check_width
+from fairdice.readers.tables.cells import Cells, check_width, is_blank
 
 LONGEST_ROW = 10**7
 _DELIMITERS = ("\t", ";", "|", ",")  # ties go to the earlier: decimal commas can make a comma look like one
@@ -169,13 +169,30 @@ def _cells(text: str, source: str, settings: ReadSettings, wanted: set[str]) -> 
     # Between spaces no cell can be empty, so one too many has shifted the others.
     width = max(len(rows[0]), 0 if shown == " " else _usual_width(rows)[1])
     check_width(source, width)
-    names = [name.strip() for name in rows[0]] + [""] * (width - len(rows[0]))
     lines = io.StringIO(head, newline="")
     collections.deque(itertools.islice(csv.reader(lines, delimiter=delimiter), header + 1), 0)
     body = pa.py_buffer(text.encode())[len(head[: lines.tell()].encode()) :]
     columns, numbers = _parse(body, source, delimiter, width, header + 1, shown)
+    names = [name.strip() for name in rows[0]]
+    if width == len(names) + 1 and _has_row_names(columns, source):
+        names.insert(0, "")
+    names += [""] * (width - len(names))
     reading = {"format": "table", "header": f"row {header + 1}"} | ({"delimiter": repr(shown)} if width > 1 else {})
     return Cells(source, names, columns, numbers, reading)
+
+
+def _has_row_names(columns: list[pa.Array], source: str) -> bool:
+    """For a header that is one name short. R's `write.table` gives none to its row names, which all differ."""
+    used = ~is_blank(columns[0])
+    filled = ~is_blank(columns[-1])[used]
+    if not filled.any() or len(columns[0].filter(used).unique()) < used.sum():
+        return False
+    if not filled.all():
+        raise InputError(
+            f"{source}: the header has one name fewer than the rows have cells, so the first or the last column has "
+            "none. Add that name, or write the table from R with row.names=FALSE."
+        )
+    return True
 
 
 def _parse(

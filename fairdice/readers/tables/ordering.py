@@ -10,16 +10,21 @@ import pyarrow as pa
 from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import starts_of
+from fairdice.data.labels import MISSING_WORDS
 from fairdice.data.task import Columns
+from fairdice.readers.tables.cells import is_blank
 from fairdice.readers.tables.layout import blank_rows
 from fairdice.readers.tables.values import Values
 
 _DAYS = {
     "day first": ("%d/%m/%Y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%m-%y"),
     "month first": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
-    "named": ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", ""),
+    "named": ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", ""),
+    "year first": ("%y-%m-%d", "%y/%m/%d"),
 }
+_IN_UTC = ("%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%d %H:%M:%S.%f UTC")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_ID = re.compile(r"[ _.](id|ID|Id)$|[a-z](Id|ID)$")
 LONGEST_ID = 256
 _SECONDS_A_DAY = 86_400
 _UNEVEN = 1.15  # months differ by less than this
@@ -86,6 +91,31 @@ def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> O
     return Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
 
 
+def check_episode_column(values: Values, columns: Columns, order: Order, settings: ReadSettings) -> None:
+    """For one that was found by its name. A database calls each row's own key `id`, too."""
+    cells = values.cells
+    if columns.episode is None or settings.episode_column or settings.episode_end:
+        return
+    single = len(order.ids) == len(cells)
+    if single and columns.time and order.first_step is None and _counts_steps(values, columns.time):
+        raise InputError(
+            f"{cells.source} has steps in {columns.time!r}, but no two rows share their {columns.episode!r}. Name the "
+            "column that identifies each episode or person with --episode_column or, if each row is a whole episode, "
+            f"pass --episode_end terminal. Its columns are {listing(filter(None, cells.names), 30)}."
+        )
+    used = {columns.episode, columns.cluster, *columns.states, *columns.actions, *columns.sensitive}
+    for name in cells.names:
+        if name in used or cells.names.count(name) > 1 or not (name.lower() == "id" or (single and _ID.search(name))):
+            continue
+        codes = pd.factorize(cells[name].to_pandas().astype(str).mask(is_blank(cells[name])))[0][order.rows]
+        splits = (codes != np.repeat(codes[order.starts[:-1]], np.diff(order.starts))).any()
+        if 0 < codes.max() < np.sum(codes >= 0) - 1 and (single or splits):
+            values.warnings.append(
+                f"Episodes are read from {columns.episode!r}, but {name!r} groups the rows otherwise. If that tells "
+                "people apart, pass it as --episode_column. If it is a site or a household, as --cluster_column."
+            )
+
+
 def _counts_steps(values: Values, name: str) -> bool:
     """Whether the column is named as a step, or rises by one and starts again."""
     if "step" in name.lower():
@@ -110,6 +140,8 @@ def _episodes(values: Values, columns: Columns) -> tuple[np.ndarray, np.ndarray]
     texts, codes = values.texts(columns.episode, LONGEST_ID)
     if (codes < 0).any():
         raise values.refuse(columns.episode, int((codes < 0).argmax()), "Every row needs its episode's id.")
+    for text in (text for text in texts if text.lower() in MISSING_WORDS[:-1]):
+        values.warnings.append(f"The rows whose {columns.episode!r} is {text!r} are read as one episode, with that id.")
     ids = np.array(texts)
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
         ids = ids.astype(np.int64)
@@ -129,11 +161,8 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
             raise InputError(f"--date_format {pattern!r} is not a date format: {error}.") from error
         return np.asarray((stamps - pd.Timestamp(0, tz="UTC")).total_seconds()) / _SECONDS_A_DAY
 
-    patterns = (
-        [given]
-        if given
-        else ["ISO8601", *((day + clock).strip() for days in _DAYS.values() for day in days for clock in _CLOCKS)]
-    )
+    usual = [(day + clock).strip() for days in _DAYS.values() for day in days for clock in _CLOCKS]
+    patterns = [given] if given else ["ISO8601", *_IN_UTC, *usual]
     readings = {
         pattern: read(texts, pattern) for pattern in patterns if pattern and np.isfinite(read(texts[:1], pattern)[0])
     }
@@ -148,6 +177,9 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
         return whole["ISO8601"]
     if values.earlier.date_format in whole:
         return whole[values.earlier.date_format]
+    # Most dates with a year of two digits also read with that first. That is a rival only if they then lie closer.
+    span = min((np.ptp(days) for pattern, days in whole.items() if not pattern.startswith("%y")), default=np.inf)
+    whole = {pattern: days for pattern, days in whole.items() if not pattern.startswith("%y") or np.ptp(days) < span}
     (first, days), *others = whole.items()
     values.date_format = None if others else first
     for other, other_days in others:
@@ -155,7 +187,7 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
         if differ.any():
             row = np.lexsort((days, episode))[differ.argmax()]
             raise values.refuse(
-                name, row, f"Day and month could be either way round: pass --date_format '{first}' or '{other}'."
+                name, row, f"That date can be read in two ways: pass --date_format '{first}' or '{other}'."
             )
     # Every reading gives the same order, so take the one with the most even gaps.
     return min(whole.values(), key=lambda option: float(np.ptp(np.diff(np.unique(option)))) if len(texts) > 1 else 0)

@@ -16,7 +16,7 @@ from fairdice.readers.tables.allowed import add_allowed
 from fairdice.readers.tables.cells import Cells
 from fairdice.readers.tables.columns import choose_columns, describe_columns, find_column, following_columns
 from fairdice.readers.tables.layout import blank_rows, find_layout
-from fairdice.readers.tables.ordering import LONGEST_ID, Order, order_rows
+from fairdice.readers.tables.ordering import LONGEST_ID, Order, check_episode_column, order_rows
 from fairdice.readers.tables.states import encode_states, find_categories
 from fairdice.readers.tables.values import Values
 
@@ -55,6 +55,7 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
             f"--category_columns names {listing(stray)}, but the state columns are {listing(columns.states)}."
         )
     order = order_rows(values, columns, settings)
+    check_episode_column(values, columns, order, settings)
     if not columns.marks_episodes:
         columns = dataclasses.replace(columns, time=None)  # single steps have no order
     columns = dataclasses.replace(columns, categories=find_categories(values, columns.states, following, forced))

@@ -25,6 +25,7 @@ from fairdice.data.task import Levels, Notation
 from fairdice.readers.tables.cells import Cells, is_blank, is_text
 
 _PROOF_ROWS = 2000
+_CODES = 5  # so many different numbers for each text may be codes too
 _CELLS_AT_ONCE = 10**6
 _TRUTH = {"true": 1, "false": 0}
 _FLAGS = {"1": 1, "t": 1, "y": 1, "yes": 1, "0": 0, "f": 0, "n": 0, "no": 0, **_TRUTH}
@@ -114,13 +115,18 @@ class Values:
             return self._decimal
         delimiter = self.cells.reading.get("delimiter")
         earlier = self.earlier.decimal if delimiter in (None, self.earlier.delimiter) else None
-        if delimiter != repr(";") and earlier != "comma" and not self._holds(","):
+        if delimiter != repr(";") and earlier != "comma" and not self._holds(",") and not self._may_group_by_points():
             return "point" if self._holds(".") else None
         # The first rows usually settle it. A later cell with the other mark is then refused as not a number.
         return self._proven_mark(_PROOF_ROWS, False) or self._proven_mark(len(self.cells), not earlier) or earlier
 
     def _holds(self, mark: str) -> bool:
         return any(pc.any(pc.match_substring(self.cells[name], mark)).as_py() for name in self._numeric)
+
+    def _may_group_by_points(self) -> bool:
+        """Whether a column has both 944 and 1.164."""
+        firsts = (self.cells[name][:_PROOF_ROWS] for name in self._numeric[:_PROOF_ROWS])
+        return any(_matches(own, r"^[1-9]\d?\.\d{3}$").any() and _matches(own, r"^\d{3}$").any() for own in firsts)
 
     def _proven_mark(self, rows: int, last_chance: bool) -> str | None:
         proof: dict[str, tuple[str, int]] = {}
@@ -180,6 +186,11 @@ class Values:
         if np.isfinite(numbers).sum() + dressed.sum() >= (other & ~dressed).sum():
             raise self.refuse(
                 name, int(other.argmax()), f"That is not a plain number. Fix or empty the cell, or {remedy}."
+            )
+        if len(np.unique(numbers[np.isfinite(numbers)])) > _CODES * len(pc.unique(self.cells[name].filter(other))):
+            self.warnings.append(
+                f"Column {name!r} is read as categories, one for each of its numbers, since most cells hold text such "
+                f"as {self.cells[name][int(other.argmax())].as_py()!r}. Empty those if that means missing."
             )
         return True
 
