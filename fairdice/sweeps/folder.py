@@ -70,7 +70,7 @@ class Sweep:
     def save(self) -> None:
         check_writable(self.path / SWEEP)
         write_json(self.path / SWEEP, self._manifest)
-        if rows := [{**row, **settings} for row, settings in self.results()]:
+        if rows := [_joined(row, settings) for row, settings in self.results()]:
             header = list(dict.fromkeys(name for row in rows for name in row))
             write_csv(self.path / RESULTS, header, ([_cell(row.get(name)) for name in header] for row in rows))
 
@@ -82,6 +82,10 @@ class Sweep:
                 row = {**result_row(run), "changed": " and ".join(point["changed"])}
                 self._results[name] = row, run.config if run.started else point["settings"]
         return [self._results[name] for name in points if name in self._results]
+
+
+def _joined(row: dict[str, object], settings: Flags) -> dict[str, object]:
+    return row | {f"{name}_setting" if name in row else name: value for name, value in settings.items()}
 
 
 def _digest(settings: Flags) -> str:

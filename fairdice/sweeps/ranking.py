@@ -19,8 +19,9 @@ from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import varied
 from fairdice.training.folder import Run
 
+_SCALES = ("relative", "reference")
 # Scores are comparable only between runs that agree on these.
-_PROBLEM = ("dataset", "episodes", "action_noise", "policies", "objectives", *fields_of(ReadSettings))
+_PROBLEM = ("dataset", "episodes", "action_noise", "policies", "objectives", *_SCALES, *fields_of(ReadSettings))
 _SCORE_NAMES = {
     "nsw": "mean per-episode NSW",
     "nsw_of_mean": "NSW of mean returns",
@@ -104,6 +105,25 @@ def _grouped(entries: Sequence[Entry], names: Sequence[str]) -> list[list[Entry]
     return list(groups.values())
 
 
+def _versions(entries: list[Entry]) -> dict[str, list[Entry]]:
+    """By what a label adds, since a file may have changed between runs. One that never started goes with the last."""
+    found = collections.defaultdict(list)
+    for entry in entries:
+        if entry.run.started and entry.settings["dataset"]:
+            found[f" (data {entry.run.record['data_fingerprint'][:6]})"].append(entry)
+    if len(found) < 2:
+        return {"": entries}
+    found[[*found][-1]] += [entry for entry in entries if not entry.run.started]
+    return found
+
+
+def _one_for_each_seed(entries: list[Entry]) -> list[Entry]:
+    """A point runs twice if a later grid spells out its defaults. That is no further evidence."""
+    failed_first = sorted(entries, key=lambda entry: entry.row["status"] == "ok")
+    kept = {entry.settings.get("seed"): entry for entry in failed_first}
+    return [entry for entry in entries if kept[entry.settings.get("seed")] is entry]
+
+
 def _label(settings: Flags, names: Sequence[str]) -> str:
     short = {"gradient_penalty_coeff": "lambda"}
     if settings["learner"] == "cf-fqi" and settings.get("counterfactual") == "auto":  # its name says so
@@ -122,11 +142,11 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
             )
     differing = [name for name in varied([entry.settings for entry in entries]) if name in _PROBLEM]
     found: dict[str, list[Setting]] = {}
-    for group in _grouped(entries, differing):
+    for version, group in (own for runs in _grouped(entries, differing) for own in _versions(runs).items()):
         first = group[0].settings
         source = Path(first["dataset"]).stem if first["dataset"] else str(first["env_name"]).removeprefix("fairdice/")
         detail = _label(first, [name for name in differing if name not in ("dataset", "env_name")])
-        title = f"{source} {detail}".strip()
+        title = f"{source} {detail}".strip() + version
         # Learners have defaults of their own, which their names imply.
         within = {name for runs in _grouped(group, ["learner"]) for name in varied([run.settings for run in runs])}
         shown = [
@@ -136,7 +156,7 @@ def problems(entries: Sequence[Entry]) -> dict[str, list[Setting]]:
         ]
         found[f"{title} ({first['dataset']})" if title in found else title] = [
             Setting(f"{runs[0].settings['learner']} {_label(runs[0].settings, shown)}".strip(), runs[0].settings, runs)
-            for runs in _grouped(group, ["learner", *shown])
+            for runs in map(_one_for_each_seed, _grouped(group, ["learner", *shown]))
         ]
     return found
 

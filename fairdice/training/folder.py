@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import json
 import re
+import sys
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -46,7 +47,7 @@ _ONLY_PRESENTS = ("base", "config", "tracking", "sweeps", "reports", "cli")
 
 
 @functools.cache
-def code_fingerprint(learner: str) -> str:
+def code_fingerprint(learner: str, *welfares: str | None) -> str:
     """A hash of the source that decides a run's result."""
     package = Path(__file__).parent.parent
     files = [
@@ -55,7 +56,13 @@ def code_fingerprint(learner: str) -> str:
     if learner not in BUILT_IN:
         with contextlib.suppress(TypeError, OSError):
             files.append(Path(inspect.getfile(learner_class(learner))))
+    modules = (sys.modules.get(name.partition(":")[0]) for name in welfares if name and ":" in name)
+    files += [Path(path) for module in modules if (path := getattr(module, "__file__", None))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.is_file())).hexdigest()
+
+
+def _code_of(settings: Flags) -> str:
+    return code_fingerprint(settings["learner"], settings.get("welfare"), settings.get("eval_welfare"))
 
 
 def fresh_path(parent: str | Path, *words: object) -> Path:
@@ -165,7 +172,7 @@ def reconcile(run: Run, config: Config) -> Config:
 
 def changes(run: Run, data_fingerprints: Sequence[str]) -> list[str]:
     """Which of "data" and "code" are no longer what the run started with."""
-    now = {"data": data_fingerprints, "code": [code_fingerprint(run.config["learner"])]}
+    now = {"data": data_fingerprints, "code": [_code_of(run.config)]}
     record = run.record
     return [name for name, fingerprints in now.items() if record[f"{name}_fingerprint"] not in fingerprints]
 
@@ -178,7 +185,7 @@ def begin(run: Run, config: Config, data_fingerprint: str, held_out: Sequence[ob
         "id": uuid.uuid4().hex[:12],
         "given": sorted(config.given),
         "data_fingerprint": data_fingerprint,
-        "code_fingerprint": code_fingerprint(config.run.learner),
+        "code_fingerprint": _code_of(config.flat()),
         "holdout_episodes": held_out,
     }
     write_json(run.path / RECORD, record)

@@ -11,8 +11,9 @@ from helpers import TINY_FLAGS, bandit, command, read_rows, walk
 from scipy import stats
 
 import fairdice
+from fairdice.sweeps.folder import Sweep
 from fairdice.sweeps.grid import plan_sweep
-from fairdice.sweeps.ranking import Entry, Setting, rank
+from fairdice.sweeps.ranking import Entry, Setting, problems, rank, sweep_entries
 from fairdice.sweeps.slurm import minutes
 from fairdice.training import folder
 
@@ -110,7 +111,7 @@ def test_a_grown_sweep_keeps_its_points_and_flags_changed_data_and_code(cli, mon
     assert [row["changed"] for row in read_rows("s/results.csv")] == ["", ""]
     np.savez("log.npz", **walk([20] * 10, [True, False] * 5, seed=1))
     assert "The data changed after 2 finished" in cli(words, "0 1 2").err
-    monkeypatch.setattr(folder, "code_fingerprint", lambda learner: "other")
+    monkeypatch.setattr(folder, "code_fingerprint", lambda *names: "other")
     cli(words, "0 1 2")
     assert [row["changed"] for row in read_rows("s/results.csv")] == ["data and code", "data and code", "code"]
     assert first.items() < stamps("s").items()
@@ -157,3 +158,40 @@ def test_jobs_through_submitit(executor):
     assert [row["status"] for row in rows] == ["ok", "ok", "failed"]
     job = fairdice.Run(Path("s", rows[1]["run"]))
     assert job.summary["mu"] == pytest.approx(fairdice.train(config=job.path).summary["mu"], abs=1e-4)
+
+
+def settings_of(sweep):
+    return problems(sweep_entries(Sweep(sweep)))
+
+
+def test_runs_on_two_versions_of_a_file_are_ranked_apart(cli):
+    cli("sweep --dataset log.npz --learner random --seed 0 --out s")
+    np.savez("log.npz", **walk([20] * 10, [True, False] * 5, seed=1))
+    cli("sweep --dataset log.npz --learner random --seed 1 2 --out s")
+    found = settings_of("s")
+    assert [len(setting.entries) for (setting,) in found.values()] == [1, 2] and all("(data " in own for own in found)
+
+
+def test_scores_on_other_scales_are_ranked_apart(cli):
+    cli("sweep --dataset log.npz --learner random --relative False True --out s")
+    assert [*settings_of("s")] == ["log relative=False", "log relative=True"]
+
+
+def test_a_point_that_a_later_grid_spells_out_is_no_further_seed(cli):
+    cli("sweep --dataset log.npz --learner random --out s")
+    cli("sweep --dataset log.npz --learner random --seed 0 1 --out s")
+    ((setting,),) = settings_of("s").values()
+    assert [entry.settings["seed"] for entry in setting.entries] == [0, 1]
+
+
+def test_the_table_has_both_the_welfare_and_its_name_and_flags_an_edited_one(cli, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("edited.py").write_text("def roots(returns):\n    return (returns**0.5).sum()\n")
+    words = "sweep --env_name MO-RandomMOMDP --learner fairdice-tabular --welfare edited:roots --out s"
+    cli(words)
+    (row,) = read_rows("s/results.csv")
+    assert row["welfare_setting"] == "edited:roots"
+    assert float(row["welfare"]) == pytest.approx(np.sqrt(np.array(row["mean_return"].split(","), float)).sum())
+    Path("edited.py").write_text("def roots(returns):\n    return 2 * (returns**0.5).sum()\n")
+    folder.code_fingerprint.cache_clear()
+    assert "The code changed after 1 finished" in cli(words).err
