@@ -109,3 +109,33 @@ def test_thirty_long_episodes_do_not_reverse_a_safety_thermostat(seed):
 def test_a_policy_that_keeps_to_the_edge_of_the_logs_range_is_said_to():
     warnings = fairdice.train(play(ENGINE, below(60), 60, 0), **QUICK).summary["warnings"]
     assert any("higher than in 98% of the log's" in warning for warning in warnings)
+
+
+def heater(ramp_cost=0):
+    return (17, 23), lambda x, a, before, _, e: (
+        0.95 * x + 0.3 + 0.5 * a + 0.05 * e,
+        5 - 0.3 * (x - 21) ** 2 - 0.3 * a - ramp_cost * (a - before) ** 2,
+    )
+
+
+def too_little(x, rng):
+    return 1.2 + 0.5 * (19 - x) + 0.4 * rng.normal(size=len(x))
+
+
+def test_one_continuous_action_is_planned_beyond_every_logged_episode():
+    """The room keeps near 19 degrees, and 21 is best. No episode of the log gets there."""
+    data = play(heater(), too_little, 60, 0)
+    run = fairdice.train(data, **QUICK)
+    actor = run.policy.start(500, seed=0)
+    logged, own = (
+        play(heater(), choose, 500, 9).returns().mean()
+        for choose in (too_little, lambda x, _: actor.act(x[:, None])[:, 0])
+    )
+    low, high = run.summary["auto"]["interval"]
+    assert run.summary["auto"]["route"] == "rollouts" and 0 < low < own - logged < high
+    assert own > data.returns().max()
+
+
+def test_no_model_judges_where_a_change_of_dose_has_a_cost():
+    data = play(heater(2), too_little, 60, 0)
+    assert not predictable(build_store(data), data, AutoConfig())

@@ -1,0 +1,69 @@
+"""Learned simulators on dosing worlds whose truth is worked out by hand. The dose has no effect in any."""
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairdice
+from fairdice.actors.actor import Actor, Decision
+from fairdice.models.rollouts import horizons
+
+PEOPLE = 3000
+
+
+class Halfway(Actor):
+    kind = "halfway"
+
+    def step(self, memory, inputs):
+        return None, Decision(jnp.full((len(inputs.observation), 1), 0.5))
+
+
+def table(steps):
+    rng = np.random.default_rng(0)
+    person, step = np.divmod(np.arange(PEOPLE * steps), steps)
+    return rng, pd.DataFrame(
+        {"id": person, "step": step, "state": rng.normal(size=len(step)), "action": rng.random(len(step))}
+    )
+
+
+def until_death(log, rng):
+    """A fifth die at each step."""
+    log = log.assign(terminal=rng.random(len(log)) < 0.2)
+    return log[log.groupby("id").terminal.cumsum() == log.terminal]
+
+
+def score(log):
+    data = fairdice.load_dataset(log)
+    return fairdice.evaluate(fairdice.Policy(Halfway(), data.task, {"learner": "bc"}), dataset=data)["offline"]
+
+
+def test_deaths_at_the_last_step_do_not_dilute_the_hazard():
+    rng, log = table(2)
+    assert score(until_death(log.assign(reward=1.0), rng))["mean_return"][0] == pytest.approx(1.8, abs=0.04)
+
+
+def test_survivors_last_rewards_count_as_much_as_those_of_the_dead():
+    """Half are followed for one step and half for three, which is 1.72 steps on average. Each pays 0.8 on average."""
+    rng, log = table(3)
+    log = until_death(log[log.step <= 2 * (log.id % 2)], rng)
+    found = score(log.assign(reward=1.0 - log.terminal, state_step=log.step))
+    assert found["mean_return"][0] == pytest.approx(0.8 * 1.72, abs=0.07)
+    assert not any("entry 1" in warning for warning in found["warnings"])
+
+
+def test_rare_flare_ups_are_not_taken_for_gaussian_noise():
+    """One step in twenty is followed by one, and it costs 3."""
+    rng, log = table(6)
+    flare = (rng.random(len(log)) < 0.05) & (log.step > 0)
+    found = score(log.assign(state=0.1 * log.state + 2 * flare, reward=5.0 - 3 * flare))
+    low, high = found["intervals"]["mean_return"][0]
+    assert low < 30 - 5 * 0.05 * 3 < high and found["verdict"] == ["unclear"]
+
+
+@pytest.mark.parametrize(("hazard", "longest"), [(0.2, 8), (0.1, 20)])
+def test_follow_up_is_drawn_as_long_as_it_really_was(hazard, longest):
+    rng = np.random.default_rng(0)
+    followed, death = rng.integers(1, longest + 1, 100_000), rng.geometric(hazard, 100_000)
+    drawn = horizons(np.minimum(followed, death), death <= followed, rng)
+    assert np.bincount(drawn)[1:] / len(drawn) == pytest.approx(np.full(longest, 1 / longest), abs=0.01)
