@@ -294,6 +294,8 @@ class IqlConfig(BaselineConfig, CriticConfig):
 
 @dataclass(frozen=True)
 class CqlConfig(CriticConfig):
+    # A clipped Gaussian earns entropy by spreading past the bounds, which leaves its centre arbitrary.
+    tanh_squash_distribution: bool = redefault(CloningConfig, "tanh_squash_distribution", True)
     softness: float = setting(0.3, "the policy's temperature", above=0, traced=True)
     conservatism: float = setting(
         None, "CQL: the penalty's weight (0.1, or 2 for continuous actions)", least=0, traced=True

@@ -34,6 +34,8 @@ class Mimicked(Readable):
     """The share of held-out rows where the rules give the policy's likeliest action."""
     exact: bool
     """Whether they are the policy."""
+    if_allowed: bool
+    """Whether an action may be forbidden, so that an allowed one is drawn in its place."""
 
 
 class Column(TypedDict):
@@ -71,7 +73,9 @@ class _Fitted(NamedTuple):
     def described(self) -> Mimicked:
         mimic = self.mimic
         agreement = mimic.agree(mimic.following(self.rules), mimic.decisions)[self.held].mean()
-        return Mimicked(**mimic.in_words(self.rules), agreement=float(agreement), exact=False)
+        return Mimicked(
+            **mimic.in_words(self.rules), agreement=float(agreement), exact=False, if_allowed=mimic.allowed is not None
+        )
 
 
 def _fit(policy: Policy, dataset: Dataset, most: int, seed: int) -> _Fitted:

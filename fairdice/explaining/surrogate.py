@@ -62,7 +62,7 @@ class Mimic:
         for at in np.flatnonzero(np.isnan(x).any(axis=0)):
             self.entries[at] = self.entries[at]._replace(filling=-sys.float_info.max)  # below every threshold
         self.binned = Binned(x, origin, _THRESHOLDS)
-        self._allowed = data.observations[:, width:] > 0 if task.allowed_columns else None
+        self.allowed = data.observations[:, width:] > 0 if task.allowed_columns else None
         self._span = np.maximum(np.subtract(space.high, space.low), 1e-300)
         self.decisions = decided.actions
         """(N, A) probabilities, or continuous actions."""
@@ -112,7 +112,7 @@ class Mimic:
 
     def following(self, rules: Rules) -> np.ndarray:
         """As `decisions`, under the rules."""
-        return restricted(rules.values[leaf_of(rules.tree, self.binned.bins)], self._allowed)
+        return restricted(rules.values[leaf_of(rules.tree, self.binned.bins)], self.allowed)
 
     def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """(N,) whether the likeliest actions are the same or, if continuous, within a tenth of their range."""
@@ -130,7 +130,7 @@ class Mimic:
             self.binned.as_arrays([rules.tree], [rules.values[..., None]]), space.discrete, self._sizes
         )
         policy = copy.copy(self.policy)
-        policy.actor = actor if self._allowed is None else OnlyAllowed(actor, space.size)
+        policy.actor = actor if self.allowed is None else OnlyAllowed(actor, space.size)
         return policy
 
 

@@ -9,7 +9,7 @@ over the logged continuous one and drawn ones. The penalty bends Q, so a second 
 mu moves slowly towards u'((1 - gamma) E_p0[U]).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared import critics
 from fairdice.learners.shared.policies import fair_actor
 from fairdice.maths import losses
-from fairdice.maths.distributions import Options
+from fairdice.maths.distributions import Categorical, Options
 from fairdice.networks.fitting import Fit, Params, initialise
 from fairdice.networks.modules import action_distribution
 
@@ -55,9 +55,8 @@ class Cql:
             return distribution.options(key, count)
 
         later = jnp.concatenate([batch.next_observation, store.sample_first(first_key, critics.FIRST_STATES)])
-        actions, chances, _ = options(state.policy.params, later, next_key, 1)
-        ahead = critics.lower(critics.q_values(state.q.target, store, config, 2, later, actions), direction)
-        following, first = jnp.split(jnp.einsum("bm,bmhk->bhk", chances, ahead), [config.batch_size])
+        ahead = _policy_values(state, store, config, later, next_key)
+        following, first = jnp.split(ahead, [config.batch_size])
         backup = state.units.backup(batch, config.gamma, following).reshape(config.batch_size, -1)
         rivals = options(state.policy.params, batch.observation, own_key, config.action_samples)[0]
         if rivals is not None:
@@ -93,4 +92,20 @@ class Cql:
         ), metrics | {"mu": critics.mu_of(state.log_m, store, config)}
 
     def finish(self, state: State, store: Store, config: CqlConfig) -> Result:
-        return Result(fair_actor(state.policy, store, config), {"mu": critics.mu_of(state.log_m, store, config)})
+        def value(x: jax.Array) -> jax.Array:
+            return _policy_values(state, store, config, x, jax.random.key(0))[:, 1]
+
+        summary = {"mu": critics.mu_of(state.log_m, store, config)}
+        warnings, slack = critics.checked(value, state.log_m, state.units, store, config)
+        return Result(fair_actor(state.policy, store, config), summary, warnings, slack)
+
+
+def _policy_values(state: State, store: Store, config: CqlConfig, x: jax.Array, key: jax.Array) -> jax.Array:
+    """(B, 2, K) Q under pi, and U under the policy as it is saved. With continuous actions that is pi's centre."""
+    direction = critics.direction_of(state.log_m, state.units, store, config)
+    distribution = action_distribution(policy_network(config, store.task.actions), state.policy.params, x)
+    actions, chances, _ = distribution.options(key, 1)
+    if not isinstance(distribution, Categorical):
+        actions = jnp.stack([cast(jax.Array, actions)[:, 0], jnp.clip(distribution.centre(), -1, 1)], axis=1)
+    q = critics.lower(critics.q_values(state.q.target, store, config, 2, x, actions), direction)
+    return jnp.einsum("bm,bmhk->bhk", chances, q) if actions is None else jnp.einsum("bhhk->bhk", q)

@@ -27,12 +27,13 @@ from fairdice.learners.protocol import Metrics, Result
 from fairdice.learners.shared.objectives import (
     ROUGH_TOLERANCE,
     default_beta,
+    discount_warnings,
+    ending_warnings,
     first_point,
     occupancy_mass,
     require_met,
     require_reached,
     require_suited,
-    stalling_warnings,
     welfare_of,
     without_interval,
 )
@@ -124,12 +125,12 @@ class Dice:
         welfare = welfare_of(store, config, float(occupancy_mass(store, config)))
         mu = welfare.dual(np.asarray(state.log_m.params, float)).mu
         require_reached(store, config, welfare.measured(k))
-        require_met(
-            store, welfare.slack(k), ROUGH_TOLERANCE, " Or training has not converged: see --total_train_steps."
-        )
+        discounted = discount_warnings(store, config)
+        unfinished = "Or training has not converged: see --total_train_steps."
+        require_met(store, welfare.slack(k), ROUGH_TOLERANCE, unfinished, *discounted)
         actor = fair_actor(state.policy, store, config)
         summary = {"beta": config.beta, "mu": mu, "effective_sample_share": share}
-        warnings = (*_warnings(share, flow, config), *stalling_warnings(store, config))
+        warnings = (*_warnings(share, flow, config), *ending_warnings(store, config), *discounted)
         return Result(actor, summary, warnings, without_interval(welfare.slack(k)))
 
 

@@ -27,7 +27,6 @@ from fairdice.networks.fitting import Fit, Params, initialise
 
 _MOST_WEIGHT = 30.0
 _MEMORY = 0.99
-_CHECKED_STATES = 4096
 
 
 class State(NamedTuple):
@@ -111,9 +110,9 @@ class Iql:
 
     def finish(self, state: State, store: Store, config: IqlConfig) -> Result:
         summary = {"mu": critics.mu_of(state.log_m, store, config), "effective_sample_share": state.share}
-        slack = None
-        if store.goal and store.goal.limits:
-            states = store.sample_first(jax.random.key(0), _CHECKED_STATES)
-            first = jnp.asarray(critics.values(config, 2, len(state.log_m)).apply(state.v.params, states))
-            slack = critics.checked_slack(first[:, 1], state.units, store, config)
-        return Result(fair_actor(state.policy, store, config), summary, slack=slack)
+
+        def value(x: jax.Array) -> jax.Array:
+            return jnp.asarray(critics.values(config, 2, len(state.log_m)).apply(state.v.params, x))[:, 1]
+
+        warnings, slack = critics.checked(value, state.log_m, state.units, store, config)
+        return Result(fair_actor(state.policy, store, config), summary, warnings, slack)

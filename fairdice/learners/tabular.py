@@ -15,11 +15,12 @@ from fairdice.data.store import Store
 from fairdice.learners.protocol import Result, WithoutUpdates
 from fairdice.learners.shared import occupancy
 from fairdice.learners.shared.objectives import (
+    discount_warnings,
+    ending_warnings,
     first_point,
     require_met,
     require_reached,
     require_suited,
-    stalling_warnings,
     welfare_of,
     without_interval,
 )
@@ -83,7 +84,8 @@ class Tabular(WithoutUpdates[TabularConfig]):
                 "The exact solver did not converge. Raise --beta, lower --alpha, or rescale the rewards."
             )
         slack = welfare.slack(used @ reward)
-        require_met(store, slack, _TOLERANCE)
+        discounted = discount_warnings(store, config)
+        require_met(store, slack, _TOLERANCE, *discounted)
         mu[counted] = optimum.mu
         table = np.zeros((len(known), choices))
         table.flat[pairs] = used + 1e-30 * share  # a state that the optimum never visits keeps the log's own choices
@@ -92,7 +94,7 @@ class Tabular(WithoutUpdates[TabularConfig]):
         return Result(
             TableActor(states, table / table.sum(axis=1, keepdims=True)),
             summary | {"k": used @ reward},
-            stalling_warnings(store, config),
+            (*ending_warnings(store, config), *discounted),
             without_interval(slack),
         )
 

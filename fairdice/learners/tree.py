@@ -62,14 +62,15 @@ class Tree(WithoutUpdates[TreeConfig]):
         search = _Search(store, config, int(jax.random.bits(key)) // 2)
         fit = max(search.rounds(), key=search.merit)
         slack = search.welfare.slack(fit.returns)
-        require_met(store, slack, advice=" That is among trees of this --max_depth.")
+        require_met(store, slack, TOLERANCE, "That is among trees of this --max_depth.")
         leaves = leaf_of(fit.tree, search.bins)
         tree = merged(fit.tree, [tuple(own) for own in fit.chances])
         _, examples, counts = np.unique(leaf_of(tree, search.bins), return_index=True, return_counts=True)
         chances = fit.chances[leaves[examples]]
         rules = in_words(tree, search.binned, _entries(store), store.task.actions, chances, counts / len(leaves))
         actor = TreeActor(search.binned.as_arrays([tree], [chances[..., None]]))
-        summary = {"mu": search.welfare.unit * fit.mu, "rules": {**rules, "agreement": 1.0, "exact": True}}
+        described = {**rules, "agreement": 1.0, "exact": True, "if_allowed": store.allowed is not None}
+        summary = {"mu": search.welfare.unit * fit.mu, "rules": described}
         return noting_references(Result(actor, summary, slack=without_interval(slack)), store, config)
 
 

@@ -100,15 +100,24 @@ def _effects(changes: list[Change]) -> Iterator[str]:
         yield f"The log says too little about: {_named(untold)}."
 
 
+def _terms(summary: Stored) -> Terms:
+    terms = Terms.stored(summary["terms"])
+    return terms if summary["evaluation"] else terms._replace(criterion="mean", across_welfare=None)
+
+
+def _worst_off(summary: Stored) -> bool:
+    """Whether the welfare is the one outcome of the worst-off group."""
+    terms = _terms(summary)
+    plain = Terms(terms.gamma, None, 1, MAX_MIN, "mean", fair_across=terms.fair_across)
+    return terms == plain and len(summary["counted_objectives"]) == 1
+
+
 def _measure(summary: Stored) -> str:
     """What the policy is judged by."""
-    terms = Terms.stored(summary["terms"])
+    terms = _terms(summary)
     if len(summary["counted_objectives"]) == 1 and not terms.fair_across:
         return summary["counted_objectives"][0]
-    if not summary["evaluation"]:
-        terms = terms._replace(criterion="mean", across_welfare=None)
-    plain = Terms(terms.gamma, None, 1, MAX_MIN, "mean", fair_across=terms.fair_across)
-    if terms == plain and len(summary["counted_objectives"]) == 1:
+    if _worst_off(summary):
         return f"{summary['counted_objectives'][0]} for the worst-off {terms.fair_across}"
     return "Nash welfare" if terms.is_nash else f"the {terms.describe_welfare()}"
 
@@ -134,7 +143,8 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
         gain = estimate(offline, "welfare_gain")
     if np.isnan(gain).any():
         return UNKNOWN, f"The change in {name} is undefined here, or the log says too little about a group."
-    about = f"{name} ({_signed(gain)})"
+    harm = any(own.harm and own.outcome in summary["counted_objectives"] for own in changes)
+    about = f"{name} ({_signed(-gain[[0, 2, 1]] if harm and _worst_off(summary) else gain)})"
     if len(summary["counted_objectives"]) == 1 and not summary["terms"].get("fair_across"):
         about = next(f"{name} ({_signed(own.difference)})" for own in changes if own.outcome == name)
     rivals = () if summary["evaluation"] or constraints else offline["references"].items()

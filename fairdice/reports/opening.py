@@ -40,6 +40,7 @@ def opening(dataset: str, chosen: Sequence[Setting], settings: int, stem: Path) 
     yield html_list("What this rests on", [*found.grounds, *picked, *seeds, *warned])
     if rules and len(rules["rules"]) > 1:
         caption = "This is the policy." if rules["exact"] else "It mimics the policy. The figures are the policy's own."
+        caption += " Where an action is not allowed, another is drawn." * rules.get("if_allowed", False)
         yield from html_figure(tree_figure(rules), stem, "tree", "The rules as a tree", caption)
     caption = "Mean outcomes, with 95% intervals. Green is clearly better, and red clearly worse."
     yield from html_figure(gains_figure(found.changes), stem, "groups", "Gains by group", caption)

@@ -29,10 +29,11 @@ def rules_table(rules: Stored) -> Table:
 
 
 def rules_title(rules: Stored) -> str:
+    title = "What the policy does" + " where that is allowed" * rules.get("if_allowed", False)
     if rules["exact"]:
-        return "What the policy does"
+        return title
     near = "likeliest action" if rules["rules"][0]["probabilities"] else "action, to a tenth of its range,"
-    return f"What the policy does, roughly: these rules give its {near} in {rules['agreement']:.0%} of held-out rows"
+    return f"{title}, roughly: these rules give its {near} in {rules['agreement']:.0%} of held-out rows"
 
 
 def explanation_tables(found: Stored) -> Iterator[Table]:

@@ -28,7 +28,7 @@ class Constraint(TypedDict):
     interval: list[float]
     source: str | None
     verdict: str
-    """met, missed, cannot tell, or unclear where the interval holds the bound."""
+    """met, missed, cannot tell, or unclear where the interval holds the bound. A miss by under 1% is none."""
 
 
 Reader = Callable[[Limit], np.ndarray | None]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import bandit
 from tasks import episodes
 
 import fairdice
@@ -30,3 +31,29 @@ def test_a_continuous_dose_is_balanced_where_the_plain_method_takes_the_larger(l
     settings = SMALL | {"learner": learner} | ({"softness": 1} if learner == "fair-iql" else {})
     plain, fair = (fairdice.train(data, alpha=alpha, **settings).policy.act([[1.0]])[0, 0] for alpha in (0, 1))
     assert plain > 0.7 and fair == pytest.approx(0.5, abs=0.1)
+
+
+def test_cql_keeps_a_dose_between_the_logs_and_the_best():
+    """A dose a pays its root and that of 1 - a. The log's mean is 0.5, and the best under these weights is 0.8."""
+    dose = np.random.default_rng(0).random((3000, 1, 1))
+    data = episodes(1.0 * (np.arange(3000) % 2).reshape(-1, 1, 1), dose, np.sqrt(np.concatenate([dose, 1 - dose], 2)))
+    run = fairdice.train(data, learner="fair-cql", preference=(4, 1), **SMALL | {"total_train_steps": 10_000})
+    given = run.policy.act([[0.0], [1.0]])
+    assert given == pytest.approx(0.7, abs=0.1)
+    assert 4 / run.summary["mu"][0] == pytest.approx(np.sqrt(given).mean(), abs=0.03)
+
+
+@LEARNERS
+def test_a_floor_that_no_action_reaches_is_refused(learner):
+    data = fairdice.Dataset.from_arrays(**bandit())
+    with pytest.raises(fairdice.InputError, match="No policy that this learner finds"):
+        fairdice.train(data, learner=learner, floor=f"{data.task.objectives[1]}=2", **SMALL)
+
+
+@pytest.mark.parametrize(("updates", "settled"), [(3000, False), (10_000, True)])
+def test_the_piecewise_kink_is_at_one_a_step_where_episodes_end_and_too_few_updates_are_noticed(updates, settled):
+    """The optimum is that of log(6 p - 1) + log(3 - 4 p)."""
+    data = fairdice.Dataset.from_arrays(**bandit([(5, -1), (-1, 3)]))
+    run = fairdice.train(data, learner="fair-cql", welfare="piecewise", **SMALL | {"total_train_steps": updates})
+    assert (abs(run.policy.probabilities([[1.0]])[0, 0] - 11 / 24) < 0.05) == settled
+    assert any("have not settled" in warning for warning in run.summary["warnings"]) != settled

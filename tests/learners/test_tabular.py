@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from exact import convex_solution
 from helpers import ROOT, bandit, walk
+from tasks import episodes
 
 import fairdice
 from fairdice.envs.catalogue import make_world
@@ -78,3 +79,25 @@ def test_four_rooms_has_its_walls_and_its_biased_data():
     scores = fairdice.train(data, learner="fairdice-tabular").summary["evaluation"]
     assert scores["exact"]["mean_return"] == pytest.approx([0.30, 0.35, 0.36], abs=0.02)
     assert scores["mean_return"] == pytest.approx(scores["exact"]["mean_return"], abs=0.04)
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_the_piecewise_kink_is_at_one_a_step_where_episodes_end_or_the_run_warns(corrected):
+    """Both returns are past it at the optimum, which is that of log(6 p - 1) + log(3 - 4 p): p = 11 / 24."""
+    data = fairdice.Dataset.from_arrays(**bandit([(5, -1), (-1, 3)]))
+    settings = {"welfare": "piecewise", "beta": 0.01, "terminal_correction": corrected}
+    run = fairdice.train(data, learner="fairdice-tabular", **settings)
+    assert (abs(run.policy.probabilities([[1.0]])[0, 0] - 11 / 24) < 0.005) == corrected
+    assert any("where it bends less" in warning for warning in run.summary["warnings"]) != corrected
+
+
+@pytest.mark.parametrize(("gamma", "warned"), [(0.95, True), (0.9999, False)])
+def test_a_floor_that_the_discount_bends_is_said_to_be(gamma, warned):
+    """Only the first of 20 steps pays: (1, 0) or (0, 1)."""
+    actions = np.random.default_rng(0).integers(2, size=(200, 20))
+    time = np.tile(np.arange(20.0)[:, None], (200, 1, 1))
+    data = episodes(time, actions, np.eye(2)[actions] * (time == 0))
+    settings = {"gamma": gamma, "terminal_correction": True, "beta": 0.01, "floor": f"{data.task.objectives[1]}=0.8"}
+    run = fairdice.train(data, learner="fairdice-tabular", **settings)
+    assert any("on discounted returns" in warning for warning in run.summary["warnings"]) == warned
+    assert (run.policy.probabilities([[0.0]])[0, 1] < 0.79) == warned

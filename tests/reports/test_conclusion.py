@@ -10,6 +10,7 @@ from helpers import ROOT
 
 import fairdice
 from fairdice.reports.conclusion import conclude
+from fairdice.reports.rules import rules_title
 
 MARKUP = "<b>pills & $rest$"
 
@@ -63,3 +64,17 @@ def test_it_does_not_say_adopt_without_a_clear_gain(gains, more, verdict, reason
 def test_every_summary_of_an_earlier_release_gets_a_conclusion():
     runs = [fairdice.Run(path.parent) for path in (ROOT / "tests" / "fixtures").glob("v[123]/**/summary.json")]
     assert runs and {conclude(run.summary).verdict for run in runs} == {"Cannot tell"}
+
+
+def test_the_worst_off_groups_harm_falls_in_the_headline_too():
+    flags = {"state_columns": "x", "minimise": "points", "fair_across": "age", "welfare": "maxmin"}
+    found = conclude(fairdice.train(**trial([-2, -2]), **flags).summary)
+    assert re.search(r"points for the worst-off age \(-[01][.\d]*, between -", found.reason)
+
+
+def test_rules_say_that_they_hold_only_where_their_action_is_allowed():
+    log = trial([1, 1])
+    table = pd.read_csv("trial.csv")
+    table.assign(**{MARKUP: (table.action == MARKUP) | (table.x > 0), "wait": 1}).to_csv("trial.csv", index=False)
+    rules = fairdice.train(**log, state_columns="age", allowed_action_columns=[MARKUP, "wait"]).summary["rules"]
+    assert rules_title(rules) == "What the policy does where that is allowed"

@@ -1,5 +1,6 @@
 """Critics with a value for each objective, and objective weights that follow them, for fair IQL and fair CQL."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -14,6 +15,7 @@ from fairdice.config.learners import CriticConfig
 from fairdice.data.store import Batch, Store
 from fairdice.learners.shared.objectives import (
     ROUGH_TOLERANCE,
+    discount_warnings,
     first_point,
     require_met,
     require_suited,
@@ -26,6 +28,12 @@ from fairdice.networks.modules import Trunk, encode
 from fairdice.welfare.separable import Separable
 
 FIRST_STATES = 16
+_CHECKED_STATES = 4096
+_SETTLED = 0.5  # in the logarithm of a ratio of returns
+_UNSETTLED = (
+    "The objective weights have not settled: the policy's own values ask for quite other ones, so it may favour the "
+    "wrong objective. Raise --total_train_steps."
+)
 _LAST_RATE = 0.003  # as a share of the first
 _LEAST_RETURN = 0.05  # as a share of the log's own
 
@@ -141,27 +149,43 @@ def _usual_mass(store: Store, config: CriticConfig) -> jax.Array:
     return (1 - config.gamma) / (1 - config.gamma + config.gamma * store.statistics.terminal_share) + 1e-30
 
 
-def checked_slack(first: jax.Array, units: Units, store: Store, config: CriticConfig) -> np.ndarray:
-    """A `Result`'s, by the policy's (n, K) values at first states."""
-    k = np.asarray(_mean_reward(first, units, config) / _usual_mass(store, config), float)
-    slack = welfare_of(store, config).slack(k)
-    require_met(store, slack, ROUGH_TOLERANCE, " A smaller --softness lets the policy go further from the log.")
-    return without_interval(slack)
+def checked(
+    value: Callable[[jax.Array], jax.Array], log_m: jax.Array, units: Units, store: Store, config: CriticConfig
+) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """A `Result`'s warnings and slack, by the policy's (n, K) `value` at first states."""
+    first = value(store.sample_first(jax.random.key(0), _CHECKED_STATES))
+    welfare = welfare_of(store, config)
+    warnings = discount_warnings(store, config)
+    if welfare.constraints:
+        slack = welfare.slack(np.asarray(_mean_reward(first, units, config) / _usual_mass(store, config), float))
+        softer = "A smaller --softness lets the policy go further from the log."
+        require_met(store, slack, ROUGH_TOLERANCE, softer, *warnings)
+        return warnings, without_interval(slack)
+    lag = np.asarray(_followed(log_m, first, units, store, config, 1.0) - log_m)[welfare.preference > 0]
+    unsettled = isinstance(welfare, Separable) and np.ptp(lag) > _SETTLED * config.alpha > 0
+    return warnings + (_UNSETTLED,) * bool(unsettled), None
 
 
 def follow(
     log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, count: ArrayLike
 ) -> jax.Array:
     """The welfare's theta a step nearer to that of k, which is (1 - gamma) times the mean of (n, K) `first` values."""
+    # It must slow down sooner than the networks do. Otherwise mu outruns the policy, and they circle the optimum.
+    rate = config.mu_lr * _LAST_RATE ** (count / config.total_train_steps)
+    return _followed(log_m, first, units, store, config, rate)
+
+
+def _followed(
+    log_m: jax.Array, first: jax.Array, units: Units, store: Store, config: CriticConfig, rate: ArrayLike
+) -> jax.Array:
     chex.assert_shape(first, (None, len(log_m)))
     k = _mean_reward(first, units, config)
     welfare = welfare_of(store, config, traced=True)
     usual = _usual_mass(store, config)
-    if store.goal or not isinstance(welfare, Separable):
+    if store.goal or not (isinstance(welfare, Separable) and welfare.positive_only):
         k = k / usual - welfare.reference
-    elif welfare.positive_only:
+    else:
         least = _LEAST_RETURN * (1 - config.gamma) * jnp.maximum(units.level, units.spread / 100)
         k = (jnp.maximum(k, least) + 1e-30) / usual  # a common factor, for mu's usual size
         welfare = without_tangent(welfare)
-    # It must slow down sooner than the networks do. Otherwise mu outruns the policy, and they circle the optimum.
-    return welfare.followed(log_m, k, config.mu_lr * _LAST_RATE ** (count / config.total_train_steps))
+    return welfare.followed(log_m, k, rate)

@@ -1,5 +1,7 @@
 """The welfare that a learner maximises on a store, whether the log suits it, and what to do if not."""
 
+from collections.abc import Iterator
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -10,6 +12,7 @@ from fairdice.maths.arrays import Array, namespace
 from fairdice.welfare.catalogue import make_welfare
 from fairdice.welfare.constrained import Constrained
 from fairdice.welfare.own import Own
+from fairdice.welfare.piecewise import Piecewise
 from fairdice.welfare.separable import Separable
 from fairdice.welfare.welfare import TOLERANCE, Welfare
 
@@ -18,6 +21,7 @@ _ADVICE = (
     "shift the rewards with --normalize_reward True, or leave the objective out with --objectives."
 )
 _LEARNED_SMOOTHING = 0.004
+_FAINT = 0.9
 ROUGH_TOLERANCE = 0.1
 """Of a constraint's size, for a critic's or a learned model's estimate."""
 
@@ -103,7 +107,7 @@ def require_reached(store: Store, config: FairConfig, k: np.ndarray) -> None:
         raise TrainingError(f"No policy with a positive return on {names} was found. {_ADVICE}")
 
 
-def require_met(store: Store, slack: np.ndarray, tolerance: float = TOLERANCE, advice: str = "") -> None:
+def require_met(store: Store, slack: np.ndarray, tolerance: float = TOLERANCE, *advice: str) -> None:
     """Refuse the constraints that the nearest policy, which has this (C,) slack, still misses."""
     limits = store.goal.limits if store.goal else ()
     missed = [
@@ -113,7 +117,8 @@ def require_met(store: Store, slack: np.ndarray, tolerance: float = TOLERANCE, a
     ]
     if missed:
         together = " together with the other constraints" * (len(limits) > len(missed))
-        raise InputError(f"No policy that this learner finds in the log meets {listing(missed)}{together}.{advice}")
+        cause = f"No policy that this learner finds in the log meets {listing(missed)}{together}."
+        raise InputError(" ".join([cause, *advice]))
 
 
 def without_interval(slack: np.ndarray) -> np.ndarray:
@@ -155,14 +160,33 @@ def occupancy_mass(store: Store, config: WelfareConfig) -> Array:
     return namespace(leak).where(config.terminal_correction, 1.0, (1 - config.gamma) / leak)
 
 
-def stalling_warnings(store: Store, config: WelfareConfig) -> tuple[str, ...]:
+def ending_warnings(store: Store, config: WelfareConfig) -> Iterator[str]:
     """Where episodes end before the discount does, the weights average well below 1, and stalling raises them."""
     ends = float(store.statistics.terminal_share)
-    if config.terminal_correction or ends == 1 or config.gamma * ends <= 1 - config.gamma:
+    mass = float(occupancy_mass(store, config))
+    if mass < 0.5 and ends < 1:
+        yield (
+            f"Episodes really end after about {1 / ends:.0f} steps, sooner than --gamma {config.gamma:g} fades. The "
+            "objective then pays a policy for stalling, the more so at a large --beta. --terminal_correction removes "
+            "that."
+        )
+    if mass < _FAINT and config.alpha and isinstance(welfare_of(store, config).unconstrained, Piecewise):
+        yield (
+            f"Since episodes end, the published objective applies the piecewise utility to {mass:.2g} times the mean "
+            "reward, where it bends less. The scores apply it to that reward itself, as --terminal_correction does."
+        )
+
+
+def discount_warnings(store: Store, config: FairConfig) -> tuple[str, ...]:
+    """For a learner whose k is discounted. Bounds and reference points are on whole returns."""
+    longest = int(np.diff(np.asarray(store.episode_starts)).max())
+    last = config.gamma ** (longest - 1)
+    if not (store.goal and (store.goal.limits or any(store.goal.reference))) or last > _FAINT:
         return ()
     return (
-        f"Episodes really end after about {1 / ends:.0f} steps, sooner than --gamma {config.gamma:g} fades. The "
-        "objective then pays a policy for stalling, the more so at a large --beta. --terminal_correction removes that.",
+        f"This learner holds its bounds and reference points on discounted returns, in which step {longest:,} counts "
+        f"{last:.2g} times as much as the first. If rewards or actions change over an episode, the policy and its own "
+        "estimate can be far off. The default learner counts whole returns.",
     )
 
 
