@@ -18,7 +18,8 @@ def group_inputs(groups: Array, sizes: tuple[int, ...]) -> Array:
     return namespace(groups).concatenate(parts, axis=1)
 
 
-def _action_numbers(dataset: Dataset) -> np.ndarray:
+def action_numbers(dataset: Dataset) -> np.ndarray:
+    """(N, A) a discrete action is one-hot."""
     space = dataset.task.actions
     return one_hot(dataset.actions, space.size) if space.discrete else dataset.actions.astype(np.float64)
 
@@ -27,7 +28,7 @@ def varies_in_clusters(dataset: Dataset) -> bool:
     """Whether the people of a cluster get different actions, as they do not where whole clusters were assigned."""
     if dataset.clusters is None or (units := dataset.units).max() + 1 == dataset.episodes:
         return False
-    own = np.add.reduceat(_action_numbers(dataset), dataset.episode_starts[:-1]) / dataset.lengths[:, None]
+    own = np.add.reduceat(action_numbers(dataset), dataset.episode_starts[:-1]) / dataset.lengths[:, None]
     usual = sums_by(units, own, units.max() + 1) / np.bincount(units)[:, None]
     return bool(np.square(own - usual[units]).sum() > _WITHIN_SHARE * np.square(own - own.mean(axis=0)).sum())
 
@@ -65,8 +66,8 @@ def state_inputs(dataset: Dataset) -> np.ndarray:
 
 
 def action_before(dataset: Dataset) -> np.ndarray:
-    """(N, A) as numbers, which are 0 at a first step."""
-    return step_before(_action_numbers(dataset), dataset.episode_starts)
+    """(N, A) its `action_numbers`, which are 0 at a first step."""
+    return step_before(action_numbers(dataset), dataset.episode_starts)
 
 
 def step_inputs(dataset: Dataset) -> np.ndarray:

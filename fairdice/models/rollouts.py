@@ -12,7 +12,7 @@ import numpy as np
 from fairdice.base.progress import tracked
 from fairdice.data.store import Store
 from fairdice.maths.arrays import Array, full_precision
-from fairdice.models.dynamics import Dynamics, transition, watched_entries
+from fairdice.models.dynamics import Dynamics, logged_shocks, transition, watched_entries
 
 _CHUNK = 50  # steps in one call, between which Ctrl-C is heard
 
@@ -25,9 +25,10 @@ class Simulator(NamedTuple):
     """What its noise is drawn from, if that is not Gaussian."""
 
     @classmethod
-    def of(cls, model: Dynamics, store: Store) -> "Simulator":
+    def of(cls, model: Dynamics, store: Store, gaussian: bool = True) -> "Simulator":
         model = jax.device_put(model)
-        return cls(model, watched_entries(model, store))
+        shocks = None if gaussian else jax.device_put(logged_shocks(model, store))
+        return cls(model, watched_entries(model, store), shocks)
 
 
 class Position(NamedTuple):

@@ -120,7 +120,7 @@ def _play(
     else:
         choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
     steps = horizons(log.lengths, log.terminated, np.random.default_rng(seed))
-    simulator = Simulator.of(model, store)._replace(shocks=dynamics.logged_shocks(model, store) if noise == 1 else None)
+    simulator = Simulator.of(model, store, gaussian=noise < 1)
     found = roll_out(simulator, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     if not np.isfinite(found.notes).all():
         raise InputError("The policy's output is not finite. These observations lie far outside its training data.")

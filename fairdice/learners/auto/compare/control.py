@@ -6,25 +6,27 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
+from fairdice.maths.f_tests import adds_nothing
 from fairdice.maths.sums import step_before
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
-from fairdice.models.inputs import action_before
+from fairdice.models.inputs import action_before, action_numbers
 from fairdice.models.least_squares import LeastSquares, predictions
 
 _MOST_INPUTS = 400
 _TRIED_ROWS = 20_000
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _ROUNDING = 1e-4
+_FALSE_ALARMS = 0.01
 _REMEMBERED = 0.1  # of the errors' variance
 _NOTABLE = 0.01  # of the whole variance
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
-    """Whether a polynomial foretells the reward, and the change in each entry of the state, in other episodes.
+    """Whether the state and the action foretell the reward, and the change in each entry that the action moves.
 
-    What is allowed, a person's group and the follow-up of a constraint are in no such model. Nor is a final outcome,
-    or the action before, as when a switch has a cost.
+    Other entries, such as the weather or a price, may be left to chance. What is allowed, a person's group and the
+    follow-up of a constraint are in no such model. Nor is a final outcome.
     """
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
     if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
@@ -33,12 +35,26 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
         return False
     rows = _tried_rows(data)
     x = data.observations[rows].astype(np.float64)
-    y = np.hstack([data.next_observations(rows) - x, data.rewards[rows]])
-    if store.task.actions.discrete:
-        problem = Rows(x, data.actions[rows], store.task.actions.size, y, data.episode_of[rows])
+    changes = data.next_observations(rows) - x
+    foretold = _foretold(data, rows, np.hstack([changes, data.rewards[rows]]), config)
+    if foretold.all():
+        return True
+    entries, rewards = np.split(foretold, [x.shape[1]])
+    moved = adds_nothing(linear(x)(x), action_numbers(data)[rows], changes) < _FALSE_ALARMS / len(entries)
+    return bool(rewards.all() and moved.any() and entries[moved].all())
+
+
+def _foretold(data: Dataset, rows: np.ndarray, y: np.ndarray, config: AutoConfig) -> np.ndarray:
+    """(outputs,) whether a polynomial does that for `y` at these `rows`, in other episodes.
+
+    All are false if the action before explains more, as when a switch has a cost.
+    """
+    x = data.observations[rows].astype(np.float64)
+    if data.task.actions.discrete:
+        problem = Rows(x, data.actions[rows], data.task.actions.size, y, data.episode_of[rows])
         before = action_before(data)[rows]
     else:
-        doses = linear(data.actions).standardise(data.actions.astype(np.float64))
+        doses = linear(data.actions).standardise(action_numbers(data))
         problem = Rows(np.hstack([x, doses[rows]]), 0 * rows, 1, y, data.episode_of[rows])
         earlier = step_before(doses, data.episode_starts)[rows]
         before = np.hstack([earlier, earlier**2, earlier * doses[rows]])
@@ -52,13 +68,11 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
     errors = errors_of(terms)
     rounding = _ROUNDING * np.abs(y).max(axis=0)
     lacking = errors.var(axis=0) - errors_of(np.hstack([terms, before])).var(axis=0)
-    if (lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2).any():
-        return False
-    left = np.quantile(np.abs(errors), _USUAL, axis=0)
+    remembers = lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2
     most = np.sqrt(config.max_unexplained)
-    usually = left <= most * _usual_size(y) + rounding
+    usually = np.quantile(np.abs(errors), _USUAL, axis=0) <= most * _usual_size(y) + rounding
     on_the_whole = errors.std(axis=0) <= most * y.std(axis=0)
-    return bool((usually | on_the_whole).all())
+    return (usually | on_the_whole) & ~remembers.any()
 
 
 def standing_still_loses(data: Dataset, mu: np.ndarray) -> bool:

@@ -22,10 +22,11 @@ from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.problem import Fitted
 from fairdice.learners.auto.compare.world import World
 from fairdice.maths.arrays import Array
-from fairdice.models.dynamics import Dynamics, transition
+from fairdice.models.dynamics import transition
 from fairdice.models.features import Layers, linear, network_outputs
 from fairdice.models.fitting import as_regressor
 from fairdice.models.neural import first_layers
+from fairdice.models.rollouts import Simulator
 from fairdice.models.support import Classifier, action_probabilities
 from fairdice.networks.fitting import Fit
 from fairdice.welfare.welfare import Welfare
@@ -79,13 +80,14 @@ def _iterate(layers: Layers, outcomes: _Outcomes, rows: Array, bounds: Array) ->
 
 
 @jax.jit
-def _every_action(model: Dynamics, x: Array, actions: Array, seed: Array) -> tuple[jax.Array, ...]:
+def _every_action(simulator: Simulator, x: Array, actions: Array, seed: Array) -> tuple[jax.Array, ...]:
     """What `transition` gives for (n, A, ...) `actions`, as (n, A, ...). A state's actions share their noise."""
     count = actions.shape[1]
     tiled = jnp.tile(x, (count, 1))
     taken = actions.swapaxes(0, 1).reshape(len(tiled), *actions.shape[2:])
     stream = jnp.arange(len(tiled)) % len(x)
-    drawn = transition(model, tiled, taken, jnp.ones(len(tiled)), jax.random.key(seed), stream)
+    key = jax.random.key(seed)
+    drawn = transition(simulator.model, tiled, taken, jnp.ones(len(tiled)), key, stream, simulator.shocks)
     return tuple(part.reshape(count, len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
 
 
@@ -110,7 +112,7 @@ class Planner:
         count = problem.store.task.actions.size
         rng = np.random.default_rng(problem.seed)
         layers: Layers = first_layers(rng, (problem.x.shape[1], *_WIDTHS), np.zeros(count))
-        least = np.asarray(self._world.models[0].least_reward)
+        least = np.asarray(self._world.simulators[0].model.least_reward)
         visited = [problem.x]
         reached = [problem.logged]
         rounds = []
@@ -134,8 +136,8 @@ class Planner:
         Values are measured from that of earning the log's mean reward for ever, in units of a usual return's spread.
         """
         problem = self._problem
-        (model,) = self._world.models
-        following, rewards, ends, _ = jax.device_get(_every_action(model, x, problem.actions(x), np.uint32(seed)))
+        (simulator,) = self._world.simulators
+        following, rewards, ends, _ = jax.device_get(_every_action(simulator, x, problem.actions(x), np.uint32(seed)))
         low, high = self._usual_range
         beyond = np.maximum(following - high, low - following).max(axis=2, initial=0)
         logged = problem.data.rewards @ mu

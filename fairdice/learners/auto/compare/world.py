@@ -41,8 +41,8 @@ class World:
         self._firsts = data.observations[data.episode_starts[episodes]]
         self.units = np.unique(data.units[episodes], return_inverse=True)[1]
         """(n,) whose first state each episode has."""
-        self.models = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed)
-        self._simulators = [Simulator.of(own, problem.acted) for own in self.models]
+        learned = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed)
+        self.simulators = [Simulator.of(own, problem.acted, gaussian=False) for own in learned]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
         self.lasting_pays = data.terminated.all() and (problem.logged > 0).all()
@@ -56,7 +56,7 @@ class World:
         """
         steps = self.steps * (_STRETCH if stretched and self.lasting_pays else 1)
         choose = Choose(self._acting, actor.choice if isinstance(actor, Regimens) else actor, np.uint32(self._seed))
-        return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed, apart=True) for own in self._simulators]
+        return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed, apart=True) for own in self.simulators]
 
     def _acting(self, actor: Actor, seed: Array, position: Position) -> tuple[None, Array, Array]:
         x = position.observation
