@@ -2,6 +2,7 @@
 
 from typing import cast
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,6 +59,7 @@ class ScaleActions(Wrapper):
             scaler = action_scaler(ActionSpace(low=self.low, high=self.high))
             inputs = inputs._replace(last_action=scaler(inputs.last_action))
         memory, decision = self.inner.step(memory, inputs)
+        chex.assert_rank(decision.action, 2)
         low, high = np.array([[self.low], [self.high]], np.float32)
         return memory, Decision(jnp.clip(low + (decision.action + 1) / 2 * (high - low), low, high))
 

@@ -120,3 +120,17 @@ def test_only_long_episodes_whose_states_are_foretold_count_as_control(seed):
     config = AutoConfig()
     assert moves_smoothly(log(0.1, 30), config)
     assert not moves_smoothly(log(1, 30), config) and not moves_smoothly(log(0.1, 10), config)
+
+
+def test_a_table_of_states_serves_its_regimens_doses():
+    """A dose from 10 to 20 is best at 12, where it also moves a person up one of three stages."""
+    rng = np.random.default_rng(0)
+    doses = rng.uniform(10, 20, (150, 5))
+    fit = np.exp(-(((doses - 12) / 2.5) ** 2))
+    stages = [rng.integers(3, size=150)]
+    for own in fit.T[:-1]:
+        stages.append(np.clip(stages[-1] + np.where(rng.random(150) < own, 1, -1), 0, 2))
+    x = np.transpose(stages)[:, :, None] * 1.0
+    run = fairdice.train(episodes(x, doses, 1 + x + 2 * fit[:, :, None] + 0.2 * rng.normal(size=x.shape)))
+    assert run.summary["auto"]["winner"] == "finite model"
+    assert run.policy.act([[0.0], [1.0], [2.0]]) == pytest.approx(np.full((3, 1), 12), abs=1.5)

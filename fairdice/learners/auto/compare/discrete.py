@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from fairdice.actors.actor import Actor
 from fairdice.actors.rules import AsLogged, Lookup, Rule, RuleActor
 from fairdice.config.auto import AutoConfig
 from fairdice.config.evidence import Terms
@@ -133,7 +134,7 @@ class DiscreteProblem(Problem):
     def clone(self) -> Fitted:
         """In a table of several steps it keeps to each state's counts, since a blur in one can cost whole episodes."""
         if self.one_step or not self.finite:
-            return Fitted(RuleActor(AsLogged(), self.behaviour), self.chances, self.logged, self.mu)
+            return Fitted(self.actor(AsLogged()), self.chances, self.logged, self.mu)
         data = self.data
         _, rows, state = np.unique(self.state_of[: len(data)], return_index=True, return_inverse=True)
         counts = sums_by(state, one_hot(data.actions, data.task.actions.size), len(rows))
@@ -170,9 +171,12 @@ class DiscreteProblem(Problem):
         propensities = self.counted_propensities[self.rows] if self.finite else log.propensities
         return float(effective_size(decisions[log.line.steps, log.data.actions] / propensities)) / len(propensities)
 
+    def actor(self, rule: Rule) -> Actor:
+        return RuleActor(rule, self.behaviour)
+
     def fitted(self, rule: Rule, promised: np.ndarray, mu: np.ndarray, beta: float | None = None) -> Fitted:
         probabilities = restricted(rule(self.states, self.chances, self.allowed), self.allowed)
-        return Fitted(RuleActor(rule, self.behaviour), probabilities, promised, mu, beta)
+        return Fitted(self.actor(rule), probabilities, promised, mu, beta)
 
     def looked_up(self, rows: np.ndarray, table: np.ndarray, promised: np.ndarray, mu: np.ndarray) -> Fitted:
         """With (S, A) probabilities in the states of those (S,) `rows` of `data`, and the log's in any other."""
@@ -180,9 +184,7 @@ class DiscreteProblem(Problem):
         position[self.state_of[rows]] = np.arange(len(rows))
         at = position[self.state_of[self.places]]
         probabilities = restricted(np.where(at[:, None] < 0, self.chances, table[at]), self.allowed)
-        return Fitted(
-            RuleActor(Lookup(self.data.observations[rows], table), self.behaviour), probabilities, promised, mu
-        )
+        return Fitted(self.actor(Lookup(self.data.observations[rows], table)), probabilities, promised, mu)
 
     def scores(self, probabilities: np.ndarray | None, part: Part) -> np.ndarray:
         """(E, K + 1) for the discounted returns and length of a policy or, with None, of the log."""

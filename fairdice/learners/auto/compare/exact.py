@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from fairdice.actors.actor import Actor
-from fairdice.actors.rules import Lookup, RuleActor
+from fairdice.actors.rules import Lookup
 from fairdice.learners.auto.compare.certainty import foretold, logged_steps, without_chance
 from fairdice.learners.auto.compare.choice import Lead, describe_choice
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
@@ -155,7 +155,7 @@ def _gain(problem: DiscreteProblem, sure: _Candidate) -> tuple[Estimated, np.nda
 def _result(problem: DiscreteProblem, best: _Candidate, about: dict[str, object], error: np.ndarray) -> Result:
     def actor(plan: Plan) -> Actor:
         states, probabilities = best.maze.table(plan)
-        return RuleActor(Lookup(best.decode(states), probabilities), problem.behaviour)
+        return problem.actor(Lookup(best.decode(states), probabilities))
 
     def solve(other: Welfare) -> tuple[Actor, np.ndarray]:
         plan = best.maze.solve(other)

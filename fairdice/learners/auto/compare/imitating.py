@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.actors.rules import Blended, Greedy, Rule, RuleActor
+from fairdice.actors.rules import Blended, Greedy, Rule
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.problem import Fitted
@@ -66,7 +66,7 @@ class Imitator:
         marked = episodes[steps.episode_of]
         fit = functools.partial(fit_within, problem.x, steps.actions, steps.task.actions.size, problem.persons)
         rule = Greedy.on([fit(problem.seed + member, marked) for member in range(problem.config.ensemble)])
-        (played,) = self._world.play(RuleActor(rule, problem.behaviour), stretched=True)
+        (played,) = self._world.play(problem.actor(rule), stretched=True)
         self._clones[episodes.tobytes()] = _Clone(
             rule, played.returns.mean(axis=0), played.notes[played.within], np.nonzero(played.within)[1]
         )

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fairdice.actors.rules import Greedy, RuleActor, choosable
+from fairdice.actors.rules import Greedy, choosable
 from fairdice.base.progress import tracked
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.problem import Fitted
@@ -123,7 +123,7 @@ class Planner:
             outcomes, bounds = self._outcomes(x, mu, int(rng.integers(2**31)))
             layers = jax.device_get(_iterate(layers, outcomes, rng.integers(len(x), size=(_UPDATES, _BATCH)), bounds))
             rule = Greedy.on([as_regressor(self._inputs, layers)])
-            (played,) = self._world.play(RuleActor(rule, problem.behaviour), stretched=True)
+            (played,) = self._world.play(problem.actor(rule), stretched=True)
             visited.append(played.notes[played.within])
             reached.append(played.had_none_left(least).returns.mean(axis=0))
             rounds.append((rule, played.returns.mean(axis=0), mu))

@@ -53,9 +53,8 @@ class RegimenProblem(DiscreteProblem):
         """The most central regimen in each state. A random one would add its spread to the error of the usual dose."""
         return self.fitted(Medoid(distance.cdist(self._found.centres, self._found.centres)), self.logged, self.mu)
 
-    def fitted(self, rule: Rule, promised: np.ndarray, mu: np.ndarray, beta: float | None = None) -> Fitted:
-        found = super().fitted(rule, promised, mu, beta)
-        return found._replace(actor=Regimens(RuleActor(rule, self.behaviour), self._found.doses, self._found.exact))
+    def actor(self, rule: Rule) -> Regimens:
+        return Regimens(RuleActor(rule, self.behaviour), self._found.doses, self._found.exact)
 
     def estimate(self, probabilities: np.ndarray, part: Part) -> Estimate:
         """The scores are for a regimen as it was logged, with some spread. The interval also covers its centre.

@@ -142,7 +142,7 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     added = DiceModel(problem).solvers() | _solvers_in_a_model(problem)
     if not (discrete := problem.acted.task.actions.discrete):
         added[_CENTRAL] = lambda _: problem.clone
-    clone = clone or problem.fitted(AsLogged(), problem.logged, problem.mu).actor
+    clone = clone or problem.actor(AsLogged())
     fits = {name: solve(problem.aim) for name, solve in added.items()}
     entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
     simulator = _Simulator(problem, clone)
