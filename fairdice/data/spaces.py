@@ -13,6 +13,7 @@ from fairdice.data.parts import Part, Path, join_parts
 from fairdice.data.task import MOST_ACTIONS, ActionSpace
 
 _LONGEST_TEXT = 4096
+_LARGE = 2**20
 _ARRAYS = spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete
 
 
@@ -62,8 +63,13 @@ def _parts(space: spaces.Space, path: Path) -> Iterator[Part]:
         )
 
 
+def compact(array: np.ndarray) -> np.ndarray:
+    """float32 for float64, unless that could round away the steps of a large value such as a time stamp."""
+    return array.astype(np.float32 if array.dtype == np.float64 and not (np.abs(array) > _LARGE).any() else array.dtype)
+
+
 def flatten_observations(space: spaces.Space, batch: Any) -> np.ndarray:
     """A batch of observations, or a list of them, as one array. A Box keeps its shape, and parts are joined."""
     if parts := describe_observations(space):
-        return join_parts(parts, batch).astype(np.float32)
+        return compact(join_parts(parts, batch).astype(np.float64))
     return np.asarray(batch).reshape(len(batch), *(space.shape or (1,)))

@@ -324,3 +324,19 @@ def check_same_task(ours: Task, theirs: Task, our_name: str, their_name: str) ->
         or len(ours.objectives) != len(theirs.objectives)
     ):
         raise InputError(f"{our_name} is for one task ({ours}), but {their_name} is another ({theirs}).")
+
+
+def check_same_order(ours: Task, world: Task) -> None:
+    """An environment's entries are matched by position. Refuse columns that are named after them in another order."""
+    entries = [str(part.path[-1]) for part in world.parts if part.path and isinstance(part.path[-1], str)]
+    for flag, names, theirs in (
+        ("reward_columns", ours.objectives, world.objectives),
+        ("state_columns", ours.columns.states if ours.columns else (), entries),
+    ):
+        alike = ([own for own in names if f"_{own}".lower().endswith(f"_{name}".lower())] for name in theirs)
+        wanted = [found[0] for found in alike if len(found) == 1]
+        if wanted != sorted(wanted, key=names.index):
+            raise InputError(
+                f"{world.env_name} gives {listing(theirs)} in that order, but the log has {listing(names)}. Train with "
+                f"--{flag} in the environment's order."
+            )

@@ -38,7 +38,8 @@ def resolve_name(name: str) -> str:
     if not found:
         raise InputError(
             f"Unknown environment {name!r}. "
-            f"{nearest(name, (id.removeprefix('fairdice/') for id in gymnasium.registry))}"
+            f"{nearest(name, (id.removeprefix('fairdice/') for id in gymnasium.registry))} "
+            "Name one of your own as --env_name module:Id."
         )
     return found
 

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from fairdice.base.errors import InputError
 from fairdice.data.spaces import describe_actions, describe_observations, flatten_observations
 from fairdice.data.task import Task, numbered_objectives
 from fairdice.envs.global_random import GlobalRandom
@@ -13,6 +14,15 @@ from fairdice.envs.world import Outcome, World
 
 STEP_LIMIT = 10_000
 """An environment without a time limit of its own is cut off here."""
+
+
+def _member(space: spaces.Space, action: np.ndarray) -> int | np.ndarray:
+    """The nearest one to an action that float32 has rounded."""
+    if isinstance(space, spaces.Discrete):
+        return int(action)
+    action = np.round(action) if np.issubdtype(space.dtype, np.integer) else action
+    action = action.reshape(space.shape or ()).astype(space.dtype)
+    return np.clip(action, space.low, space.high) if isinstance(space, spaces.Box) else action
 
 
 class GymWorld(World):
@@ -45,16 +55,17 @@ class GymWorld(World):
     def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
         reward = np.zeros((len(actions), len(self.task.objectives)))
         terminated, truncated = np.zeros((2, len(actions)), bool)
-        space = self.action_space
         actions = self.task.actions.respell(actions)
         with self._random.lent():
             for i in np.flatnonzero(active):
-                action = (
-                    int(actions[i])
-                    if isinstance(space, spaces.Discrete)
-                    else actions[i].reshape(space.shape).astype(space.dtype)
-                )
-                self._latest[i], reward[i], terminated[i], truncated[i], _ = self._envs[i].step(action)
+                action = _member(self.action_space, actions[i])
+                self._latest[i], paid, terminated[i], truncated[i], _ = self._envs[i].step(action)
+                if (count := np.asarray(paid).size) not in (1, reward.shape[1]):
+                    raise InputError(
+                        f"{self.task.env_name} paid {count} rewards where {reward.shape[1]} were expected. "
+                        "Give it a reward_space with an entry for each."
+                    )
+                reward[i] = paid
         self._time += 1
         return Outcome(self._observe(), reward, terminated, truncated | (self._time >= self._limit))
 

@@ -13,7 +13,7 @@ from fairdice.actors.policy import Policy
 from fairdice.base.errors import InputError, listing
 from fairdice.config.data import TaskSettings
 from fairdice.data.d4morl import d4morl_task, robot_name
-from fairdice.data.task import check_same_task
+from fairdice.data.task import check_same_order, check_same_task
 from fairdice.envs import pgmorl
 from fairdice.envs.parameters import numbers
 from fairdice.envs.world import UNIFORM, Act, World
@@ -127,6 +127,7 @@ def check_policy_fits(policy: Policy, world: World) -> None:
     ours = policy.task.actions
     theirs = world.task.actions
     check_same_task(policy.task, world.task, "The policy", "the environment")
+    check_same_order(policy.task, world.task)
     if theirs.discrete and not (ours.discrete and set(ours.labels) <= set(theirs.labels)):
         raise InputError(f"The policy's actions are {ours}, but those of {world.task.env_name} are {theirs}.")
 

@@ -8,6 +8,7 @@ import numpy as np
 from fairdice.config.data import ReadSettings
 from fairdice.data.d4morl import d4morl_task, robot_name
 from fairdice.data.dataset import Dataset, starts_of
+from fairdice.data.spaces import compact
 from fairdice.envs.world import Act, World
 from fairdice.evaluation.behaviours import Behaviour
 from fairdice.evaluation.rollout import Progress, groups_of, roll_out
@@ -60,10 +61,10 @@ def _record(world: World, start: Callable[[], Act], seeds: list[int]) -> tuple[n
     finals: list[np.ndarray] = [np.empty(0)] * len(seeds)
     terminated = np.zeros(len(seeds), bool)
     for active, observation, action, outcome in roll_out(world, start, seeds):
-        rows.append((_compact(observation[active]), _compact(action[active]), _compact(outcome.reward[active])))
+        rows.append((compact(observation[active]), compact(action[active]), compact(outcome.reward[active])))
         episodes.append(np.flatnonzero(active))
         for ended in np.flatnonzero(active & (outcome.terminated | outcome.truncated)):
-            finals[ended] = _compact(outcome.observation[ended])
+            finals[ended] = compact(outcome.observation[ended])
             terminated[ended] = outcome.terminated[ended]
     episode = np.concatenate(episodes)
     order = np.argsort(episode, kind="stable")
@@ -73,7 +74,3 @@ def _record(world: World, start: Callable[[], Act], seeds: list[int]) -> tuple[n
         np.stack(finals),
         terminated,
     )
-
-
-def _compact(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32 if array.dtype == np.float64 else array.dtype)

@@ -1,6 +1,7 @@
 """Writing a log again with a policy's decisions beside its rows."""
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from fairdice.readers.loading import kind_of, read_dataset
 
 log = logging.getLogger("fairdice")
 
+ADVICE = "policy_action"
 Column = tuple[str, list[object]]
 
 
@@ -55,9 +57,13 @@ def write_decisions(
     )
     if options.greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
-    added = list(_spread("policy_action", np.asarray(actions)))
-    if len(policy.task.actions.widths) > 1:
-        added += _spread("policy_action", policy.task.actions.respell(np.asarray(actions)))
+    added = list(_spread(ADVICE, np.asarray(actions))) if 1 in policy.task.actions.widths else []
+    if max(policy.task.actions.widths) > 1:
+        numbers, caveats = _action_numbers(policy.task)
+        added += _spread(
+            ADVICE, policy.task.actions.respell(np.asarray(actions)), [f"{ADVICE}{own}" for own in numbers]
+        )
+        warnings += caveats
     if probabilities is not None:
         added += [
             (f"policy_probability_{label}", _short(p)) for label, p in zip(policy.actions, probabilities.T, strict=True)
@@ -91,6 +97,16 @@ def write_decisions(
     header, values = zip(*columns, *added, strict=True)
     write_csv(out, header, zip(*values, strict=True))
     return len(rows), warnings
+
+
+def _action_numbers(task: Task) -> tuple[list[int], list[str]]:
+    """What each entry of the advice is called, from 1: as the log's own columns are, if that can be. Else a warning."""
+    usual = list(range(1, max(task.actions.widths) + 1))
+    names = task.columns.actions if task.columns else ()
+    own = [int(found[1]) for name in names if (found := re.fullmatch(r"actions?[ _-]?(\d+)", name.lower()))]
+    if sorted(own) == usual:
+        return own, []
+    return usual, [f"{ADVICE}1 to {ADVICE}{usual[-1]} stand for {listing(names)}, in that order."] * bool(own)
 
 
 def _outside(extent: Extent, observations: np.ndarray, task: Task) -> list[str]:

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from fairdice.base.files import plain
-from fairdice.data.task import Task
+from fairdice.data.task import Measuring, Task
 from fairdice.evaluation.measures import on_declared_scale
 from fairdice.evaluation.results import Front
 from fairdice.maths.fronts import hypervolume, sparsity
@@ -19,8 +19,9 @@ def score_front(grid: np.ndarray, returns: np.ndarray, lengths: np.ndarray, task
     points = returns.reshape(len(grid), -1, returns.shape[1]).mean(axis=1)
     scaled = on_declared_scale(returns, lengths, task).reshape(len(grid), -1, grid.shape[1])
     own = points[:, task.counted]
-    named = task.measuring.reference * (not task.compared_groups)
-    reference = np.array([value or 0 for value in named] or 0)
+    measuring = Measuring() if task.compared_groups else task.measuring
+    costs = np.multiply(measuring.cost_reference or 0, measuring.unit or 1)
+    reference = np.array([value or 0 for value in measuring.reference] or 0) + costs
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a constant return has no correlation
         correlations = [stats.spearmanr(weight, earned)[0] for weight, earned in zip(grid.T, own.T, strict=True)]

@@ -19,7 +19,7 @@ class Front(TypedDict):
     nsw: list[Number]
     nsw_of_mean: list[Number]
     hypervolume: Number
-    """From `--reference`, or else the origin."""
+    """From `--reference` or a cost's own reference point, or else the origin."""
     sparsity: Number
     rank_correlation: list[Number]
     """Between each objective's weight and its return."""

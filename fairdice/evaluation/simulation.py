@@ -162,9 +162,10 @@ def exact_scores(policy: Policy, world: FiniteWorld) -> Exact | None:
     probabilities = np.zeros(world.transitions.shape[:2])
     probabilities[:, np.array(policy.actions, int)] = acting.probabilities
     returns, discounted, visits = world.evaluate(probabilities)
+    discounted = discounted * policy.task.signs
     own = discounted[policy.task.counted]
     scores = Exact(
-        mean_return=returns.tolist(),
+        mean_return=(returns * policy.task.signs).tolist(),
         success=float(returns.sum()),
         discounted_return=discounted.tolist(),
         nsw=float(nash_welfare(own)),

@@ -5,7 +5,7 @@ import numpy as np
 from fairdice.base.errors import InputError
 from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import Dataset
-from fairdice.data.task import ActionSpace, Task, check_same_task, numbered_objectives
+from fairdice.data.task import ActionSpace, Task, check_same_order, check_same_task, numbered_objectives
 from fairdice.readers.assembly import data_bounds, read_actions
 
 
@@ -14,6 +14,7 @@ def adopt(dataset: Dataset, env: Task) -> Dataset:
     own = dataset.task
     space = env.actions
     check_same_task(own, env, "The dataset", "--env_name")
+    check_same_order(own, env)
     actions = dataset.actions
     if space != own.actions:
         actions = space.adopt(actions, own.actions, f"For {env.env_name}, the dataset's action field")
