@@ -1,4 +1,4 @@
-"""Judging candidates by rollouts in learned models, for control with discrete actions.
+"""Judging candidates by rollouts in learned models, for control with discrete actions or regimens.
 
 Over many steps a candidate soon meets other states than the log did, and weights on logged steps degenerate. But where
 the state and the action all but fix what follows, a model can say where it goes.
@@ -26,7 +26,7 @@ from fairdice.learners.auto.compare.judging import Entrants
 from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
 from fairdice.learners.auto.compare.problem import Solver
 from fairdice.learners.auto.compare.tradeoffs import with_front
-from fairdice.learners.auto.compare.world import World
+from fairdice.learners.auto.compare.world import UNFINISHED, World
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
@@ -35,7 +35,6 @@ from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.welfare import Welfare
 
-_TOLERATED_UNFINISHED = 0.1
 _IMITATED = "clones of the best episodes"
 _PLANNED = "planning in a model"
 _CENTRAL = "the most central regimen"
@@ -110,7 +109,7 @@ class _Simulator:
         returns = readings.mean(axis=0)
         beats_clone = bool(gains[0] > reach[0] and gains[1] > 0)
         score = _Score(returns, error, gains.mean(), gains.min() - reach[0], gains.max() + reach[1], beats_clone)
-        if unfinished <= _TOLERATED_UNFINISHED or not self._problem.data.terminated.all():
+        if unfinished <= UNFINISHED or not self.world.open_ended:
             return score
         if returns @ welfare.gradient(returns) <= 0:
             return score._replace(low=-np.inf, beats_clone=False, outlasting=unfinished)

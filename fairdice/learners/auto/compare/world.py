@@ -12,6 +12,8 @@ from fairdice.maths.arrays import Array
 from fairdice.models.dynamics import resampled_models
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 
+UNFINISHED = 0.1
+"""The share of episodes that may reach the longest step by chance."""
 _STRETCH = 4
 
 
@@ -45,12 +47,14 @@ class World:
         self.simulators = [Simulator.of(own, problem.acted, gaussian=False) for own in learned]
         self.steps = horizons(data.lengths, data.terminated, rng)[episodes]
         """(n,) how long each episode is followed."""
-        self.lasting_pays = data.terminated.all() and (problem.logged > 0).all()
+        self.open_ended = data.terminated.all() and np.mean(data.lengths == data.lengths.max()) <= UNFINISHED
+        """Whether the log shows no time limit. Many ends at its longest step are one, though marked as real."""
+        self.lasting_pays = self.open_ended and (problem.logged > 0).all()
 
     def play(self, actor: Actor, stretched: bool = False) -> list[Episodes]:
         """In each model. Their notes are the states.
 
-        A log whose episodes all end shows no time limit. If it pays to last, policies that outlast the log all tie, and
+        If the log is `open_ended` and it pays to last, policies that outlast the log all tie, and
         only `stretched` episodes tell them apart. A cost is measured against the log's own span, so with one
         the episodes stay as they are.
         """
