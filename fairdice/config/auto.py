@@ -41,7 +41,7 @@ class ComparisonSettings:
         (0.5, 0.25), "over several steps: how far further candidates go from the log to the stack", above=0, most=1
     )
     dice_shares: tuple[float, ...] = setting(
-        (0.7, 0.4, 0.15), "in discrete control: the effective sample shares of DICE's candidates", above=0, most=1
+        (0.7, 0.4, 0.15), "where rollouts judge: the effective sample shares of DICE's candidates", above=0, most=1
     )
     dose_levels: int = setting(100, "one continuous action: the logged values that a policy chooses from", least=2)
     dose_quantiles: int = setting(
@@ -63,8 +63,8 @@ class ComparisonSettings:
     max_unexplained: float = setting(
         0.3, "learned models judge if a polynomial leaves at most this share of each change's variance", least=0
     )
-    planning_rounds: int = setting(8, "of value iteration in a learned model, in discrete control", least=0)
-    imitation_rounds: int = setting(3, "of cloning the best episodes under new weights, in discrete control", least=0)
+    planning_rounds: int = setting(8, "of value iteration in a learned model, where rollouts judge", least=0)
+    imitation_rounds: int = setting(3, "of cloning the best episodes under new weights, where rollouts judge", least=0)
     judging_models: int = setting(3, "how many such models", least=2)
     judging_rollouts: int = setting(512, "the rollouts of each candidate in each", least=2)
 

@@ -14,10 +14,10 @@ that are too few to hold out become groups (`sites.py`). Heavy tails are drawn i
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
-Where `control.py` finds that the state and the action fix what follows, `simulating.py` judges the same candidates by
-rollouts in learned models (`world.py`) instead. The policies of `reweight/` join them (`dice.py`). So do two that are
-made in such a model: clones of the best episodes (`imitating.py`), and a planned policy (`planning.py`).
-`conduct.py` looks at where the winner goes there.
+Where `control.py` finds that the state and the action fix what follows, and `history.py` that no other action adds to
+them, `simulating.py` judges the same candidates by rollouts in learned models (`world.py`) instead. The policies of
+`reweight/` join them (`dice.py`). So do two that are made in such a model: clones of the best episodes
+(`imitating.py`), and a planned policy (`planning.py`). `conduct.py` looks at where the winner goes there.
 
 Where `certainty.py` finds a world without chance, `exact.py` plans in it (`mazes.py`), and needs no contest.
 

@@ -9,6 +9,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
 from fairdice.learners.auto.compare.control import moves_smoothly, predictable
+from fairdice.maths.sums import sums_so_far
 
 QUICK = {"front_points": 0, "imitation_rounds": 0, "planning_rounds": 2}
 
@@ -34,6 +35,10 @@ def true_gain(plant, practice, policy, steps=40):
     return own - logged
 
 
+def judged(data):
+    return predictable(build_store(data), data, AutoConfig())
+
+
 def a_third(x, rng):
     return 1 * (rng.random(len(x)) < 0.35)
 
@@ -52,6 +57,7 @@ def room(start_cost):
 WELL = (80, 160), lambda x, a, _, __, e: (x * (1 - a * (0.1 + 0.003 * e)), a * (0.1 * x - 5))
 REACTOR = (80, 92), lambda x, a, _, __, e: (x + 5 * a - 2.5 + 0.3 * e, x / 30 - 60 * (x > 100))
 HERD = (20, 22), lambda x, a, _, left, e: (x + 0.7 + 0.3 * a + 0.02 * e, 2 * x * (left == 1) - 1.2 * a)
+HEATER = (17, 23), lambda x, a, _, __, e: (0.95 * x + 0.3 + 0.5 * a + 0.05 * e, 5 - 0.3 * (x - 21) ** 2 - 0.3 * a)
 ENGINE = (20, 60), lambda x, a, _, __, e: (0.9 * x + 12 * a + 0.5 * e, 1 + 0.5 * a)
 
 
@@ -63,8 +69,7 @@ def test_a_policy_may_leave_a_spent_well_alone():
 
 @pytest.mark.parametrize("start_cost", [0, 2.5])
 def test_no_model_judges_where_a_switch_has_a_cost(start_cost):
-    data = play(room(start_cost), below(20.5), 60, 0)
-    assert predictable(build_store(data), data, AutoConfig()) == (not start_cost)
+    assert judged(play(room(start_cost), below(20.5), 60, 0)) == (not start_cost)
 
 
 def test_a_clone_that_lacks_the_practices_memory_is_said_to_be_below_it():
@@ -111,24 +116,17 @@ def test_a_policy_that_keeps_to_the_edge_of_the_logs_range_is_said_to():
     assert any("higher than in 98% of the log's" in warning for warning in warnings)
 
 
-def heater(ramp_cost=0):
-    return (17, 23), lambda x, a, before, _, e: (
-        0.95 * x + 0.3 + 0.5 * a + 0.05 * e,
-        5 - 0.3 * (x - 21) ** 2 - 0.3 * a - ramp_cost * (a - before) ** 2,
-    )
-
-
 def too_little(x, rng):
     return 1.2 + 0.5 * (19 - x) + 0.4 * rng.normal(size=len(x))
 
 
 def test_one_continuous_action_is_planned_beyond_every_logged_episode():
     """The room keeps near 19 degrees, and 21 is best. No episode of the log gets there."""
-    data = play(heater(), too_little, 60, 0)
+    data = play(HEATER, too_little, 60, 0)
     run = fairdice.train(data, **QUICK)
     actor = run.policy.start(500, seed=0)
     logged, own = (
-        play(heater(), choose, 500, 9).returns().mean()
+        play(HEATER, choose, 500, 9).returns().mean()
         for choose in (too_little, lambda x, _: actor.act(x[:, None])[:, 0])
     )
     low, high = run.summary["auto"]["interval"]
@@ -136,6 +134,38 @@ def test_one_continuous_action_is_planned_beyond_every_logged_episode():
     assert own > data.returns().max()
 
 
-def test_no_model_judges_where_a_change_of_dose_has_a_cost():
-    data = play(heater(2), too_little, 60, 0)
-    assert not predictable(build_store(data), data, AutoConfig())
+def test_costs_up_to_a_time_limit_that_is_marked_as_an_end_are_still_lowered():
+    data = play(room(0), below(19), 60, 0)
+    run = fairdice.train(data.replace(rewards=data.rewards - 6, terminated=np.ones(60, bool)), **QUICK)
+    assert run.summary["auto"]["improves"] and true_gain(room(0), below(19), run.policy) > 10
+
+
+@pytest.mark.parametrize("ramp_cost", [0, 5])
+def test_no_model_judges_where_a_change_of_dose_has_a_cost_that_a_smooth_practice_hardly_pays(ramp_cost):
+    drift = np.random.default_rng(1).normal(0, 0.4, 60)
+
+    def smooth(x, rng):
+        drift[:] = 0.97 * drift + 0.097 * rng.normal(size=60)
+        return 1.2 + drift
+
+    data = play(HEATER, smooth, 60, 0)
+    ramps = np.diff(data.actions, axis=0, prepend=0) ** 2 * (data.times[:, None] > 0)
+    assert judged(data.replace(rewards=data.rewards - ramp_cost * ramps)) == (not ramp_cost)
+
+
+@pytest.mark.parametrize("lacking", ["nothing", "wear", "wish"])
+def test_no_model_judges_where_the_rewards_follow_what_only_the_other_doses_show(lacking):
+    wish = 21 + (lacking == "wish") * np.random.default_rng(1).normal(0, 0.4, 60)
+    data = play(HEATER, lambda x, rng: 1.5 + 0.6 * (wish - x) + 0.4 * rng.normal(size=60), 60, 0)
+    wear = 0.2 * sums_so_far(data.actions, data.episode_starts, 0.8)
+    comfort = -((data.observations - wish[data.episode_of, None]) ** 2)
+    assert judged(data.replace(rewards=comfort - (lacking == "wear") * 3 * wear)) == (lacking == "nothing")
+
+
+@pytest.mark.parametrize("pushed", [0, 0.3])
+def test_an_entry_may_be_left_to_chance_if_no_action_moves_it(pushed):
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(60, 41))
+    weather = rng.normal(size=(60, 41)) + pushed * np.roll(actions, 1, axis=1)
+    x = np.stack([np.cumsum(actions - 0.5, axis=1) - actions, weather], axis=2)
+    assert judged(episodes(x[:, :-1], actions[:, :-1], x[:, :-1, :1] * x[:, :-1, 1:], x[:, -1])) == (not pushed)

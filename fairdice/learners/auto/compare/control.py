@@ -6,8 +6,8 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
+from fairdice.learners.auto.compare.history import NOTABLE, fading_means, habits, switches_cost
 from fairdice.maths.f_tests import adds_nothing
-from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
 from fairdice.models.inputs import action_numbers
@@ -18,10 +18,7 @@ _TRIED_ROWS = 20_000
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _ROUNDING = 1e-4
 _FALSE_ALARMS = 0.01
-_CLEAR = 4.0  # standard errors
-_DECAYS = (0.0, 0.8, 0.95)
 _REMEMBERED = 0.1  # of the errors' variance
-_NOTABLE = 0.01  # of the whole variance
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
@@ -49,15 +46,17 @@ def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
 def _foretold(data: Dataset, rows: np.ndarray, y: np.ndarray, config: AutoConfig) -> np.ndarray:
     """(outputs,) whether a polynomial does that for `y` at these `rows`, in other episodes. Its last are the rewards.
 
-    All are false if earlier actions explain more, as they do of a hidden wear, or if a switch has a cost.
+    All are false if the episode's other actions explain more.
     """
     x = data.observations[rows].astype(np.float64)
     actions = action_numbers(data)
     if data.task.actions.discrete:
         problem = Rows(x, data.actions[rows], data.task.actions.size, y, data.episode_of[rows])
+        history = [fading_means(data, actions, rows)]
     else:
         actions = linear(actions).standardise(actions)
         problem = Rows(np.hstack([x, actions[rows]]), 0 * rows, 1, y, data.episode_of[rows])
+        history = [fading_means(data, actions, rows), habits(data, actions, rows)]
     terms = list(polynomials(problem, config.max_features).values())[-1](problem.x)
     held = fold_positions(problem.person, 0) < HELD_SHARE
 
@@ -67,31 +66,14 @@ def _foretold(data: Dataset, rows: np.ndarray, y: np.ndarray, config: AutoConfig
 
     every = errors_of(terms)
     errors = every[held]
-    starts = data.episode_starts
-    traces = [(1 - decay) * step_before(sums_so_far(actions, starts, decay), starts)[rows] for decay in _DECAYS]
     rounding = _ROUNDING * np.abs(y).max(axis=0)
-    lacking = errors.var(axis=0) - errors_of(np.hstack([terms, *traces]))[held].var(axis=0)
-    remembers = lacking > _REMEMBERED * errors.var(axis=0) + _NOTABLE * y.var(axis=0) + rounding**2
-    if remembers.any() or _switches_cost(data, actions, rows, every[:, -data.rewards.shape[1] :]):
+    lacking = errors.var(axis=0) - errors_of(np.hstack([terms, *history]))[held].var(axis=0)
+    remembers = lacking > _REMEMBERED * errors.var(axis=0) + NOTABLE * y.var(axis=0) + rounding**2
+    if remembers.any() or switches_cost(data, actions, rows, every[:, -data.rewards.shape[1] :]):
         return np.zeros(y.shape[1], bool)
     most = np.sqrt(config.max_unexplained)
     usually = np.quantile(np.abs(errors), _USUAL, axis=0) <= most * _usual_size(y) + rounding
     return usually | (errors.std(axis=0) <= most * y.std(axis=0))
-
-
-def _switches_cost(data: Dataset, actions: np.ndarray, rows: np.ndarray, errors: np.ndarray) -> bool:
-    """Whether the rewards' `errors` at these `rows` go with the squared change in the (N, A) `actions`.
-
-    A smooth practice pays little of that, so it counts by what a policy would that switches freely.
-    """
-    later = data.times[rows] > 0
-    rows = rows[later]
-    change = np.sum((actions[rows] - actions[rows - 1]) ** 2, axis=1)
-    change -= change.mean()
-    scores = change[:, None] * errors[later]
-    clear = np.abs(scores.sum(axis=0)) > _CLEAR * np.linalg.norm(scores, axis=0)
-    at_stake = 2 * actions.var(axis=0).sum() * scores.sum(axis=0) / (change @ change + 1e-300)
-    return bool((clear & (at_stake**2 > _NOTABLE * data.rewards.var(axis=0, dtype=np.float64) + 1e-12)).any())
 
 
 def standing_still_loses(data: Dataset, mu: np.ndarray) -> bool:
