@@ -190,7 +190,7 @@ def _reward_errors(model: Dynamics, store: Store, member: int, rows: Array) -> j
     batch = store.rows(rows)
     params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
     error = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)[0]
-    return (error * model.spread[None])[:, len(model.low) :]
+    return (error * batch.complete[:, None] * model.spread[None])[:, len(model.low) :]
 
 
 def held_out_residuals(model: Dynamics, store: Store) -> np.ndarray:

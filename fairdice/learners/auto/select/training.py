@@ -181,7 +181,7 @@ def updates(state: State, store: Store, config: AutoConfig, keys: jax.Array, cou
         index, policy, fit, keys = member
         lessons = jax.vmap(functools.partial(_draw_lesson, state, store, config))(keys)
         moves = jax.vmap(store.rows)(lessons.moves)
-        seen = dynamics.studied(moves.episode, index, config.ensemble, len(store.terminated))
+        seen = moves.complete & dynamics.studied(moves.episode, index, config.ensemble, len(store.terminated))
         policy, of_policy = one_by_one(learn_modes, policy, lessons, count)
         fit, of_model = one_by_one(learn_moves, fit, (moves, seen), count)
         return policy, fit, of_policy | of_model
