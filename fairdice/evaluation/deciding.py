@@ -23,7 +23,7 @@ from fairdice.readers.loading import kind_of, read_dataset
 
 log = logging.getLogger("fairdice")
 
-ADVICE = "policy_action"
+_ADVICE = "policy_action"
 Column = tuple[str, list[object]]
 
 
@@ -57,11 +57,11 @@ def write_decisions(
     )
     if options.greedy and probabilities is not None:
         actions = policy.task.actions.decode(probabilities.argmax(axis=1))
-    added = list(_spread(ADVICE, np.asarray(actions))) if 1 in policy.task.actions.widths else []
+    added = list(_spread(_ADVICE, np.asarray(actions))) if 1 in policy.task.actions.widths else []
     if max(policy.task.actions.widths) > 1:
         numbers, caveats = _action_numbers(policy.task)
         added += _spread(
-            ADVICE, policy.task.actions.respell(np.asarray(actions)), [f"{ADVICE}{own}" for own in numbers]
+            _ADVICE, policy.task.actions.respell(np.asarray(actions)), [f"{_ADVICE}{own}" for own in numbers]
         )
         warnings += caveats
     if probabilities is not None:
@@ -106,7 +106,7 @@ def _action_numbers(task: Task) -> tuple[list[int], list[str]]:
     own = [int(found[1]) for name in names if (found := re.fullmatch(r"actions?[ _-]?(\d+)", name.lower()))]
     if sorted(own) == usual:
         return own, []
-    return usual, [f"{ADVICE}1 to {ADVICE}{usual[-1]} stand for {listing(names)}, in that order."] * bool(own)
+    return usual, [f"{_ADVICE}1 to {_ADVICE}{usual[-1]} stand for {listing(names)}, in that order."] * bool(own)
 
 
 def _outside(extent: Extent, observations: np.ndarray, task: Task) -> list[str]:
