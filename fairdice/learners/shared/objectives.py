@@ -172,7 +172,7 @@ def ending_warnings(store: Store, config: WelfareConfig) -> Iterator[str]:
         )
     if mass < _FAINT and config.alpha and isinstance(welfare_of(store, config).unconstrained, Piecewise):
         yield (
-            f"Since episodes end, the published objective applies the piecewise utility to {mass:.2g} times the mean "
+            f"Since episodes end, the published objective applies this utility to {mass:.2g} times the mean "
             "reward, where it bends less. The scores apply it to that reward itself, as --terminal_correction does."
         )
 

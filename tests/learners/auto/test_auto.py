@@ -79,7 +79,7 @@ def test_a_continuous_decision_moves_to_the_nash_optimum():
 
 def test_the_fairest_style_is_chosen_and_scored_from_the_log():
     speeds = np.random.default_rng(0).beta(1, 2.5, 100)
-    run = fairdice.train(drivers(speeds), holdout=0.3, **SMALL)
+    run = fairdice.train(drivers(speeds), holdout=0.3, regimens=0, **SMALL)
     returns, offline = driven(run.policy).mean(axis=0), run.summary["offline"]
     assert run.policy.act([[0.55]])[0, 0] == pytest.approx(0.577, abs=0.06) and speeds.mean() < 0.35
     assert run.summary["auto"]["route"] == "styles" and run.summary["auto"]["improves"]
@@ -169,7 +169,7 @@ def test_a_tiny_constant_log_is_cloned_without_a_claim(count, steps, action, cri
 def test_a_sweep_advances_ensembles_side_by_side_as_it_would_alone(cli):
     """Over a few updates, since the two drift apart with more on some CPUs. Another seed's loss differs by 1.4%."""
     drivers(np.random.default_rng(0).random(20)).save("log.npz")
-    flags = "--dataset log.npz --hidden_dim 4 --num_layers 1 --total_train_steps 3 --trials 8 --ensemble 2"
+    flags = "--dataset log.npz --hidden_dim 4 --num_layers 1 --total_train_steps 3 --trials 8 --ensemble 2 --regimens 0"
     cli("sweep --seed 0 1 --doubt 0.05 0.5 --group_size 4 --out grid", flags)
     cli("train --seed 1 --doubt 0.5 --out alone", flags)
     row = next(row for row in read_rows("grid/results.csv") if (row["seed"], row["doubt"]) == ("1", "0.5"))
