@@ -52,13 +52,12 @@ def test_survivors_last_rewards_count_as_much_as_those_of_the_dead():
     assert not any("entry 1" in warning for warning in found["warnings"])
 
 
-def test_rare_flare_ups_are_not_taken_for_gaussian_noise():
-    """One step in twenty is followed by one, and it costs 3."""
+def test_the_interval_reaches_down_to_what_rare_flare_ups_cost():
+    """A state above 1.5 costs 3. That is 6.7% of first states, and each flare-up, which follows one step in twenty."""
     rng, log = table(6)
-    flare = (rng.random(len(log)) < 0.05) & (log.step > 0)
-    found = score(log.assign(state=0.1 * log.state + 2 * flare, reward=5.0 - 3 * flare))
-    low, high = found["intervals"]["mean_return"][0]
-    assert low < 30 - 5 * 0.05 * 3 < high and found["verdict"] == ["unclear"]
+    state = np.where(log.step > 0, 0.1 * log.state + 2 * (rng.random(len(log)) < 0.05), log.state)
+    found = score(log.assign(state=state, reward=5.0 - 3 * (state > 1.5)))
+    assert found["intervals"]["mean_return"][0][0] == pytest.approx(30 - 3 * (0.067 + 5 * 0.05), abs=0.1)
 
 
 @pytest.mark.parametrize(("hazard", "longest"), [(0.2, 8), (0.1, 20)])
