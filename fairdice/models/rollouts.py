@@ -89,6 +89,7 @@ def horizons(lengths: np.ndarray, terminated: np.ndarray, rng: np.random.Generat
     cut = np.bincount(lengths, ~terminated)
     longer = len(lengths) - np.bincount(lengths).cumsum()
     beyond = np.append(np.cumprod(1 - cut / np.maximum(cut + longer, 1))[:-1], 0)  # the chance, at each length
+    # 32 bits an episode, so that the later draws of a stored run stay as they were.
     drawn = (1 - rng.random(len(lengths), np.float32)) * beyond[lengths - 1]
     return np.where(terminated, np.searchsorted(-beyond, -drawn, "right"), lengths)
 

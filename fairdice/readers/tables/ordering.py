@@ -12,7 +12,7 @@ from fairdice.config.data import ReadSettings
 from fairdice.data.dataset import starts_of
 from fairdice.data.labels import MISSING_WORDS
 from fairdice.data.task import Columns
-from fairdice.readers.tables.cells import is_blank
+from fairdice.readers.tables.cells import Cells, is_blank
 from fairdice.readers.tables.layout import blank_rows
 from fairdice.readers.tables.values import Values
 
@@ -78,11 +78,7 @@ def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> O
     """Each row as an episode, unless a time column shows that rows follow each other."""
     cells = values.cells
     if time and settings.episode_end is None and (settings.time_column or _counts_steps(values, time)):
-        raise InputError(
-            f"{cells.source} has steps in {time!r}, but marks no episode boundaries. Name the column that identifies "
-            "each episode or person with --episode_column or, if each row is a whole episode, pass --episode_end "
-            f"terminal. Its columns are {listing(filter(None, cells.names), 30)}."
-        )
+        raise _steps_without_episodes(cells, time, "marks no episode boundaries")
     if settings.episode_end is None:
         values.warnings.append(
             "The table has no episode column, so each row is read as one person with one decision. If people have "
@@ -98,14 +94,11 @@ def check_episode_column(values: Values, columns: Columns, order: Order, setting
         return
     single = len(order.ids) == len(cells)
     if single and columns.time and order.first_step is None and _counts_steps(values, columns.time):
-        raise InputError(
-            f"{cells.source} has steps in {columns.time!r}, but no two rows share their {columns.episode!r}. Name the "
-            "column that identifies each episode or person with --episode_column or, if each row is a whole episode, "
-            f"pass --episode_end terminal. Its columns are {listing(filter(None, cells.names), 30)}."
-        )
+        raise _steps_without_episodes(cells, columns.time, f"no two rows share their {columns.episode!r}")
     used = {columns.episode, columns.cluster, *columns.states, *columns.actions, *columns.sensitive}
     for name in cells.names:
-        if name in used or cells.names.count(name) > 1 or not (name.lower() == "id" or (single and _ID.search(name))):
+        named_as_id = name.lower() == "id" or (single and _ID.search(name))
+        if not named_as_id or name in used or len(cells.spellings(name)) > 1:
             continue
         codes = pd.factorize(cells[name].to_pandas().astype(str).mask(is_blank(cells[name])))[0][order.rows]
         splits = (codes != np.repeat(codes[order.starts[:-1]], np.diff(order.starts))).any()
@@ -114,6 +107,14 @@ def check_episode_column(values: Values, columns: Columns, order: Order, setting
                 f"Episodes are read from {columns.episode!r}, but {name!r} groups the rows otherwise. If that tells "
                 "people apart, pass it as --episode_column. If it is a site or a household, as --cluster_column."
             )
+
+
+def _steps_without_episodes(cells: Cells, time: str, lack: str) -> InputError:
+    return InputError(
+        f"{cells.source} has steps in {time!r}, but {lack}. Name the column that identifies each episode or person "
+        "with --episode_column or, if each row is a whole episode, pass --episode_end terminal. Its columns are "
+        f"{listing(filter(None, cells.names), 30)}."
+    )
 
 
 def _counts_steps(values: Values, name: str) -> bool:
