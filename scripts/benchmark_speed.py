@@ -75,7 +75,7 @@ def update() -> None:
         ("FairDICE, lambda = 0", "fairdice", {}),
         ("FairDICE, lambda > 0", "fairdice", {"lambda": 1e-4}),
         ("Cloning", "bc", {}),
-        ("Fair IQL", "fair-iql", {"softness": 1.0, "expectile": 0.7, "total_train_steps": 10_000}),
+        ("Fair IQL", "fair-iql", {"softness": 1.0, "expectile": 0.7, "total_train_steps": 10_000, "see_step": False}),
     ):
         run = updater(learner, 1, **PUBLISHED, **settings)
         # The unit is timed beside each sample, because a shared machine's speed drifts.
