@@ -66,6 +66,7 @@ class ComparisonSettings:
     planning_rounds: int = setting(8, "of value iteration in a learned model, where rollouts judge", least=0)
     imitation_rounds: int = setting(3, "of cloning the best episodes under new weights, where rollouts judge", least=0)
     judging_models: int = setting(3, "how many such models", least=2)
+    model_components: int = setting(6, "the kinds of step in each, such as flight, a bounce and a crash", least=1)
     judging_rollouts: int = setting(512, "the rollouts of each candidate in each", least=2)
 
 

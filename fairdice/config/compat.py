@@ -69,6 +69,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "floor_margin": 1.5,
             "max_unexplained": 0.3,
             "judging_models": 3,
+            "model_components": 1,
             "judging_rollouts": 512,
             "planning_rounds": 8,
             "imitation_rounds": 3,

@@ -1,8 +1,11 @@
 """A dynamics model learned from a log with flat states: the mean of an ensemble of networks.
 
-It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Outside the range of the
-log's states it knows nothing, so an episode that goes there is out of support, and earns the least for the
-rest of its time (as in Kidambi et al., 2020).
+It gives a Gaussian for the next state and the reward, and a chance that the episode ends. Where steps are of unlike
+kinds, such as flight, a bounce and a crash, one Gaussian would blur them all. So a model of one member can have several
+components, each with its own Gaussian and chance of ending: a mixture density network (Bishop, 1994).
+
+Outside the range of the log's states it knows nothing, so an episode that goes there is out of support, and earns the
+least for the rest of its time (as in Kidambi et al., 2020).
 """
 
 import functools
@@ -29,7 +32,7 @@ _MEASURED_ROWS = 50_000
 _CHECKED_ROWS = 4096
 _LEAST_DEVIATION = 0.003
 _ROUNDING = 1e-5
-_ENDING_WEIGHT = 0.1
+_CHANCE_WEIGHT = 0.1  # of the losses of the end and of the component
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
@@ -41,6 +44,7 @@ _EPOCHS = 20
 _FEWEST_UPDATES = 1500
 _MOST_UPDATES = 5000
 _RARE_END = -6.0  # the logit that the chance of ending starts from
+_STAGGER = 0.8  # each component starts so much rarer and wider than the one before, on their log scales
 
 
 class Dynamics(NamedTuple):
@@ -53,6 +57,25 @@ class Dynamics(NamedTuple):
     least_reward: jax.Array  # (K,)
     longest: jax.Array
     """The longest episode. An end there may be a time limit, so that step says nothing of the chance of ending."""
+
+
+class _Prediction(NamedTuple):
+    """For n rows and M components. The T targets are the standardised change of state and reward."""
+
+    log_share: jax.Array  # (n, M)
+    mean: jax.Array  # (n, M, T)
+    deviation: jax.Array  # (n, M, T)
+    end_logit: jax.Array  # (n, M)
+
+    @property
+    def expected(self) -> jax.Array:
+        """(n, T)."""
+        return jnp.sum(jnp.exp(self.log_share)[:, :, None] * self.mean, axis=1)
+
+    def component(self, luck: jax.Array) -> tuple[jax.Array, ...]:
+        """The mean, deviation and end's logit of the one that (n,) uniform `luck` draws."""
+        drawn = jnp.sum(luck[:, None] > jnp.cumsum(jnp.exp(self.log_share[:, :-1]), axis=1), axis=1)
+        return tuple(part[jnp.arange(len(luck)), drawn] for part in self[1:])
 
 
 @jax.jit
@@ -70,7 +93,9 @@ def _moments(store: Store) -> tuple[jax.Array, jax.Array]:
     return jax.device_put(tuple(own.astype(np.float32) for own in moments))
 
 
-def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray | float = 0) -> Dynamics:
+def start_dynamics(
+    store: Store, width: int, keys: jax.Array, zero: np.ndarray | float = 0, components: int = 1
+) -> Dynamics:
     """With a member for each of `keys`.
 
     `zero` is the reward that welfare counts as nothing. A step outside the log earns it, or the worst episode's.
@@ -80,7 +105,7 @@ def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray |
     starts = np.asarray(store.episode_starts)
     low, high = store.observation_scaler(jnp.asarray(np.stack([observations.min(axis=0), observations.max(axis=0)])))
     per_step = np.add.reduceat(store.scaled_rewards(), starts[:-1]) / np.diff(starts)[:, None]
-    network = Smooth(width, LAYERS, 2 * len(centre) + 1)
+    network = Smooth(width, LAYERS, components * (2 * len(centre) + 2) - 1)
     return Dynamics(
         fit=start_members(network, len(low) + store.task.actions.size, keys),
         centre=centre,
@@ -92,41 +117,61 @@ def start_dynamics(store: Store, width: int, keys: jax.Array, zero: np.ndarray |
     )
 
 
-def _predict(members: Params, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
-    """The standardised targets' means and deviations, and the logit of ending."""
-    return tuple(part.mean(axis=0) for part in each(lambda own: _predict_alone(own, observation, action), members))
+def _predict(model: Dynamics, observation: jax.Array, action: jax.Array) -> _Prediction:
+    members = each(lambda own: _predict_alone(own, len(model.centre), observation, action), model.fit.params)
+    return _Prediction(*(part.mean(axis=0) for part in members))
 
 
-def _predict_alone(params: Params, observation: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+def _predict_alone(params: Params, targets: int, observation: jax.Array, action: jax.Array) -> _Prediction:
+    """The last component's share needs no output of its own."""
     width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
     if jnp.issubdtype(action.dtype, jnp.integer):
         action = jax.nn.one_hot(action, len(params["params"]["Dense_0"]["kernel"]) - observation.shape[1])
     action = jnp.clip(action, -1, 1)
     output = jnp.asarray(Smooth(width, LAYERS, outputs).apply(params, jnp.concatenate([observation, action], axis=1)))
-    logit, mean, spread = jnp.split(output, [1, 1 + outputs // 2], axis=1)
-    return mean, _LEAST_DEVIATION + jax.nn.softplus(spread), logit[:, 0] + _RARE_END
+    output = jnp.pad(output, [(0, 0), (0, 1)]).reshape(len(output), -1, 2 * targets + 2)
+    logit, mean, spread, share = jnp.split(output, [1, 1 + targets, 1 + 2 * targets], axis=2)
+    rank = np.arange(output.shape[1])[None, :, None]
+    stagger = _STAGGER * (rank - rank.mean())
+    return _Prediction(
+        log_share=jax.nn.log_softmax(share - stagger, axis=1)[:, :, 0],
+        mean=mean,
+        deviation=_LEAST_DEVIATION + jax.nn.softplus(spread + stagger),
+        end_logit=(logit + _RARE_END + rank)[:, :, 0],
+    )
 
 
-def _errors(model: Dynamics, mean: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array]:
-    """Standardised errors, and which of them count. The state does only where the episode is seen to go on."""
-    moved = jnp.arange(mean.shape[1]) < batch.observation.shape[1]
+def _targets(model: Dynamics, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    """(B, T) standardised, and which of them count. The state does only where the episode is seen to go on."""
+    moved = jnp.arange(len(model.centre)) < batch.observation.shape[1]
     targets = jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
     targets = (targets - model.centre[None]) * jnp.where(model.spread > 0, 1 / model.spread, 0)[None]
-    return mean - targets, (batch.complete & ~batch.terminal)[:, None] | ~moved[None]
+    return targets, (batch.complete & ~batch.terminal)[:, None] | ~moved[None]
 
 
 def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float, seen: Array) -> tuple[Params, jax.Array]:
-    """At one member's `params`, from the (B,) rows that it has `seen`; and its mean error in standard deviations."""
+    """At one member's `params`, from the (B,) rows that it has `seen`; and its mean error in standard deviations.
+
+    Each component learns from a row by the posterior chance that it made that row, as in expectation maximisation.
+    """
+    chex.assert_equal_shape([batch.terminal, seen])
+    targets, known = _targets(model, batch)
+    known &= seen[:, None]
 
     def loss(params: Params) -> tuple[jax.Array, jax.Array]:
-        mean, deviation, logit = _predict_alone(params, batch.observation, batch.action)
-        error, known = _errors(model, mean, batch)
-        known &= seen[:, None]
-        chex.assert_equal_shape([logit, batch.terminal, seen])
-        surprise = optax.sigmoid_binary_cross_entropy(logit, 1.0 * batch.terminal)
-        ending = jnp.mean(surprise * (batch.step + 1 < model.longest))
-        moving = scaled_gaussian_nll(error, deviation, known, knee)
-        return moving + _ENDING_WEIGHT * ending, jnp.mean(jnp.abs(error) * known)
+        found = _predict_alone(params, len(model.centre), batch.observation, batch.action)
+        error = found.mean - targets[:, None]
+        ending = optax.sigmoid_binary_cross_entropy(found.end_logit, 1.0 * batch.terminal[:, None])
+        surprise = ending * (batch.step + 1 < model.longest)[:, None] - found.log_share
+        density = jnp.sum(jax.scipy.stats.norm.logpdf(error, scale=found.deviation) * known[:, None], axis=2)
+        chex.assert_equal_shape([surprise, density])
+        posterior = jax.lax.stop_gradient(jax.nn.softmax(density - surprise)) if error.shape[1] > 1 else 1 + 0 * ending
+        weight = error.shape[1] * posterior[:, :, None] * known[:, None]
+        moving = scaled_gaussian_nll(
+            *(part.reshape(-1, part.shape[2]) for part in (error, found.deviation, weight)), knee
+        )
+        choosing = jnp.mean(jnp.sum(posterior * surprise, axis=1))
+        return moving + _CHANCE_WEIGHT * choosing, jnp.mean(jnp.abs(found.expected - targets) * known)
 
     return jax.grad(loss, has_aux=True)(params)
 
@@ -146,7 +191,13 @@ def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, upd
 
 
 def resampled_models(
-    store: Store, units: np.ndarray, count: int, width: int, seed: int, zero: np.ndarray | float = 0
+    store: Store,
+    units: np.ndarray,
+    count: int,
+    width: int,
+    seed: int,
+    zero: np.ndarray | float = 0,
+    components: int = 1,
 ) -> list[Dynamics]:
     """Each from a resample of the episodes' (E,) `units`, so that they differ as they would on another log."""
     updates = int(round(np.clip(_EPOCHS * store.size / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
@@ -154,7 +205,7 @@ def resampled_models(
     weights = np.vstack(list(resample(units, count, seed))).astype(np.float32)
     models = []
     for (first, second), weight in tracked("dynamics models", list(zip(keys, weights, strict=True))):
-        model = start_dynamics(store, width, first[None], zero)
+        model = start_dynamics(store, width, first[None], zero, components)
         models.append(jax.block_until_ready(_train(model, store, weight, second, updates)))
     return models
 
@@ -162,20 +213,21 @@ def resampled_models(
 @jax.jit
 def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     """(D + K,) the share of each target's variance that the model's mean leaves."""
-    error, known = _errors(model, _predict(model.fit.params, batch.observation, batch.action)[0], batch)
+    targets, known = _targets(model, batch)
+    error = _predict(model, batch.observation, batch.action).expected - targets
     return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
 
 
 @jax.jit
 def _shocks(model: Dynamics, store: Store) -> tuple[jax.Array, jax.Array]:
     batch = store.sample(jax.random.key(0), _MEASURED_ROWS)
-    mean, deviation, _ = _predict(model.fit.params, batch.observation, batch.action)
-    error, known = _errors(model, mean, batch)
-    return -error / deviation, known.all(axis=1)
+    found = _predict(model, batch.observation, batch.action)
+    targets, known = _targets(model, batch)
+    return (targets - found.expected) / found.deviation.squeeze(1), known.all(axis=1)
 
 
 def logged_shocks(model: Dynamics, store: Store) -> np.ndarray | None:
-    """(M, D + K) its errors on logged steps, in its own deviations. They keep the skew and the jumps of the world."""
+    """(M, D + K) one component's errors on logged steps, in its deviations. They keep the world's skew and jumps."""
     shocks, known = jax.device_get(_shocks(model, store))
     return np.resize(shocks[known], shocks.shape) if known.any() else None
 
@@ -189,7 +241,8 @@ def studied(episode: jax.Array, member: jax.Array, members: int, episodes: int) 
 def _reward_errors(model: Dynamics, store: Store, member: int, rows: Array) -> jax.Array:
     batch = store.rows(rows)
     params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
-    error = _errors(model, _predict_alone(params, batch.observation, batch.action)[0], batch)[0]
+    expected = _predict_alone(params, len(model.centre), batch.observation, batch.action).expected
+    error = expected - _targets(model, batch)[0]
     return (error * batch.complete[:, None] * model.spread[None])[:, len(model.low) :]
 
 
@@ -214,7 +267,8 @@ def watched_entries(model: Dynamics, store: Store) -> jax.Array:
 
 
 def ending_chance(model: Dynamics, observation: jax.Array, action: jax.Array) -> jax.Array:
-    return jax.nn.sigmoid(_predict(model.fit.params, observation, action)[2])
+    found = _predict(model, observation, action)
+    return jnp.sum(jnp.exp(found.log_share) * jax.nn.sigmoid(found.end_logit), axis=1)
 
 
 def transition(
@@ -225,22 +279,31 @@ def transition(
     key: jax.Array,
     stream: Array,
     shocks: Array | None = None,
+    coins: Array | None = None,
 ) -> tuple[jax.Array, ...]:
     """The next states, held within the log's range; the expected rewards; the ends; and the entries that were held.
 
     Rows with the same of the (n,) `stream`, each below n, have common random numbers. The noise is Gaussian, or
-    drawn from the `logged_shocks`.
+    drawn from the `logged_shocks`. An entry with two values among the (2, D) `coins` is tossed, and keeps its mean.
     """
-    mean, deviation, logit = _predict(model.fit.params, observation, action)
+    found = _predict(model, observation, action)
+    mean, deviation, logit = found.component(jax.random.uniform(jax.random.fold_in(key, 3), len(stream))[stream])
     noise_key, end_key = jax.random.split(key)
     size = observation.shape[1]
     if shocks is None:
         noise = jax.random.normal(noise_key, mean.shape)
     else:
         noise = jax.random.choice(noise_key, shocks, (len(mean),))
-    noise = noise[stream] * jnp.where(jnp.arange(mean.shape[1])[None] < size, noise_scale[:, None], 0)
-    drawn = (mean + deviation * noise) * model.spread[None] + model.centre[None]
-    following = observation + drawn[:, :size]
+
+    def unscaled(targets: jax.Array) -> jax.Array:
+        return targets * model.spread[None] + model.centre[None]
+
+    following = observation + unscaled(mean + deviation * (noise[stream] * noise_scale[:, None]))[:, :size]
+    if coins is not None:
+        tails, heads = coins[:, None]
+        drawn = tails + (heads - tails) * jax.random.uniform(jax.random.fold_in(key, 2), following.shape)[stream]
+        tossed = jnp.where(drawn < observation + unscaled(mean)[:, :size], heads, tails)
+        following = jnp.where(jnp.isnan(tails), following, tossed)
     inside = jnp.clip(following, model.low[None], model.high[None])
     ends = jax.random.uniform(end_key, logit.shape)[stream] < jax.nn.sigmoid(logit)
-    return inside, drawn[:, size:], ends, inside != following
+    return inside, unscaled(found.expected)[:, size:], ends, inside != following

@@ -67,9 +67,12 @@ class Episodes(NamedTuple):
     def had_none_left(self, least: np.ndarray, gamma: float = 1.0) -> "Episodes":
         """Had each gone on earning at its own rate where it left the log's range, in place of the (K,) `least`."""
         kept = self.lengths - self.lost
-        more = (self.returns - np.outer(self.lost, least)) / kept[:, None] - least
+        return self.paying_lost((self.returns - np.outer(self.lost, least)) / kept[:, None] - least, gamma)
+
+    def paying_lost(self, more: np.ndarray, gamma: float) -> "Episodes":
+        """With so much (n, K) `more` at each step that was lost."""
         discounts = np.append(0, np.cumsum(gamma ** np.arange(self.lengths.max())))
-        weight = discounts[self.lengths.astype(int)] - discounts[kept.astype(int)]
+        weight = discounts[self.lengths] - discounts[self.lengths - self.lost]
         return self._replace(
             returns=self.returns + self.lost[:, None] * more, discounted=self.discounted + weight[:, None] * more
         )
@@ -115,14 +118,8 @@ def _move(setting: _Setting, time: Array, observation: Array, action: Array) -> 
     key = jax.random.fold_in(jax.random.key(setting.seed), time)
     with full_precision():
         following, reward, ends, held = transition(
-            model, observation, action, setting.noise_scale, key, setting.stream, shocks
+            model, observation, action, setting.noise_scale, key, setting.stream, shocks, coins
         )
-        if coins is not None:
-            expected = transition(model, observation, action, 0 * setting.noise_scale, key, setting.stream)[0]
-            tails, heads = coins[:, None]
-            drawn = tails + (heads - tails) * jax.random.uniform(jax.random.fold_in(key, 2), expected.shape)
-            following = jnp.where(jnp.isnan(tails), following, jnp.where(drawn < expected, heads, tails))
-            held &= jnp.isnan(tails)
     return Position(time + 1, following, reward, None), Step(reward, ends, jnp.any(held & watched[None], axis=1), time)
 
 
@@ -179,7 +176,8 @@ def roll_out(
 
     Rewards are expected ones. The policy starts with the (n, ...) `memory`, and sees a `block` of rows at a time, or
     all. Rows with the same of the (n,) `stream`, each below that many, have common random numbers.
-    `apart` suits a compiled `choose` that plays too few episodes to repay a program of its own with the model.
+    `apart` suits a compiled `choose` that plays too few episodes to repay a program of its own with the model. Its
+    notes stop once no episode goes on within the log's range.
     """
     count = len(steps)
     stream = np.arange(count) if stream is None else stream
@@ -193,7 +191,7 @@ def roll_out(
         unpaid = np.zeros((size, len(least)), np.float32)
         starts.append(Position(np.int32(0), firsts[rows], unpaid, None if memory is None else memory[rows]))
     returns, discounted = np.zeros((2, count, len(least)))
-    lengths, lost_steps = np.zeros((2, count))
+    kept = np.zeros(count, int)
     alive = np.ones(count, bool)
     outside = ~alive
     notes = []
@@ -202,17 +200,18 @@ def roll_out(
     blocks = [functools.partial(advance, setting, choose) for setting in settings]
     for time, padded in enumerate(_steps(blocks, jax.device_put(starts), steps.max(), min(_CHUNK, int(longest)))):
         step = Step(*(part[:count] for part in padded))
-        lost = outside & (time < steps)
-        paid = np.where(alive[:, None], step.reward, lost[:, None] * least)
+        paid = np.where(alive[:, None], step.reward, 0.0).astype(float)
         returns += paid
         discounted += gamma**time * paid
-        lengths += alive | lost
-        lost_steps += lost
+        kept += alive
         notes.append(step.note)
         alive = alive & ~step.ends & (time + 1 < steps)
         outside |= alive & step.leaves
         alive &= ~step.leaves
-    return Episodes(returns, discounted, lengths, lost_steps, np.array(notes))
+        if apart and not alive.any():
+            break
+    lengths = np.where(outside, steps, kept)
+    return Episodes(returns, discounted, lengths, lengths - kept, np.array(notes)).paying_lost(least[None], gamma)
 
 
 def _steps(blocks: Sequence[_Advance], positions: Sequence[Position], count: int, length: int) -> Iterator[Step]:

@@ -1,8 +1,10 @@
 """What a summary's `auto` says of the choice among candidates."""
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
+from fairdice.learners.protocol import Result
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 
@@ -14,9 +16,26 @@ class Lead(NamedTuple):
     error: float
 
 
+class Choice(TypedDict):
+    route: str
+    winner: str
+    improves: bool
+    gain: float
+    interval: list[float]
+    standard_error: float
+    cannot_tell: str | None
+    candidates: list["_Candidate"]
+
+
+class _Candidate(TypedDict):
+    name: str
+    gain: float
+    standard_error: float
+
+
 def describe_choice(
     route: str, winner: str, gain: Estimated, error: float, leads: Mapping[str, Lead], refusal: str | None = None
-) -> dict[str, object]:
+) -> Choice:
     """`error` is the `gain`'s standard error. The `leads` are over the log, in order of rank."""
     return {
         "route": route,
@@ -28,3 +47,13 @@ def describe_choice(
         "cannot_tell": refusal,
         "candidates": [{"name": name, "gain": own.value, "standard_error": own.error} for name, own in leads.items()],
     }
+
+
+def is_clone(result: Result) -> bool:
+    return cast(Choice, result.summary["auto"])["winner"] == LOGGED
+
+
+def out_of_reach(result: Result) -> bool:
+    """Whether it claims no gain, and some candidate goes so far from the log that its estimate diverged."""
+    choice = cast(Choice, result.summary["auto"])
+    return not choice["improves"] and any(math.isnan(own["gain"]) for own in choice["candidates"])

@@ -46,7 +46,7 @@ class Conduct:
         times = np.maximum(self._steps - np.arange(_LAST_STEPS, 0, -1)[:, None], 0)
         resting = []
         for own in self._played:
-            last = own.notes[times, np.arange(len(self._steps))]
+            last = own.notes[np.minimum(times, len(own.notes) - 1), np.arange(len(self._steps))]
             moves = np.abs(np.diff(last, axis=0)).max(axis=2).mean(axis=0)
             resting.append((own.lengths - own.lost == self._steps) & (moves < _STILL * usual))
         return bool(np.mean(resting) > _RESTING)

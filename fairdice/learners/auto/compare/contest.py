@@ -10,8 +10,8 @@ from fairdice.actors.actor import Actor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.choice import describe_choice
-from fairdice.learners.auto.compare.control import predictable
+from fairdice.learners.auto.compare.choice import describe_choice, is_clone, out_of_reach
+from fairdice.learners.auto.compare.control import Foretold, foretold
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.effects import (
@@ -60,11 +60,20 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
     enter = functools.partial(_entrants, problem, scores)
-    if problem.projected and predictable(store, store.to_dataset(), config):
-        return choose_by_rollouts(problem, enter(fit(everything), everything), clone if discrete else None)
+    control = foretold(store, store.to_dataset(), config) if problem.projected else Foretold.POORLY
+
+    def by_rollouts() -> Result:
+        components = 1 if control == Foretold.WHOLLY else config.model_components
+        return choose_by_rollouts(problem, enter(fit(everything), everything), clone if discrete else None, components)
+
+    if control >= Foretold.USUALLY:
+        return by_rollouts()
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
-    return _contest(problem, fit, residuals, enter, clone, exposed)
+    result = _contest(problem, fit, residuals, enter, clone, exposed)
+    if control == Foretold.PARTLY and out_of_reach(result) and not is_clone(rolled := by_rollouts()):
+        return rolled
+    return result
 
 
 def _contest(

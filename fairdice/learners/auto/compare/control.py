@@ -1,5 +1,7 @@
 """Whether a log is one of control, in which the state and the action all but fix what follows."""
 
+import enum
+
 import numpy as np
 
 from fairdice.config.auto import AutoConfig
@@ -23,37 +25,53 @@ _TRACED_ROWS = 100_000
 _TRACED_ACTIONS = 32
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _SMOOTH = 0.3  # of an entry's usual size
+_JOLTS = 0.005  # of the steps
 _ROUNDING = 1e-4
 _FALSE_ALARMS = 0.01
 _REMEMBERED = 0.1  # of the errors' variance
 
 
-def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
-    """Whether the state and the action foretell the reward, and the change in each entry that the action moves.
+class Foretold(enum.IntEnum):
+    """How well the state and the action foretell the rewards, and the change in each entry that the action moves."""
 
-    Other entries, such as the weather or a price, may be left to chance. What is allowed, a person's group and the
-    follow-up of a constraint are in no such model. Nor is a final outcome, or a confounder that the log records.
+    POORLY = 0
+    PARTLY = 1
+    """Only some of those entries."""
+    USUALLY = 2
+    """But for rare jumps, such as a collision."""
+    WHOLLY = 3
+
+
+def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
+    return foretold(store, data, config) >= Foretold.USUALLY
+
+
+def foretold(store: Store, data: Dataset, config: AutoConfig) -> Foretold:
+    """Other entries, such as the weather or a price, may be left to chance.
+
+    What is allowed, a person's group and the follow-up of a constraint are in no model of single steps. Nor is a final
+    outcome, or a confounder that the log records.
     """
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
     if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
-        return False
+        return Foretold.POORLY
     if final_outcome(data):
-        return False
+        return Foretold.POORLY
     data = _some_episodes(data)
     rows = _tried_rows(data)
     polynomial = _Polynomial(data, rows, config)
     entries, rewards = np.split(polynomial.foretells(config.max_unexplained), [data.observations.shape[1]])
-    if not (rewards.all() and (entries.all() or _only_unmoved(data, rows, ~entries))):
-        return False
-    return not (polynomial.lacks_history() or any(confounders(data)) or noisy_gauges(data))
+    steered = entries if entries.all() and rewards.all() else entries[_moved(data, rows)]
+    if not steered.any() or polynomial.lacks_history() or any(confounders(data)) or noisy_gauges(data):
+        return Foretold.POORLY
+    return Foretold(max(min(*steered, *rewards), Foretold.PARTLY))
 
 
-def _only_unmoved(data: Dataset, rows: np.ndarray, noisy: np.ndarray) -> bool:
-    """Whether the action moves some entries of the state, and none of the (D,) `noisy` ones."""
+def _moved(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """(D,) whether the action moves each entry of the state."""
     x = data.observations[rows].astype(np.float64)
     changes = data.next_observations(rows) - x
-    moved = adds_nothing(linear(x)(x), action_numbers(data)[rows], changes) < _FALSE_ALARMS / len(noisy)
-    return bool(moved.any() and not noisy[moved].any())
+    return adds_nothing(linear(x)(x), action_numbers(data)[rows], changes) < _FALSE_ALARMS / x.shape[1]
 
 
 class _Polynomial:
@@ -81,21 +99,23 @@ class _Polynomial:
         return self._y - predictions(terms, weights, self._problem.head)
 
     def foretells(self, unexplained: float) -> np.ndarray:
-        """(outputs,) whether it leaves at most that share of the variance, in other episodes."""
+        """(outputs,) a `Foretold` for each, if it may leave that share of the variance in other episodes."""
         errors = self._errors[self._held]
         most = np.sqrt(unexplained)
         usually = np.quantile(np.abs(errors), _USUAL, axis=0) <= most * _usual_size(self._y) + self._rounding
-        return usually | (errors.std(axis=0) <= most * self._y.std(axis=0))
+        wholly = errors.std(axis=0) <= most * self._y.std(axis=0) + self._rounding
+        return np.select([wholly, usually], [Foretold.WHOLLY, Foretold.USUALLY], Foretold.POORLY)
 
     def lacks_history(self) -> bool:
-        """Whether the episode's other actions explain more."""
+        """Whether the episode's other actions explain more, and not only of a few jolts."""
         data = self._data
         history = [fading_means(data, self._actions, self._rows)]
         if not data.task.actions.discrete:
             history.append(habits(data, self._actions, self._rows))
-        left = self._errors[self._held].var(axis=0)
-        lacking = left - self._errors_of(np.hstack([self._terms, *history]))[self._held].var(axis=0)
-        if (lacking > _REMEMBERED * left + NOTABLE * self._y.var(axis=0) + self._rounding**2).any():
+        errors = np.array([self._errors, self._errors_of(np.hstack([self._terms, *history]))])[:, self._held]
+        jolt = np.quantile(np.abs(errors[0]), 1 - _JOLTS, axis=0)
+        left, with_history = np.clip(errors, -jolt, jolt).var(axis=1)
+        if (left - with_history > _REMEMBERED * left + NOTABLE * self._y.var(axis=0) + self._rounding**2).any():
             return True
         return switches_cost(data, self._actions, self._rows, self._errors[:, -data.rewards.shape[1] :])
 

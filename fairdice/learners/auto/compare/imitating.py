@@ -42,6 +42,13 @@ class Imitator:
         self._world = world
         self._clones: dict[bytes, _Clone] = {}
 
+    def likeliest(self, welfare: Welfare) -> Fitted:
+        """The clone of all episodes. One model may wrongly prefer another, so it is also a candidate by itself."""
+        everything = np.ones(self._problem.log.data.episodes, bool)
+        self._add(everything)
+        clone = self._clones[everything.tobytes()]
+        return self._problem.fitted(clone.rule, clone.returns, welfare.stakes(clone.returns))
+
     def solve(self, welfare: Welfare) -> Fitted:
         """The best mixture in the model, of all clones so far."""
         problem = self._problem
@@ -67,8 +74,9 @@ class Imitator:
         fit = functools.partial(fit_within, problem.x, steps.actions, steps.task.actions.size, problem.persons)
         rule = Greedy.on([fit(problem.seed + member, marked) for member in range(problem.config.ensemble)])
         (played,) = self._world.play(problem.actor(rule), stretched=True)
+        returns = self._world.returns(played).mean(axis=0)
         self._clones[episodes.tobytes()] = _Clone(
-            rule, played.returns.mean(axis=0), played.notes[played.within], np.nonzero(played.within)[1]
+            rule, returns, played.notes[played.within], np.nonzero(played.within)[1]
         )
 
     def _blend(self, clones: list[_Clone], chances: np.ndarray) -> Rule:

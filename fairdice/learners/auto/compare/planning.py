@@ -85,7 +85,8 @@ def _every_action(simulator: Simulator, x: Array, actions: Array, seed: Array) -
     taken = actions.swapaxes(0, 1).reshape(len(tiled), *actions.shape[2:])
     stream = jnp.arange(len(tiled)) % len(x)
     key = jax.random.key(seed)
-    drawn = transition(simulator.model, tiled, taken, jnp.ones(len(tiled)), key, stream, simulator.shocks)
+    model, _, shocks, coins = simulator
+    drawn = transition(model, tiled, taken, jnp.ones(len(tiled)), key, stream, shocks, coins)
     return tuple(part.reshape(count, len(x), *part.shape[1:]).swapaxes(0, 1) for part in drawn)
 
 
@@ -109,7 +110,6 @@ class Planner:
         count = problem.store.task.actions.size
         rng = np.random.default_rng(problem.seed)
         layers: Layers = first_layers(rng, (problem.x.shape[1], *_WIDTHS), np.zeros(count))
-        least = np.asarray(self._world.simulators[0].model.least_reward)
         visited = [problem.x]
         reached = [problem.logged]
         rounds = []
@@ -122,8 +122,8 @@ class Planner:
             rule = Greedy.on([as_regressor(self._inputs, layers)])
             (played,) = self._world.play(problem.actor(rule), stretched=True)
             visited.append(played.notes[played.within])
-            reached.append(played.had_none_left(least).returns.mean(axis=0))
-            rounds.append((rule, played.returns.mean(axis=0), mu))
+            reached.append(self._world.hoped_for(played))
+            rounds.append((rule, self._world.returns(played).mean(axis=0), mu))
         rule, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))
         return problem.fitted(rule, promised, mu)
 

@@ -6,7 +6,7 @@ the state and the action all but fix what follows, a model can say where it goes
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.welfare import Welfare
 
+_LIKELIEST = "the log's likeliest action"
 _IMITATED = "clones of the best episodes"
 _PLANNED = "planning in a model"
 _STEERED = "policy gradient in a model"
@@ -61,6 +62,8 @@ class _Score(NamedTuple):
     high: float
     beats_clone: bool
     """Whether the models show that clearly, and also put it above the log."""
+    cautious: float
+    """The lower reading of its gain, less a standard deviation. An end of the interval would all but ignore the gain."""
     outlasting: float = 0.0
     """The share of rollouts that went on past every logged episode, if that leaves one end of the interval open."""
     later: float = 0.0
@@ -72,10 +75,10 @@ class _Score(NamedTuple):
 
 
 class _Simulator:
-    def __init__(self, problem: DiscreteProblem, clone: Actor) -> None:
+    def __init__(self, problem: DiscreteProblem, clone: Actor, components: int) -> None:
         data = problem.data
         self._problem = problem
-        self.world = World(problem, problem.config.judging_models, problem.seed)
+        self.world = World(problem, problem.config.judging_models, components, problem.seed)
         self._usual = self._play(clone)[0]
         weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
         self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
@@ -84,7 +87,7 @@ class _Simulator:
         """(models, n, K) returns, and the share that is unfinished."""
         played = self.world.play(actor)
         unfinished = np.mean([own.lengths == self.world.steps for own in played])
-        return np.array([own.returns for own in played]), float(unfinished)
+        return np.array([self.world.returns(own) for own in played]), float(unfinished)
 
     def _readings(self, own: np.ndarray) -> np.ndarray:
         """(2, K) the mean of (models, n, K) returns: less the models' error on the log's own, and as it is."""
@@ -102,24 +105,27 @@ class _Simulator:
         reached = logged + own - self._usual
         readings = self._readings(own)
         people = by_unit(reached.mean(axis=0), self.world.units)
-        chance = _Z * standard_error(people @ welfare.gradient(readings[0]))
+        chance = standard_error(people @ welfare.gradient(readings[0]))
         each = welfare.value(reached.mean(axis=1))
-        disagreement = t_factor(len(each)) * each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
+        disagreement = each.std(ddof=1) * np.sqrt(1 + 1 / len(each))
         gains = welfare.value(readings) - welfare.value(logged)
         error = np.hypot(standard_error(people), standard_error(reached.mean(axis=1)))
         others = welfare.value(self._other_logs - logged + readings[0]) - welfare.value(self._other_logs)
-        reach = np.hypot(np.hypot(chance, disagreement), np.quantile(others, [0.025, 0.975]) - gains[0])
+        in_models = np.hypot(_Z * chance, t_factor(len(each)) * disagreement)
+        reach = np.hypot(in_models, np.quantile(others, [0.025, 0.975]) - gains[0])
+        deviation = np.linalg.norm([chance, disagreement, np.quantile(others, special.ndtr(-1)) - gains[0]])
         returns = readings.mean(axis=0)
-        beats_clone = bool(gains[0] > reach[0] and gains[1] > 0)
-        score = _Score(returns, error, gains.mean(), gains.min() - reach[0], gains.max() + reach[1], beats_clone)
+        beats_clone = bool(gains[0] > self._problem.config.gain_z * deviation and gains[1] > 0)
+        ends = gains.min() - reach[0], gains.max() + reach[1]
+        score = _Score(returns, error, gains.mean(), *ends, beats_clone, gains.min() - deviation)
         if unfinished <= UNFINISHED or not self.world.open_ended:
             return score
         if returns @ welfare.gradient(returns) <= 0:
-            return score._replace(low=-np.inf, beats_clone=False, outlasting=unfinished)
+            return score._replace(low=-np.inf, beats_clone=False, cautious=-np.inf, outlasting=unfinished)
         score = score._replace(high=np.inf, outlasting=unfinished)
         if not (beats_clone and self.world.lasting_pays):
             return score
-        stretched = np.mean([played.returns for played in self.world.play(actor, stretched=True)], axis=(0, 1))
+        stretched = np.mean([self.world.returns(own) for own in self.world.play(actor, stretched=True)], axis=(0, 1))
         return score._replace(later=float(welfare.value(stretched) - welfare.value(readings[1])))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
@@ -136,23 +142,28 @@ class _Simulator:
         return max(tried, key=lambda own: float(welfare.value(own[1])))
 
 
-def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Actor | None) -> Result:
-    """The best lower bound wins, of those that beat the clone. The `entrants` are those of the whole log.
+def choose_by_rollouts(
+    problem: DiscreteProblem, entrants: Entrants, clone: Actor | None, components: int = 1
+) -> Result:
+    """The best cautious gain wins, of those that clearly beat the clone. The `entrants` are those of the whole log.
 
-    A clone's errors compound, so it can be well below the log. Its own gain is then reported, like any other's.
+    A clone's errors compound, so it can be well below the log, and has no claim to be safer than the other clones. So
+    if none is clearly ahead, the best of those wins by any lead.
     """
-    added = DiceModel(problem).solvers() | _solvers_in_a_model(problem)
+    added = DiceModel(problem).solvers() | _solvers_in_a_model(problem, components)
     if not (discrete := problem.acted.task.actions.discrete):
         added[_CENTRAL] = lambda _: problem.clone
     clone = clone or problem.actor(AsLogged())
     fits = {name: solve(problem.aim) for name, solve in added.items()}
     entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
-    simulator = _Simulator(problem, clone)
+    simulator = _Simulator(problem, clone, components)
     actors = {LOGGED: clone} | {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
-    ranked = sorted(scores, key=lambda name: -scores[name].low - scores[name].later)
-    ahead = [name for name in ranked if name != LOGGED and scores[name].beats_clone]
-    ranked = list(dict.fromkeys([*ahead, LOGGED, *ranked]))
+    ranked = sorted(scores, key=lambda name: -scores[name].cautious - scores[name].later)
+    ahead = [name for name in ranked if scores[name].beats_clone]
+    clones = [name for name in scores if name in (LOGGED, _LIKELIEST, _IMITATED)]
+    fallback = max(clones, key=lambda name: (scores[name].low > -np.inf, scores[name].gain))
+    ranked = list(dict.fromkeys([*ahead, fallback, *ranked]))
     best = scores[ranked[0]]
     fit = entrants.fits.get(ranked[0])
     leads = {name: Lead(scores[name].gain, scores[name].gain_error) for name in ranked}
@@ -169,7 +180,7 @@ def choose_by_rollouts(problem: DiscreteProblem, entrants: Entrants, clone: Acto
     }
     by_rank = [entrants.solvers[name] for name in ranked if name in entrants.solvers]
     solve = functools.partial(simulator.front_point, by_rank)
-    warnings = _warnings(problem, best, fit is None) + ((edge.warning(problem.store.task),) if edge else ())
+    warnings = (*_warnings(problem, best, fit is None), *([edge.warning(problem.store.task)] if edge else []))
     result = Result(actors[ranked[0]], summary, warnings)
     result = with_front(result, problem, "models learned from the log", best.returns, best.error, solve)
     may_stall = conduct and discrete and standing_still_loses(problem.data, problem.mu) and not conduct.comes_to_rest()
@@ -183,13 +194,16 @@ def _unstuck(result: Result, problem: DiscreteProblem) -> Result:
     return dataclasses.replace(result, actor=tabu(result.actor), front=front, warnings=(*result.warnings, _MAY_STALL))
 
 
-def _solvers_in_a_model(problem: DiscreteProblem) -> dict[str, Solver]:
+def _solvers_in_a_model(problem: DiscreteProblem, components: int) -> dict[str, Solver]:
     config = problem.config
     plans = config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS
     if not (plans or config.imitation_rounds):
         return {}
-    world = World(problem, 1, problem.seed + 1)
-    solvers: dict[str, Solver] = {_IMITATED: Imitator(problem, world).solve} if config.imitation_rounds else {}
+    world = World(problem, 1, components, problem.seed + 1)
+    solvers: dict[str, Solver] = {}
+    if config.imitation_rounds:
+        imitator = Imitator(problem, world)
+        solvers |= {_LIKELIEST: imitator.likeliest, _IMITATED: imitator.solve}
     if plans:
         solvers[_PLANNED] = Planner(problem, world).solve
     if config.planning_rounds and isinstance(problem, RegimenProblem):
@@ -197,17 +211,19 @@ def _solvers_in_a_model(problem: DiscreteProblem) -> dict[str, Solver]:
     return solvers
 
 
-def _warnings(problem: DiscreteProblem, score: _Score, cloned: bool) -> tuple[str, ...]:
+def _warnings(problem: DiscreteProblem, score: _Score, cloned: bool) -> Iterator[str]:
+    outlasting = f"Every logged episode ends, but {score.outlasting:.0%} of the policy's outlast the longest."
     if cloned:
-        return (f"{NO_GAIN} in the models learned from it, so the policy is its clone.",)
-    if not score.low > 0:
-        return (
+        yield f"{NO_GAIN} in the models learned from it, so the policy is its clone."
+    elif not score.low > 0:
+        yield (
             "The policy beats the log's clone in the models learned from it, but they do not confirm a gain over the "
-            f"log itself: in welfare it is between {score.low:.2g} and {score.high:.2g}.",
+            f"log itself: in welfare it is between {score.low:.2g} and {score.high:.2g}."
         )
-    if score.outlasting:
-        return (
-            f"Every logged episode ends, but {score.outlasting:.0%} of the policy's outlast the longest. Its gain "
-            f"counts only their first {problem.data.lengths.max():,} steps, so its interval has no upper end.",
+    elif score.outlasting:
+        yield (
+            f"{outlasting} Its gain counts only their first {problem.data.lengths.max():,} steps, so its interval has "
+            "no upper end."
         )
-    return ()
+    if score.low == -np.inf:
+        yield f"{outlasting} Those steps cost, so it may be far worse than the log."

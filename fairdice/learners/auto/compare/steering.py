@@ -123,10 +123,10 @@ class Steerer:
             fit = _climb(fit, setting, _Starts(data.observations[rows], times < data.lengths.max(), seeds))
             actor = jax.device_get(_actor(self._support, fit.params))
             (played,) = self._world.play(actor)
-            reached.append(played.had_none_left(np.asarray(simulator.model.least_reward)).returns.mean(axis=0))
+            reached.append(self._world.hoped_for(played))
             visited = rng.choice(played.notes[played.within], MOST_FITTED_ROWS)
             if self._support.lacks(visited, actor.doses(visited)).mean() <= _MOST_UNSUPPORTED:
-                rounds.append((actor, played.returns.mean(axis=0), mu))
+                rounds.append((actor, self._world.returns(played).mean(axis=0), mu))
         if not rounds:
             return problem.clone
         actor, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))

@@ -36,10 +36,17 @@ def _dosing(actor: ModelledDoses, position: Position) -> tuple[None, Array, Arra
     return None, actor.doses(position.observation), position.observation
 
 
+def _two_valued(x: np.ndarray) -> np.ndarray | None:
+    """A `Simulator`'s coins, from (N, D) states."""
+    ends = np.array([x.min(axis=0), x.max(axis=0)])
+    flags = ((x == ends[0]) | (x == ends[1])).all(axis=0)
+    return np.where(flags, ends, np.nan) if flags.any() else None
+
+
 class World:
     """Every actor meets the same first states, with common random numbers."""
 
-    def __init__(self, problem: DiscreteProblem, models: int, seed: int) -> None:
+    def __init__(self, problem: DiscreteProblem, models: int, components: int, seed: int) -> None:
         data = problem.data
         config = problem.config
         rng = np.random.default_rng(seed)
@@ -50,8 +57,11 @@ class World:
         self._firsts = data.observations[data.episode_starts[episodes]]
         self.units = np.unique(data.units[episodes], return_inverse=True)[1]
         """(n,) whose first state each episode has."""
-        learned = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed)
-        self.simulators = [Simulator.of(own, problem.acted, gaussian=False) for own in learned]
+        learned = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed, components=components)
+        coins = _two_valued(data.observations)
+        self.simulators = [Simulator.of(own, problem.acted, components > 1)._replace(coins=coins) for own in learned]
+        self._least = np.asarray(learned[0].least_reward)
+        self._worst = data.returns().min(axis=0, initial=0)
         self.steps = horizons(data.lengths, data.terminated | data.lost, rng)[episodes]
         """(n,) how long each episode is followed."""
         self.open_ended = data.terminated.all() and np.mean(data.lengths == data.lengths.max()) <= UNFINISHED
@@ -64,6 +74,18 @@ class World:
         """How much a step's reward usually varies, under these weights. Where episodes end, all of it is at stake."""
         paid = self._data.rewards @ mu
         return float(np.abs(paid - (0 if self._data.terminated.any() else paid.mean())).mean()) + 1e-30
+
+    def returns(self, played: Episodes) -> np.ndarray:
+        """(n, K). Leaving the log's range costs no more than its worst episode did.
+
+        That one's rate, kept up until the time limit, would let a few strays outweigh all the others.
+        """
+        forfeit = np.outer(played.lost, self._least)
+        return played.returns - forfeit + np.maximum(forfeit, self._worst)
+
+    def hoped_for(self, played: Episodes) -> np.ndarray:
+        """(K,) the mean returns, had none left that range."""
+        return played.had_none_left(self._least).returns.mean(axis=0)
 
     def play(self, actor: Actor, stretched: bool = False) -> list[Episodes]:
         """In each model. Their notes are the states.
