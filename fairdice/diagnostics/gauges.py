@@ -22,6 +22,7 @@ _FEWEST_STEPS = 20  # in an episode, on average
 _MOST_ROWS = 20_000
 _MOST_INPUTS = 100
 _FALSE_ALARMS = 1e-3
+_ROUNDING = 1e-3
 _CLEAR = 4.0  # standard errors
 _NOISY = -0.2  # the correlation of successive errors, which is -0.5 if they are all the gauge's
 _MOSTLY_NOISE = 0.4  # of the changes' variance; simulated robots and plants leave 0.2 at most
@@ -49,6 +50,13 @@ def _misleading(data: Dataset) -> np.ndarray:
     return noisy & (2 * dilution > seeming)
 
 
+def _counters(data: Dataset) -> np.ndarray:
+    """(D,) those that mostly move by the very same step, as the days since a purchase. A noisy reading never does."""
+    changes = np.diff(data.observations.astype(np.float64), axis=0)[data.times[1:] > 0]
+    usual = np.median(changes, axis=0)
+    return (usual != 0) & (np.isclose(changes, usual, rtol=_ROUNDING, atol=0).mean(axis=0) > 0.5)
+
+
 def noisy_gauges(dataset: Dataset) -> list[int]:
     """Those entries, in long episodes. So is one whose changes are mostly noise, even with its past known."""
     shape = dataset.task.observation_shape
@@ -59,7 +67,8 @@ def noisy_gauges(dataset: Dataset) -> list[int]:
     levels = {} if len(jumps(data)) else hidden_levels(data, timeline(data, "A test of gauges"))
     clear = {entry: level for entry, level in levels.items() if level.z > _CLEAR and level.unmoved < _FALSE_ALARMS}
     blurred = [entry for entry, level in clear.items() if level.unexplained > _MOSTLY_NOISE]
-    return sorted(entry for entry in {*np.flatnonzero(_misleading(data)).tolist(), *blurred} if entry < shape[0])
+    noisy = sorted(entry for entry in {*np.flatnonzero(_misleading(data)).tolist(), *blurred} if entry < shape[0])
+    return [entry for entry in noisy if not _counters(data)[entry]]
 
 
 def gauge_warnings(dataset: Dataset) -> list[str]:

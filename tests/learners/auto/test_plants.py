@@ -189,3 +189,15 @@ def test_a_noisy_gauge_is_not_taken_for_a_tank_that_refills():
     summary = fairdice.train(gauged(0.17), **QUICK).summary
     assert not summary["auto"]["improves"] and summary["auto"]["interval"] == [None, None]
     assert any("whose readings are noisy" in warning for warning in summary["warnings"])
+
+
+def test_the_days_since_a_chance_purchase_are_no_noisy_gauge():
+    """Offers raise the chance of a purchase, and some people buy more than others."""
+    rng = np.random.default_rng(0)
+    offers = rng.integers(2, size=(300, 60))
+    bought = rng.random(offers.shape) < rng.uniform(0, 0.3, (300, 1)) + 0.1 * offers
+    counts = [np.zeros(300)]
+    for today in bought.T:
+        counts.append((counts[-1] + 1) * ~today)
+    x = np.stack([np.transpose(counts), rng.normal(size=(300, 61))], axis=2)
+    assert not gauge_warnings(episodes(x[:, :-1], offers, 1.0 * bought[:, :, None], x[:, -1]))

@@ -160,7 +160,7 @@ def choose_by_rollouts(
     actors = {LOGGED: clone} | {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
     ranked = sorted(scores, key=lambda name: -scores[name].cautious - scores[name].later)
-    ahead = [name for name in ranked if scores[name].beats_clone]
+    ahead = [name for name in ranked if name != LOGGED and scores[name].beats_clone]
     clones = [name for name in scores if name in (LOGGED, _LIKELIEST, _IMITATED)]
     fallback = max(clones, key=lambda name: (scores[name].low > -np.inf, scores[name].gain))
     ranked = list(dict.fromkeys([*ahead, fallback, *ranked]))
