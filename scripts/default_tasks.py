@@ -205,6 +205,13 @@ def acrobot(seed: int) -> Case:
     return _gymnasium("Acrobot-v1", seed, [lambda s: 2 * int(s[4] < 0)], [1], 200, 0.6, scored=200)
 
 
+def lander(name: str, seed: int) -> Case:
+    """The log follows Gymnasium's own pilot, but its slips often make it crash."""
+    from gymnasium.envs.box2d.lunar_lander import heuristic  # it needs the package Box2D
+
+    return _gymnasium(name, seed, [functools.partial(heuristic, mo_gymnasium.make(name))], [1], 200, 0.3, scored=200)
+
+
 # ICU-Sepsis (Choudhary et al., 2024)
 
 
@@ -302,6 +309,8 @@ DEVELOPED: dict[str, Callable[[int], Case]] = {
     "reacher": reacher,
     "minecart": functools.partial(minecart, "minecart-v0"),
     "cart-pole": cart_pole,
+    "lander": functools.partial(lander, "mo-lunar-lander-v3"),
+    "lander-scalar": functools.partial(lander, "LunarLander-v3"),
     "icu-3000": functools.partial(icu_sepsis, 3000),
     "icu-20000": functools.partial(icu_sepsis, 20_000),
     "actg175": trial,

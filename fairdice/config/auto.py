@@ -61,7 +61,7 @@ class ComparisonSettings:
     )
     floor_margin: float = setting(1.5, "candidates aim beyond a floor or a cap by so many standard errors", least=0)
     max_unexplained: float = setting(
-        0.4, "learned models judge if a polynomial leaves at most this share of each change's variance", least=0
+        0.45, "learned models judge if a polynomial leaves at most this share of each change's variance", least=0
     )
     planning_rounds: int = setting(8, "of value iteration in a learned model, where rollouts judge", least=0)
     imitation_rounds: int = setting(3, "of cloning the best episodes under new weights, where rollouts judge", least=0)

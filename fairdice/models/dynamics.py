@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.scipy.stats import norm
 
 from fairdice.base.progress import tracked
 from fairdice.data.store import Batch, Store
@@ -157,19 +158,18 @@ def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float, se
     chex.assert_equal_shape([batch.terminal, seen])
     targets, known = _targets(model, batch)
     known &= seen[:, None]
+    telling = known & (model.spread > 0)[None]  # a constant would only favour whichever component starts narrowest
 
     def loss(params: Params) -> tuple[jax.Array, jax.Array]:
         found = _predict_alone(params, len(model.centre), batch.observation, batch.action)
         error = found.mean - targets[:, None]
         ending = optax.sigmoid_binary_cross_entropy(found.end_logit, 1.0 * batch.terminal[:, None])
         surprise = ending * (batch.step + 1 < model.longest)[:, None] - found.log_share
-        density = jnp.sum(jax.scipy.stats.norm.logpdf(error, scale=found.deviation) * known[:, None], axis=2)
+        density = jnp.sum(norm.logpdf(error, scale=found.deviation), axis=2, where=telling[:, None])
         chex.assert_equal_shape([surprise, density])
-        posterior = jax.lax.stop_gradient(jax.nn.softmax(density - surprise)) if error.shape[1] > 1 else 1 + 0 * ending
-        weight = error.shape[1] * posterior[:, :, None] * known[:, None]
-        moving = scaled_gaussian_nll(
-            *(part.reshape(-1, part.shape[2]) for part in (error, found.deviation, weight)), knee
-        )
+        posterior = jax.lax.stop_gradient(jax.nn.softmax(density - surprise))
+        weight = posterior[:, :, None] * known[:, None]
+        moving = jax.vmap(scaled_gaussian_nll, (1, 1, 1, None))(error, found.deviation, weight, knee).sum()
         choosing = jnp.mean(jnp.sum(posterior * surprise, axis=1))
         return moving + _CHANCE_WEIGHT * choosing, jnp.mean(jnp.abs(found.expected - targets) * known)
 
@@ -287,7 +287,7 @@ def transition(
     drawn from the `logged_shocks`. An entry with two values among the (2, D) `coins` is tossed, and keeps its mean.
     """
     found = _predict(model, observation, action)
-    mean, deviation, logit = found.component(jax.random.uniform(jax.random.fold_in(key, 3), len(stream))[stream])
+    mean, deviation, logit = found.component(jax.random.uniform(jax.random.fold_in(key, 3), stream.shape)[stream])
     noise_key, end_key = jax.random.split(key)
     size = observation.shape[1]
     if shocks is None:

@@ -13,7 +13,7 @@ from scipy import special
 from fairdice.actors.actor import Actor
 from fairdice.actors.rules import Lookup
 from fairdice.learners.auto.compare.certainty import foretold, logged_steps, without_chance
-from fairdice.learners.auto.compare.choice import Lead, describe_choice
+from fairdice.learners.auto.compare.choice import Choice, Lead, describe_choice
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.mazes import Maze, Plan, followed_steps
 from fairdice.learners.auto.compare.tradeoffs import with_front
@@ -152,7 +152,7 @@ def _gain(problem: DiscreteProblem, sure: _Candidate) -> tuple[Estimated, np.nda
     return gain, standard_error(by_unit(own - logged, data.units))
 
 
-def _result(problem: DiscreteProblem, best: _Candidate, about: dict[str, object], error: np.ndarray) -> Result:
+def _result(problem: DiscreteProblem, best: _Candidate, about: Choice, error: np.ndarray) -> Result:
     def actor(plan: Plan) -> Actor:
         states, probabilities = best.maze.table(plan)
         return problem.actor(Lookup(best.decode(states), probabilities))

@@ -63,7 +63,7 @@ class _Score(NamedTuple):
     beats_clone: bool
     """Whether the models show that clearly, and also put it above the log."""
     cautious: float
-    """The lower reading of its gain, less a standard deviation. An end of the interval would all but ignore the gain."""
+    """The lower reading of its gain, less a standard deviation. Three models say too little of a further bound."""
     outlasting: float = 0.0
     """The share of rollouts that went on past every logged episode, if that leaves one end of the interval open."""
     later: float = 0.0
