@@ -18,7 +18,7 @@ Where `control.py` finds that the state and the action fix what follows, and `hi
 them, `simulating.py` judges the same candidates by rollouts in learned models (`world.py`) instead. The policies of
 `reweight/` join them (`dice.py`). So do those that are made in such a model: clones of the best episodes
 (`imitating.py`), a planned policy (`planning.py`) and a policy gradient (`steering.py`). `conduct.py` looks at where
-the winner goes there.
+the winner goes there. Where they fix only a part, rollouts judge if the held-out scores diverge.
 
 Where `certainty.py` finds a world without chance, `exact.py` plans in it (`mazes.py`), and needs no contest.
 

@@ -5,7 +5,7 @@ import numpy as np
 import fairdice
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
-from fairdice.learners.auto.compare.control import Foretold, foretold
+from fairdice.learners.auto.compare.control import Predictable, how_predictable
 
 LIMIT = 120
 
@@ -47,7 +47,7 @@ def test_the_policy_lands_as_the_pilot_would_without_slips():
     """Held-out episodes cannot score so long a step from the log. So rollouts judge, rough as it is."""
     data = fly(pilot(0.5), 200, 10)
     store = build_store(data)
-    assert foretold(store, store.to_dataset(), AutoConfig()) == Foretold.PARTLY
+    assert how_predictable(store, store.to_dataset(), AutoConfig()) == Predictable.PARTLY
     quick = {"front_points": 0, "planning_rounds": 0, "imitation_rounds": 1, "ensemble": 1, "dice_shares": ()}
     run = fairdice.train(data, **quick)
     actor = run.policy.start(1000, seed=0)

@@ -11,7 +11,7 @@ from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
 from fairdice.learners.auto.compare.choice import describe_choice, is_clone, out_of_reach
-from fairdice.learners.auto.compare.control import Foretold, foretold
+from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.effects import (
@@ -60,18 +60,18 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
     enter = functools.partial(_entrants, problem, scores)
-    control = foretold(store, store.to_dataset(), config) if problem.projected else Foretold.POORLY
+    control = how_predictable(store, store.to_dataset(), config) if problem.projected else Predictable.POORLY
 
     def by_rollouts() -> Result:
-        components = 1 if control == Foretold.WHOLLY else config.model_components
+        components = 1 if control == Predictable.WHOLLY else config.model_components
         return choose_by_rollouts(problem, enter(fit(everything), everything), clone if discrete else None, components)
 
-    if control >= Foretold.USUALLY:
+    if control >= Predictable.USUALLY:
         return by_rollouts()
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
     result = _contest(problem, fit, residuals, enter, clone, exposed)
-    if control == Foretold.PARTLY and out_of_reach(result) and not is_clone(rolled := by_rollouts()):
+    if control == Predictable.PARTLY and out_of_reach(result) and not is_clone(rolled := by_rollouts()):
         return rolled
     return result
 

@@ -31,7 +31,7 @@ _FALSE_ALARMS = 0.01
 _REMEMBERED = 0.1  # of the errors' variance
 
 
-class Foretold(enum.IntEnum):
+class Predictable(enum.IntEnum):
     """How well the state and the action foretell the rewards, and the change in each entry that the action moves."""
 
     POORLY = 0
@@ -43,28 +43,28 @@ class Foretold(enum.IntEnum):
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
-    return foretold(store, data, config) >= Foretold.USUALLY
+    return how_predictable(store, data, config) >= Predictable.USUALLY
 
 
-def foretold(store: Store, data: Dataset, config: AutoConfig) -> Foretold:
-    """Other entries, such as the weather or a price, may be left to chance.
+def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predictable:
+    """An entry that no action moves, such as the weather or a price, may be left to chance.
 
     What is allowed, a person's group and the follow-up of a constraint are in no model of single steps. Nor is a final
     outcome, or a confounder that the log records.
     """
     beyond = store.allowed is not None or (store.goal and (store.goal.limits or store.task.compared_groups))
     if beyond or store.mean_length < config.min_control_steps or data.observations.shape[1] > _MOST_INPUTS:
-        return Foretold.POORLY
+        return Predictable.POORLY
     if final_outcome(data):
-        return Foretold.POORLY
+        return Predictable.POORLY
     data = _some_episodes(data)
     rows = _tried_rows(data)
     polynomial = _Polynomial(data, rows, config)
     entries, rewards = np.split(polynomial.foretells(config.max_unexplained), [data.observations.shape[1]])
     steered = entries if entries.all() and rewards.all() else entries[_moved(data, rows)]
     if not steered.any() or polynomial.lacks_history() or any(confounders(data)) or noisy_gauges(data):
-        return Foretold.POORLY
-    return Foretold(max(min(*steered, *rewards), Foretold.PARTLY))
+        return Predictable.POORLY
+    return Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
 
 
 def _moved(data: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -99,12 +99,12 @@ class _Polynomial:
         return self._y - predictions(terms, weights, self._problem.head)
 
     def foretells(self, unexplained: float) -> np.ndarray:
-        """(outputs,) a `Foretold` for each, if it may leave that share of the variance in other episodes."""
+        """(outputs,) a `Predictable` for each, if it may leave that share of the variance in other episodes."""
         errors = self._errors[self._held]
         most = np.sqrt(unexplained)
         usually = np.quantile(np.abs(errors), _USUAL, axis=0) <= most * _usual_size(self._y) + self._rounding
         wholly = errors.std(axis=0) <= most * self._y.std(axis=0) + self._rounding
-        return np.select([wholly, usually], [Foretold.WHOLLY, Foretold.USUALLY], Foretold.POORLY)
+        return np.select([wholly, usually], [Predictable.WHOLLY, Predictable.USUALLY], Predictable.POORLY)
 
     def lacks_history(self) -> bool:
         """Whether the episode's other actions explain more, and not only of a few jolts."""

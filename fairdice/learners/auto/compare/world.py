@@ -44,7 +44,7 @@ def _two_valued(x: np.ndarray) -> np.ndarray | None:
 
 
 class World:
-    """Every actor meets the same first states, with common random numbers."""
+    """Every actor meets the same first states, with common random numbers. Each model has so many `components`."""
 
     def __init__(self, problem: DiscreteProblem, models: int, components: int, seed: int) -> None:
         data = problem.data
