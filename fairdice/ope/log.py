@@ -9,6 +9,7 @@ from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.diagnostics.confounders import STEP, confounders
+from fairdice.diagnostics.tallies import tallies
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
@@ -200,6 +201,11 @@ class Log:
         return lasting_errors(self.data, self.reward_errors)
 
     @functools.cached_property
+    def keeps_tally(self) -> bool:
+        """Whether an entry that the actions move stands in for a lasting confounder."""
+        return bool(tallies(self.data))
+
+    @functools.cached_property
     def states(self) -> np.ndarray:
         """(R,) a number for each distinct state."""
         return distinct_rows(self.x)
@@ -210,7 +216,7 @@ class Log:
         data = self.data
         if data.propensities is None and (varies_in_clusters(data) or STEP in confounders(data)):
             return False
-        if misses_the_past(self.states[self.line.steps], data):
+        if misses_the_past(self.states[self.line.steps], data) or self.keeps_tally:
             return False
         return not features_explain_more(self.x, self.states, data, self.line)
 

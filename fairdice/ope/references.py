@@ -6,6 +6,7 @@ import numpy as np
 
 from fairdice.base.progress import tracked
 from fairdice.config.evidence import Terms
+from fairdice.diagnostics.tallies import TALLY
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.ope.doubly_robust import DoublyRobust
 from fairdice.ope.estimator import Estimate, Target, means_of
@@ -58,9 +59,9 @@ def beside_log(
 ) -> Contrasts:
     """The `estimates` and the logged practice, side by side. Unless (G, E) `members` are given, for everyone.
 
-    If the log contradicts its own propensities, only the logged practice can be told.
+    If the log contradicts its own propensities, or its state keeps a tally, only the logged practice can be told.
     """
-    if refusal := propensity_refusal(part.log):
+    if refusal := TALLY if part.log.keeps_tally else propensity_refusal(part.log):
         estimates = {name: own.refused(refusal) for name, own in estimates.items()}
     members = np.ones((1, part.data.episodes), bool) if members is None else members
     compared = {LOGGED: logged_practice(part, terms), **estimates}

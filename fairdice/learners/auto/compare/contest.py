@@ -60,7 +60,8 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     scores = _action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
     enter = functools.partial(_entrants, problem, scores)
-    control = how_predictable(store, store.to_dataset(), config) if problem.projected else Predictable.POORLY
+    modelled = problem.projected and not problem.log.keeps_tally
+    control = how_predictable(store, store.to_dataset(), config) if modelled else Predictable.POORLY
 
     def by_rollouts() -> Result:
         components = 1 if control == Predictable.WHOLLY else config.model_components
@@ -71,9 +72,10 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
     result = _contest(problem, fit, residuals, enter, clone, exposed)
-    if control == Predictable.PARTLY and out_of_reach(result) and not is_clone(rolled := by_rollouts()):
-        return rolled
-    return result
+    if control != Predictable.PARTLY or problem.advantages.shown.later or not out_of_reach(result):
+        return result
+    rolled = by_rollouts()
+    return result if is_clone(rolled) else rolled
 
 
 def _contest(

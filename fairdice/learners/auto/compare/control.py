@@ -25,7 +25,6 @@ _TRACED_ROWS = 100_000
 _TRACED_ACTIONS = 32
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _SMOOTH = 0.3  # of an entry's usual size
-_JOLTS = 0.005  # of the steps
 _ROUNDING = 1e-4
 _FALSE_ALARMS = 0.01
 _REMEMBERED = 0.1  # of the errors' variance
@@ -62,9 +61,11 @@ def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predicta
     polynomial = _Polynomial(data, rows, config)
     entries, rewards = np.split(polynomial.foretells(config.max_unexplained), [data.observations.shape[1]])
     steered = entries if entries.all() and rewards.all() else entries[_moved(data, rows)]
-    if not steered.any() or polynomial.lacks_history() or any(confounders(data)) or noisy_gauges(data):
+    if not steered.any():
         return Predictable.POORLY
-    return Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
+    found = Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
+    remembers = polynomial.lacks_history(_USUAL if found == Predictable.PARTLY else 1)
+    return Predictable.POORLY if remembers or any(confounders(data)) or noisy_gauges(data) else found
 
 
 def _moved(data: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -106,14 +107,17 @@ class _Polynomial:
         wholly = errors.std(axis=0) <= most * self._y.std(axis=0) + self._rounding
         return np.select([wholly, usually], [Predictable.WHOLLY, Predictable.USUALLY], Predictable.POORLY)
 
-    def lacks_history(self) -> bool:
-        """Whether the episode's other actions explain more, and not only of a few jolts."""
+    def lacks_history(self, quantile: float) -> bool:
+        """Whether the episode's other actions explain more of its errors, held within that `quantile` of their size.
+
+        Where it is too smooth for the jolts, earlier actions tell when one is due, though the state does as well.
+        """
         data = self._data
         history = [fading_means(data, self._actions, self._rows)]
         if not data.task.actions.discrete:
             history.append(habits(data, self._actions, self._rows))
         errors = np.array([self._errors, self._errors_of(np.hstack([self._terms, *history]))])[:, self._held]
-        jolt = np.quantile(np.abs(errors[0]), 1 - _JOLTS, axis=0)
+        jolt = np.quantile(np.abs(errors), quantile, axis=(0, 1))
         left, with_history = np.clip(errors, -jolt, jolt).var(axis=1)
         if (left - with_history > _REMEMBERED * left + NOTABLE * self._y.var(axis=0) + self._rounding**2).any():
             return True

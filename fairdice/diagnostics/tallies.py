@@ -1,0 +1,103 @@
+"""An entry that keeps a tally of the actions, such as the offers so far, and so stands in for a lasting confounder.
+
+People who fare well for some unrecorded reason, and are treated more for that reason, run up a high tally. A model then
+takes the tally for the cause, and credits each action with all the later steps that it raises the tally for.
+
+The tally also hides this from `maths/negative_controls.py`. It absorbs what an action reveals of the person, so actions
+no longer go with the later errors. They still go with the earlier ones.
+"""
+
+import numpy as np
+from scipy import special
+
+from fairdice.base.errors import listing
+from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.confounders import testable
+from fairdice.maths.arrays import sums_by
+from fairdice.maths.f_tests import adds_nothing
+from fairdice.maths.solving import residuals
+from fairdice.maths.sums import step_before, sums_so_far
+from fairdice.models.features import linear
+from fairdice.models.fitting import Rows
+from fairdice.models.inputs import action_numbers, fold_units, state_inputs
+from fairdice.transforms.missing import fill_missing
+
+TALLY = (
+    "Something lasting that the log lacks drives both decisions and outcomes, and an entry of the state that the "
+    "actions move stands in for it. A model would pay for moving that entry."
+)
+_MOST_ROWS = 20_000
+_FALSE_ALARMS = 0.01
+_BORNE_OUT = 2.33  # standard errors, for what must then hold too
+_NOTABLE = 0.01  # of an outcome's variance
+
+
+def _earlier(data: Dataset, values: np.ndarray) -> np.ndarray:
+    """(N, C) their sums over the earlier steps. A decision may merely react to the last, so it counts only if alone."""
+    sums = step_before(sums_so_far(values, data.episode_starts), data.episode_starts)
+    return step_before(sums, data.episode_starts) if data.lengths.max() > 2 else sums
+
+
+def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether a person's (N, K) `errors` last, and their (N, A) `surprises` go with the earlier more than the later."""
+    person = data.units[data.episode_of]
+
+    def z(products: np.ndarray) -> np.ndarray:
+        sums = sums_by(person, products.reshape(len(data), -1), person.max() + 1)
+        return (sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)).reshape(products.shape[1:])
+
+    past = _earlier(data, errors)
+    backward = surprises[:, :, None] * past[:, None]
+    forward = _earlier(data, surprises)[:, :, None] * errors[:, None]
+    clear = -special.ndtri(_FALSE_ALARMS / backward[0].size)
+    pairs = _earlier(data, np.ones((len(data), 1))).sum()
+    lasting = (z(errors * past) > _BORNE_OUT) & (
+        (errors * past).sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0)
+    )
+    sign = np.sign(backward.sum(axis=0))
+    return bool((lasting & (sign * z(backward) > clear) & (sign * z(backward - forward) > _BORNE_OUT)).any())
+
+
+def tallies(dataset: Dataset) -> list[int]:
+    """The entries that the actions move, if the state absorbs a lasting confounder.
+
+    A line would miss a bent prognosis that the state does show. So cross-fitted models must confirm what it finds.
+    """
+    if not testable(dataset) or dataset.lengths.max() == 1:
+        return []
+    order = np.random.default_rng(0).permutation(dataset.episodes)
+    before = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
+    data = fill_missing(dataset.select(np.sort(order[before < _MOST_ROWS])))[0]
+    seen = ~np.isnan(data.rewards).any(axis=1)
+    rows = np.flatnonzero(data.times[1:] > 0)
+    if not (seen.any() and len(rows)):
+        return []
+    data = data.replace(rewards=np.where(seen[:, None], data.rewards, data.rewards[seen].mean(axis=0)))
+    x = state_inputs(data)
+    terms = linear(x)(x)
+    actions = action_numbers(data)
+    changes = (x[rows + 1] - x[rows])[:, : dataset.task.observation_shape[0]]
+    moved = np.flatnonzero(adds_nothing(terms[rows], actions[rows], changes) < _FALSE_ALARMS / changes.shape[1])
+    rates = np.column_stack([np.ones(len(x)), x[:, moved]]) / (1 + data.times[:, None])
+    terms = np.hstack([terms, rates])  # a tally tells most as a rate
+    errors = residuals(np.hstack([terms, actions]), data.rewards)
+    if not (len(moved) and _absorbed(data, residuals(terms, actions), errors * seen[:, None])):
+        return []
+
+    from fairdice.models.stacking import CrossFit  # most logs need not load it
+
+    def unexplained(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y - CrossFit(Rows(x, np.zeros(len(x), int), 1, y, fold_units(data)), 0).fitted
+
+    errors = unexplained(np.hstack([x, actions]), data.rewards.astype(np.float64))
+    return moved.tolist() if _absorbed(data, unexplained(x, actions), errors * seen[:, None]) else []
+
+
+def tally_warnings(dataset: Dataset) -> list[str]:
+    names = [repr(dataset.task.feature_names()[entry]) for entry in tallies(dataset)]
+    warning = (
+        "People differ in some lasting way that the log lacks, and their decisions go with it. The actions move "
+        f"{listing(names)}, which can then stand for that difference, and pass for a cause of the outcomes. Add what "
+        "the decisions followed as a state column, or leave out any that counts earlier actions."
+    )
+    return [warning] * bool(names)
