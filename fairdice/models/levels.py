@@ -15,8 +15,9 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.maths.f_tests import adds_nothing
-from fairdice.maths.solving import residuals, solved
+from fairdice.maths.solving import solved
 from fairdice.maths.sums import step_before, sums_so_far
+from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
 from fairdice.models.inputs import action_numbers
 
@@ -55,7 +56,8 @@ def hidden_levels(data: Dataset, line: Timeline) -> dict[int, Level]:
     graded = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)  # a flag is no reading
     if not len(moved := np.flatnonzero(graded & (unmoved < _MAY_MOVE))):
         return {}
-    known = np.hstack([state, actions[at]])
+    told = np.hstack([x[at], actions[at]])
+    known = np.column_stack([np.ones(len(at)), along_directions(told, told.shape[1])]) / np.sqrt(len(at))
     tried = [_levels(x[:, moved], actions, known, at, line.starts, decay) for decay in _DECAYS]
     best = (min(own, key=lambda level: level.unexplained) for own in zip(*tried, strict=True))
     least = -special.ndtri(_FALSE_ALARMS / len(moved))
@@ -66,18 +68,22 @@ def hidden_levels(data: Dataset, line: Timeline) -> dict[int, Level]:
 def _levels(
     readings: np.ndarray, actions: np.ndarray, known: np.ndarray, at: np.ndarray, starts: np.ndarray, decay: float
 ) -> Iterator[Level]:
-    """For each column of the (R, C) `readings`, from its fading mean and the earlier actions' fading sum."""
+    """For each column of the (R, C) `readings`, from its fading mean and the earlier actions' fading sum.
+
+    `known` is an orthonormal basis of what the state and the action tell at the rows `at`.
+    """
     count = readings.shape[1]
-    means = sums_so_far(readings, starts, decay) / sums_so_far(np.ones((len(readings), 1)), starts, decay)
-    given = step_before(sums_so_far(actions, starts, decay), starts)
+    sums = sums_so_far(np.column_stack([np.ones(len(readings)), readings, actions]), starts, decay)
+    means = sums[:, 1 : 1 + count] / sums[:, :1]
+    given = step_before(sums[:, 1 + count :], starts)
     changes = readings[at + 1] - readings[at]
-    left = residuals(known, np.hstack([changes, means[at], given[at]]))
-    for column in range(count):
-        terms = np.column_stack([left[:, count + column], left[:, 2 * count :]])
-        weights = solved(terms, left[:, column, None]).weights[:, 0]
-        scores = residuals(terms[:, 1:], terms[:, :1])[:, 0] * left[:, column]
-        yield Level(
-            values=np.column_stack([means[:, column], given]) @ weights,
-            z=scores.sum() / (np.linalg.norm(scores) + 1e-9 * len(scores)),
-            unexplained=np.var(left[:, column] - terms @ weights) / (changes[:, column].var() + 1e-12),
-        )
+    left = np.hstack([changes, means[at], given[at]])
+    left -= known @ (known.T @ left)
+    by_actions = solved(left[:, 2 * count :], left[:, : 2 * count]).weights
+    errors, news = np.hsplit(left[:, : 2 * count] - left[:, 2 * count :] @ by_actions, 2)
+    slopes = np.sum(news * errors, axis=0) / (np.sum(news**2, axis=0) + 1e-18 * len(at))
+    values = slopes * means + given @ (by_actions[:, :count] - slopes * by_actions[:, count:])
+    scores = news * left[:, :count]
+    z = scores.sum(axis=0) / (np.linalg.norm(scores, axis=0) + 1e-9 * len(at))
+    unexplained = np.var(errors - slopes * news, axis=0) / (changes.var(axis=0) + 1e-12)
+    return map(Level, values.T, z, unexplained)

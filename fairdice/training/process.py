@@ -49,8 +49,8 @@ def show_messages() -> None:
 
 
 def collect_seldom() -> None:
-    """Importing and tracing make millions of objects that live on. The collector need not keep visiting them."""
-    gc.set_threshold(100_000)
+    """Importing and tracing make over a million objects that live on. A short command need not visit them at all."""
+    gc.set_threshold(2_000_000)
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
 

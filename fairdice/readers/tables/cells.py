@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
 from fairdice.base.errors import InputError
 from fairdice.data.labels import tidy_label
@@ -76,6 +75,8 @@ def check_size(source: object, size: float, room: float) -> None:
 
 
 def parquet_cells(path: Path, room: float) -> Cells:
+    import pyarrow.parquet  # a text file need not wait for it
+
     with pyarrow.parquet.ParquetFile(path) as file:
         about = file.metadata
         check_width(str(path), about.num_columns)
