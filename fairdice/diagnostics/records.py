@@ -5,6 +5,7 @@ import numpy as np
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import distinct_rows
+from fairdice.models.inputs import action_numbers
 
 _FEWEST_EPISODES = 100
 _FEWEST_COPIES = 10
@@ -15,15 +16,18 @@ _FAR = 30  # times the bulk's width
 _DOMINANT = 0.5  # of an outcome's variance
 _APART = 5  # times the range of a column's other values
 _FEWEST_VALUES = 5
+_MOST_ROWS = 2000
+_EXACT = 0.999  # a correlation
 _CORRECTIONS = 0.01  # falls of a running total, for each rise
 
 
 def record_warnings(dataset: Dataset) -> list[str]:
     if not dataset.task.columns:
         return []
+    totals = [*_total_warnings(dataset), *_leak_warnings(dataset)]
     if dataset.episodes < _FEWEST_EPISODES:
-        return _total_warnings(dataset)
-    return [*_copy_warnings(dataset), *_outlier_warnings(dataset), *_gap_warnings(dataset), *_total_warnings(dataset)]
+        return totals
+    return [*_copy_warnings(dataset), *_outlier_warnings(dataset), *_gap_warnings(dataset), *totals]
 
 
 def _total_warnings(dataset: Dataset) -> list[str]:
@@ -40,6 +44,34 @@ def _total_warnings(dataset: Dataset) -> list[str]:
         for position in dataset.task.counted
         if totals[position]
     ]
+
+
+def _leak_warnings(dataset: Dataset) -> list[str]:
+    """A running total or mean in the state that counts its own row already, as `cumsum` does without a shift."""
+    rows = np.flatnonzero(dataset.times[:_MOST_ROWS] > 0)
+    if len(rows) < _FEWEST_EPISODES:
+        return []
+    task = dataset.task
+    now, before = (dataset.observations[own].astype(np.float64) for own in (rows, rows - 1))
+    steps = dataset.times[rows, None]
+    actions = action_numbers(dataset, rows)
+    own = _directions(np.hstack([actions, dataset.rewards[rows]]))
+    names = ["action"] * actions.shape[1] + [f"'{name}'" for name in task.objectives]
+    to_total = now - before
+    to_mean = ((steps + 1) * now - steps * before) * to_total.any(axis=0)
+    alike = np.maximum(*(np.abs(_directions(added).T @ own) for added in (to_total, to_mean)))
+    return [
+        f"'{task.feature_names()[entry]}' is a running total or mean that counts the same row's "
+        f"{names[alike[entry].argmax()]}, which is not known when the decision is made. A policy would lean on it, and "
+        "the estimates are off. Shift it by one step."
+        for entry in np.flatnonzero(alike.max(axis=1) > _EXACT)
+    ]
+
+
+def _directions(x: np.ndarray) -> np.ndarray:
+    """(N, C) centred columns of length 1, whose products are correlations. They are 0 if constant or partly missing."""
+    centred = np.nan_to_num(x - x.mean(axis=0))
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-9)
 
 
 def _pairs(keys: np.ndarray) -> float:

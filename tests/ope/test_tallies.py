@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairdice
+from fairdice.diagnostics.records import record_warnings
 from fairdice.diagnostics.tallies import TALLY, tallies, tally_warnings
 
 
@@ -61,3 +62,14 @@ def test_the_default_sends_no_more_offers_for_it_and_no_estimate_calls_that_bett
 def test_reweighting_claims_no_gain_for_it():
     auto = fairdice.train(read(offers(0)), compare_candidates=False, total_train_steps=50).summary["auto"]
     assert not auto["improves"] and auto["cannot_tell"] == TALLY
+
+
+@pytest.mark.parametrize("column", ["action", "reward"])
+@pytest.mark.parametrize("mean", [False, True])
+@pytest.mark.parametrize("shifted", [False, True])
+def test_a_running_figure_that_counts_its_own_row_is_named(column, mean, shifted):
+    table = offers(0, 50, trait=0).reset_index(drop=True)
+    total = table.groupby("episode")[column].cumsum() - shifted * table[column]
+    table["state_so_far"] = total / (table.step + 1 - shifted).clip(1) if mean else total
+    leaks = [own for own in record_warnings(read(table)) if "Shift it" in own]
+    assert len(leaks) == (not shifted) and all("'state_so_far'" in own and column in own for own in leaks)
