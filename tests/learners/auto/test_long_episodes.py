@@ -24,22 +24,19 @@ def machines(act, count, seed):
     return *(np.stack(part, axis=1) for part in zip(*rows, strict=True)), wear
 
 
-def test_a_machine_is_run_harder_but_not_into_the_ground():
+@pytest.mark.parametrize(("route", "flags"), [("candidates", {"max_unexplained": 0}), ("rollouts", {})])
+def test_a_machine_is_run_harder_but_not_into_the_ground(route, flags):
     def often(wear, rng):
         return 1 * (rng.random(len(wear)) < 0.4)
 
     def output(act):
         return machines(act, 500, 1)[2].sum(axis=1).mean()
 
-    run = fairdice.train(episodes(*machines(often, 60, 0)))
+    run = fairdice.train(episodes(*machines(often, 60, 0)), **flags)
     acting = run.policy.start(500, seed=0)
     gain = output(lambda wear, _: acting.act(wear)) - output(often)
     best = max(output(lambda wear, _, limit=limit: 1 * (wear[:, 0] > limit)) for limit in range(1, 6)) - output(often)
-    assert (
-        run.summary["auto"]["route"] == "candidates"
-        and gain > 0.5 * best
-        and 0 < run.summary["auto"]["interval"][0] < gain
-    )
+    assert run.summary["auto"]["route"] == route and gain > 0.5 * best and 0 < run.summary["auto"]["interval"][0] < gain
 
 
 @pytest.mark.parametrize(

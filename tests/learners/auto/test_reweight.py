@@ -146,7 +146,7 @@ def test_a_candidate_that_drives_the_chain_to_diverge_has_no_gain(monkeypatch):
         return scores(problem, probabilities, part) * (1e9 if constant else 1)
 
     monkeypatch.setattr(DiscreteProblem, "scores", exploding)
-    auto = fairdice.train(episodes(*inventory(orders_too_little, 60, 20))).summary["auto"]
+    auto = fairdice.train(episodes(*inventory(orders_too_little, 60, 20)), max_unexplained=0).summary["auto"]
     assert {own["name"]: own["gain"] for own in auto["candidates"]}["constant rule"] is None
     assert all(abs(own["gain"] or 0) < 1000 for own in auto["candidates"])
 
