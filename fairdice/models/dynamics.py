@@ -23,6 +23,7 @@ from fairdice.data.store import Batch, Store
 from fairdice.maths.arrays import Array
 from fairdice.maths.intervals import resample
 from fairdice.maths.losses import scaled_gaussian_nll
+from fairdice.models.coins import Coins
 from fairdice.networks.ensembles import each
 from fairdice.networks.fitting import Params
 from fairdice.networks.modules import Smooth
@@ -279,12 +280,12 @@ def transition(
     key: jax.Array,
     stream: Array,
     shocks: Array | None = None,
-    coins: Array | None = None,
+    coins: Coins | None = None,
 ) -> tuple[jax.Array, ...]:
     """The next states, held within the log's range; the expected rewards; the ends; and the entries that were held.
 
     Rows with the same of the (n,) `stream`, each below n, have common random numbers. The noise is Gaussian, or
-    drawn from the `logged_shocks`. An entry with two values among the (2, D) `coins` is tossed, and keeps its mean.
+    drawn from the `logged_shocks`. The `coins` are tossed, and keep their means.
     """
     found = _predict(model, observation, action)
     mean, deviation, logit = found.component(jax.random.uniform(jax.random.fold_in(key, 3), stream.shape)[stream])
@@ -300,10 +301,8 @@ def transition(
 
     following = observation + unscaled(mean + deviation * (noise[stream] * noise_scale[:, None]))[:, :size]
     if coins is not None:
-        tails, heads = coins[:, None]
-        drawn = tails + (heads - tails) * jax.random.uniform(jax.random.fold_in(key, 2), following.shape)[stream]
-        tossed = jnp.where(drawn < observation + unscaled(mean)[:, :size], heads, tails)
-        following = jnp.where(jnp.isnan(tails), following, tossed)
+        luck = jax.random.uniform(jax.random.fold_in(key, 2), following.shape)[stream]
+        following = coins.tossed(following, observation + unscaled(mean)[:, :size], luck)
     inside = jnp.clip(following, model.low[None], model.high[None])
     ends = jax.random.uniform(end_key, logit.shape)[stream] < jax.nn.sigmoid(logit)
     return inside, unscaled(found.expected)[:, size:], ends, inside != following

@@ -12,6 +12,7 @@ import numpy as np
 from fairdice.base.progress import tracked
 from fairdice.data.store import Store
 from fairdice.maths.arrays import Array, full_precision
+from fairdice.models.coins import Coins
 from fairdice.models.dynamics import Dynamics, logged_shocks, transition, watched_entries
 
 _CHUNK = 50  # steps in one call, between which Ctrl-C is heard
@@ -23,8 +24,7 @@ class Simulator(NamedTuple):
     """(D,) the entries of the state that can leave the log's support."""
     shocks: Array | None = None
     """What its noise is drawn from, if that is not Gaussian."""
-    coins: Array | None = None
-    """(2, D) the two values of each entry that is tossed as a coin, and NaN for the others."""
+    coins: Coins | None = None
 
     @classmethod
     def of(cls, model: Dynamics, store: Store, gaussian: bool = True) -> "Simulator":

@@ -25,6 +25,7 @@ from fairdice.diagnostics.stops import UNHERALDED, unheralded_outcome
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import Array
 from fairdice.models import dynamics
+from fairdice.models.coins import Coins
 from fairdice.models.inputs import lasting_inputs, unadjusted_clusters
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 from fairdice.networks.modules import width_for
@@ -70,16 +71,6 @@ def _modelled(log: Dataset) -> Dataset:
 def _indicators(log: Dataset, store: Store) -> np.ndarray:
     """(F,) where those stand in a `_modelled` state."""
     return log.task.observation_shape[0] + np.arange(len(store.task.flagged) * log.task.carry_missing)
-
-
-def _coins(log: Dataset, store: Store) -> np.ndarray | None:
-    """A `Simulator`'s."""
-    if not len(indicators := _indicators(log, store)):
-        return None
-    shift, factor = jax.device_get(store.observation_scaler)
-    coins = np.full((2, len(shift)), np.nan, np.float32)
-    coins[:, indicators] = (np.array([[0], [1]]) - shift[indicators]) * factor[indicators]
-    return coins
 
 
 @functools.lru_cache(1)  # the runs of a sweep are scored in the same models
@@ -146,7 +137,7 @@ def _play(
     else:
         choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
     steps = horizons(log.lengths, log.terminated | log.lost, np.random.default_rng(seed))
-    simulator = Simulator.of(model, store, gaussian=noise < 1)._replace(coins=_coins(log, store))
+    simulator = Simulator.of(model, store, gaussian=noise < 1)._replace(coins=Coins.of(store))
     found = roll_out(simulator, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     if not np.isfinite(found.notes).all():
         raise InputError("The policy's output is not finite. These observations lie far outside its training data.")

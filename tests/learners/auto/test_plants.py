@@ -201,3 +201,32 @@ def test_the_days_since_a_chance_purchase_are_no_noisy_gauge():
         counts.append((counts[-1] + 1) * ~today)
     x = np.stack([np.transpose(counts), rng.normal(size=(300, 61))], axis=2)
     assert not gauge_warnings(episodes(x[:, :-1], offers, 1.0 * bought[:, :, None], x[:, -1]))
+
+
+def tariffs(choose, count, seed):
+    """A room is heated on one of three tariffs, which is drawn anew at 30% of the steps."""
+    rng = np.random.default_rng(seed)
+    warmth, tariff, rows = rng.uniform(17, 23, count), rng.integers(3, size=count), []
+    for _ in range(40):
+        state = np.column_stack([warmth, np.eye(3)[tariff]])
+        heat = np.reshape(choose(state, rng), count)
+        rows.append((state, heat, 8 - 0.3 * (warmth - 21) ** 2 - heat * np.array([0.2, 1, 3])[tariff]))
+        warmth = 0.95 * warmth + 0.3 + 1.4 * heat + 0.05 * rng.normal(size=count)
+        tariff = np.where(rng.random(count) < 0.3, rng.integers(3, size=count), tariff)
+    x, actions, rewards = (np.stack(own, axis=1) for own in zip(*rows, strict=True))
+    return episodes(x, actions, rewards[:, :, None], np.column_stack([warmth, np.eye(3)[tariff]]))
+
+
+def test_a_category_that_changes_by_chance_stays_a_category_in_the_models():
+    def gain(choose):
+        ours, logged = (tariffs(own, 500, 9).returns().mean() for own in (choose, practice))
+        return ours - logged
+
+    def practice(x, rng):
+        return below(19)(x[:, 0], rng)
+
+    run = fairdice.train(tariffs(practice, 80, 0), **QUICK)
+    actor = run.policy.start(500, seed=0)
+    true = gain(lambda x, _: actor.act(x))
+    low, high = run.summary["auto"]["interval"]
+    assert true > 0.9 * gain(lambda x, _: 1 * (x @ [1, 0, 0.5, 2] < 21.5)) and 0 < low < true < high

@@ -59,8 +59,7 @@ def _actor(support: DoseSupport, layers: Layers) -> ModelledDoses:
 
 
 def _loss(layers: Layers, setting: _Setting, starts: _Starts) -> jax.Array:
-    model = setting.simulator.model
-    shocks = setting.simulator.shocks
+    model, _, shocks, coins = setting.simulator
     actor = _actor(setting.support, layers)
     low, high = setting.usual_range
     count = len(starts.state)
@@ -69,7 +68,7 @@ def _loss(layers: Layers, setting: _Setting, starts: _Starts) -> jax.Array:
         x, alive = carry
         doses = actor.unrounded(x)
         doses += jax.lax.stop_gradient(actor.doses(x) - doses)  # the gradient passes straight through a rounding
-        following, rewards, _, _ = transition(model, x, doses, jnp.ones(count), key, jnp.arange(count), shocks)
+        following, rewards, _, _ = transition(model, x, doses, jnp.ones(count), key, jnp.arange(count), shocks, coins)
         goes_on = 1 - ending_chance(model, x, doses)
         beyond = jnp.maximum(following - high[None], low[None] - following).max(axis=1, initial=0)
         unsupported = setting.support.shortfall(x, doses)

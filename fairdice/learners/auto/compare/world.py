@@ -9,6 +9,7 @@ from fairdice.actors.actor import Actor
 from fairdice.actors.doses import ModelledDoses, Regimens
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.maths.arrays import Array
+from fairdice.models.coins import Coins
 from fairdice.models.dynamics import resampled_models
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 
@@ -36,13 +37,6 @@ def _dosing(actor: ModelledDoses, position: Position) -> tuple[None, Array, Arra
     return None, actor.doses(position.observation), position.observation
 
 
-def _two_valued(x: np.ndarray) -> np.ndarray | None:
-    """A `Simulator`'s coins, from (N, D) states."""
-    ends = np.array([x.min(axis=0), x.max(axis=0)])
-    flags = ((x == ends[0]) | (x == ends[1])).all(axis=0)
-    return np.where(flags, ends, np.nan) if flags.any() else None
-
-
 class World:
     """Every actor meets the same first states, with common random numbers. Each model has so many `components`."""
 
@@ -58,7 +52,7 @@ class World:
         self.units = np.unique(data.units[episodes], return_inverse=True)[1]
         """(n,) whose first state each episode has."""
         learned = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed, components=components)
-        coins = _two_valued(data.observations)
+        coins = Coins.of(problem.acted)
         self.simulators = [Simulator.of(own, problem.acted, components > 1)._replace(coins=coins) for own in learned]
         self._least = np.asarray(learned[0].least_reward)
         self._worst = data.returns().min(axis=0, initial=0)
