@@ -14,12 +14,11 @@ from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.confounders import testable
 from fairdice.maths.arrays import sums_by
-from fairdice.maths.f_tests import adds_nothing
 from fairdice.maths.solving import residuals
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import action_numbers, fold_units, state_inputs
+from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs
 from fairdice.transforms.missing import fill_missing
 
 TALLY = (
@@ -69,15 +68,14 @@ def tallies(dataset: Dataset) -> list[int]:
     before = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
     data = fill_missing(dataset.select(np.sort(order[before < _MOST_ROWS])))[0]
     seen = ~np.isnan(data.rewards).any(axis=1)
-    rows = np.flatnonzero(data.times[1:] > 0)
+    rows = np.flatnonzero(data.complete & ~data.terminals)
     if not (seen.any() and len(rows)):
         return []
     data = data.replace(rewards=np.where(seen[:, None], data.rewards, data.rewards[seen].mean(axis=0)))
     x = state_inputs(data)
     terms = linear(x)(x)
     actions = action_numbers(data)
-    changes = (x[rows + 1] - x[rows])[:, : dataset.task.observation_shape[0]]
-    moved = np.flatnonzero(adds_nothing(terms[rows], actions[rows], changes) < _FALSE_ALARMS / changes.shape[1])
+    moved = np.flatnonzero(moved_entries(data, rows)[: dataset.task.observation_shape[0]])
     rates = np.column_stack([np.ones(len(x)), x[:, moved]]) / (1 + data.times[:, None])
     terms = np.hstack([terms, rates])  # a tally tells most as a rate
     errors = residuals(np.hstack([terms, actions]), data.rewards)

@@ -5,9 +5,12 @@ import numpy as np
 from fairdice.base.errors import InputError
 from fairdice.data.dataset import Dataset
 from fairdice.maths.arrays import Array, cell_means, namespace, one_hot, sums_by
+from fairdice.maths.f_tests import adds_nothing
 from fairdice.maths.sums import step_before
+from fairdice.models.features import linear
 
 _WITHIN_SHARE = 0.1  # of the actions' variance at a step
+_FALSE_ALARMS = 0.01
 _MOST_SITES = 300
 _SITE_EPISODES = 10  # on average
 
@@ -23,6 +26,13 @@ def action_numbers(dataset: Dataset, rows: np.ndarray | slice = slice(None)) -> 
     space = dataset.task.actions
     chosen = dataset.actions[rows]
     return one_hot(chosen, space.size) if space.discrete else chosen.astype(np.float64)
+
+
+def moved_entries(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """(D,) whether the action moves each entry of the state, at some `rows` that a known state follows."""
+    x = dataset.observations[rows].astype(np.float64)
+    changes = dataset.next_observations(rows) - x
+    return adds_nothing(linear(x)(x), action_numbers(dataset, rows), changes) < _FALSE_ALARMS / x.shape[1]
 
 
 def varies_in_clusters(dataset: Dataset) -> bool:

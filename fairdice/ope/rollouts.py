@@ -82,6 +82,11 @@ def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     return store, dynamics.resampled_models(store, data.units, _MODELS, width, log.seed, zero)
 
 
+@functools.lru_cache(1)
+def _coins(log: Log) -> Coins | None:
+    return Coins.of(_learn_models(log)[0])
+
+
 def _as_logged(actions: Array, watched: Array, position: Position) -> tuple[None, Array, Array]:
     return None, actions, jnp.hstack([position.observation, actions])[watched]
 
@@ -137,7 +142,7 @@ def _play(
     else:
         choose = Choose(_as_logged, scaler(part.log.choices[episodes].astype(np.float32)), watched)  # type: ignore[index]
     steps = horizons(log.lengths, log.terminated | log.lost, np.random.default_rng(seed))
-    simulator = Simulator.of(model, store, gaussian=noise < 1)._replace(coins=Coins.of(store))
+    simulator = Simulator.of(model, store, gaussian=noise < 1)._replace(coins=_coins(part.log))
     found = roll_out(simulator, choose, firsts, steps[episodes], noise, seed, gamma=gamma)
     if not np.isfinite(found.notes).all():
         raise InputError("The policy's output is not finite. These observations lie far outside its training data.")

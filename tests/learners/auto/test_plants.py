@@ -203,30 +203,33 @@ def test_the_days_since_a_chance_purchase_are_no_noisy_gauge():
     assert not gauge_warnings(episodes(x[:, :-1], offers, 1.0 * bought[:, :, None], x[:, -1]))
 
 
-def tariffs(choose, count, seed):
-    """A room is heated on one of three tariffs, which is drawn anew at 30% of the steps."""
+def tariffs(spelling, choose, count, seed):
+    """A room is heated on one of three tariffs. It is drawn anew at a tenth of the steps, or else follows the hour."""
     rng = np.random.default_rng(seed)
-    warmth, tariff, rows = rng.uniform(17, 23, count), rng.integers(3, size=count), []
-    for _ in range(40):
-        state = np.column_stack([warmth, np.eye(3)[tariff]])
-        heat = np.reshape(choose(state, rng), count)
-        rows.append((state, heat, 8 - 0.3 * (warmth - 21) ** 2 - heat * np.array([0.2, 1, 3])[tariff]))
+    warmth, hour, rows = rng.uniform(17, 23, count), rng.integers(24, size=count), []
+    for _ in range(41):
+        state = np.column_stack([warmth, {"hour": hour, "code": hour // 8, "one-hot": np.eye(3)[hour // 8]}[spelling]])
+        price = np.array([0.2, 1, 3])[hour // 8]
+        heat = choose(state, price, rng)
+        rows.append((state, heat, 8 - 0.3 * (warmth - 21) ** 2 - heat * price))
         warmth = 0.95 * warmth + 0.3 + 1.4 * heat + 0.05 * rng.normal(size=count)
-        tariff = np.where(rng.random(count) < 0.3, rng.integers(3, size=count), tariff)
+        drawn = np.where(rng.random(count) < 0.1, rng.integers(24, size=count), hour)
+        hour = (hour + 1) % 24 if spelling == "hour" else drawn
     x, actions, rewards = (np.stack(own, axis=1) for own in zip(*rows, strict=True))
-    return episodes(x, actions, rewards[:, :, None], np.column_stack([warmth, np.eye(3)[tariff]]))
+    return episodes(x[:, :-1], actions[:, :-1], rewards[:, :-1, None], x[:, -1])
 
 
-def test_a_category_that_changes_by_chance_stays_a_category_in_the_models():
+@pytest.mark.parametrize("spelling", ["one-hot", "code", "hour"])
+def test_an_entry_with_few_values_keeps_to_them_in_the_models(spelling):
     def gain(choose):
-        ours, logged = (tariffs(own, 500, 9).returns().mean() for own in (choose, practice))
+        ours, logged = (tariffs(spelling, own, 500, 9).returns().mean() for own in (choose, practice))
         return ours - logged
 
-    def practice(x, rng):
+    def practice(x, _, rng):
         return below(19)(x[:, 0], rng)
 
-    run = fairdice.train(tariffs(practice, 80, 0), **QUICK)
+    run = fairdice.train(tariffs(spelling, practice, 80, 0), **QUICK)
     actor = run.policy.start(500, seed=0)
-    true = gain(lambda x, _: actor.act(x))
+    true = gain(lambda x, *_: actor.act(x))
     low, high = run.summary["auto"]["interval"]
-    assert true > 0.9 * gain(lambda x, _: 1 * (x @ [1, 0, 0.5, 2] < 21.5)) and 0 < low < true < high
+    assert true > 0.9 * gain(lambda x, price, _: 1 * (x[:, 0] + 0.6 * price < 21.5)) and 0 < low < true < high

@@ -11,10 +11,9 @@ from fairdice.diagnostics.confounders import confounders
 from fairdice.diagnostics.gauges import noisy_gauges
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
 from fairdice.learners.auto.compare.history import NOTABLE, fading_means, habits, switches_cost
-from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.features import linear
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
-from fairdice.models.inputs import action_numbers
+from fairdice.models.inputs import moved_entries
 from fairdice.models.least_squares import LeastSquares, predictions
 
 SPANNED_STEPS = 100
@@ -26,7 +25,6 @@ _TRACED_ACTIONS = 32
 _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _SMOOTH = 0.3  # of an entry's usual size
 _ROUNDING = 1e-4
-_FALSE_ALARMS = 0.01
 _REMEMBERED = 0.1  # of the errors' variance
 
 
@@ -60,19 +58,12 @@ def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predicta
     rows = _tried_rows(data)
     polynomial = _Polynomial(data, rows, config)
     entries, rewards = np.split(polynomial.foretells(config.max_unexplained), [data.observations.shape[1]])
-    steered = entries if entries.all() and rewards.all() else entries[_moved(data, rows)]
+    steered = entries if entries.all() and rewards.all() else entries[moved_entries(data, rows)]
     if not steered.any():
         return Predictable.POORLY
     found = Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
     remembers = polynomial.lacks_history(_USUAL if found == Predictable.PARTLY else 1)
     return Predictable.POORLY if remembers or any(confounders(data)) or noisy_gauges(data) else found
-
-
-def _moved(data: Dataset, rows: np.ndarray) -> np.ndarray:
-    """(D,) whether the action moves each entry of the state."""
-    x = data.observations[rows].astype(np.float64)
-    changes = data.next_observations(rows) - x
-    return adds_nothing(linear(x)(x), action_numbers(data)[rows], changes) < _FALSE_ALARMS / x.shape[1]
 
 
 class _Polynomial:
