@@ -14,11 +14,11 @@ from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.confounders import testable
 from fairdice.maths.arrays import sums_by
-from fairdice.maths.solving import residuals
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
 from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs
+from fairdice.models.least_squares import LeastSquares
 from fairdice.transforms.missing import fill_missing
 
 TALLY = (
@@ -37,24 +37,38 @@ def _earlier(data: Dataset, values: np.ndarray) -> np.ndarray:
     return step_before(sums, data.episode_starts) if data.lengths.max() > 2 else sums
 
 
-def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
-    """Whether a person's (N, K) `errors` last, and their (N, A) `surprises` go with the earlier more than the later."""
+def _z(data: Dataset, products: np.ndarray) -> np.ndarray:
+    """Of the sums of (N, ...) `products`, with each person's taken together."""
     person = data.units[data.episode_of]
+    sums = sums_by(person, products.reshape(len(data), -1), person.max() + 1)
+    return (sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)).reshape(products.shape[1:])
 
-    def z(products: np.ndarray) -> np.ndarray:
-        sums = sums_by(person, products.reshape(len(data), -1), person.max() + 1)
-        return (sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)).reshape(products.shape[1:])
 
-    past = _earlier(data, errors)
-    backward = surprises[:, :, None] * past[:, None]
-    forward = _earlier(data, surprises)[:, :, None] * errors[:, None]
-    clear = -special.ndtri(_FALSE_ALARMS / backward[0].size)
+def _lasting(data: Dataset, errors: np.ndarray) -> np.ndarray:
+    """(K,) whether a person's (N, K) `errors` go together, clearly and notably."""
+    products = errors * _earlier(data, errors)
     pairs = _earlier(data, np.ones((len(data), 1))).sum()
-    lasting = (z(errors * past) > _BORNE_OUT) & (
-        (errors * past).sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0)
-    )
+    return (_z(data, products) > _BORNE_OUT) & (products.sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0))
+
+
+def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether those last, and the actions' (N, A) `surprises` go with the earlier more than with the later."""
+    backward = surprises[:, :, None] * _earlier(data, errors)[:, None]
+    forward = _earlier(data, surprises)[:, :, None] * errors[:, None]
     sign = np.sign(backward.sum(axis=0))
-    return bool((lasting & (sign * z(backward) > clear) & (sign * z(backward - forward) > _BORNE_OUT)).any())
+    clear = sign * _z(data, backward) > -special.ndtri(_FALSE_ALARMS / sign.size)
+    return bool((_lasting(data, errors) & clear & (sign * _z(data, backward - forward) > _BORNE_OUT)).any())
+
+
+def _beyond_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    terms = linear(x)(x)
+    return y - terms @ LeastSquares(terms, np.zeros(len(x)), 1)(y)[0]
+
+
+def _beyond_models(data: Dataset, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    from fairdice.models.stacking import CrossFit  # most logs need not load it
+
+    return y - CrossFit(Rows(x, np.zeros(len(x), int), 1, y, fold_units(data)), 0).fitted
 
 
 def tallies(dataset: Dataset) -> list[int]:
@@ -67,28 +81,23 @@ def tallies(dataset: Dataset) -> list[int]:
     order = np.random.default_rng(0).permutation(dataset.episodes)
     before = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
     data = fill_missing(dataset.select(np.sort(order[before < _MOST_ROWS])))[0]
-    seen = ~np.isnan(data.rewards).any(axis=1)
+    seen = ~np.isnan(data.rewards).any(axis=1, keepdims=True)
     rows = np.flatnonzero(data.complete & ~data.terminals)
     if not (seen.any() and len(rows)):
         return []
-    data = data.replace(rewards=np.where(seen[:, None], data.rewards, data.rewards[seen].mean(axis=0)))
+    rewards = np.where(seen, data.rewards, data.rewards[seen[:, 0]].mean(axis=0, dtype=np.float64))
+    data = data.replace(rewards=rewards.astype(np.float32))
     x = state_inputs(data)
-    terms = linear(x)(x)
     actions = action_numbers(data)
-    moved = np.flatnonzero(moved_entries(data, rows)[: dataset.task.observation_shape[0]])
-    rates = np.column_stack([np.ones(len(x)), x[:, moved]]) / (1 + data.times[:, None])
-    terms = np.hstack([terms, rates])  # a tally tells most as a rate
-    errors = residuals(np.hstack([terms, actions]), data.rewards)
-    if not (len(moved) and _absorbed(data, residuals(terms, actions), errors * seen[:, None])):
+    if not _lasting(data, seen * _beyond_line(np.hstack([x, actions]), rewards)).any():
         return []
-
-    from fairdice.models.stacking import CrossFit  # most logs need not load it
-
-    def unexplained(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return y - CrossFit(Rows(x, np.zeros(len(x), int), 1, y, fold_units(data)), 0).fitted
-
-    errors = unexplained(np.hstack([x, actions]), data.rewards.astype(np.float64))
-    return moved.tolist() if _absorbed(data, unexplained(x, actions), errors * seen[:, None]) else []
+    moved = np.flatnonzero(moved_entries(data, rows)[: dataset.task.observation_shape[0]])
+    rates = np.column_stack([np.ones(len(x)), x[:, moved]]) / (1 + data.times[:, None])  # a tally tells most as a rate
+    errors = seen * _beyond_line(np.hstack([x, rates, actions]), rewards)
+    if not (len(moved) and _absorbed(data, _beyond_line(np.hstack([x, rates]), actions), errors)):
+        return []
+    errors = seen * _beyond_models(data, np.hstack([x, actions]), rewards)
+    return moved.tolist() if _absorbed(data, _beyond_models(data, x, actions), errors) else []
 
 
 def tally_warnings(dataset: Dataset) -> list[str]:
