@@ -32,6 +32,13 @@ def tested_rows(count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(count)[:_MOST_ROWS]
 
 
+def tested_episodes(dataset: Dataset, rows: int) -> Dataset:
+    """Random ones with about so many `rows`. They are whole, since a step's history counts."""
+    order = np.random.default_rng(0).permutation(dataset.episodes)
+    before = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
+    return dataset.select(np.sort(order[before < rows]))
+
+
 class _Sample:
     """Some of a log's rows, with flat states."""
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
-from fairdice.diagnostics.confounders import testable
+from fairdice.diagnostics.confounders import testable, tested_episodes
 from fairdice.maths.arrays import sums_by
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
@@ -78,9 +78,10 @@ def tallies(dataset: Dataset) -> list[int]:
     """
     if not testable(dataset) or dataset.lengths.max() == 1:
         return []
-    order = np.random.default_rng(0).permutation(dataset.episodes)
-    before = np.cumsum(dataset.lengths[order]) - dataset.lengths[order]
-    data = fill_missing(dataset.select(np.sort(order[before < _MOST_ROWS])))[0]
+    data = tested_episodes(dataset, _MOST_ROWS)
+    if data.episodes <= _BORNE_OUT**2:  # no z of theirs could be that large
+        return []
+    data = fill_missing(data)[0]
     seen = ~np.isnan(data.rewards).any(axis=1, keepdims=True)
     rows = np.flatnonzero(data.complete & ~data.terminals)
     if not (seen.any() and len(rows)):

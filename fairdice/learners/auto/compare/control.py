@@ -7,7 +7,7 @@ import numpy as np
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
-from fairdice.diagnostics.confounders import confounders
+from fairdice.diagnostics.confounders import confounders, tested_episodes
 from fairdice.diagnostics.gauges import noisy_gauges
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
 from fairdice.learners.auto.compare.history import NOTABLE, fading_means, habits, switches_cost
@@ -54,7 +54,7 @@ def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predicta
         return Predictable.POORLY
     if final_outcome(data):
         return Predictable.POORLY
-    data = _some_episodes(data)
+    data = tested_episodes(data, _TRACED_ROWS)
     rows = _tried_rows(data)
     polynomial = _Polynomial(data, rows, config)
     entries, rewards = np.split(polynomial.foretells(config.max_unexplained), [data.observations.shape[1]])
@@ -144,13 +144,6 @@ def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     moving = _usual_size(after - now) > _ROUNDING
     foretold = _usual_size(errors) <= _SMOOTH * _usual_size(after)
     return bool(moving.any() and foretold[moving].mean() >= 0.5) and not any(confounders(data))
-
-
-def _some_episodes(data: Dataset) -> Dataset:
-    """Whole, since a step's history counts."""
-    order = np.random.default_rng(0).permutation(data.episodes)
-    before = np.cumsum(data.lengths[order]) - data.lengths[order]
-    return data.select(np.sort(order[before < _TRACED_ROWS]))
 
 
 def _tried_rows(data: Dataset) -> np.ndarray:
