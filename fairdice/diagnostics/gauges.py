@@ -68,7 +68,7 @@ def noisy_gauges(dataset: Dataset) -> list[int]:
     clear = {entry: level for entry, level in levels.items() if level.z > _CLEAR and level.unmoved < _FALSE_ALARMS}
     blurred = [entry for entry, level in clear.items() if level.unexplained > _MOSTLY_NOISE]
     noisy = sorted(entry for entry in {*np.flatnonzero(_misleading(data)).tolist(), *blurred} if entry < shape[0])
-    return [entry for entry in noisy if not _counters(data)[entry]]
+    return np.setdiff1d(noisy, np.flatnonzero(_counters(data))).tolist() if noisy else []
 
 
 def gauge_warnings(dataset: Dataset) -> list[str]:

@@ -13,11 +13,10 @@ from scipy import special
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
 from fairdice.diagnostics.confounders import testable, tested_episodes
-from fairdice.maths.arrays import sums_by
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs
+from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs, sums_by_person
 from fairdice.models.least_squares import LeastSquares
 from fairdice.transforms.missing import fill_missing
 
@@ -39,9 +38,8 @@ def _earlier(data: Dataset, values: np.ndarray) -> np.ndarray:
 
 def _z(data: Dataset, products: np.ndarray) -> np.ndarray:
     """Of the sums of (N, ...) `products`, with each person's taken together."""
-    person = data.units[data.episode_of]
-    sums = sums_by(person, products.reshape(len(data), -1), person.max() + 1)
-    return (sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)).reshape(products.shape[1:])
+    sums = sums_by_person(data, products)
+    return sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)
 
 
 def _lasting(data: Dataset, errors: np.ndarray) -> np.ndarray:

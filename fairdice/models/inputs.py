@@ -53,6 +53,13 @@ def fold_units(dataset: Dataset) -> np.ndarray:
     return dataset.episode_of if varies_in_clusters(dataset) else dataset.units[dataset.episode_of]
 
 
+def sums_by_person(dataset: Dataset, values: np.ndarray) -> np.ndarray:
+    """(P, ...) of (N, ...) `values`, for each episode or, if there are clusters, each of those."""
+    units = dataset.units
+    sums = sums_by(units[dataset.episode_of], values.reshape(len(dataset), -1), units.max() + 1)
+    return sums.reshape(-1, *values.shape[1:])
+
+
 def _affords_sites(dataset: Dataset) -> bool:
     return bool(dataset.units.max() < min(_MOST_SITES, dataset.episodes // _SITE_EPISODES))
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from fairdice.data.dataset import Dataset
-from fairdice.maths.arrays import sums_by
 from fairdice.maths.negative_controls import other_errors, shown_by_both
 from fairdice.maths.solving import residuals
 from fairdice.maths.sums import step_before, sums_so_far
+from fairdice.models.inputs import sums_by_person
 
 _DECAYS = (0.0, 0.8, 0.98, 1.0)
 _FALSE_ALARM = 0.01
@@ -42,7 +42,7 @@ def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) ->
 def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     """Whether errors go with repeating the action before, as where a switch has a cost. No action alone shows that."""
     repeats = np.sum(surprises * step_before(surprises, data.episode_starts), axis=1)
-    sums = _by_person(data, repeats[:, None] * errors)
+    sums = sums_by_person(data, repeats[:, None] * errors)
     variance = np.maximum(np.sum(sums**2, axis=0), repeats @ repeats * np.mean(errors**2, axis=0))
     return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_DECAYS))
 
@@ -50,7 +50,7 @@ def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
 def _foretell(data: Dataset, surprises: np.ndarray, errors: np.ndarray, decay: float, late_only: bool) -> bool:
     """If `late_only`, what the earlier errors show too does not count."""
     sides = other_errors(errors, data.episode_starts, decay)
-    sums = np.stack([_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
+    sums = np.stack([sums_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
     totals = sums.sum(axis=0)
     # The few rows of a rare action may all lack a rare outcome, and then show too little spread.
     pooled = np.outer(np.sum(surprises**2, axis=0), np.mean(sides[:, 1] ** 2, axis=0))
@@ -63,19 +63,14 @@ def _curved(data: Dataset, traces: np.ndarray, left: np.ndarray) -> bool:
     """Whether their squares go with the errors that they leave. A line would then overshoot beyond the log."""
     before = step_before(traces, data.episode_starts)
     squares = residuals(np.column_stack([before, np.ones(len(data))]), before**2)
-    sums = _by_person(data, squares[:, :, None] * left[:, None])
+    sums = sums_by_person(data, squares[:, :, None] * left[:, None])
     return _clear(np.abs(sums.sum(axis=0)) / (np.linalg.norm(sums, axis=0) + 1e-300), 2)
 
 
 def lasting_errors(data: Dataset, errors: np.ndarray) -> bool:
     """Whether an episode's (N, K) `errors` go together, as they do where the model misses some of a prognosis."""
-    sums = _by_person(data, errors * other_errors(errors, data.episode_starts)[:, 0])
+    sums = sums_by_person(data, errors * other_errors(errors, data.episode_starts)[:, 0])
     return _clear(sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300))
-
-
-def _by_person(data: Dataset, values: np.ndarray) -> np.ndarray:
-    sums = sums_by(data.units[data.episode_of], values.reshape(len(data), -1), data.units.max() + 1)
-    return sums.reshape(-1, *values.shape[1:])
 
 
 def _clear(z: np.ndarray, tries: int = 1) -> bool:

@@ -40,12 +40,15 @@ class Predictable(enum.IntEnum):
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
-    return how_predictable(store, data, config) >= Predictable.USUALLY
+    return how_predictable(store, data, config, Predictable.USUALLY) != Predictable.POORLY
 
 
-def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predictable:
-    """An entry that no action moves, such as the weather or a price, may be left to chance.
+def how_predictable(
+    store: Store, data: Dataset, config: AutoConfig, least: Predictable = Predictable.PARTLY
+) -> Predictable:
+    """Below the `least` that is of use it is poorly, which spares the further tests.
 
+    An entry that no action moves, such as the weather or a price, may be left to chance.
     What is allowed, a person's group and the follow-up of a constraint are in no model of single steps. Nor is a final
     outcome, or a confounder that the log records.
     """
@@ -62,6 +65,8 @@ def how_predictable(store: Store, data: Dataset, config: AutoConfig) -> Predicta
     if not steered.any():
         return Predictable.POORLY
     found = Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
+    if found < least:
+        return Predictable.POORLY
     remembers = polynomial.lacks_history(_USUAL if found == Predictable.PARTLY else 1)
     return Predictable.POORLY if remembers or any(confounders(data)) or noisy_gauges(data) else found
 
