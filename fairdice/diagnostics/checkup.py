@@ -10,6 +10,7 @@ from fairdice.diagnostics.coverage import coverage_warnings
 from fairdice.diagnostics.gauges import gauge_warnings
 from fairdice.diagnostics.order import order_warnings
 from fairdice.diagnostics.records import record_warnings
+from fairdice.diagnostics.stand_ins import stand_in_warnings
 from fairdice.diagnostics.stops import UNMARKED_ENDS, unmarked_ends
 from fairdice.diagnostics.tallies import tally_warnings
 
@@ -69,7 +70,7 @@ def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     ends = [UNMARKED_ENDS] if unmarked_ends(dataset).any() else []
     found = [*ends, *_reward_warnings(dataset), *coverage_warnings(dataset), *order_warnings(dataset)]
     found += [*record_warnings(dataset), *code_warnings(dataset), *schedule_warnings(dataset), *gauge_warnings(dataset)]
-    return tuple(dict.fromkeys([*dataset.warnings, *found, *tally_warnings(dataset)]))
+    return tuple(dict.fromkeys([*dataset.warnings, *found, *(tally_warnings(dataset) or stand_in_warnings(dataset))]))
 
 
 def _reward_warnings(dataset: Dataset) -> list[str]:

@@ -16,9 +16,9 @@ from fairdice.diagnostics.confounders import testable, tested_episodes
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.features import linear
 from fairdice.models.fitting import Rows
-from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs, sums_by_person
+from fairdice.models.inputs import action_numbers, fold_units, moved_entries, state_inputs, z_by_person
 from fairdice.models.least_squares import LeastSquares
-from fairdice.transforms.missing import fill_missing
+from fairdice.transforms.missing import fill_missing, with_mean_rewards
 
 TALLY = (
     "Something lasting that the log lacks drives both decisions and outcomes, and an entry of the state that the "
@@ -36,17 +36,13 @@ def _earlier(data: Dataset, values: np.ndarray) -> np.ndarray:
     return step_before(sums, data.episode_starts) if data.lengths.max() > 2 else sums
 
 
-def _z(data: Dataset, products: np.ndarray) -> np.ndarray:
-    """Of the sums of (N, ...) `products`, with each person's taken together."""
-    sums = sums_by_person(data, products)
-    return sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)
-
-
 def _lasting(data: Dataset, errors: np.ndarray) -> np.ndarray:
     """(K,) whether a person's (N, K) `errors` go together, clearly and notably."""
     products = errors * _earlier(data, errors)
     pairs = _earlier(data, np.ones((len(data), 1))).sum()
-    return (_z(data, products) > _BORNE_OUT) & (products.sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0))
+    return (z_by_person(data, products) > _BORNE_OUT) & (
+        products.sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0)
+    )
 
 
 def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
@@ -54,8 +50,8 @@ def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     backward = surprises[:, :, None] * _earlier(data, errors)[:, None]
     forward = _earlier(data, surprises)[:, :, None] * errors[:, None]
     sign = np.sign(backward.sum(axis=0))
-    clear = sign * _z(data, backward) > -special.ndtri(_FALSE_ALARMS / sign.size)
-    return bool((_lasting(data, errors) & clear & (sign * _z(data, backward - forward) > _BORNE_OUT)).any())
+    clear = sign * z_by_person(data, backward) > -special.ndtri(_FALSE_ALARMS / sign.size)
+    return bool((_lasting(data, errors) & clear & (sign * z_by_person(data, backward - forward) > _BORNE_OUT)).any())
 
 
 def _beyond_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -84,8 +80,8 @@ def tallies(dataset: Dataset) -> list[int]:
     rows = np.flatnonzero(data.complete & ~data.terminals)
     if not (seen.any() and len(rows)):
         return []
-    rewards = np.where(seen, data.rewards, data.rewards[seen[:, 0]].mean(axis=0, dtype=np.float64))
-    data = data.replace(rewards=rewards.astype(np.float32))
+    data = with_mean_rewards(data)
+    rewards = data.rewards.astype(np.float64)
     x = state_inputs(data)
     actions = action_numbers(data)
     if not _lasting(data, seen * _beyond_line(np.hstack([x, actions]), rewards)).any():

@@ -33,7 +33,7 @@ def one_hot(index: Array, count: int) -> Array:
 
 def sums_by(index: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """(count, C) sums of the rows of (N, C) `values` that share an index."""
-    return np.column_stack([np.bincount(index, column, count) for column in values.T])
+    return np.column_stack([np.zeros((count, 0)), *(np.bincount(index, column, count) for column in values.T)])
 
 
 def row_keys(x: np.ndarray) -> np.ndarray:

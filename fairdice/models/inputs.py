@@ -57,7 +57,13 @@ def sums_by_person(dataset: Dataset, values: np.ndarray) -> np.ndarray:
     """(P, ...) of (N, ...) `values`, for each episode or, if there are clusters, each of those."""
     units = dataset.units
     sums = sums_by(units[dataset.episode_of], values.reshape(len(dataset), -1), units.max() + 1)
-    return sums.reshape(-1, *values.shape[1:])
+    return sums.reshape(len(sums), *values.shape[1:])
+
+
+def z_by_person(dataset: Dataset, scores: np.ndarray) -> np.ndarray:
+    """The sums of (N, ...) `scores` in standard errors, if their mean is 0. A person's rows may go together."""
+    sums = sums_by_person(dataset, scores)
+    return sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300)
 
 
 def _affords_sites(dataset: Dataset) -> bool:

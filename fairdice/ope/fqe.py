@@ -12,6 +12,7 @@ import numpy as np
 from fairdice.config.evidence import Terms
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
+from fairdice.diagnostics.stand_ins import STAND_IN, stand_ins
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import one_hot
 from fairdice.models.bellman import Solution, settle, value_bounds
@@ -59,6 +60,8 @@ class Fqe:
             return robust.refused(
                 "FQE needs next states. If each decision ends its episode, pass --episode_end terminal."
             )
+        if stand_ins(part.log.raw):
+            return robust.refused(STAND_IN)
         x = target.with_memory(part.with_history)
         q = _LinearQ(part.data, part.line, x, target.probabilities, terms.gamma, part.log.seed)
         preference = objective_weights(terms, part.data.task)

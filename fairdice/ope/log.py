@@ -24,9 +24,10 @@ from fairdice.models.inputs import (
 from fairdice.models.levels import hidden_levels
 from fairdice.models.stacking import calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
+from fairdice.models.traits import traits
 from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
-from fairdice.ope.prognosis import Prognosis, prognosis
+from fairdice.ope.prognosis import Outlook, Prognosis, outlook_model, prognosis
 from fairdice.ope.rewards import ExpectedRewards, expected_rewards
 from fairdice.ope.stages import stage_marks
 from fairdice.ope.tabular import features_explain_more, misses_the_past
@@ -141,10 +142,15 @@ class Log:
         return self.behaviour[np.arange(len(self.data)), self.data.actions] if known is None else known
 
     @functools.cached_property
+    def traits(self) -> np.ndarray:
+        """(R, C) each person's lasting `traits`, as far as their earlier steps show them. No action moves those."""
+        return traits(self.data, self.line, self.x)
+
+    @functools.cached_property
     def _rewards(self) -> ExpectedRewards:
         """The action before is no input, for the reason that `memory.py` gives."""
         data = self.data
-        x = self._with_context(state_inputs(data))
+        x = np.hstack([self._with_context(state_inputs(data)), self.traits[self.line.steps]])
         behaviour = self.behaviour if data.propensities is None else None
         return expected_rewards(data, x, behaviour, np.isin(data.episode_of, self.scored), self.seed)
 
@@ -168,7 +174,7 @@ class Log:
     def staying_errors(self) -> np.ndarray:
         """(N, 1) whether an episode goes on, less its chance, and 0 where that is not known."""
         links = self.whole.links
-        return links.known[:, None] * (links.carry[:, None] - self.prognosis.staying[self.line.steps])
+        return links.known[:, None] * (links.carry[:, None] - self.outlook.staying[self.line.steps])
 
     @functools.cached_property
     def traces(self) -> np.ndarray:
@@ -197,6 +203,14 @@ class Log:
         return prognosis(self.x, self.data, self.line, self.whole.links)
 
     @functools.cached_property
+    def outlook(self) -> Outlook:
+        """The prognosis's, but given the traits too."""
+        if not self.traits.size:
+            return self.prognosis.outlook
+        x = np.hstack([self.x, self.traits])
+        return outlook_model(x[self.line.steps], self.data, self.whole.links)(x)
+
+    @functools.cached_property
     def misses_prognosis(self) -> bool:
         return lasting_errors(self.data, self.reward_errors)
 
@@ -216,7 +230,8 @@ class Log:
         data = self.data
         if data.propensities is None and (varies_in_clusters(data) or STEP in confounders(data)):
             return False
-        if misses_the_past(self.states[self.line.steps], data) or self.keeps_tally:
+        at = self.line.steps
+        if misses_the_past(self.states[at], data, self.traits[at]) or self.keeps_tally:
             return False
         return not features_explain_more(self.x, self.states, data, self.line)
 

@@ -12,7 +12,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.maths.negative_controls import other_errors, shown_by_both
 from fairdice.maths.solving import residuals
 from fairdice.maths.sums import step_before, sums_so_far
-from fairdice.models.inputs import sums_by_person
+from fairdice.models.inputs import sums_by_person, z_by_person
 
 _DECAYS = (0.0, 0.8, 0.98, 1.0)
 _FALSE_ALARM = 0.01
@@ -63,14 +63,12 @@ def _curved(data: Dataset, traces: np.ndarray, left: np.ndarray) -> bool:
     """Whether their squares go with the errors that they leave. A line would then overshoot beyond the log."""
     before = step_before(traces, data.episode_starts)
     squares = residuals(np.column_stack([before, np.ones(len(data))]), before**2)
-    sums = sums_by_person(data, squares[:, :, None] * left[:, None])
-    return _clear(np.abs(sums.sum(axis=0)) / (np.linalg.norm(sums, axis=0) + 1e-300), 2)
+    return _clear(np.abs(z_by_person(data, squares[:, :, None] * left[:, None])), 2)
 
 
 def lasting_errors(data: Dataset, errors: np.ndarray) -> bool:
     """Whether an episode's (N, K) `errors` go together, as they do where the model misses some of a prognosis."""
-    sums = sums_by_person(data, errors * other_errors(errors, data.episode_starts)[:, 0])
-    return _clear(sums.sum(axis=0) / (np.linalg.norm(sums, axis=0) + 1e-300))
+    return _clear(z_by_person(data, errors * other_errors(errors, data.episode_starts)[:, 0]))
 
 
 def _clear(z: np.ndarray, tries: int = 1) -> bool:

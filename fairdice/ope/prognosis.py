@@ -21,16 +21,22 @@ _LEAST_SHARE = 3e-3  # of the first direction's variance; each further feature c
 _ROUNDING = 1e-4
 
 
-class Prognosis(NamedTuple):
-    """At each of the R states of a timeline."""
+class Outlook(NamedTuple):
+    """At each of R states."""
 
     paid: np.ndarray
     """(R, K) the reward of any step but the last, which may pay for the whole episode."""
     paid_last: np.ndarray  # (R, K)
     staying: np.ndarray
     """(R, 1) the chance of going on."""
+
+
+class Prognosis(NamedTuple):
+    """At each of the R states of a timeline."""
+
+    outlook: Outlook
     scores: np.ndarray
-    """(R, P) the main directions of those three, and of two more things.
+    """(R, P) the main directions of the `outlook`, and of two more things.
 
     One is their part from the entries that never change, which would otherwise fade in a chain. The other is what they
     will be at the next state, which shows whether a treatment that is kept suits the person.
@@ -39,18 +45,20 @@ class Prognosis(NamedTuple):
     """(D,) which entries of the state do."""
 
 
-def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -> Prognosis:
-    """From the (R, D) `states` of the timeline."""
-    x = states[line.steps]
+def outlook_model(x: np.ndarray, data: Dataset, links: Links) -> Callable[[np.ndarray], Outlook]:
+    """From the (N, D) inputs at each step."""
     last = data.times == data.times.max()
     paying = fitted_on(~last, x, data.rewards)
     paying_more = fitted_on(last, x, data.rewards - paying(x))
     going_on = fitted_on(links.known > 0, x, links.carry[:, None])
+    return lambda at: Outlook(paid := paying(at), paid + paying_more(at), np.maximum(going_on(at), 0))
 
-    def expected(at: np.ndarray) -> list[np.ndarray]:
-        return [paid := paying(at), paid + paying_more(at), going_on(at)]
 
-    paid, paid_last, staying = at_once = expected(states)
+def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -> Prognosis:
+    """From the (R, D) `states` of the timeline."""
+    x = states[line.steps]
+    expected = outlook_model(x, data, links)
+    at_once = expected(states)
     moves = line.continued & ~data.terminals
     changes = (states[line.steps + moves] != x).any(axis=0)
     now = np.hstack(at_once)
@@ -58,7 +66,7 @@ def prognosis(states: np.ndarray, data: Dataset, line: Timeline, links: Links) -
     lasting = np.hstack(expected(np.where(changes, x.mean(axis=0), states)))
     ahead = fitted_on(moves, x, _directions(now / spread, _MOST_AHEAD)[line.steps + moves])(states)
     scores = _directions(np.hstack([now / spread, lasting / spread, ahead]), _MOST_SCORES)
-    return Prognosis(paid, paid_last, np.maximum(staying, 0), scores, changes)
+    return Prognosis(at_once, scores, changes)
 
 
 def _directions(values: np.ndarray, most: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from fairdice.data.scaling import Scaler, action_scaler
 from fairdice.data.store import Store, build_store, read_rows
 from fairdice.diagnostics.confounders import CLUSTERS, confounders
 from fairdice.diagnostics.gauges import NOISY_GAUGE, noisy_gauges
+from fairdice.diagnostics.stand_ins import STAND_IN, stand_ins
 from fairdice.diagnostics.stops import UNHERALDED, unheralded_outcome
 from fairdice.evaluation.measures import Outcomes, objective_weights
 from fairdice.maths.arrays import Array
@@ -226,6 +227,8 @@ def _refusal(unsupported: float, log: Log) -> str | None:
         return leaves_support(unsupported)
     if unheralded_outcome(log.data):
         return UNHERALDED
+    if stand_ins(log.raw):
+        return STAND_IN
     return NOISY_GAUGE if noisy_gauges(log.raw) else None
 
 

@@ -12,6 +12,7 @@ from fairdice.data.timeline import Timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
 from fairdice.maths.chains import discounted_sum
 from fairdice.models.directions import along_directions
+from fairdice.models.inputs import z_by_person
 from fairdice.models.least_squares import inverse_root
 from fairdice.models.shrinkage import left_out_effects
 from fairdice.ope.memory import foretell_errors
@@ -19,18 +20,22 @@ from fairdice.ope.memory import foretell_errors
 _GAMMA = 0.9  # any more would add the noise of the table's own values
 _MOST_DIRECTIONS = 64
 _CLEAR = 2.5  # standard errors
+_CLEAR_TRAIT = 4.0
 _LEAD = 1.1
 
 
-def misses_the_past(states: np.ndarray, data: Dataset) -> bool:
-    """Whether actions go with the table's later errors in rewards or ends. With Markov (N,) `states` they cannot.
+def misses_the_past(states: np.ndarray, data: Dataset, traits: np.ndarray) -> bool:
+    """Whether the table's errors in rewards or ends go with earlier actions, or with people's (N, C) `traits`.
 
-    The last step has cells of its own, since it may pay for all, or end by the clock.
+    With Markov (N,) `states` they cannot. The last step has cells of its own, since it may pay for all, or end by the
+    clock.
     """
     cells = distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
     surprises = _beyond_others(one_hot(data.actions, data.task.actions.size), states, data.episode_of)
-    errors = _beyond_others(np.column_stack([data.rewards, data.terminals]), cells, data.episode_of)
-    return foretell_errors(data, surprises, errors)
+    left = _beyond_others(np.column_stack([traits, data.rewards, data.terminals]), cells, data.episode_of)
+    news, errors = np.hsplit(left, [traits.shape[1]])
+    lasting = np.abs(z_by_person(data, news[:, :, None] * errors[:, None])) > _CLEAR_TRAIT
+    return bool(lasting.any()) or foretell_errors(data, surprises, errors)
 
 
 def _beyond_others(values: np.ndarray, cells: np.ndarray, episodes: np.ndarray) -> np.ndarray:

@@ -40,3 +40,9 @@ def fill_missing(dataset: Dataset) -> tuple[Dataset, np.ndarray | None]:
         observations=np.concatenate([filled, missing[:, flagged]], axis=1),
         extra_observations=np.concatenate([extra, extra_missing[:, flagged]], axis=1),
     ), defaults
+
+
+def with_mean_rewards(dataset: Dataset) -> Dataset:
+    """With each censored outcome at the mean of the others, or at 0. That serves a test, and no estimate."""
+    rewards = np.ma.masked_invalid(dataset.rewards)
+    return dataset.replace(rewards=rewards.filled(rewards.mean(axis=0, dtype=np.float64).filled(0)))

@@ -8,6 +8,7 @@ from fairdice.base.errors import listing
 from fairdice.data.store import Store
 from fairdice.diagnostics.confounders import STEP, confounders
 from fairdice.diagnostics.gauges import NOISY_GAUGE, noisy_gauges
+from fairdice.diagnostics.stand_ins import STAND_IN, stand_ins
 from fairdice.diagnostics.tallies import TALLY, tallies
 from fairdice.learners.protocol import Result
 
@@ -22,6 +23,8 @@ def _reason(store: Store, adjusts: bool) -> str | None:
         return NOISY_GAUGE
     if not adjusts and tallies(data):
         return TALLY
+    if not adjusts and stand_ins(data):
+        return STAND_IN
     recorded = any(own is not None for own in (data.groups, data.clusters, data.propensities))
     if recorded and not adjusts and (names := [name for name in confounders(data) if name != STEP]):
         return f"The actions and the outcomes both go with {listing(names)}, which this log's route cannot adjust for."
@@ -29,7 +32,7 @@ def _reason(store: Store, adjusts: bool) -> str | None:
 
 
 def with_doubts(result: Result, store: Store, adjusts: bool) -> Result:
-    """Only a route that compares candidates `adjusts` for groups, sites and known propensities, and minds a tally."""
+    """Only a route that compares candidates `adjusts` for groups, sites, known propensities and traits."""
     if not (reason := _reason(store.plain, adjusts)):
         return result
     about = cast(dict[str, object], result.summary["auto"]) | {"improves": False, "cannot_tell": reason}

@@ -140,7 +140,8 @@ class Counted:
             gap = np.einsum("na,nac->nc", self._draws[own], q)
         # What the other rows of a cell foretell of a row, beyond its state's mean, is the action's doing and not luck.
         about_state = against(len(later) - len(self._visits) + state) * visits / np.maximum(visits - 1, 1)
-        return Errors(td, gap, about_state * (about_state - td * self.left_out[own, None]) / self._variety)
+        effect = about_state * (about_state - td * self.left_out[own, None]) / self._variety
+        return Errors(td, gap, effect, np.zeros(td.shape))
 
 
 def _shares(index: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The features of a state that a projected chain follows, the most needed first.
 
-They are a constant, the prognostic scores, where the policy takes those next, and the entries that change. As far as
-the rows allow, the entries that never change follow, and then Gaussian bumps. Those leave out the sums
+They are a constant, any traits, the prognostic scores, where the policy takes those next, and the entries that change.
+As far as the rows allow, the entries that never change follow, and then Gaussian bumps. Those leave out the sums
 of past surprises, which any steady policy takes far from the log's.
 """
 
@@ -21,10 +21,11 @@ _LEAST_VARIANCE = 1e-5
 
 
 def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple[np.ndarray, int]:
-    """(R, F) uncorrelated features, and how many of them are needed. The others fill the room for `most`.
+    """(R, F) features, and how many of them are needed. The others fill the room for `most`.
 
     No action moves an entry that never changes, such as a category's level. So those are needed only through the
     prognosis, now and after the policy's step. The person's group is, since each has an estimate of its own.
+    The traits stay as they are, and the others are uncorrelated with each other.
     """
     assert target.probabilities is not None
     log = part.log
@@ -49,7 +50,8 @@ def chain_features(target: Target, part: Part, links: Links, most: int) -> tuple
         squares = distance.cdist(state, state[np.random.default_rng(0).permutation(at)[:bumps]], "sqeuclidean")
         parts.append(np.exp(-squares / squares.mean()))
     features, kept = _orthonormal(np.hstack(parts), at)
-    return features, int(kept[:linear].sum())
+    traits = log.traits[part.places]
+    return np.hstack([features[:, :1], traits, features[:, 1:]]), traits.shape[1] + int(kept[:linear].sum())
 
 
 def _with_repeats(traces: np.ndarray, policy: np.ndarray) -> np.ndarray:

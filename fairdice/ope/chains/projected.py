@@ -99,6 +99,11 @@ class Projected:
         self._now = now = used[part.line.steps[rows]]
         following = features[links.following[rows]] * links.carry[rows, None]
         known = links.known[rows]
+        # A step reveals more of a person's traits, but moves none.
+        self._traits = traits = slice(1, 1 + part.log.traits.shape[1])
+        lasting = features[part.line.steps[rows], traits] * links.carry[rows, None]
+        self._revealed = known[:, None] * (following[:, traits] - lasting)
+        following[:, traits] = lasting
         actions = part.data.actions[rows]
         policy = steps.policy[rows]
 
@@ -137,4 +142,5 @@ class Projected:
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
         td = self._reward_error[own] @ mix + self._move_error[own] @ following
         gap = self._reward_gap[own] @ mix + self._move_gap[own] @ following
-        return Errors(td, gap, td**2 + (self._explained[own] @ mix) ** 2)
+        effect = td**2 + (self._explained[own] @ mix) ** 2
+        return Errors(td, gap, effect, self._revealed[own] @ following[self._traits])

@@ -28,6 +28,8 @@ class Errors(NamedTuple):
     """Q(s, pi) - V(s)."""
     effect: np.ndarray
     """Its mean is the square of how much one decision typically matters, or more."""
+    revealed: np.ndarray
+    """The part of V(s') that the step only revealed of the person. It is left out of `td`, and its mean is 0."""
 
 
 class Period(Protocol):
@@ -103,7 +105,7 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
     if followed[-1]:
         value = np.column_stack([_for_ever(gamma * last.transition, own) for own in (last.reward @ mix).T])
     values = np.zeros((part.data.episodes, mix.shape[1]))
-    errors = np.zeros((3, len(part.data), mix.shape[1]))
+    errors = np.zeros((len(Errors._fields), len(part.data), mix.shape[1]))
     times = part.data.times
     timed = [_grouped(times[period.rows], steps) for period in chain.periods]
     rewards = [period.reward @ mix for period in chain.periods]
@@ -114,7 +116,10 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
         value = rewards[number] + followed[time] * (period.transition @ value)
         if len(starting[time]):
             np.add.at(values, episode[starting[time]], chain.features[starts[starting[time]]] @ value)
-    return Solution(values, occupancy(chain, part, gamma, starts, followed[-1] > 0), Errors(*errors))
+    found = Errors(*errors)
+    # The logged returns hold what was revealed, at no weight. So it cancels in a gain.
+    values += part.data.sums(gamma ** times[:, None] * found.revealed)
+    return Solution(values, occupancy(chain, part, gamma, starts, followed[-1] > 0), found)
 
 
 def _grouped(index: np.ndarray, count: int) -> list[np.ndarray]:

@@ -55,7 +55,7 @@ class Advantages:
     def _shift(self, probabilities: np.ndarray) -> np.ndarray:
         motion = self._values.motion
         if self._exact:
-            features = spanning(motion.features[:, 1:], probabilities[self._log.line.steps])
+            features = spanning(motion.state[:, 1:], probabilities[self._log.line.steps])
             motion = Motion(self._log, features, self._gamma)
         return motion.shift(self._ratios(probabilities), self.shown)
 

@@ -9,6 +9,7 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.diagnostics.confounders import confounders, tested_episodes
 from fairdice.diagnostics.gauges import noisy_gauges
+from fairdice.diagnostics.stand_ins import stand_ins
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
 from fairdice.learners.auto.compare.history import NOTABLE, fading_means, habits, switches_cost
 from fairdice.models.features import linear
@@ -68,7 +69,12 @@ def how_predictable(
     if found < least:
         return Predictable.POORLY
     remembers = polynomial.lacks_history(_USUAL if found == Predictable.PARTLY else 1)
-    return Predictable.POORLY if remembers or any(confounders(data)) or noisy_gauges(data) else found
+    return Predictable.POORLY if remembers or _state_misleads(data) or noisy_gauges(data) else found
+
+
+def _state_misleads(data: Dataset) -> bool:
+    """Whether it lacks a confounder that the log records, or stands in for a person's trait."""
+    return any(confounders(data)) or bool(stand_ins(data))
 
 
 class _Polynomial:
@@ -148,7 +154,7 @@ def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     errors = after - terms @ LeastSquares(terms, np.zeros(len(x)), 1)(after)[0]
     moving = _usual_size(after - now) > _ROUNDING
     foretold = _usual_size(errors) <= _SMOOTH * _usual_size(after)
-    return bool(moving.any() and foretold[moving].mean() >= 0.5) and not any(confounders(data))
+    return bool(moving.any() and foretold[moving].mean() >= 0.5) and not _state_misleads(data)
 
 
 def _tried_rows(data: Dataset) -> np.ndarray:

@@ -38,19 +38,21 @@ class Channels(NamedTuple, Generic[Each]):
 
 
 class Motion:
-    """One linear law for all steps, of how F features of the state move under the log."""
+    """One linear law for all steps, of how F features move under the log: those of the state, and any traits."""
 
-    def __init__(self, log: Log, features: np.ndarray, gamma: float) -> None:
+    def __init__(self, log: Log, state: np.ndarray, gamma: float) -> None:
         data = log.data
         links = log.whole.links
         self.last = data.times == data.times.max()
         self.discounts = gamma * links.followed
-        self.features = features
+        traits = log.traits[log.line.steps]
+        self.state = state
+        self.features = features = np.hstack([state, traits])
         self._first = features[data.times == 0].sum(axis=0)
         self._regress = _regression(features, ~self.last)
-        following = np.roll(features, -1, axis=0)
+        following = np.hstack([np.roll(state, -1, axis=0), traits])  # a step reveals more of a trait, but moves none
         expected = features @ _regression(features, (links.known > 0) & (links.carry > 0))(following)[0]
-        self.chain = self._regress(log.prognosis.staying[log.line.steps] * expected)[0]
+        self.chain = self._regress(log.outlook.staying[log.line.steps] * expected)[0]
         self.ending = log.staying_errors * expected
         self.move = (links.known * links.carry)[:, None] * (following - expected)
 
@@ -87,8 +89,8 @@ class Values:
         self.motion = motion = Motion(log, _features(log), gamma)
 
         at = log.line.steps
-        paid = log.prognosis.paid[at]
-        paid_last = log.prognosis.paid_last[at]
+        paid = log.outlook.paid[at]
+        paid_last = log.outlook.paid_last[at]
         stayed = log.staying_errors
         # The part of a reward's luck that came with going on.
         for_staying = stayed * fitted_on(known & stayed.any(), log.x[at], data.rewards - paid, stayed)(log.x[at])
@@ -126,8 +128,8 @@ def _features(log: Log) -> np.ndarray:
     Entries that change come first, with their squares.
     """
     x = log.x[log.line.steps]
-    paid, paid_last, staying, scores, changes = log.prognosis
-    fitted = np.hstack([paid, paid_last, staying, scores, log.stages])[log.line.steps]
+    outlook, scores, changes = log.prognosis
+    fitted = np.hstack([*outlook, scores, log.stages])[log.line.steps]
     rank = np.argsort(np.lexsort([screening_ranks(x, fitted), ~changes]))
     used = rank < min(len(x) // _ROWS_PER_ENTRY, _MOST_ENTRIES)
     return spanning(fitted, x[:, used], (x - x.mean(axis=0))[:, used & changes] ** 2)
