@@ -23,6 +23,10 @@ class Timeline(NamedTuple):
         """(R,)."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def beside(self, entries: np.ndarray) -> "Timeline":
+        """With (R, C) further `entries` in its states."""
+        return self._replace(states=np.hstack([self.states, entries]))
+
     def select(self, episodes: np.ndarray) -> "Timeline":
         """For episodes in rising order."""
         rows = rows_of(self.starts, episodes)

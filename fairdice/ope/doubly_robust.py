@@ -74,8 +74,8 @@ class DoublyRobust:
         error = summed.errors.td[:, :-1] * chain.by_step(lambda period: period.left_out)[:, None]
         stake = np.sqrt(np.maximum(summed.errors.effect[:, :-1].mean(axis=0), 0))
         excess = (weight - summed.occupancy)[:, None]
-        controls = excess[:, None] * other_errors(summed.errors.td[:, :-1], data.episode_starts)
         remembers = products is not None or (states is None and part.log.traces.size > 0)
+        controls = excess[:, None] * _sides(summed.errors.td[:, :-1], part, states is not None, products is not None)
         missed = part.log.missed_rewards[part.rows] if states is None else np.zeros(error.shape)
         correction = excess * (sums_to_go(missed, data.episode_starts) if remembers else missed)
         propensity = chain.by_step(lambda period: period.propensity)
@@ -94,6 +94,15 @@ class DoublyRobust:
             thin=refusal is not None and refusal == chain.refusal,
             ratios=steps().raw_ratio if states is None else None,
         )
+
+
+def _sides(errors: np.ndarray, part: Part, in_table: bool, by_products: bool) -> np.ndarray:
+    """(N, 2, K) negative controls. A product of ratios also carries a decision's bias into each later step."""
+    starts = part.data.episode_starts
+    if in_table or not part.log.followed_traits:
+        return other_errors(errors, starts)
+    traits = part.log.followed_traits.select(part.rows)
+    return traits.sides(errors, starts) * (traits.shortfall(errors, starts) + by_products * part.data.times.mean())
 
 
 def discounted_scores(target: Target, part: Part, gamma: float) -> np.ndarray:

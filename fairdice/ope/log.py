@@ -12,6 +12,7 @@ from fairdice.diagnostics.confounders import STEP, confounders
 from fairdice.diagnostics.tallies import tallies
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.maths.f_tests import adds_nothing
+from fairdice.maths.negative_controls import other_errors
 from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
 from fairdice.models.inputs import (
     action_numbers,
@@ -25,6 +26,7 @@ from fairdice.models.levels import hidden_levels
 from fairdice.models.stacking import calibrated, label_chances
 from fairdice.models.support import LEAST_SUPPORT
 from fairdice.models.traits import traits
+from fairdice.ope.controls import FollowedTraits, followed_traits
 from fairdice.ope.links import Links, within_log
 from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Outlook, Prognosis, outlook_model, prognosis
@@ -77,10 +79,18 @@ class Log:
         self.line = timeline(self.data, PURPOSE)
         allowed = split_allowed(dataset)[1] if allowed is None else allowed
         self._allowed = np.zeros((len(self.line.states), 0)) if allowed is None else allowed[self.places_in(dataset)]
-        levels = [own.values for own in hidden_levels(self.data, self.line).values()]
         person = lasting_inputs(self.data)[self.line.episode]
-        self.x = np.column_stack([self.line.states, self._lasting_flags(), person, *levels])
-        """(R, D) each state of the timeline, what it allows, the person's group and site, and any hidden levels."""
+        self._seen = np.column_stack([self.line.states, self._lasting_flags(), person])
+
+    @functools.cached_property
+    def x(self) -> np.ndarray:
+        """(R, D) each state of the timeline, what it allows, the person's group and site, and any hidden levels.
+
+        Those are beyond the `traits`. Where decisions follow a trait, a level would seem to be moved by them.
+        """
+        found = hidden_levels(self.data, self.line.beside(self.traits))
+        levels = [own.values for entry, own in found.items() if entry < self.line.states.shape[1]]
+        return self._seen if levels and self.followed_traits else np.column_stack([self._seen, *levels])
 
     def _lasting_flags(self) -> np.ndarray:
         """(R, C) the flags of allowed actions that carry a memory which the state lacks, as of a past operation."""
@@ -144,7 +154,7 @@ class Log:
     @functools.cached_property
     def traits(self) -> np.ndarray:
         """(R, C) each person's lasting `traits`, as far as their earlier steps show them. No action moves those."""
-        return traits(self.data, self.line, self.x)
+        return traits(self.data, self.line, self._seen)
 
     @functools.cached_property
     def _rewards(self) -> ExpectedRewards:
@@ -177,13 +187,26 @@ class Log:
         return links.known[:, None] * (links.carry[:, None] - self.outlook.staying[self.line.steps])
 
     @functools.cached_property
+    def followed_traits(self) -> FollowedTraits | None:
+        """Unless the decisions ignore those, or their propensities are known."""
+        data = self.data
+        if not (data.task.actions.discrete and data.propensities is None and self.traits.size):
+            return None
+        return followed_traits(data, self.line, self.traits, self._surprises)
+
+    @property
+    def _surprises(self) -> np.ndarray:
+        return one_hot(self.data.actions, self.data.task.actions.size) - self.behaviour
+
+    @functools.cached_property
     def traces(self) -> np.ndarray:
         """(R, C) the `delay_traces` of the steps that led to each state."""
         data = self.data
         line = self.line
         ends_early = data.terminals[self.whole.links.known > 0].any()
         errors = np.hstack([self.reward_errors, self.staying_errors * ends_early])
-        after = delay_traces(data, one_hot(data.actions, data.task.actions.size) - self.behaviour, errors)
+        sides = self.followed_traits.sides if self.followed_traits else other_errors
+        after = delay_traces(data, self._surprises, errors, sides)
         found = np.zeros((len(line.states), after.shape[1]))
         found[line.steps[line.continued] + 1] = after[line.continued]
         return found

@@ -5,6 +5,8 @@ which no action changes, and a chain then takes that for an effect. An action's 
 its chance under the behaviour policy.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -16,9 +18,11 @@ from fairdice.models.inputs import sums_by_person, z_by_person
 
 _DECAYS = (0.0, 0.8, 0.98, 1.0)
 _FALSE_ALARM = 0.01
+Sides = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
+"""What gives the `other_errors`."""
 
 
-def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray, sides: Sides = other_errors) -> np.ndarray:
     """(N, C) fading sums of the (N, A) `surprises` up to each step, for each decay at which actions have later effects.
 
     They do if surprises go with the later (N, K) `errors` in rewards or ends, more than with the earlier ones.
@@ -27,7 +31,8 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
     traces = surprises[:, :0]
     left = errors
     for decay in _DECAYS:
-        if _foretell(data, surprises, left, decay, late_only=True) or (not decay and _switch(data, surprises, left)):
+        late = _foretell(data, surprises, sides(left, data.episode_starts, decay), late_only=True)
+        if late or (not decay and _switch(data, surprises, left)):
             traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
             left = residuals(step_before(traces, data.episode_starts), errors)
     return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
@@ -35,7 +40,8 @@ def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> np
 
 def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     """Whether they go with later errors: by a late effect or, with no known propensities, by a confounder."""
-    late = (_foretell(data, surprises, errors, decay, data.propensities is not None) for decay in _DECAYS)
+    sides = (other_errors(errors, data.episode_starts, decay) for decay in _DECAYS)
+    late = (_foretell(data, surprises, own, data.propensities is not None) for own in sides)
     return any(late) or _switch(data, surprises, errors)
 
 
@@ -47,9 +53,8 @@ def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_DECAYS))
 
 
-def _foretell(data: Dataset, surprises: np.ndarray, errors: np.ndarray, decay: float, late_only: bool) -> bool:
-    """If `late_only`, what the earlier errors show too does not count."""
-    sides = other_errors(errors, data.episode_starts, decay)
+def _foretell(data: Dataset, surprises: np.ndarray, sides: np.ndarray, late_only: bool) -> bool:
+    """By the (N, 2, K) `other_errors`. If `late_only`, what the earlier ones show too does not count."""
     sums = np.stack([sums_by_person(data, own[:, None, None] * sides) for own in surprises.T], axis=1)
     totals = sums.sum(axis=0)
     # The few rows of a rare action may all lack a rare outcome, and then show too little spread.

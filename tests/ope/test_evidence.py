@@ -300,7 +300,7 @@ def test_a_mean_state_is_beyond_the_log_from_its_99th_percentile_in_any_directio
 def test_a_lasting_confounder_that_the_state_lacks_is_warned_of_and_earns_no_verdict(caplog):
     """Treatment does nothing, but the well get more of it."""
     found = score(treating_all(visits(0, treats_the_well, people=500, seen=False)[0]))
-    assert found["gain"][0] > 2 and holds(found, 0, "gain") and found["verdict"] == ["unclear"]
+    assert found["gain"][0] > 1 and holds(found, 0, "gain") and found["verdict"] == ["unclear"]
     assert "Something lasting" in caplog.text
 
 

@@ -19,7 +19,7 @@ def _reason(store: Store, adjusts: bool) -> str | None:
     if len(store.observation_shape) > 1 or store.observations.size > _MOST_CELLS:
         return None
     data = store.to_dataset()
-    if noisy_gauges(data):
+    if noisy_gauges(data, given_traits=adjusts):
         return NOISY_GAUGE
     if not adjusts and tallies(data):
         return TALLY

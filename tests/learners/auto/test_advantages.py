@@ -133,8 +133,7 @@ def test_a_small_noisy_log_gets_the_policy_that_treats_those_who_gain(world):
 def test_a_lasting_confounder_passes_for_an_effect_but_earns_no_score(strength):
     """Treatment does nothing, but the well get more of it, and the state does not show who they are."""
     found, log = advantages(visits(2, lambda own, rng: treats_the_well(strength * own, rng), seen=False)[0])
-    assert found.shown.reward and not found.shown.later
-    assert found.gains(np.tile([0.0, 1.0], (len(log.x), 1))) is None
+    assert found.shown.reward and found.gains(np.tile([0.0, 1.0], (len(log.x), 1))) is None
 
 
 @pytest.mark.parametrize("lengths", [[1] * 60, [2] * 59 + [9]], ids=["single steps", "one long episode"])

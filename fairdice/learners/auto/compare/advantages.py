@@ -78,7 +78,7 @@ class Advantages:
         effect or a lasting confounder, and for a policy that meets other states than the log does.
         """
         log = self._log
-        if self.shown.later or not any(self.shown):
+        if self.shown.later or not any(self.shown) or log.followed_traits:
             return None
         ratios = self._ratios(probabilities)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -38,6 +38,7 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.objectives import require_met
 from fairdice.learners.shared.welfares import return_welfare
+from fairdice.ope.controls import FOLLOWED
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED, UNLEARNED
 from fairdice.welfare.separable import Separable
@@ -122,6 +123,7 @@ def _contest(
     actor = fit.actor if fit else clone or problem.clone.actor
     warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, chosen.refusal))
     warnings += tail_warnings(problem) if fit else ()
+    warnings += (FOLLOWED,) if problem.projected and problem.log.followed_traits else ()
     passed = None if fit else judge.passed_over()
     if passed:
         warnings += (_passed_over(problem, *passed),)
