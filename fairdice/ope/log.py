@@ -32,7 +32,7 @@ from fairdice.ope.memory import delay_traces, lasting_errors
 from fairdice.ope.prognosis import Outlook, Prognosis, outlook_model, prognosis
 from fairdice.ope.rewards import ExpectedRewards, expected_rewards
 from fairdice.ope.stages import stage_marks
-from fairdice.ope.tabular import features_explain_more, misses_the_past
+from fairdice.ope.tabular import features_explain_more, means_so_far, misses, misses_the_past
 from fairdice.transforms.accrued import accrued_features
 from fairdice.transforms.allowed import split_allowed
 from fairdice.transforms.censoring import complete_outcomes
@@ -88,9 +88,11 @@ class Log:
 
         Those are beyond the `traits`. Where decisions follow a trait, a level would seem to be moved by them.
         """
-        found = hidden_levels(self.data, self.line.beside(self.traits))
+        found = hidden_levels(self.data, self.line)
+        if found and self.traits.size:
+            found = {} if self.followed_traits else hidden_levels(self.data, self.line.beside(self.traits))
         levels = [own.values for entry, own in found.items() if entry < self.line.states.shape[1]]
-        return self._seen if levels and self.followed_traits else np.column_stack([self._seen, *levels])
+        return np.column_stack([self._seen, *levels])
 
     def _lasting_flags(self) -> np.ndarray:
         """(R, C) the flags of allowed actions that carry a memory which the state lacks, as of a past operation."""
@@ -249,12 +251,18 @@ class Log:
 
     @functools.cached_property
     def suits_table(self) -> bool:
-        """Where those recur. Not if its counts would mix sites or steps, it misses the past, or features do better."""
+        """Where those recur. Not if its counts would mix sites or steps, it misses the past, or features do better.
+
+        Plain means of the past are quicker to test than the traits, so they go first.
+        """
         data = self.data
         if data.propensities is None and (varies_in_clusters(data) or STEP in confounders(data)):
             return False
         at = self.line.steps
-        if misses_the_past(self.states[at], data, self.traits[at]) or self.keeps_tally:
+        states = self.states[at]
+        if misses_the_past(states, data) or self.keeps_tally:
+            return False
+        if misses(states, data, self.line, means_so_far(data)) and misses(states, data, self.line, self.traits[at]):
             return False
         return not features_explain_more(self.x, self.states, data, self.line)
 

@@ -11,7 +11,8 @@ from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
 from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
 from fairdice.maths.chains import discounted_sum
-from fairdice.models.directions import along_directions
+from fairdice.maths.sums import step_before, sums_so_far
+from fairdice.models.directions import along_directions, main_outputs
 from fairdice.models.inputs import z_by_person
 from fairdice.models.least_squares import inverse_root
 from fairdice.models.shrinkage import left_out_effects
@@ -20,22 +21,42 @@ from fairdice.ope.memory import foretell_errors
 _GAMMA = 0.9  # any more would add the noise of the table's own values
 _MOST_DIRECTIONS = 64
 _CLEAR = 2.5  # standard errors
-_CLEAR_TRAIT = 4.0
+_CLEAR_PAST = 4.0
 _LEAD = 1.1
 
 
-def misses_the_past(states: np.ndarray, data: Dataset, traits: np.ndarray) -> bool:
-    """Whether the table's errors in rewards or ends go with earlier actions, or with people's (N, C) `traits`.
-
-    With Markov (N,) `states` they cannot. The last step has cells of its own, since it may pay for all, or end by the
-    clock.
-    """
-    cells = distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
+def misses_the_past(states: np.ndarray, data: Dataset) -> bool:
+    """Whether actions go with the table's later errors in rewards or ends. With Markov (N,) `states` they cannot."""
     surprises = _beyond_others(one_hot(data.actions, data.task.actions.size), states, data.episode_of)
-    left = _beyond_others(np.column_stack([traits, data.rewards, data.terminals]), cells, data.episode_of)
-    news, errors = np.hsplit(left, [traits.shape[1]])
-    lasting = np.abs(z_by_person(data, news[:, :, None] * errors[:, None])) > _CLEAR_TRAIT
-    return bool(lasting.any()) or foretell_errors(data, surprises, errors)
+    errors = _beyond_others(np.column_stack([data.rewards, data.terminals]), _cells(states, data), data.episode_of)
+    return foretell_errors(data, surprises, errors)
+
+
+def means_so_far(data: Dataset) -> np.ndarray:
+    """(N, C) of the main directions of an episode's states and earlier rewards."""
+    states, rewards = (main_outputs(own.astype(np.float64)) for own in (data.observations, data.rewards))
+    past = np.hstack([states, step_before(rewards, data.episode_starts)])
+    return sums_so_far(past, data.episode_starts) / (1 + data.times[:, None])
+
+
+def misses(states: np.ndarray, data: Dataset, line: Timeline, past: np.ndarray) -> bool:
+    """Whether (N, C) numbers from the `past` go with the table's errors in rewards, ends or where a step leads."""
+    if not past.size:
+        return False
+    moves = data.complete & ~data.terminals
+    changes = main_outputs(line.states[line.steps + moves] - line.states[line.steps])
+    cells = _cells(states, data)
+
+    def goes_with(outcomes: np.ndarray, cells: np.ndarray) -> bool:
+        news, errors = (_beyond_others(own, cells, data.episode_of) for own in (past, outcomes))
+        return bool((np.abs(z_by_person(data, news[:, :, None] * errors[:, None])) > _CLEAR_PAST).any())
+
+    return goes_with(np.column_stack([data.rewards, data.terminals]), cells) or goes_with(changes, 2 * cells + moves)
+
+
+def _cells(states: np.ndarray, data: Dataset) -> np.ndarray:
+    """(N,) of a state and an action. The last step has its own, since it may pay for all, or end by the clock."""
+    return distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
 
 
 def _beyond_others(values: np.ndarray, cells: np.ndarray, episodes: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def offers(seed, later, annoys=0.0, people=400, days=14, decay=0.0):
 
 
 def missed(data):
-    return misses_the_past(distinct_rows(data.observations), data, np.zeros((len(data), 0)))
+    return misses_the_past(distinct_rows(data.observations), data)
 
 
 @settings(max_examples=10)

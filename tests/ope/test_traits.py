@@ -94,6 +94,18 @@ def test_a_table_of_recency_and_frequency_gets_no_coupons_that_lose():
     assert fairdice.train(data, front_points=0).policy.probabilities(data.observations)[:, 1].mean() < 0.1
 
 
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_table_is_doubted_if_a_trait_only_shows_in_where_a_step_leads(lasting):
+    """The grade pays. It follows the pupil's ability, or else the grade before."""
+    rng = np.random.default_rng(0)
+    grades = [rng.integers(4, size=600)]
+    for _ in range(10):
+        grades.append(np.digitize(grades[0 if lasting else -1] + rng.normal(size=600), [0.5, 1.5, 2.5]))
+    x = np.transpose(grades)[:, 1:, None]
+    data = episodes(1.0 * x[:, :-1], rng.integers(2, size=(600, 9)), x[:, :-1] + rng.normal(size=(600, 9, 1)), x[:, -1])
+    assert Log(data, np.ones(600, bool), 0).suits_table != lasting
+
+
 @pytest.mark.parametrize(("people", "weeks"), [(1500, 4), (600, 10), (200, 40)])
 def test_calls_that_go_to_the_larger_customers_earn_no_gain(people, weeks):
     """Each loses 0.05."""
