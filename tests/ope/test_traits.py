@@ -96,13 +96,14 @@ def test_a_table_of_recency_and_frequency_gets_no_coupons_that_lose():
 
 @pytest.mark.parametrize("lasting", [False, True])
 def test_a_table_is_doubted_if_a_trait_only_shows_in_where_a_step_leads(lasting):
-    """The grade pays. It follows the pupil's ability, or else the grade before."""
+    """The grade pays, and a lesson raises the next. That follows the pupil's ability, or else the grade before."""
     rng = np.random.default_rng(0)
     grades = [rng.integers(4, size=600)]
-    for _ in range(10):
-        grades.append(np.digitize(grades[0 if lasting else -1] + rng.normal(size=600), [0.5, 1.5, 2.5]))
+    lessons = rng.integers(2, size=(10, 600))
+    for lesson in lessons:
+        grades.append(np.digitize(grades[0 if lasting else -1] + lesson + rng.normal(size=600), [1, 2, 3]))
     x = np.transpose(grades)[:, 1:, None]
-    data = episodes(1.0 * x[:, :-1], rng.integers(2, size=(600, 9)), x[:, :-1] + rng.normal(size=(600, 9, 1)), x[:, -1])
+    data = episodes(1.0 * x[:, :-1], lessons[1:].T, x[:, :-1] + rng.normal(size=(600, 9, 1)), x[:, -1])
     assert Log(data, np.ones(600, bool), 0).suits_table != lasting
 
 
