@@ -15,6 +15,7 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
 from fairdice.data.timeline import jumps
+from fairdice.diagnostics.stand_ins import stand_ins
 from fairdice.diagnostics.stops import unmarked_ends
 from fairdice.learners.auto.compare.control import predictable
 from fairdice.learners.auto.compare.problem import TABLE_SPANS
@@ -79,13 +80,15 @@ def applies(store: Store, config: AutoConfig) -> bool:
 def _suits_reweighting(store: Store, data: Dataset, config: AutoConfig) -> bool:
     """A log of long episodes does if its outputs are too many for the stack, or it goes on with a slow entry.
 
-    Any policy takes such an entry far from the log's values, where no chain can follow it.
+    Any policy takes such an entry far from the log's values, where no chain can follow it. One that only stands in for
+    a trait, as a running mean of the outcomes does, would mislead reweighting.
     """
     if data.task.actions.size * data.rewards.shape[1] > MOST_OUTPUTS:
         return True
     if data.terminated.mean() > 0.5:
         return False
-    return bool(slow_entries(read_transitions(store, config.weighed_rows, config.state_components), config).any())
+    slow = slow_entries(read_transitions(store, config.weighed_rows, config.state_components), config)
+    return bool(slow.any()) and not stand_ins(data)
 
 
 def _as_compared(store: Store) -> Store:
