@@ -82,6 +82,16 @@ def test_the_default_stops_the_calls_that_only_seem_to_build_a_habit(weeks, nois
     assert run.policy.probabilities(data.observations)[:, 1].mean() < 0.1 and low < 0.3 * CALLED * weeks < high
 
 
+def test_a_slow_running_mean_does_not_send_a_long_log_to_reweighting():
+    data = accounts(0, people=50, weeks=200)[0]
+    x = data.observations.reshape(50, 200, 2).copy()
+    x[:, :, 1] = x[:, :, 1].cumsum(axis=1) / np.arange(1, 201)
+    data = episodes(
+        x[:, :-1], data.actions.reshape(50, 200)[:, :-1], data.rewards.reshape(50, 200, 1)[:, :-1], x[:, -1]
+    )
+    assert fairdice.train(data, front_points=0).policy.probabilities(data.observations)[:, 1].mean() < 0.3
+
+
 def test_a_table_of_recency_and_frequency_gets_no_coupons_that_lose():
     """A coupon makes a purchase at most twice as likely, and takes 60% off."""
     rng = np.random.default_rng(0)

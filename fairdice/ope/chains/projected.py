@@ -102,20 +102,9 @@ class Projected:
         # A step reveals more of a person's traits, but moves none.
         self._traits = traits = slice(1, 1 + part.log.traits.shape[1])
         lasting = features[part.line.steps[rows], traits] * links.carry[rows, None]
-        self._revealed = known[:, None] * (following[:, traits] - lasting)
+        revealed = known[:, None] * (following[:, traits] - lasting)
         following[:, traits] = lasting
-        actions = part.data.actions[rows]
-        policy = steps.policy[rows]
-
-        # The next features that each action leads to: what all share, and each one's own part.
-        shared = now @ self._regress(following, known > 0)
-        heads = LeastSquares(now, actions, policy.shape[1], known > 0)(following - shared)
-        expected = shared.copy()
-        logged = shared.copy()
-        for action in np.flatnonzero(policy.any(axis=0)):
-            own = now @ heads[action]
-            expected += policy[:, action, None] * own
-            logged[actions == action] += own[actions == action]
+        expected, logged = self._foretold(following, known > 0, part.data.actions[rows], steps.policy[rows])
 
         self._reward_error = steps.error[rows]
         self._explained = np.column_stack([part.data.rewards[rows], np.ones(len(rows))]) - self._reward_error
@@ -126,9 +115,25 @@ class Projected:
         transition = self._regress(expected + self.ratio[:, None] * self._move_error, moved)
         self._reward_gap = steps.expected[rows] - now @ reward
         self._move_gap = moved[:, None] * (expected - now @ transition)
+        transition[0, traits] += revealed.mean(axis=0)  # so that the log's own policy keeps to the log's means
+        self._revealed = revealed - revealed.mean(axis=0)
         unused = (0, features.shape[1] - len(reward)), (0, 0)
         self.reward = np.pad(reward, unused)
         self.transition = np.pad(transition, unused)
+
+    def _foretold(
+        self, following: np.ndarray, known: np.ndarray, actions: np.ndarray, policy: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next features under the policy, and after the logged action: what all share, and each one's own part."""
+        shared = self._now @ self._regress(following, known)
+        heads = LeastSquares(self._now, actions, policy.shape[1], known)(following - shared)
+        expected = shared.copy()
+        logged = shared.copy()
+        for action in np.flatnonzero(policy.any(axis=0)):
+            own = self._now @ heads[action]
+            expected += policy[:, action, None] * own
+            logged[actions == action] += own[actions == action]
+        return expected, logged
 
     def _regress(self, y: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
         return LeastSquares(self._now, np.zeros(len(y), int), 1, weight, CHAIN_RIDGE)(y)[0]
