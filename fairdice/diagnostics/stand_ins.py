@@ -30,7 +30,10 @@ def stand_ins(dataset: Dataset) -> list[int]:
     """Those that each go with a notable share of a reward's trait, beyond the entries that no action moves."""
     if not testable(dataset) or dataset.lengths.max() == 1:
         return []
-    data = with_mean_rewards(fill_missing(tested_episodes(dataset, _MOST_ROWS))[0])
+    data = tested_episodes(dataset, _MOST_ROWS)
+    if data.episodes <= _CLEAR**2:  # no z of theirs could be that large
+        return []
+    data = with_mean_rewards(fill_missing(data)[0])
     if len(jumps(data)) or (data.rewards[~data.terminals] == data.rewards[0]).all():
         return []
     x = state_inputs(data)
@@ -61,7 +64,7 @@ def _lasting_parts(data: Dataset, x: np.ndarray) -> np.ndarray:
     def clear_slopes(both: np.ndarray) -> np.ndarray:
         news, errors = np.hsplit(both, [found.shape[1]])
         slopes = solved(news, errors).weights
-        return slopes * (z_by_person(data, news @ slopes * errors) > _CLEAR)
+        return slopes * (z_by_person(data.replace(clusters=None), news @ slopes * errors) > _CLEAR)
 
     slopes = clear_slopes(left)
     if slopes.any():

@@ -13,10 +13,11 @@ from scipy import special
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
+from fairdice.maths.f_tests import adds_nothing
 from fairdice.maths.solving import solved
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
-from fairdice.models.inputs import action_numbers, moved_entries
+from fairdice.models.inputs import action_numbers
 
 _PRIOR_STEPS = np.append(2.0 ** np.arange(-2, 8), np.inf)
 _DECAYS = (0.0, 0.8, 0.98)
@@ -24,14 +25,18 @@ _MOST_DIRECTIONS = 32
 _MOST_TRAITS = 3
 _LEAST_SHARE = 0.01  # of the first trait's variance
 _FALSE_ALARMS = 1e-3
+_MOVED = 0.01  # the level of that test
 _ROUNDING = 1e-10
 
 
 class _Terms(NamedTuple):
     """Each (N, C)."""
 
-    known: np.ndarray
-    """The state, the step and the action; and the earlier actions, since a late effect is no trait."""
+    state: np.ndarray
+    """With a constant and the step."""
+    action: np.ndarray
+    earlier: np.ndarray
+    """Fading sums of the earlier actions, since a late effect is no trait."""
     first: np.ndarray
     """The entries that change, at the episode's first step."""
 
@@ -58,14 +63,14 @@ def traits(data: Dataset, line: Timeline, x: np.ndarray) -> np.ndarray:
     before_last = data.times < data.times.max()
     rewards = data.rewards.astype(np.float64)
     changes = line.states[line.steps + moves] - line.states[line.steps]
-    moved = changes[:, moved_entries(data, np.flatnonzero(moves))]
+    chances = adds_nothing(terms.state[moves], terms.action[moves], changes[moves])
+    moved = changes[:, chances < _MOVED / len(chances)]
     signs = [*_intercepts(data, line, terms, rewards, before_last), *_intercepts(data, line, terms, moved, moves)]
     if not signs:
         return x[:, :0]
     found = np.transpose(signs)
-    outcomes = np.column_stack([rewards, data.terminals & before_last])
-    outcomes = along_directions(outcomes, _MOST_DIRECTIONS, least_share=NEGLIGIBLE_SHARE)
-    slopes = solved(np.hstack([found[line.steps], terms.known]), outcomes).weights[: len(signs)]
+    outcomes = _reduced(np.column_stack([rewards, data.terminals & before_last]))
+    slopes = solved(np.hstack([found[line.steps], *terms[:-1]]), outcomes).weights[: len(signs)]
     return along_directions(found @ slopes, _MOST_TRAITS, line.steps, _LEAST_SHARE, standardise=False)
 
 
@@ -73,13 +78,16 @@ def _terms(data: Dataset, x: np.ndarray) -> _Terms:
     starts = data.episode_starts
     first = x[starts[:-1]]
     changes = (x != first[data.episode_of]).any(axis=0)
-    actions = action_numbers(data) - action_numbers(data).mean(axis=0)
-    actions = np.hstack([actions, *(step_before(sums_so_far(actions, starts, own), starts) for own in _DECAYS)])
-    now, lasting, done, first = (
-        along_directions(own, _MOST_DIRECTIONS) for own in (x[:, changes], x[:, ~changes], actions, first[:, changes])
+    now, lasting, first, action = map(
+        _reduced, (x[:, changes], x[:, ~changes], first[:, changes], action_numbers(data))
     )
-    known = np.column_stack([np.ones(len(x)), data.times / data.times.max(), now, now**2, lasting, done])
-    return _Terms(known, first[data.episode_of])
+    state = np.column_stack([np.ones(len(x)), data.times / data.times.max(), now, now**2, lasting])
+    earlier = np.hstack([step_before(sums_so_far(action, starts, decay), starts) for decay in _DECAYS])
+    return _Terms(state, action, _reduced(earlier), first[data.episode_of])
+
+
+def _reduced(values: np.ndarray) -> np.ndarray:
+    return along_directions(values, _MOST_DIRECTIONS, least_share=NEGLIGIBLE_SHARE)
 
 
 def _intercepts(data: Dataset, line: Timeline, terms: _Terms, y: np.ndarray, seen: np.ndarray) -> Iterator[np.ndarray]:
@@ -88,8 +96,8 @@ def _intercepts(data: Dataset, line: Timeline, terms: _Terms, y: np.ndarray, see
     Only the steps that are `seen` count. The test is of the likelihood ratio.
     """
     starts = data.episode_starts
-    known = terms.known.shape[1]
-    size = known + terms.first.shape[1]
+    size = sum(own.shape[1] for own in terms)
+    known = size - terms.first.shape[1]
     columns = seen[:, None] * np.hstack([*terms, along_directions(y, _MOST_TRAITS, seen, NEGLIGIBLE_SHARE)])
     gram = columns.T @ columns
     sums = np.add.reduceat(columns, starts[:-1])

@@ -49,7 +49,8 @@ def misses(states: np.ndarray, data: Dataset, line: Timeline, past: np.ndarray) 
 
     def goes_with(outcomes: np.ndarray, cells: np.ndarray) -> bool:
         news, errors = (_beyond_others(own, cells, data.episode_of) for own in (past, outcomes))
-        return bool((np.abs(z_by_person(data, news[:, :, None] * errors[:, None])) > _CLEAR_PAST).any())
+        z = z_by_person(data.replace(clusters=None), news[:, :, None] * errors[:, None])
+        return bool((np.abs(z) > _CLEAR_PAST).any())
 
     return goes_with(np.column_stack([data.rewards, data.terminals]), cells) or goes_with(changes, 2 * cells + moves)
 
