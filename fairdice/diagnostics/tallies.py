@@ -40,9 +40,8 @@ def _lasting(data: Dataset, errors: np.ndarray) -> np.ndarray:
     """(K,) whether a person's (N, K) `errors` go together, clearly and notably."""
     products = errors * _earlier(data, errors)
     pairs = _earlier(data, np.ones((len(data), 1))).sum()
-    return (z_by_person(data, products) > _BORNE_OUT) & (
-        products.sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0)
-    )
+    notable = products.sum(axis=0) > _NOTABLE * pairs * data.rewards.var(axis=0)
+    return notable & (z_by_person(data, products) > _BORNE_OUT)
 
 
 def _absorbed(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:

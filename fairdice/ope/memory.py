@@ -16,31 +16,41 @@ from fairdice.maths.solving import residuals
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.inputs import sums_by_person, z_by_person
 
-_DECAYS = (0.0, 0.8, 0.98, 1.0)
+_TESTED_DECAYS = (0.0, 0.8, 0.98, 1.0)
+_FITTED_DECAYS = (0.0, 0.3, 0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 1.0)
 _FALSE_ALARM = 0.01
 Sides = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 """What gives the `other_errors`."""
 
 
 def delay_traces(data: Dataset, surprises: np.ndarray, errors: np.ndarray, sides: Sides = other_errors) -> np.ndarray:
-    """(N, C) fading sums of the (N, A) `surprises` up to each step, for each decay at which actions have later effects.
+    """(N, C) fading sums of the (N, A) `surprises` up to each step, if actions have later effects.
 
-    They do if surprises go with the later (N, K) `errors` in rewards or ends, more than with the earlier ones.
-    Each decay is tried on what the quicker ones leave. Their squares follow if the effect is `_curved`.
+    They do if surprises go with the later (N, K) `errors` in rewards or ends, more than with the earlier ones. Each of
+    a few decays is tested on what the sums so far leave. A test that fires adds the sum whose decay fits best, since
+    one that fades too soon misses an effect's long tail. Their squares follow if the effect is `_curved`.
     """
     traces = surprises[:, :0]
     left = errors
-    for decay in _DECAYS:
+    for decay in _TESTED_DECAYS:
         late = _foretell(data, surprises, sides(left, data.episode_starts, decay), late_only=True)
-        if late or (not decay and _switch(data, surprises, left)):
-            traces = np.hstack([traces, sums_so_far(surprises, data.episode_starts, decay)])
+        switch = not decay and _switch(data, surprises, left)
+        if late or switch:
+            tried = (sums_so_far(surprises, data.episode_starts, own) for own in ([0.0] if switch else _FITTED_DECAYS))
+            traces = min((np.hstack([traces, own]) for own in tried), key=lambda own: _unexplained(data, own, errors))
             left = residuals(step_before(traces, data.episode_starts), errors)
     return np.hstack([traces, traces**2]) if traces.size and _curved(data, traces, left) else traces
 
 
+def _unexplained(data: Dataset, traces: np.ndarray, errors: np.ndarray) -> float:
+    """The sum of each outcome's share."""
+    left = residuals(step_before(traces, data.episode_starts), errors)
+    return float(np.sum(left**2 / (np.sum(errors**2, axis=0) + 1e-300)))
+
+
 def foretell_errors(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     """Whether they go with later errors: by a late effect or, with no known propensities, by a confounder."""
-    sides = (other_errors(errors, data.episode_starts, decay) for decay in _DECAYS)
+    sides = (other_errors(errors, data.episode_starts, decay) for decay in _TESTED_DECAYS)
     late = (_foretell(data, surprises, own, data.propensities is not None) for own in sides)
     return any(late) or _switch(data, surprises, errors)
 
@@ -50,7 +60,7 @@ def _switch(data: Dataset, surprises: np.ndarray, errors: np.ndarray) -> bool:
     repeats = np.sum(surprises * step_before(surprises, data.episode_starts), axis=1)
     sums = sums_by_person(data, repeats[:, None] * errors)
     variance = np.maximum(np.sum(sums**2, axis=0), repeats @ repeats * np.mean(errors**2, axis=0))
-    return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_DECAYS))
+    return _clear(np.abs(sums.sum(axis=0)) / (np.sqrt(variance) + 1e-300), 2 * len(_TESTED_DECAYS))
 
 
 def _foretell(data: Dataset, surprises: np.ndarray, sides: np.ndarray, late_only: bool) -> bool:
@@ -61,7 +71,7 @@ def _foretell(data: Dataset, surprises: np.ndarray, sides: np.ndarray, late_only
     pooled = np.outer(np.sum(surprises**2, axis=0), np.mean(sides[:, 1] ** 2, axis=0))
     variance = np.maximum(np.sum(sums[:, :, 1] ** 2, axis=0), pooled)
     z = (totals[:, 1] - late_only * shown_by_both(totals)) / (np.sqrt(variance) + 1e-300)
-    return _clear(np.abs(z), 2 * len(_DECAYS))
+    return _clear(np.abs(z), 2 * len(_TESTED_DECAYS))
 
 
 def _curved(data: Dataset, traces: np.ndarray, left: np.ndarray) -> bool:

@@ -56,6 +56,14 @@ def test_a_table_misses_a_lasting_confounder_unless_the_propensities_are_known()
     assert run.policy.probabilities([1.0])[0, 1] < 0.55 and "such as a confounder" in " ".join(run.summary["warnings"])
 
 
+@pytest.mark.parametrize("decay", [0.5, 0.9])
+def test_a_trace_fades_as_the_effect_does(decay):
+    data = offers(0, -3, people=1000, days=30, decay=decay)
+    errors = data.rewards - data.actions[:, None]
+    traces = delay_traces(data, one_hot(data.actions, 2) - [0.6, 0.4], errors - errors.mean())[:, 1].reshape(1000, 30)
+    assert traces[0, 1] - (data.actions[1] - 0.4) == pytest.approx(decay * traces[0, 0])
+
+
 def test_a_table_that_holds_all_is_seldom_doubted():
     assert sum(missed(offers(seed, 0)) for seed in range(100)) <= 2
 

@@ -75,7 +75,7 @@ class Advantages:
             w (pi / b - 1) advantage + (w - 1) TD error
 
         It is far less noisy than the chain of `ope/`, but leans more on the state. So it is None where that hides an
-        effect or a lasting confounder, and for a policy that meets other states than the log does.
+        effect or may hide a confounder, and for a policy that meets other states than the log does.
         """
         log = self._log
         if self.shown.later or not any(self.shown) or log.followed_traits:
