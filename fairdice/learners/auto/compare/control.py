@@ -73,8 +73,11 @@ def how_predictable(
 
 
 def _state_misleads(data: Dataset) -> bool:
-    """Whether it lacks a confounder that the log records, or stands in for a person's trait."""
-    return any(confounders(data)) or bool(stand_ins(data))
+    """Whether it lacks a confounder that the log records, or stands in for a person's trait.
+
+    A robot's noisy sensors only seem to stand in for its gait.
+    """
+    return any(confounders(data)) or bool(stand_ins(data) and not noisy_gauges(data, given_traits=True))
 
 
 class _Polynomial:
