@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypedDict, cast
 
+from fairdice.learners.auto.compare.stacks import STACK
 from fairdice.learners.protocol import Result
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
+
+PARTWAY = f"of the way to {STACK}"
 
 
 class Lead(NamedTuple):
@@ -54,6 +57,7 @@ def is_clone(result: Result) -> bool:
 
 
 def out_of_reach(result: Result) -> bool:
-    """Whether it claims no gain, and some candidate goes so far from the log that its estimate diverged."""
+    """Whether it confirms no whole step, and some candidate goes so far from the log that its estimate diverged."""
     choice = cast(Choice, result.summary["auto"])
-    return not choice["improves"] and any(math.isnan(own["gain"]) for own in choice["candidates"])
+    confirmed = choice["improves"] and not choice["winner"].endswith(PARTWAY)
+    return not confirmed and any(math.isnan(own["gain"]) for own in choice["candidates"])

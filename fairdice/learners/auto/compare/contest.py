@@ -10,7 +10,7 @@ from fairdice.actors.actor import Actor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.choice import describe_choice, is_clone, out_of_reach
+from fairdice.learners.auto.compare.choice import PARTWAY, describe_choice, is_clone, out_of_reach
 from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
@@ -176,7 +176,7 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
     shorter = {}
     if problem.projected and STACK in solvers:
         shares = problem.config.partway_shares
-        shorter = {f"{own:.0%} of the way to {STACK}": functools.partial(solvers[STACK], share=own) for own in shares}
+        shorter = {f"{own:.0%} {PARTWAY}": functools.partial(solvers[STACK], share=own) for own in shares}
     solvers |= shorter
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     if problem.limits and (problem.one_step or problem.projected):
