@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple, TypedDict, cast
 
 from fairdice.learners.auto.compare.stacks import STACK
@@ -50,6 +51,16 @@ def describe_choice(
         "cannot_tell": refusal,
         "candidates": [{"name": name, "gain": own.value, "standard_error": own.error} for name, own in leads.items()],
     }
+
+
+def down_to(rolled: Result, held_out: Result) -> Result:
+    """Its interval also reaches down to any smaller gain that was confirmed, since all its models can err alike."""
+    own, other = (cast(Choice, result.summary["auto"]) for result in (rolled, held_out))
+    if not other["improves"]:
+        return rolled
+    low, high = own["interval"]
+    about = {**own, "interval": [min(low, other["interval"][0]), high]}
+    return replace(rolled, summary={**rolled.summary, "auto": about})
 
 
 def is_clone(result: Result) -> bool:

@@ -10,7 +10,7 @@ from fairdice.actors.actor import Actor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.choice import PARTWAY, describe_choice, is_clone, out_of_reach
+from fairdice.learners.auto.compare.choice import PARTWAY, describe_choice, down_to, is_clone, out_of_reach
 from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
@@ -76,7 +76,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     if control != Predictable.PARTLY or problem.advantages.shown.later or not out_of_reach(result):
         return result
     rolled = by_rollouts()
-    return result if is_clone(rolled) else rolled
+    return result if is_clone(rolled) else down_to(rolled, result)
 
 
 def _contest(
