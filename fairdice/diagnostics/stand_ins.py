@@ -34,7 +34,7 @@ def stand_ins(dataset: Dataset) -> list[int]:
     if data.episodes <= _CLEAR**2:  # no z of theirs could be that large
         return []
     data = with_mean_rewards(fill_missing(data)[0])
-    if len(jumps(data)) or (data.rewards[~data.terminals] == data.rewards[0]).all():
+    if len(jumps(data)) or not np.diff(data.rewards[~data.terminals], axis=0).any():
         return []
     x = state_inputs(data)
     if not (lasting := _lasting_parts(data, x)).size:

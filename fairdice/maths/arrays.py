@@ -47,6 +47,11 @@ def distinct_rows(x: np.ndarray) -> np.ndarray:
     return np.unique(row_keys(x), return_inverse=True)[1]
 
 
+def crossed(*numbers: np.ndarray) -> np.ndarray:
+    """The `distinct_rows` of a few (N,) whole numbers from 0, several times as fast."""
+    return np.unique(np.ravel_multi_index(numbers, [own.max() + 1 for own in numbers]), return_inverse=True)[1]
+
+
 def recur(states: np.ndarray, episodes: np.ndarray) -> bool:
     """Whether a further step would seldom be in a state not seen yet (Good, 1953), and a further episode mostly not.
 

@@ -31,8 +31,12 @@ def action_numbers(dataset: Dataset, rows: np.ndarray | slice = slice(None)) -> 
 def moved_entries(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """(D,) whether the action moves each entry of the state, at some `rows` that a known state follows."""
     x = dataset.observations[rows].astype(np.float64)
-    changes = dataset.next_observations(rows) - x
-    return adds_nothing(linear(x)(x), action_numbers(dataset, rows), changes) < _FALSE_ALARMS / x.shape[1]
+    return moved_by(action_numbers(dataset, rows), dataset.next_observations(rows) - x, linear(x)(x))
+
+
+def moved_by(actions: np.ndarray, changes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(D,) which of the (n, D) `changes` go with the (n, A) `actions`, beyond the `known` terms."""
+    return adds_nothing(known, actions, changes) < _FALSE_ALARMS / changes.shape[1]
 
 
 def varies_in_clusters(dataset: Dataset) -> bool:

@@ -13,11 +13,10 @@ from scipy import special
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
-from fairdice.maths.f_tests import adds_nothing
 from fairdice.maths.solving import solved
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.directions import NEGLIGIBLE_SHARE, along_directions
-from fairdice.models.inputs import action_numbers
+from fairdice.models.inputs import action_numbers, moved_by
 
 _PRIOR_STEPS = np.append(2.0 ** np.arange(-2, 8), np.inf)
 _DECAYS = (0.0, 0.8, 0.98)
@@ -25,7 +24,6 @@ _MOST_DIRECTIONS = 32
 _MOST_TRAITS = 3
 _LEAST_SHARE = 0.01  # of the first trait's variance
 _FALSE_ALARMS = 1e-3
-_MOVED = 0.01  # the level of that test
 _ROUNDING = 1e-10
 
 
@@ -63,8 +61,7 @@ def traits(data: Dataset, line: Timeline, x: np.ndarray) -> np.ndarray:
     before_last = data.times < data.times.max()
     rewards = data.rewards.astype(np.float64)
     changes = line.states[line.steps + moves] - line.states[line.steps]
-    chances = adds_nothing(terms.state[moves], terms.action[moves], changes[moves])
-    moved = changes[:, chances < _MOVED / len(chances)]
+    moved = changes[:, moved_by(terms.action[moves], changes[moves], terms.state[moves])]
     signs = [*_intercepts(data, line, terms, rewards, before_last), *_intercepts(data, line, terms, moved, moves)]
     if not signs:
         return x[:, :0]
@@ -78,12 +75,11 @@ def _terms(data: Dataset, x: np.ndarray) -> _Terms:
     starts = data.episode_starts
     first = x[starts[:-1]]
     changes = (x != first[data.episode_of]).any(axis=0)
-    now, lasting, first, action = map(
-        _reduced, (x[:, changes], x[:, ~changes], first[:, changes], action_numbers(data))
-    )
-    state = np.column_stack([np.ones(len(x)), data.times / data.times.max(), now, now**2, lasting])
+    now = _reduced(x[:, changes])
+    state = np.column_stack([np.ones(len(x)), data.times / data.times.max(), now, now**2, _reduced(x[:, ~changes])])
+    action = _reduced(action_numbers(data))
     earlier = np.hstack([step_before(sums_so_far(action, starts, decay), starts) for decay in _DECAYS])
-    return _Terms(state, action, _reduced(earlier), first[data.episode_of])
+    return _Terms(state, action, _reduced(earlier), _reduced(first[:, changes])[data.episode_of])
 
 
 def _reduced(values: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ model, whose luck all rows share and no interval shows.
 Where many get no dose at all, the outcome may jump from none to a little. No kernel spans that.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -113,13 +114,13 @@ class DoseLog:
 
 def _local_quadratic(gaps: np.ndarray) -> np.ndarray:
     """(n,) weights, from (n, 1 + J) distances in bandwidths to the logged dose and to its quantiles."""
-    kernel = np.exp(-(gaps**2) / 2)
-    moments = np.column_stack([np.mean(kernel[:, 1:] * gaps[:, 1:] ** power, axis=1) for power in range(5)])
-    held = np.maximum(moments[:, 0], _LEAST_MASS)
-    powers = np.arange(3)
-    gram = moments[:, powers[:, None] + powers] + _RIDGE * held[:, None, None] * np.eye(3)
-    gram[:, 0, 0] = held
-    return kernel[:, 0] * np.sum(np.linalg.inv(gram)[:, 0] * gaps[:, :1] ** powers, axis=1)
+    terms = list(itertools.accumulate([gaps] * 4, np.multiply, initial=np.exp(-(gaps**2) / 2)))
+    mass, first, second, third, fourth = (own[:, 1:].mean(axis=1) for own in terms)
+    mass = np.maximum(mass, _LEAST_MASS)
+    ridge = _RIDGE * mass
+    # The first row of the inverse of the moments' matrix is at right angles to its other two.
+    row = np.cross([first, second + ridge, third], [second, third, fourth + ridge], axis=0)
+    return np.sum(row * [own[:, 0] for own in terms[:3]], axis=0) / np.sum(row * [mass, first, second], axis=0)
 
 
 class Scored(NamedTuple):

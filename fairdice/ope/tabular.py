@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
-from fairdice.maths.arrays import distinct_rows, one_hot, sums_by
+from fairdice.maths.arrays import crossed, one_hot, sums_by
 from fairdice.maths.chains import discounted_sum
 from fairdice.maths.sums import step_before, sums_so_far
 from fairdice.models.directions import along_directions, main_outputs
@@ -57,14 +57,14 @@ def misses(states: np.ndarray, data: Dataset, line: Timeline, past: np.ndarray) 
 
 def _cells(states: np.ndarray, data: Dataset) -> np.ndarray:
     """(N,) of a state and an action. The last step has its own, since it may pay for all, or end by the clock."""
-    return distinct_rows(np.column_stack([states, data.actions, data.times == data.times.max()]))
+    return crossed(states, data.actions, data.times == data.times.max())
 
 
 def _beyond_others(values: np.ndarray, cells: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     """(N, C) less their cell's mean in other episodes. It is exactly 0 where there are none, or all agree."""
     _, firsts, cells = np.unique(cells, return_index=True, return_inverse=True)
     counted = np.column_stack([values - values[firsts][cells], np.ones(len(cells))])
-    own = distinct_rows(np.column_stack([cells, episodes]))
+    own = crossed(cells, episodes)
     others = sums_by(cells, counted, cells.max() + 1)[cells] - sums_by(own, counted, own.max() + 1)[own]
     return (counted - others / np.maximum(others[:, -1:], 1))[:, :-1] * (others[:, -1:] > 0)
 
@@ -80,7 +80,7 @@ def features_explain_more(x: np.ndarray, states: np.ndarray, data: Dataset, line
     state = states[line.steps[rows]]
     actions = data.actions[rows]
     targets, errors = _td_errors(states, data, line, rows)
-    table = _agreement(left_out_effects(state, distinct_rows(np.column_stack([state, actions])), targets), errors)
+    table = _agreement(left_out_effects(state, crossed(state, actions), targets), errors)
     distinct = x[np.unique(states, return_index=True)[1]]
     fits = _left_out_fits(along_directions(distinct, _MOST_DIRECTIONS)[state], actions, errors)
     usual = sums_by(state, fits, len(distinct))[state] / np.bincount(state)[state, None]

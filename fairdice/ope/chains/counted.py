@@ -7,7 +7,7 @@ size is measured with its own row left out.
 import numpy as np
 from scipy import sparse
 
-from fairdice.maths.arrays import distinct_rows, recur, sums_by
+from fairdice.maths.arrays import crossed, distinct_rows, recur, sums_by
 from fairdice.ope.chains.solving import Chain, Errors
 from fairdice.ope.estimator import Target
 from fairdice.ope.links import Links
@@ -20,7 +20,7 @@ _ROUNDING = 1e-5
 def table_states(target: Target, part: Part) -> np.ndarray | None:
     """(R,) a number for each state with the policy's memory, or None if those do not make a good table."""
     states = part.log.states[part.places]
-    states = distinct_rows(states[:, None] if target.memory is None else np.column_stack([states, target.memory]))
+    states = crossed(states) if target.memory is None else distinct_rows(np.column_stack([states, target.memory]))
     return states if recur(states[part.line.steps], part.data.episode_of) and part.log.suits_table else None
 
 
@@ -45,7 +45,7 @@ def _prior_rows(state: np.ndarray, cell: np.ndarray, outcome: np.ndarray) -> flo
     """How many rows of its state's average best predict a cell's outcomes, with each left out in turn."""
 
     def others(*keys: np.ndarray) -> np.ndarray:
-        same = distinct_rows(np.column_stack(keys))
+        same = crossed(*keys)
         return np.bincount(same)[same] - 1
 
     usual = others(state, outcome) / np.maximum(others(state), 1)
@@ -75,7 +75,7 @@ class Counted:
         following = np.where(links.carry[rows] > 0, states[links.following[rows]], size - 1)
         self._moves = _marks(following, size, links.carry[rows])
         actions = data.actions[rows]
-        self._cell = cell = np.unique(state * data.task.actions.size + actions, return_inverse=True)[1]
+        self._cell = cell = crossed(state, actions)
         cells = cell.max() + 1
         counts = np.bincount(cell)
         prior = _prior_rows(state, cell, following)
