@@ -47,13 +47,20 @@ def reach_refusal(z: np.ndarray, occupancy: np.ndarray) -> str | None:
 
 
 def propensity_refusal(log: Log) -> str | None:
-    """True propensities predict the logged actions at least as well as any model does."""
+    """True propensities predict the logged actions at least as well as any model of what came before them does."""
     data = log.data
-    if data.propensities is None:
+
+    def contradicted(log: Log) -> bool:
+        estimated = log.behaviour[np.arange(len(data)), data.actions]
+        return _clearly_positive(np.log(estimated / log.propensities), data.units[data.episode_of])
+
+    if data.propensities is None or not contradicted(log):
         return None
-    estimated = log.behaviour[np.arange(len(data)), data.actions]
-    if not _clearly_positive(np.log(estimated / data.propensities), data.units[data.episode_of]):
-        return None
+    if log.choices is not None and not contradicted(Log(log.raw, np.ones(data.episodes, bool), log.seed)):
+        return (
+            "The rule's column foretells the logged actions better than their propensities do, as it does if it keeps "
+            "some of them. Those propensities cannot weigh such a rule, so leave --propensity_column out."
+        )
     return (
         "The log contradicts its propensity column. That must hold the chance of the action that was taken in its row, "
         "which for the untreated is not the chance of treatment."

@@ -245,11 +245,14 @@ def test_act_warns_if_a_policy_that_looks_back_lacks_the_first_steps_or_their_or
     log = log.assign(id=np.arange(12) // 3, action=[0, 1, 2] * 4)
     Policy(Repeat(), fairdice.load_dataset(log, sensitive_columns="group").task, {}).save("policy.safetensors")
 
-    def warned(frame):
+    def warned(frame, flags=""):
         frame.to_csv("new.csv", index=False)
         Path("out.csv").unlink(missing_ok=True)
-        return cli("act policy.safetensors --dataset new.csv --out out.csv").err
+        return cli(f"act policy.safetensors --dataset new.csv --out out.csv {flags}").err
 
     assert "Warning" not in warned(log) + warned(log[log.step == 1])
     assert "4 of 4 people begin" in " ".join(warned(log[log.step == 3]).split())
     assert "no time column" in warned(log.drop(columns="step"))
+    latest = log[log.step == 3].drop(columns="step")
+    assert "Each person has one row" in warned(latest)
+    assert "Warning" not in warned(latest, "--episode_end terminal")

@@ -140,6 +140,12 @@ def test_propensities_that_the_log_contradicts_give_no_figure(wrong, cause):
     assert found["mean_return"] == [None] and cause in found["cannot_tell"]
 
 
+def test_a_rule_that_keeps_some_logged_actions_is_not_blamed_on_true_propensities():
+    table = hidden_driver().assign(rule=lambda own: np.where(np.arange(len(own)) % 4, own.action, 1))
+    found = score(table, propensity_column="chance")
+    assert found["mean_return"] == [None] and "leave --propensity_column out" in found["cannot_tell"]
+
+
 def test_the_interval_is_that_of_the_clusters_means():
     rng = np.random.default_rng(0)
     ward = np.repeat(np.arange(20), 100)

@@ -121,6 +121,17 @@ def test_a_rule_follows_its_rows_through_sorting_filters_and_either_layout():
         assert fairdice.evaluate(dataset=data, policy_column="rule")["offline"]["mean_return"] == pytest.approx([2])
 
 
+def test_a_rule_may_begin_with_an_action_called_none():
+    """It waits at the first of two steps, and a call pays the step's number. The log is in PyCFRL's layout."""
+    step = np.arange(900) % 3
+    called = np.random.default_rng(0).random(900) < 0.5
+    table = pd.DataFrame({"id": np.arange(900) // 3, "step": step, "state": step})
+    table["action"] = np.where(step, np.where(called, "call", "none"), None)
+    table["reward"] = np.where(step, 1.0 * called * step, np.nan)
+    table["rule"] = np.where(step, "call", "none")
+    assert fairdice.evaluate(dataset=table, policy_column="rule")["offline"]["mean_return"] == pytest.approx([2])
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

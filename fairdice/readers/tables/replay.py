@@ -130,6 +130,17 @@ def _late_starts(values: Values, time: str | None, order: Order) -> list[str]:
     ]
 
 
+def _unknown_starts(values: Values, time: str | None, order: Order) -> list[str]:
+    """A warning if each person has one row, and no step's number says that it is their first."""
+    numbered = values.earlier.first_step is not None and time is not None and values.is_numeric(time)
+    if numbered or len(order.ids) < len(order.rows):
+        return []
+    return [
+        "Each person has one row here. This policy looks back, and takes that row for their first step. If earlier "
+        "rows are left out, its advice can be wrong and unfair. If all are new, --episode_end terminal says so."
+    ]
+
+
 def table_moments(
     cells: Cells, task: Task, settings: ReadSettings, reads: frozenset[str], needs_memory: bool
 ) -> tuple[Moments, np.ndarray, list[str]]:
@@ -144,6 +155,8 @@ def table_moments(
     if needs_memory or np.isnan(states).any():
         order = _order(values, own, task, settings)
         values.warnings += _late_starts(values, own.time, order)
+    if needs_memory and not (task.one_decision or settings.episode_end):
+        values.warnings += _unknown_starts(values, own.time, order)
     moments = Moments(states[order.rows], order.starts)
     if "groups" in reads:
         levels, groups = read_groups(values, own.sensitive, order)

@@ -9,7 +9,7 @@ from fairdice.base.errors import InputError, listing
 from fairdice.config.data import ReadSettings
 from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rewards
 from fairdice.data.dataset import Dataset, TableRows, starts_of
-from fairdice.data.labels import MISSING, MISSING_WORDS, Label, find_labels, label_array
+from fairdice.data.labels import MISSING, MISSING_WORDS, find_labels, label_array
 from fairdice.data.task import Columns, Levels, Notation, Task, matching
 from fairdice.diagnostics.confounders import calendar_warnings
 from fairdice.readers.assembly import assemble, separate_extras
@@ -181,21 +181,20 @@ def read_choices(dataset: Dataset, name: str) -> np.ndarray:
     values = dataset.table.values
     state_rows, action_rows = dataset.table.rows.T
     name = find_column(values.cells, name, "--policy_column")
-    # In PyCFRL's layout a choice may stand beside its state, as `act` writes it, or beside the logged action.
-    beside_action = values.absent(name)[state_rows[dataset.episode_starts[:-1]]].all()
-    kind = "discrete" if dataset.task.actions.discrete else "continuous"
-    rows = action_rows if beside_action else state_rows
+
+    def chosen_rows(empty: np.ndarray) -> np.ndarray:
+        """In PyCFRL's layout a choice may stand beside its state, as `act` writes it, or beside the logged action."""
+        return action_rows if empty[state_rows[dataset.episode_starts[:-1]]].all() else state_rows
+
     labels = dataset.task.actions.labels
-    if any(isinstance(label, str) for label in labels):  # its few values must not decide whether 07 is a number
-        return _text_choices(values, name, rows, labels)
-    return read_action_cells(values, [name], rows, kind, _NO_CHOICE)
-
-
-def _text_choices(values: Values, name: str, rows: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
+    if not any(isinstance(label, str) for label in labels):  # a rule's few values must not decide if 07 is a number
+        kind = "discrete" if dataset.task.actions.discrete else "continuous"
+        return read_action_cells(values, [name], chosen_rows(values.absent(name)), kind, _NO_CHOICE)
     texts, codes = values.texts(name)
     found = find_labels(texts, labels)
-    empty = np.append(found, MISSING)[codes[rows]] == MISSING
-    _check_cells(values, name, np.where(empty, np.nan, 0), rows, _NO_CHOICE)
+    empty = np.append(found, MISSING)[codes] == MISSING  # "none" may be an action
+    rows = chosen_rows(empty)
+    _check_cells(values, name, np.where(empty[rows], np.nan, 0), rows, _NO_CHOICE)
     chosen = [labels[code] if code >= 0 else text for text, code in zip(texts, found, strict=True)]
     return label_array(chosen)[codes[rows]]
 
