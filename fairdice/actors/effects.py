@@ -57,4 +57,16 @@ class Preferences(Saved):
         return (logits - logits.mean(axis=1, keepdims=True))[:, :, None] * self.slope[None, None]
 
 
-Effects = Regressor | Trees | Stack | InUnitsOfNoise | Preferences
+class Masked(Saved):
+    """Effects that are 0 where they cannot be, as on one group's outcome in another group's states."""
+
+    kind = "masked"
+    effects: "Effects"
+    mask: Trees
+    """With one head, of 0 or 1."""
+
+    def every_head(self, x: Array) -> Array:
+        return self.mask.every_head(x) * self.effects.every_head(x)
+
+
+Effects = Regressor | Trees | Stack | InUnitsOfNoise | Preferences | Masked

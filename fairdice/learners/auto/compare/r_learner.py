@@ -9,8 +9,9 @@ groups that the state does not show, or each would count by how much its decisio
 
 import numpy as np
 
-from fairdice.actors.effects import Effects, InUnitsOfNoise, Preferences
+from fairdice.actors.effects import Effects, InUnitsOfNoise, Masked, Preferences
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.groups import group_mask, pooling
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import boosted_effects
 from fairdice.maths import solving
@@ -20,6 +21,7 @@ from fairdice.models.features import Regressor, linear
 from fairdice.models.least_squares import LeastSquares
 from fairdice.models.screening import component_slopes
 from fairdice.models.support import restricted
+from fairdice.models.trees import Trees
 
 MOST_OUTPUTS = 200  # actions times objectives, for boosted trees
 _ROUNDING = 1e-6
@@ -44,6 +46,7 @@ class RLearner:
         self._at_once = None if at_once is None else root * at_once
         errors = problem.log.reward_errors if problem.one_step else None
         self.residuals = Residuals(problem, problem.x, root * surprises, root * advantages, errors)
+        self._mask = group_mask(problem)
 
     def models(self, rows: np.ndarray) -> dict[str, Effects]:
         """From those `rows`. Each one's mean over the actions is 0."""
@@ -58,9 +61,13 @@ class RLearner:
             plain["additive effects at once"] = self._additive(rows, self._at_once[rows])
         if residuals.noise.std(axis=0).max() > _EVEN_NOISE:
             scaled["additive effects in units of noise"] = self._additive(rows, y)
-        if residuals.multipliers.shape[1] * y.shape[1] <= MOST_OUTPUTS:
-            trees = boosted_effects(self._problem, rows, y, residuals.multipliers[rows])
-            scaled["boosted trees"] = trees.replace(value=trees.value - trees.value.mean(axis=2, keepdims=True))
+        if affordable := residuals.multipliers.shape[1] * y.shape[1] <= MOST_OUTPUTS:
+            scaled["boosted trees"] = self._boosted(rows, y)
+        if self._mask is not None:
+            pooled = residuals.left[rows] @ pooling(self._problem)
+            plain["additive effects, pooled"] = Masked(self._additive(rows, pooled), self._mask)
+            if affordable:
+                plain["boosted trees, pooled"] = Masked(self._boosted(rows, pooled), self._mask)
         return plain | {name: InUnitsOfNoise(own, residuals.noise_model) for name, own in scaled.items()}
 
     def _preferences(self, rows: np.ndarray, y: np.ndarray) -> Preferences:
@@ -72,6 +79,10 @@ class RLearner:
         surprises = self.residuals.multipliers[rows]
         functions = additive(self._problem.x[rows], y, surprises, kinds=np.zeros(surprises.shape[1], int)).functions
         return _as_contrasts(functions)
+
+    def _boosted(self, rows: np.ndarray, y: np.ndarray) -> Trees:
+        trees = boosted_effects(self._problem, rows, y, self.residuals.multipliers[rows])
+        return trees.replace(value=trees.value - trees.value.mean(axis=2, keepdims=True))
 
     def _linear(self, rows: np.ndarray, y: np.ndarray) -> Regressor:
         return _as_contrasts(component_slopes(self._problem.x[rows], y, self.residuals.multipliers[rows]))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdice.actors.effects import Effects, Stack
+from fairdice.actors.effects import Effects, Masked, Stack
 from fairdice.config.auto import AutoConfig
+from fairdice.learners.auto.compare.groups import blind_to_some, group_mask
 from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Problem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.maths.intervals import by_unit, standard_error
@@ -30,13 +31,15 @@ class EffectModels(NamedTuple):
     """The constant rule or the stack, if it predicts the effects in held-out steps."""
     doubt: Effects | None = None
     """How much less sure the effects of rare actions are."""
+    mask: Trees | None = None
+    """The `group_mask`, for the stack."""
 
     def candidates(self) -> dict[str, Effects]:
         """Each less the `doubt`, so that a rare action must lead by that much: pessimism (Jin et al., 2021)."""
         every = self.models | self.members
-        if self.doubt is None:
-            return every
-        return {name: Stack((model, self.doubt), np.array([1.0, -1.0])) for name, model in every.items()}
+        if self.doubt is not None:
+            every = {name: Stack((model, self.doubt), np.array([1.0, -1.0])) for name, model in every.items()}
+        return every if self.mask is None else every | {STACK: Masked(every[STACK], self.mask)}
 
 
 def boosting(config: AutoConfig) -> Boosting:
@@ -58,6 +61,8 @@ def stacked(
 
     Squared errors weigh models with less noise than their policies' values do (Han and Wu, 2022). Each outcome has its
     own weights, and no fold weighs the stack that it is to judge.
+
+    Max-min cannot see that a simpler model serves only the worst-off. So if the state shows them, the stack runs alone.
     """
     each = [fit.models | fit.members for fit in fits]
     names = [name for name in each[0] if all(name in own for own in each)]
@@ -69,13 +74,16 @@ def stacked(
     errors = ((explained - residuals.left[rows]) / residuals.noise[rows]).T
     weights = np.array([[closest_weights(own[fold_of != fold]) for own in errors] for fold in range(len(fits))])
     by_stack = np.einsum("nkm,mnk->nk", weights[fold_of], explained)
+    mask = group_mask(problem)
+    alone = mask is not None and blind_to_some(problem)
 
     def with_stack(fold: int, fit: EffectModels) -> EffectModels:
         used = np.flatnonzero(weights[fold].any(axis=0))
         stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
         others = fold_of != fold
         confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
-        return fit._replace(models=fit.models | {STACK: stack}, members={}, confirmed=confirmed)
+        models, confirmed = ({}, confirmed and STACK) if alone else (fit.models, confirmed)
+        return fit._replace(models=models | {STACK: stack}, members={}, confirmed=confirmed, mask=mask)
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
 
@@ -86,9 +94,11 @@ def _confirmed(
     """From what each explained at held-out `rows`. The stack must also predict what the constant rule leaves.
 
     That asks only whether predicted effects go with the outcomes, and weighs each row by its precision. So it needs far
-    fewer rows than a policy's value does.
+    fewer rows than a policy's value does. Under max-min, every group's rows still speak for a model.
     """
     gradient = problem.welfare.gradient(problem.logged)
+    if blind_to_some(problem):
+        gradient = problem.mu * (np.arange(len(gradient)) < len(gradient) - len(problem.limits))
     left = residuals.left[rows]
     noise = residuals.noise[rows] * np.abs(residuals.scaled[rows]).mean(axis=0)
     precision = 1 / (noise**2 @ gradient**2 + 1e-100)
