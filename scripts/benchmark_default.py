@@ -23,6 +23,7 @@ import dose_tasks
 import long_tasks
 import maze_tasks
 import numpy as np
+import plant_tasks
 import real_tasks
 import table_tasks
 import trait_tasks
@@ -43,11 +44,10 @@ FIRST = int(os.environ.get("FIRST_SEED", 0))
 FLAGS = json.loads(os.environ.get("FLAGS", "{}"))
 TASKS = default_tasks.TASKS | table_tasks.TASKS | dose_tasks.TASKS | visit_tasks.TASKS | course_tasks.TASKS
 TASKS |= long_tasks.TASKS | campaign_tasks.TASKS | maze_tasks.TASKS | chance_tasks.TASKS | real_tasks.TASKS
-TASKS |= control_tasks.TASKS | trait_tasks.TASKS
+TASKS |= control_tasks.TASKS | plant_tasks.TASKS | trait_tasks.TASKS
 LOGS = {name: 40 for name in TASKS if "placebo" in name} | {"actg175": 10, "placebo": 100, "dose-placebo": 100}
-LOGS |= dict.fromkeys(table_tasks.TASKS | chance_tasks.TASKS | trait_tasks.TASKS, 10) | dict.fromkeys(
-    real_tasks.TASKS, 100
-)
+LOGS |= dict.fromkeys(table_tasks.TASKS | chance_tasks.TASKS | trait_tasks.TASKS, 10)
+LOGS |= dict.fromkeys(real_tasks.TASKS, 100)
 
 
 def plain_tree(case: Case, mu: np.ndarray) -> np.ndarray:

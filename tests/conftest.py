@@ -66,7 +66,7 @@ def only_long_loops_are_optimised():
     import jax
 
     from fairdice.learners.auto.compare import planning, steering
-    from fairdice.models import dynamics, neural
+    from fairdice.models import neural, simulators
     from fairdice.training import process, runs
 
     process.reuse_memory()
@@ -85,7 +85,7 @@ def only_long_loops_are_optimised():
         setattr(module, name, call)
 
     optimise(neural, "_train")
-    optimise(dynamics, "_train")
+    optimise(simulators, "_train")
     optimise(planning, "_iterate")
     optimise(steering, "_climb")
     optimise(runs, "train_group", lambda _, members, *rest: members[0].config.learner.total_train_steps > 300)

@@ -8,7 +8,6 @@ Outside the range of the log's states it knows nothing, so an episode that goes 
 least for the rest of its time (as in Kidambi et al., 2020).
 """
 
-import functools
 from typing import NamedTuple
 
 import chex
@@ -18,12 +17,11 @@ import numpy as np
 import optax
 from jax.scipy.stats import norm
 
-from fairdice.base.progress import tracked
 from fairdice.data.store import Batch, Store
-from fairdice.maths.arrays import Array
-from fairdice.maths.intervals import resample
+from fairdice.maths.arrays import Array, namespace
 from fairdice.maths.losses import scaled_gaussian_nll
 from fairdice.models.coins import Coins
+from fairdice.models.features import Regressor
 from fairdice.networks.ensembles import each
 from fairdice.networks.fitting import Params
 from fairdice.networks.modules import Smooth
@@ -38,13 +36,6 @@ _CHANCE_WEIGHT = 0.1  # of the losses of the end and of the component
 _FOLDS = 10
 _MARGIN = 0.3  # standard deviations beyond the log's range
 _RULED_BY_CHANCE = 0.5  # standard deviations of some entry that one step leaves unexplained
-_BATCH = 256
-_RATE = 3e-3
-_ROTATE_EVERY = 40
-_NO_KNEE = 1e9
-_EPOCHS = 20
-_FEWEST_UPDATES = 1500
-_MOST_UPDATES = 5000
 _RARE_END = -6.0  # the logit that the chance of ending starts from
 _STAGGER = 0.8  # each component starts so much rarer and wider than the one before, on their log scales
 
@@ -59,6 +50,8 @@ class Dynamics(NamedTuple):
     least_reward: jax.Array  # (K,)
     longest: jax.Array
     """The longest episode. An end there may be a time limit, so that step says nothing of the chance of ending."""
+    trend: Regressor | None = None
+    """Of the `trend_inputs`, for the standardised targets. The networks then give only what it leaves."""
 
 
 class _Prediction(NamedTuple):
@@ -119,13 +112,23 @@ def start_dynamics(
     )
 
 
+def trend_inputs(observation: Array, action: Array) -> tuple[Array, Array]:
+    """The inputs and the heads. Each discrete action has a head, and continuous ones are inputs."""
+    if action.ndim == 1:
+        return observation, action
+    xp = namespace(observation)
+    return xp.concatenate([observation, xp.clip(action, -1, 1)], axis=1), xp.zeros(len(action), int)
+
+
 def _predict(model: Dynamics, observation: jax.Array, action: jax.Array) -> _Prediction:
-    members = each(lambda own: _predict_alone(own, len(model.centre), observation, action), model.fit.params)
+    members = each(lambda own: _predict_alone(model, own, observation, action), model.fit.params)
     return _Prediction(*(part.mean(axis=0) for part in members))
 
 
-def _predict_alone(params: Params, targets: int, observation: jax.Array, action: jax.Array) -> _Prediction:
+def _predict_alone(model: Dynamics, params: Params, observation: jax.Array, action: jax.Array) -> _Prediction:
     """The last component's share needs no output of its own."""
+    targets = len(model.centre)
+    trend = model.trend(*trend_inputs(observation, action))[:, None] if model.trend else 0
     width, outputs = params["params"][f"Dense_{LAYERS}"]["kernel"].shape
     if jnp.issubdtype(action.dtype, jnp.integer):
         action = jax.nn.one_hot(action, len(params["params"]["Dense_0"]["kernel"]) - observation.shape[1])
@@ -137,13 +140,13 @@ def _predict_alone(params: Params, targets: int, observation: jax.Array, action:
     stagger = _STAGGER * (rank - rank.mean())
     return _Prediction(
         log_share=jax.nn.log_softmax(share - stagger, axis=1)[:, :, 0],
-        mean=mean,
+        mean=trend + mean,
         deviation=_LEAST_DEVIATION + jax.nn.softplus(spread + stagger),
         end_logit=(logit + _RARE_END + rank)[:, :, 0],
     )
 
 
-def _targets(model: Dynamics, batch: Batch) -> tuple[jax.Array, jax.Array]:
+def targets_of(model: Dynamics, batch: Batch) -> tuple[jax.Array, jax.Array]:
     """(B, T) standardised, and which of them count. The state does only where the episode is seen to go on."""
     moved = jnp.arange(len(model.centre)) < batch.observation.shape[1]
     targets = jnp.concatenate([batch.next_observation - batch.observation, batch.reward], axis=1)
@@ -157,12 +160,12 @@ def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float, se
     Each component learns from a row by the posterior chance that it made that row, as in expectation maximisation.
     """
     chex.assert_equal_shape([batch.terminal, seen])
-    targets, known = _targets(model, batch)
+    targets, known = targets_of(model, batch)
     known &= seen[:, None]
     telling = known & (model.spread > 0)[None]  # a constant would only favour whichever component starts narrowest
 
     def loss(params: Params) -> tuple[jax.Array, jax.Array]:
-        found = _predict_alone(params, len(model.centre), batch.observation, batch.action)
+        found = _predict_alone(model, params, batch.observation, batch.action)
         error = found.mean - targets[:, None]
         ending = optax.sigmoid_binary_cross_entropy(found.end_logit, 1.0 * batch.terminal[:, None])
         surprise = ending * (batch.step + 1 < model.longest)[:, None] - found.log_share
@@ -177,53 +180,24 @@ def loss_gradient(model: Dynamics, params: Params, batch: Batch, knee: float, se
     return jax.grad(loss, has_aux=True)(params)
 
 
-@functools.partial(jax.jit, static_argnums=4)
-def _train(model: Dynamics, store: Store, weight: jax.Array, key: jax.Array, updates: int) -> Dynamics:
-    """A model of one member, with (E,) weights on the episodes."""
-
-    def learn(fit: Soap[Params], rows: jax.Array) -> tuple[Soap[Params], None]:
-        gradient, _ = loss_gradient(model, fit.params, store.rows(rows), _NO_KNEE, jnp.ones(len(rows), bool))
-        return fit.step(gradient, _RATE, updates, _ROTATE_EVERY), None
-
-    weights = weight[store.episode_of]
-    rows = jax.random.choice(key, store.size, (updates, _BATCH), p=weights / weights.sum())
-    fit = jax.lax.scan(learn, jax.tree.map(lambda leaf: leaf[0], model.fit), rows)[0]
-    return model._replace(fit=jax.tree.map(lambda leaf: leaf[None], fit))
-
-
-def resampled_models(
-    store: Store,
-    units: np.ndarray,
-    count: int,
-    width: int,
-    seed: int,
-    zero: np.ndarray | float = 0,
-    components: int = 1,
-) -> list[Dynamics]:
-    """Each from a resample of the episodes' (E,) `units`, so that they differ as they would on another log."""
-    updates = int(round(np.clip(_EPOCHS * store.size / _BATCH, _FEWEST_UPDATES, _MOST_UPDATES), -2))
-    keys = jax.random.split(jax.random.key(seed), (count, 2))
-    weights = np.vstack(list(resample(units, count, seed))).astype(np.float32)
-    models = []
-    for (first, second), weight in tracked("dynamics models", list(zip(keys, weights, strict=True))):
-        model = start_dynamics(store, width, first[None], zero, components)
-        models.append(jax.block_until_ready(_train(model, store, weight, second, updates)))
-    return models
+def squared_errors(model: Dynamics, batch: Batch) -> jax.Array:
+    """(B, D + K) each row's part of what is `unexplained`."""
+    targets, known = targets_of(model, batch)
+    error = _predict(model, batch.observation, batch.action).expected - targets
+    return error**2 * known * ((model.spread > 0) / jnp.maximum(known.sum(axis=0), 1))[None]
 
 
 @jax.jit
 def unexplained(model: Dynamics, batch: Batch) -> jax.Array:
     """(D + K,) the share of each target's variance that the model's mean leaves."""
-    targets, known = _targets(model, batch)
-    error = _predict(model, batch.observation, batch.action).expected - targets
-    return jnp.sum(error**2 * known, axis=0) / jnp.maximum(known.sum(axis=0), 1) * (model.spread > 0)
+    return squared_errors(model, batch).sum(axis=0)
 
 
 @jax.jit
 def _shocks(model: Dynamics, store: Store) -> tuple[jax.Array, jax.Array]:
     batch = store.sample(jax.random.key(0), _MEASURED_ROWS)
     found = _predict(model, batch.observation, batch.action)
-    targets, known = _targets(model, batch)
+    targets, known = targets_of(model, batch)
     return (targets - found.expected) / found.deviation.squeeze(1), known.all(axis=1)
 
 
@@ -242,8 +216,8 @@ def studied(episode: jax.Array, member: jax.Array, members: int, episodes: int) 
 def _reward_errors(model: Dynamics, store: Store, member: int, rows: Array) -> jax.Array:
     batch = store.rows(rows)
     params = jax.tree.map(lambda leaf: leaf[member], model.fit.params)
-    expected = _predict_alone(params, len(model.centre), batch.observation, batch.action).expected
-    error = expected - _targets(model, batch)[0]
+    expected = _predict_alone(model, params, batch.observation, batch.action).expected
+    error = expected - targets_of(model, batch)[0]
     return (error * batch.complete[:, None] * model.spread[None])[:, len(model.low) :]
 
 

@@ -117,6 +117,14 @@ def linear(x: np.ndarray, used: np.ndarray | bool = True) -> Features:
     return features
 
 
+def quadratic(x: np.ndarray, most: float) -> Features:
+    """Every product of two columns or, if there could be more than `most`, only the squares."""
+    line = linear(x)
+    entries = line.terms[1:]
+    squares = line.replace(terms=np.vstack([np.pad(line.terms, [(0, 0), (1, 0)]), np.hstack([entries, entries])]))
+    return polynomial(x, 2, most) or squares
+
+
 class Regressor(Saved):
     """Shared features, with a linear head for each action or level."""
 

@@ -29,6 +29,7 @@ from fairdice.models import dynamics
 from fairdice.models.coins import Coins
 from fairdice.models.inputs import lasting_inputs, unadjusted_clusters
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
+from fairdice.models.simulators import Recipe, resampled_models
 from fairdice.networks.modules import width_for
 from fairdice.ope.estimator import Estimate, Target, means_of
 from fairdice.ope.log import Log, Part
@@ -80,7 +81,7 @@ def _learn_models(log: Log) -> tuple[Store, list[dynamics.Dynamics]]:
     zero = log.data.task.declared_scale()[0]
     store = build_store(_modelled(data), False)
     width = width_for(store.size * (store.observation_shape[0] + store.task.actions.size))
-    return store, dynamics.resampled_models(store, data.units, _MODELS, width, log.seed, zero)
+    return store, resampled_models(store, data.units, _MODELS, Recipe(width, zero), log.seed)
 
 
 @functools.lru_cache(1)

@@ -9,7 +9,8 @@ from tasks import episodes
 import fairdice
 from fairdice.data.store import build_store
 from fairdice.models.coins import Coins
-from fairdice.models.dynamics import ending_chance, resampled_models, transition
+from fairdice.models.dynamics import ending_chance, transition
+from fairdice.models.simulators import Recipe, resampled_models
 
 DRAWS = 20_000
 
@@ -37,7 +38,7 @@ def store():
 
 @pytest.mark.parametrize("components", [1, 4])
 def test_only_several_components_keep_a_jump_apart_from_a_usual_step(store, components):
-    (model,) = resampled_models(store, np.arange(500), 1, 32, 0, components=components)
+    (model,) = resampled_models(store, np.arange(500), 1, Recipe(32, components=components), 0)
     x = store.observation_scaler(jnp.tile(jnp.array([0.0, 0, 1]), (DRAWS, 1)))
     coins = Coins.of(store)
     actions, stream = jnp.zeros(DRAWS, int), jnp.arange(DRAWS)

@@ -7,7 +7,8 @@ log can judge a policy decides the route. docs/auto.md has the results and the l
 `compare/`: doubly robust scores on held-out episodes. For discrete actions, unless the log is very large or slow
 (`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
 A few continuous actions otherwise become discrete ones (`regimens.py`, `clusters.py`, `mean_doses.py`). Clusters
-that are too few to hold out become groups (`sites.py`). Heavy tails are drawn in (`taming.py`).
+that are too few to hold out become groups (`sites.py`). Heavy tails are drawn in (`taming.py`). Compared groups that
+the state shows share their models (`groups.py`).
 
 1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
    (`effects.py`, `responses.py`, `stacks.py`), and the log's own finite model (`finite.py`, `hazards.py`).
@@ -38,7 +39,7 @@ two good gaits falls over. It picks among logged behaviours, and is not the DICE
 1. `training.py` clones the best episodes' behaviour modes in one network, and learns the dynamics.
 2. `halving.py` compares the modes by `rollouts.py` in that model, with `penalties.py` for what it may miss.
 
-`doubts.py` withdraws any route's claim where the log shows something that would mislead it.
+`doubts.py` withdraws those two routes' claims where the log shows something that would mislead them.
 """
 
 import dataclasses
@@ -88,7 +89,7 @@ class Auto:
         horizon = np.clip(comparing.horizon(store, config) if compares else store.mean_length, *_HORIZONS)
         return {
             "total_train_steps": int(round(updates, -2)),
-            "regimens": 0 if store.task.actions.discrete else comparing.regimen_count(store, config),
+            "regimens": comparing.regimen_count(store, config) if compares and not store.task.actions.discrete else 0,
             "policy_lr": schedule.rate,
             "hidden_dim": width_for(store.size * (math.prod(store.observation_shape) + store.task.actions.size)),
             "gamma": float(f"{1 - 1 / horizon:.6f}"),
@@ -130,12 +131,11 @@ class Auto:
         if isinstance(state, comparing.State):
             result = comparing.finish(state, store, config)
         elif isinstance(state, lookahead.State):
-            result = lookahead.finish(state, store, config)
+            result = with_doubts(lookahead.finish(state, store, config), store)
         elif isinstance(state, selecting.State):
-            result = selecting.finish(state, store, config)
+            result = with_doubts(selecting.finish(state, store, config), store)
         else:
-            result = reweighting.finish(state, store, config)
-        result = with_doubts(result, store, adjusts=isinstance(state, comparing.State))
+            result = with_doubts(reweighting.finish(state, store, config), store)
         if not (config.total_train_steps or isinstance(state, comparing.State | lookahead.State)):
             result = dataclasses.replace(result, warnings=(_UNTRAINED, *result.warnings))
         return noting_references(result, store, config)

@@ -1,4 +1,4 @@
-"""What in a log misleads a route's own estimate of its gain, so that the run claims none."""
+"""What in a log misleads reweighting's or selection's own estimate of its gain, so that the run claims none."""
 
 import dataclasses
 import math
@@ -15,28 +15,26 @@ from fairdice.learners.protocol import Result
 _MOST_CELLS = 10**8  # that are copied to the host
 
 
-def _reason(store: Store, adjusts: bool) -> str | None:
+def _reason(store: Store) -> str | None:
     if len(store.observation_shape) > 1 or store.observations.size > _MOST_CELLS:
         return None
     data = store.to_dataset()
-    if noisy_gauges(data, given_traits=adjusts):
+    if noisy_gauges(data):
         return NOISY_GAUGE
-    if not adjusts and tallies(data):
+    if tallies(data):
         return TALLY
-    if not adjusts and stand_ins(data):
+    if stand_ins(data):
         return STAND_IN
     recorded = any(own is not None for own in (data.groups, data.clusters, data.propensities))
-    if recorded and not adjusts and (names := [name for name in confounders(data) if name != STEP]):
+    if recorded and (names := [name for name in confounders(data) if name != STEP]):
         return f"The actions and the outcomes both go with {listing(names)}, which this log's route cannot adjust for."
     return None
 
 
-def with_doubts(result: Result, store: Store, adjusts: bool) -> Result:
-    """Only a route that compares candidates `adjusts` for groups, sites, known propensities and traits."""
-    if not (reason := _reason(store.plain, adjusts)):
+def with_doubts(result: Result, store: Store) -> Result:
+    if not (reason := _reason(store.plain)):
         return result
     about = cast(dict[str, object], result.summary["auto"]) | {"improves": False, "cannot_tell": reason}
     about |= dict.fromkeys(("gain", "standard_error"), math.nan)
-    about |= {"interval": [math.nan, math.nan]} if "interval" in about else {}
     warning = f"Training cannot tell the policy's gain, and it may do worse than the log. {reason}"
     return dataclasses.replace(result, summary={**result.summary, "auto": about}, warnings=(warning, *result.warnings))

@@ -1,16 +1,15 @@
 """What a summary's `auto` says of the choice among candidates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypedDict, cast
 
-from fairdice.learners.auto.compare.stacks import STACK
+from scipy import special
+
 from fairdice.learners.protocol import Result
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
-
-PARTWAY = f"of the way to {STACK}"
 
 
 class Lead(NamedTuple):
@@ -53,13 +52,18 @@ def describe_choice(
     }
 
 
+def widest_error(gain: Estimated) -> float:
+    """The standard error that the longer side of its 95% interval stands for."""
+    return max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975)
+
+
 def down_to(rolled: Result, held_out: Result) -> Result:
     """Its interval also reaches down to any smaller gain that was confirmed, since all its models can err alike."""
     own, other = (cast(Choice, result.summary["auto"]) for result in (rolled, held_out))
     if not other["improves"]:
         return rolled
-    low, high = own["interval"]
-    about = {**own, "interval": [min(low, other["interval"][0]), high]}
+    gain = Estimated(own["gain"], min(own["interval"][0], other["interval"][0]), own["interval"][1])
+    about = {**own, "interval": [gain.low, gain.high], "standard_error": widest_error(gain._replace(high=gain.value))}
     return replace(rolled, summary={**rolled.summary, "auto": about})
 
 
@@ -67,8 +71,8 @@ def is_clone(result: Result) -> bool:
     return cast(Choice, result.summary["auto"])["winner"] == LOGGED
 
 
-def out_of_reach(result: Result) -> bool:
-    """Whether it confirms no whole step, and some candidate goes so far from the log that its estimate diverged."""
+def out_of_reach(result: Result, shorter: Collection[str]) -> bool:
+    """Whether it confirms at most a `shorter` step, and some candidate goes so far that its estimate diverged."""
     choice = cast(Choice, result.summary["auto"])
-    confirmed = choice["improves"] and not choice["winner"].endswith(PARTWAY)
+    confirmed = choice["improves"] and choice["winner"] not in shorter
     return not confirmed and any(math.isnan(own["gain"]) for own in choice["candidates"])

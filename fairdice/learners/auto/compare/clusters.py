@@ -30,8 +30,10 @@ class Clusters(NamedTuple):
     doses: Effects
     exact: np.ndarray
     """Both as the actor `Regimens` holds them."""
+    misses: np.ndarray
+    """(N, A) each row's doses, less what its regimen gives in that state."""
     squares: np.ndarray
-    """(N,) each row's squared distance from what its regimen gives in that state."""
+    """(N,) their squared length, in standard deviations."""
 
 
 def clustered(rows: Rows, config: AutoConfig, seed: int) -> Clusters:
@@ -51,7 +53,7 @@ def clustered(rows: Rows, config: AutoConfig, seed: int) -> Clusters:
     exact = np.array([_majority(doses[regimen == number]) for number in range(len(taken))])
     misses = np.where(np.isnan(exact[regimen]), left - own.fitted, doses - exact[regimen])
     model = Stack((usual.model, own.model), np.array([follows, np.ones(len(follows))]))
-    return Clusters(regimen, centres[taken], model, exact, np.sum((misses / spread) ** 2, axis=1))
+    return Clusters(regimen, centres[taken], model, exact, misses, np.sum((misses / spread) ** 2, axis=1))
 
 
 def _majority(doses: np.ndarray) -> np.ndarray:

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import special
 
 from fairdice.actors.actor import Actor
 from fairdice.base.progress import tracked
 from fairdice.config.auto import AutoConfig
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.choice import PARTWAY, describe_choice, down_to, is_clone, out_of_reach
+from fairdice.diagnostics.gauges import NOISY_GAUGE, noisy_gauges
+from fairdice.learners.auto.compare.choice import describe_choice, down_to, is_clone, out_of_reach, widest_error
 from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
@@ -73,7 +73,7 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
     result = _contest(problem, fit, residuals, enter, clone, exposed)
-    if control != Predictable.PARTLY or problem.advantages.shown.later or not out_of_reach(result):
+    if control != Predictable.PARTLY or problem.advantages.shown.later or not out_of_reach(result, _shorter(config)):
         return result
     rolled = by_rollouts()
     return result if is_clone(rolled) else down_to(rolled, result)
@@ -109,9 +109,11 @@ def _contest(
     if fit and winner == final.understated and gain.high > 0:
         promised = problem.welfare.value(fit.promised) - problem.welfare.value(problem.logged)
         gain = gain._replace(high=gain.high + max(0, promised - gain.value))
+    refusal = chosen.refusal
+    if misread := noisy_gauges(problem.acted.to_dataset(), given_traits=True):
+        gain, refusal = Estimated(np.nan, np.nan, np.nan), NOISY_GAUGE
     leads = judge.standings()
-    error = max(gain.high - gain.value, gain.value - gain.low) / special.ndtri(0.975)
-    about = describe_choice("candidates", winner, gain, error, leads, chosen.refusal)
+    about = describe_choice("candidates", winner, gain, widest_error(gain), leads, refusal)
     welfare = return_welfare(store, config)
     mu = welfare.gradient(judge.scores_of(winner).mean(axis=0))
     summary: dict[str, object] = {
@@ -121,10 +123,10 @@ def _contest(
         "effective_sample_share": problem.effective_share(fit.decisions) if fit else 1.0,
     }
     actor = fit.actor if fit else clone or problem.clone.actor
-    warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, chosen.refusal))
+    warnings = tuple(_warnings(problem, winner if fit else LOGGED, gain, refusal))
     warnings += tail_warnings(problem) if fit else ()
     warnings += (FOLLOWED,) if problem.projected and problem.log.followed_traits else ()
-    passed = None if fit else judge.passed_over()
+    passed = None if fit or misread else judge.passed_over()
     if passed:
         warnings += (_passed_over(problem, *passed),)
     if abs((passed[1] if passed else own).unlearned) > 0:
@@ -175,8 +177,7 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
         solvers[FINITE] = model.solve
     shorter = {}
     if problem.projected and STACK in solvers:
-        shares = problem.config.partway_shares
-        shorter = {f"{own:.0%} {PARTWAY}": functools.partial(solvers[STACK], share=own) for own in shares}
+        shorter = {name: functools.partial(solvers[STACK], share=own) for name, own in _shorter(problem.config).items()}
     solvers |= shorter
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     if problem.limits and (problem.one_step or problem.projected):
@@ -188,9 +189,13 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
     return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated)
 
 
+def _shorter(config: AutoConfig) -> dict[str, float]:
+    return {f"{share:.0%} of the way to {STACK}": share for share in config.partway_shares}
+
+
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
     """The stack comes first, and so wins a tie. Few rows score a dose, where all have weighed the stack's members."""
-    models = dict(reversed(effects.models.items()))
+    models = dict(reversed(effects.candidates().items()))
     solvers = {name: functools.partial(best_doses, problem, model, effects.rows) for name, model in models.items()}
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     response = next(iter(models.values()))

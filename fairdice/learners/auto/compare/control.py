@@ -3,6 +3,7 @@
 import enum
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
@@ -12,7 +13,9 @@ from fairdice.diagnostics.gauges import noisy_gauges
 from fairdice.diagnostics.stand_ins import stand_ins
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
 from fairdice.learners.auto.compare.history import NOTABLE, fading_means, habits, switches_cost
-from fairdice.models.features import linear
+from fairdice.maths.solving import residuals
+from fairdice.models.directions import along_directions
+from fairdice.models.features import linear, quadratic
 from fairdice.models.fitting import HELD_SHARE, Rows, fold_positions, polynomials
 from fairdice.models.inputs import moved_entries
 from fairdice.models.least_squares import LeastSquares, predictions
@@ -27,6 +30,10 @@ _USUAL = 0.9  # a quantile, so that a rare collision does not count
 _SMOOTH = 0.3  # of an entry's usual size
 _ROUNDING = 1e-4
 _REMEMBERED = 0.1  # of the errors' variance
+_NEAR_ROWS = 5000
+_NEIGHBOURS = 3
+_DIRECTIONS = 12
+_BENT = 0.03  # of a change's variance; simulated plants leave 0.01 at most, and robots over 0.05
 
 
 class Predictable(enum.IntEnum):
@@ -95,7 +102,8 @@ class _Polynomial:
         else:
             self._actions = linear(data.actions).standardise(data.actions.astype(np.float64))
             self._problem = Rows(np.hstack([x, self._actions[rows]]), 0 * rows, 1, y, data.episode_of[rows])
-        self._terms = list(polynomials(self._problem, config.max_features).values())[-1](self._problem.x)
+        *lower, highest = polynomials(self._problem, config.max_features).values()
+        self._terms = (highest if lower else quadratic(self._problem.x, 0))(self._problem.x)
         self._held = fold_positions(self._problem.person, 0) < HELD_SHARE
         self._errors = self._errors_of(self._terms)
         self._rounding = _ROUNDING * np.abs(y).max(axis=0)
@@ -158,6 +166,21 @@ def moves_smoothly(data: Dataset, config: AutoConfig) -> bool:
     moving = _usual_size(after - now) > _ROUNDING
     foretold = _usual_size(errors) <= _SMOOTH * _usual_size(after)
     return bool(moving.any() and foretold[moving].mean() >= 0.5) and not _state_misleads(data)
+
+
+def nearly_linear(data: Dataset) -> bool:
+    """Whether a line leaves only chance of the changes that continuous actions make, as in most plants and no gait.
+
+    A bend that it misses would show in the errors of the nearest steps too.
+    """
+    if len(rows := _tried_rows(data)[:_NEAR_ROWS]) <= _NEIGHBOURS:
+        return False
+    changes = (data.next_observations(rows) - data.observations[rows])[:, moved_entries(data, rows)].astype(np.float64)
+    x = np.hstack([data.observations[rows], data.actions[rows]]).astype(np.float64)
+    errors = residuals(linear(x)(x), changes)
+    places = np.column_stack([np.zeros(len(x)), along_directions(x, _DIRECTIONS)])
+    near = KDTree(places).query(places, 1 + _NEIGHBOURS)[1][:, 1:]
+    return bool((np.mean(errors * errors[near].mean(axis=1), axis=0) <= _BENT * changes.var(axis=0)).all())
 
 
 def _tried_rows(data: Dataset) -> np.ndarray:

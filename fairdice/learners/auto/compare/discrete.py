@@ -49,12 +49,15 @@ class DiscreteProblem(Problem):
         self.chances = action_probabilities(self.behaviour, self.states)
         """(R, A) the behaviour policy's."""
         self.places = self.log.places_in(self.data)
-        self.acted = store
-        """The log with its actions as the world took them."""
 
     def actions(self, x: Array) -> Array:
         """(n, A, ...) what each choice is to the world, in these (n, D) states."""
         return np.tile(np.arange(self.store.task.actions.size, dtype=np.int32), (len(x), 1))
+
+    @property
+    def scatter(self) -> np.ndarray | None:
+        """(A, M, ...) samples of how far the logged actions lay from those, if they did."""
+        return None
 
     def _fit_behaviour(self) -> Classifier:
         """A network, unless the state predicts no decision, or one tree predicts them clearly better."""

@@ -45,6 +45,8 @@ class Problem(abc.ABC):
 
     def __init__(self, store: Store, config: AutoConfig, seed: int) -> None:
         self.store = store
+        self.acted = store
+        """With the actions as the world took them, where the `store` has their regimens."""
         self.config = config
         self.seed = seed
         self.data = store.to_dataset()

@@ -27,6 +27,7 @@ from fairdice.models.fitting import Rows
 from fairdice.ope.estimator import Estimate
 from fairdice.ope.log import Part
 
+_SCATTERED = 1024
 _regimen_doses = jax.jit(regimen_doses)
 
 
@@ -48,6 +49,12 @@ class RegimenProblem(DiscreteProblem):
 
     def actions(self, x: Array) -> Array:
         return _regimen_doses(*self._doses, x)
+
+    @property
+    def scatter(self) -> np.ndarray:
+        found = self._found
+        each = (found.misses[found.regimen == number] for number in range(len(found.centres)))
+        return np.array([np.resize(own, (_SCATTERED, own.shape[1])) for own in each], np.float32)
 
     def nearest_regimens(self, doses: np.ndarray) -> np.ndarray:
         """(R, regimens) one-hot, for (R, A) `doses` at the log's `states`."""

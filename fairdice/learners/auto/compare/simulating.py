@@ -33,6 +33,7 @@ from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare
 from fairdice.maths.intervals import by_unit, resample, standard_error, t_factor
+from fairdice.models.simulators import Recipe, resampled_models, validated_model
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED
 from fairdice.welfare.welfare import Welfare
@@ -75,11 +76,12 @@ class _Score(NamedTuple):
 
 
 class _Simulator:
-    def __init__(self, problem: DiscreteProblem, clone: Actor, components: int) -> None:
+    def __init__(self, problem: DiscreteProblem, clone: Actor, recipe: Recipe) -> None:
         data = problem.data
         self._problem = problem
-        self.world = World(problem, problem.config.judging_models, components, problem.seed)
-        self._usual = self._play(clone)[0]
+        learned = resampled_models(problem.acted, data.units, problem.config.judging_models, recipe, problem.seed)
+        self.world = World(problem, learned, recipe, problem.seed)
+        self._usual = np.array([self.world.returns(own) for own in self.world.play(clone, scatter=problem.scatter)])
         weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
         self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
 
@@ -115,9 +117,11 @@ class _Simulator:
         reach = np.hypot(in_models, np.quantile(others, [0.025, 0.975]) - gains[0])
         deviation = np.linalg.norm([chance, disagreement, np.quantile(others, special.ndtr(-1)) - gains[0]])
         returns = readings.mean(axis=0)
-        beats_clone = bool(gains[0] > self._problem.config.gain_z * deviation and gains[1] > 0)
+        z = self._problem.config.gain_z
+        unpaired = self._unpaired_deviation(own)
+        beats_clone = bool((gains[0] > z * deviation and gains[1] > 0) or gains.min() > z * unpaired)
         ends = gains.min() - reach[0], gains.max() + reach[1]
-        score = _Score(returns, error, gains.mean(), *ends, beats_clone, gains.min() - deviation)
+        score = _Score(returns, error, gains.mean(), *ends, beats_clone, gains.min() - min(deviation, unpaired))
         if unfinished <= UNFINISHED or not self.world.open_ended:
             return score
         if returns @ welfare.gradient(returns) <= 0:
@@ -127,6 +131,14 @@ class _Simulator:
             return score
         stretched = np.mean([self.world.returns(own) for own in self.world.play(actor, stretched=True)], axis=(0, 1))
         return score._replace(later=float(welfare.value(stretched) - welfare.value(readings[1])))
+
+    def _unpaired_deviation(self, own: np.ndarray) -> float:
+        """Of the gain of (models, n, K) returns as they are. Models may agree on those, and not on the clone's."""
+        welfare = self._problem.welfare
+        people = by_unit(own.mean(axis=0), self.world.units)
+        chance = standard_error(people @ welfare.gradient(people.mean(axis=0)))
+        disagreement = welfare.value(own.mean(axis=1)).std(ddof=1) * np.sqrt(1 + 1 / len(own))
+        return float(np.linalg.norm([chance, disagreement, welfare.value(self._other_logs).std()]))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
         """The first policy of theirs that matches the log in this `welfare`, or else the best; and its returns.
@@ -150,13 +162,16 @@ def choose_by_rollouts(
     A clone's errors compound, so it can be well below the log, and has no claim to be safer than the other clones. So
     if none is clearly ahead, the best of those wins by any lead.
     """
-    added = DiceModel(problem).solvers() | _solvers_in_a_model(problem, components)
+    recipe = Recipe(problem.config.hidden_dim, components=components)
+    model, recipe = validated_model(problem.acted, problem.data.units, recipe, problem.seed + 1)
+    world = World(problem, [model], recipe, problem.seed + 1)
+    added = DiceModel(problem).solvers() | _solvers_in_a_model(problem, world)
     if not (discrete := problem.acted.task.actions.discrete):
         added[_CENTRAL] = lambda _: problem.clone
     clone = clone or problem.actor(AsLogged())
     fits = {name: solve(problem.aim) for name, solve in added.items()}
     entrants = entrants._replace(solvers={**entrants.solvers, **added}, fits={**entrants.fits, **fits})
-    simulator = _Simulator(problem, clone, components)
+    simulator = _Simulator(problem, clone, recipe)
     actors = {LOGGED: clone} | {name: fit.actor for name, fit in entrants.fits.items()}
     scores = {name: simulator.score(actors[name]) for name in tracked("candidates in the models", list(actors))}
     ranked = sorted(scores, key=lambda name: -scores[name].cautious - scores[name].later)
@@ -169,7 +184,7 @@ def choose_by_rollouts(
     leads = {name: Lead(scores[name].gain, scores[name].gain_error) for name in ranked}
     conduct = Conduct(problem.data, simulator.world, fit.actor) if fit else None
     edge = conduct.edge() if conduct else None
-    gain = Estimated(best.gain, min(best.low, (1 - edge.share) * best.low) if edge else best.low, best.high)
+    gain = Estimated(best.gain, best.low - (edge.share * max(best.gain, 0) if edge else 0), best.high)
     about = describe_choice("rollouts", ranked[0], gain, best.gain_error, leads)
     welfare = return_welfare(problem.store, problem.config)
     summary: dict[str, object] = {
@@ -194,17 +209,13 @@ def _unstuck(result: Result, problem: DiscreteProblem) -> Result:
     return dataclasses.replace(result, actor=tabu(result.actor), front=front, warnings=(*result.warnings, _MAY_STALL))
 
 
-def _solvers_in_a_model(problem: DiscreteProblem, components: int) -> dict[str, Solver]:
+def _solvers_in_a_model(problem: DiscreteProblem, world: World) -> dict[str, Solver]:
     config = problem.config
-    plans = config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS
-    if not (plans or config.imitation_rounds):
-        return {}
-    world = World(problem, 1, components, problem.seed + 1)
     solvers: dict[str, Solver] = {}
     if config.imitation_rounds:
         imitator = Imitator(problem, world)
         solvers |= {_LIKELIEST: imitator.likeliest, _IMITATED: imitator.solve}
-    if plans:
+    if config.planning_rounds and problem.store.task.actions.size <= MOST_ACTIONS:
         solvers[_PLANNED] = Planner(problem, world).solve
     if config.planning_rounds and isinstance(problem, RegimenProblem):
         solvers[_STEERED] = Steerer(problem, world).solve

@@ -35,6 +35,8 @@ _UPDATES = 50  # in a round
 _BATCH = 32
 _RATE = 1e-2
 _MOST_UNSUPPORTED = 0.05  # of its decisions
+_MOST_STRAYS = 0.01  # of its episodes
+_DEARER = 4.0
 
 
 class _Setting(NamedTuple):
@@ -104,7 +106,10 @@ class Steerer:
         self._support = DoseSupport.of(problem.logged_doses.select(rows), problem.seed)
 
     def solve(self, welfare: Welfare) -> Fitted:
-        """The best round's policy, by the same model, of those that keep to the log's doses. Or else the clone."""
+        """The best round's policy, by the same model, of those that keep to the log's doses. Or else the clone.
+
+        After a round that leaves those or the log's states, both cost more, as in a penalty method.
+        """
         problem = self._problem
         data = problem.data
         (simulator,) = self._world.simulators
@@ -113,9 +118,10 @@ class Steerer:
         fit = Fit.start(jax.device_put(layers))
         reached = [problem.logged]
         rounds = []
+        cost = 1.0
         for _ in tracked("steering", range(_ROUNDS)):
             mu = welfare.stakes(np.mean(reached, axis=0))
-            setting = _Setting(simulator, self._support, self._world.usual_range, mu / self._world.stake(mu))
+            setting = _Setting(simulator, self._support, self._world.usual_range, mu / self._world.stake(mu) / cost)
             rows = rng.integers(len(data), size=(_UPDATES, _BATCH))
             times = data.times[rows][:, None] + np.arange(min(data.lengths.max(), SPANNED_STEPS))[:, None]
             seeds = rng.integers(2**31, size=_UPDATES, dtype=np.uint32)
@@ -124,8 +130,10 @@ class Steerer:
             (played,) = self._world.play(actor)
             reached.append(self._world.hoped_for(played))
             visited = rng.choice(played.notes[played.within], MOST_FITTED_ROWS)
-            if self._support.lacks(visited, actor.doses(visited)).mean() <= _MOST_UNSUPPORTED:
+            if supported := self._support.lacks(visited, actor.doses(visited)).mean() <= _MOST_UNSUPPORTED:
                 rounds.append((actor, self._world.returns(played).mean(axis=0), mu))
+            if not supported or played.out_of_support.mean() > _MOST_STRAYS:
+                cost *= _DEARER
         if not rounds:
             return problem.clone
         actor, promised, mu = max(rounds, key=lambda own: float(welfare.value(own[1])))

@@ -1,5 +1,7 @@
 """Models of a log of control with discrete actions or regimens, in which candidates play."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +12,9 @@ from fairdice.actors.doses import ModelledDoses, Regimens
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.maths.arrays import Array
 from fairdice.models.coins import Coins
-from fairdice.models.dynamics import resampled_models
+from fairdice.models.dynamics import Dynamics
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
+from fairdice.models.simulators import Recipe
 
 UNFINISHED = 0.1
 """The share of episodes that may reach the longest step by chance."""
@@ -26,10 +29,14 @@ def _chances(actor: Actor, observation: Array) -> jax.Array | None:
 
 
 @jax.jit
-def _drawn(chances: Array, actions: Array, seed: Array, time: Array) -> jax.Array:
+def _drawn(chances: Array, actions: Array, scatter: Array | None, seed: Array, time: Array) -> jax.Array:
     """The model's noise has the keys of `seed` itself."""
-    choice = jax.random.categorical(jax.random.fold_in(jax.random.key(~seed), time), jnp.log(chances))
-    return actions[jnp.arange(len(choice)), choice]
+    key = jax.random.fold_in(jax.random.key(~seed), time)
+    choice = jax.random.categorical(key, jnp.log(chances))
+    taken = actions[jnp.arange(len(choice)), choice]
+    if scatter is None:
+        return taken
+    return taken + scatter[choice, jax.random.randint(jax.random.fold_in(key, 1), choice.shape, 0, scatter.shape[1])]
 
 
 @jax.jit
@@ -38,9 +45,9 @@ def _dosing(actor: ModelledDoses, position: Position) -> tuple[None, Array, Arra
 
 
 class World:
-    """Every actor meets the same first states, with common random numbers. Each model has so many `components`."""
+    """Every actor meets the same first states, with common random numbers."""
 
-    def __init__(self, problem: DiscreteProblem, models: int, components: int, seed: int) -> None:
+    def __init__(self, problem: DiscreteProblem, learned: Sequence[Dynamics], recipe: Recipe, seed: int) -> None:
         data = problem.data
         config = problem.config
         rng = np.random.default_rng(seed)
@@ -51,11 +58,14 @@ class World:
         self._firsts = data.observations[data.episode_starts[episodes]]
         self.units = np.unique(data.units[episodes], return_inverse=True)[1]
         """(n,) whose first state each episode has."""
-        learned = resampled_models(problem.acted, data.units, models, config.hidden_dim, seed, components=components)
         coins = Coins.of(problem.acted)
-        self.simulators = [Simulator.of(own, problem.acted, components > 1)._replace(coins=coins) for own in learned]
+        steered = ~recipe.prior.exogenous if recipe.prior else True  # a heat wave is no policy's doing
+        simulators = (Simulator.of(own, problem.acted, recipe.components > 1) for own in learned)
+        self.simulators = [own._replace(watched=own.watched & steered, coins=coins) for own in simulators]
         self._least = np.asarray(learned[0].least_reward)
-        self._worst = data.returns().min(axis=0, initial=0)
+        logged = data.returns()
+        self._worst = logged.min(axis=0, initial=0)
+        self._floor = logged.min(axis=0) - np.ptp(logged, axis=0)
         self.steps = horizons(data.lengths, data.terminated | data.lost, rng)[episodes]
         """(n,) how long each episode is followed."""
         self.open_ended = data.terminated.all() and np.mean(data.lengths == data.lengths.max()) <= UNFINISHED
@@ -72,32 +82,37 @@ class World:
     def returns(self, played: Episodes) -> np.ndarray:
         """(n, K). Leaving the log's range costs no more than its worst episode did.
 
-        That one's rate, kept up until the time limit, would let a few strays outweigh all the others.
+        That one's rate, kept up until the time limit, would let a few strays outweigh all the others. So would earning
+        nothing, where every step pays about the same. So a stray lies at most the logged returns' span below them.
         """
         forfeit = np.outer(played.lost, self._least)
-        return played.returns - forfeit + np.maximum(forfeit, self._worst)
+        returns = played.returns - forfeit + np.maximum(forfeit, self._worst)
+        return np.where(played.out_of_support[:, None], np.maximum(returns, self._floor), returns)
 
     def hoped_for(self, played: Episodes) -> np.ndarray:
         """(K,) the mean returns, had none left that range."""
         return played.had_none_left(self._least).returns.mean(axis=0)
 
-    def play(self, actor: Actor, stretched: bool = False) -> list[Episodes]:
-        """In each model. Their notes are the states.
+    def play(self, actor: Actor, stretched: bool = False, scatter: np.ndarray | None = None) -> list[Episodes]:
+        """In each model. Their notes are the states. A regimen's doses get the problem's `scatter`, if that is given.
 
         If the log is `open_ended` and it pays to last, policies that outlast the log all tie, and
         only `stretched` episodes tell them apart. A cost is measured against the log's own span, so with one
         the episodes stay as they are.
         """
         steps = self.steps * (_STRETCH if stretched and self.lasting_pays else 1)
-        choose = self._choose(actor)
+        choose = self._choose(actor, scatter)
         return [roll_out(own, choose, self._firsts, steps, 1.0, self._seed, apart=True) for own in self.simulators]
 
-    def _choose(self, actor: Actor) -> Choose:
+    def _choose(self, actor: Actor, scatter: np.ndarray | None) -> Choose:
         """All regimens' doses come from one compiled program, whichever candidate chooses among them."""
         if isinstance(actor, ModelledDoses):
             return Choose(_dosing, actor)
-        return Choose(self._acting, actor.choice if isinstance(actor, Regimens) else actor, np.uint32(self._seed))
+        choice = actor.choice if isinstance(actor, Regimens) else actor
+        return Choose(self._acting, choice, scatter, np.uint32(self._seed))
 
-    def _acting(self, actor: Actor, seed: Array, position: Position) -> tuple[None, Array, Array]:
+    def _acting(
+        self, actor: Actor, scatter: Array | None, seed: Array, position: Position
+    ) -> tuple[None, Array, Array]:
         x = position.observation
-        return None, _drawn(_chances(actor, x), self._actions(x), seed, position.time), x
+        return None, _drawn(_chances(actor, x), self._actions(x), scatter, seed, position.time), x
