@@ -11,6 +11,8 @@ from fairdice.config.evidence import DOSE_BANDWIDTH, DOSE_QUANTILES
 from fairdice.config.fields import redefault, setting
 from fairdice.config.learners import FairPolicyConfig, ReferencedConfig
 
+_FEWEST_WEIGHED = 100
+
 
 @dataclass(frozen=True)
 class ComparisonSettings:
@@ -143,8 +145,8 @@ class SelectionSettings:
     noise_by_change: bool = setting(True, "share --input_noise among the entries by how much a step changes each")
     opening_share: float = setting(0.15, "the share of rows drawn from an episode's opening", least=0, most=1)
     opening_steps: int = setting(30, "the mean length of that opening", least=1)
-    clone_every: int = setting(16, "one row in so many teaches the clone, and another the weighted clone", least=3)
-    clone_weighed_rows: int = setting(30_000, "the most rows to weigh for that", least=100)
+    clone_every: int = setting(16, "one row in so many teaches the clone, and another any weighted clone", least=3)
+    clone_weighed_rows: int = setting(0, "the most rows to weigh for that; 0 for no such candidate", least=0)
     model_knee: float = setting(3.0, "the dynamics model's loss is linear beyond so many of its deviations", above=0)
     selection_rollouts: int = setting(
         640, "model rollouts in each round of selection; 0 trusts the log", least=0, stored_as="trials"
@@ -214,5 +216,7 @@ class AutoConfig(SelectionSettings, ReweightingSettings, ComparisonSettings, Ref
             ends = getattr(self, name)
             if len(ends) != 2 or ends[0] > ends[1]:
                 raise InputError(f"--{name} takes two numbers, the lower first, not {','.join(map(str, ends))}.")
+        if 0 < self.clone_weighed_rows < _FEWEST_WEIGHED:
+            raise InputError(f"--clone_weighed_rows must be 0, or at least {_FEWEST_WEIGHED}.")
         if self.regimens == 1:
             raise InputError("--regimens 1 leaves no choice. Give 2 or more, or 0 for another route.")

@@ -128,6 +128,13 @@ def test_a_mode_loses_if_the_others_who_acted_like_it_failed(monkeypatch, weight
     assert verdict.gain == pytest.approx(98 + winner - pays.mean())
 
 
+@pytest.mark.parametrize(("rows", "winner"), [(0, 2), (1000, 1)])
+def test_the_weighted_clone_runs_only_if_it_was_learned(monkeypatch, rows, winner):
+    simulated(monkeypatch, lambda action: 100 + action)
+    settings = {"clone_weighed_rows": rows, "neighbour_weight": 0}
+    assert choose(steady([-1, 1], [9, 9]), holding([-1, 1, 0, -1]), [0, 1], [9, 9], **settings).choice.modes == [winner]
+
+
 def test_a_generous_simulator_is_no_improvement(monkeypatch):
     """Every action pays 100, and the simulator says 101. Mode 2 is chosen for a lead that is rounding."""
     simulated(monkeypatch, lambda action: 101 + 1e-12 * action)

@@ -6,7 +6,13 @@ from scipy import special
 from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset
 from fairdice.data.store import Store
-from fairdice.learners.auto.compare.control import SPANNED_STEPS, moves_smoothly, nearly_linear, predictable
+from fairdice.learners.auto.compare.control import (
+    SPANNED_STEPS,
+    Predictable,
+    how_predictable,
+    moves_smoothly,
+    nearly_linear,
+)
 from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
@@ -33,8 +39,8 @@ def in_regimens(store: Store, config: AutoConfig) -> bool:
     """Whether its continuous actions are few enough to cluster, and the log is not one of a robot.
 
     Smooth control is that, unless rollouts can judge and some candidate can look far enough ahead: with one action, in
-    short episodes, or in a nearly linear plant. Only such a plant may have many actions over many steps.
-    A run with no updates has no other route.
+    short episodes, or in a nearly linear plant. Only such a plant may have many actions over many steps, or noisy
+    rewards. A run with no updates has no other route.
     """
     count = store.task.actions.size
     if config.regimens == 0 or count > _MOST_DOSES:
@@ -42,12 +48,16 @@ def in_regimens(store: Store, config: AutoConfig) -> bool:
     if config.regimens and config.total_train_steps == 0:
         return True
     data = store.to_dataset()
-    if count > _FEW_DOSES and store.mean_length >= config.min_control_steps and not nearly_linear(data):
+    many = count > _FEW_DOSES and store.mean_length >= config.min_control_steps
+    if many and not nearly_linear(data):
         return False
     if not moves_smoothly(data, config):
         return True
-    within_reach = count == 1 or data.lengths.max() <= SPANNED_STEPS or nearly_linear(data)
-    return within_reach and (config.total_train_steps == 0 or predictable(store, data, config))
+    plant = many or nearly_linear(data)
+    if not (plant or count == 1 or data.lengths.max() <= SPANNED_STEPS):
+        return False
+    least = Predictable.PARTLY if plant else Predictable.USUALLY
+    return config.total_train_steps == 0 or how_predictable(store, data, config, least) != Predictable.POORLY
 
 
 def separate_decisions(data: Dataset, z: float) -> bool:

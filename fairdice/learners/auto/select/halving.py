@@ -14,7 +14,7 @@ from fairdice.welfare.mixtures import best_mixture
 from fairdice.welfare.welfare import Welfare
 
 CLONE, WEIGHTED, FIRST_EPISODE = range(3)
-"""The modes: the whole log's, its rows' under FairDICE's weights, and then one for each candidate episode."""
+"""The modes: the whole log's, its rows' under FairDICE's weights if asked for, and then each candidate episode's."""
 _NEGLIGIBLE = 1e-9
 
 
@@ -48,6 +48,12 @@ def candidate_episodes(
     ranked = in_turn[np.sort(np.unique(in_turn, return_index=True)[1])]
     best = count - int(config.random_modes * count)
     return np.concatenate([ranked[:best], rng.permutation(ranked[best:])[: count - best]])
+
+
+def learned_modes(episodes: np.ndarray, config: AutoConfig) -> tuple[np.ndarray, np.ndarray]:
+    """Those that run; and for every mode, its episode or -1."""
+    sources = np.append(np.full(FIRST_EPISODE, -1), episodes)
+    return np.delete(np.arange(len(sources)), [] if config.clone_weighed_rows else WEIGHTED), sources
 
 
 def select_modes(
@@ -90,8 +96,7 @@ def _halve(
     rollouts: Rollouts, episodes: np.ndarray, logged: np.ndarray, welfare: Welfare, config: AutoConfig
 ) -> tuple[np.ndarray, np.ndarray]:
     """The modes that are left after rounds with ever fewer, and their chances."""
-    sources = np.append(np.full(FIRST_EPISODE, -1), episodes)
-    modes = np.arange(len(sources))
+    modes, sources = learned_modes(episodes, config)
     for number, kept in enumerate((*config.finalists, 1)):
         returns, weights = penalised_returns(rollouts, modes, sources[modes] if number else None, logged)
         scores, mixture = _rank(returns, weights, welfare, config)

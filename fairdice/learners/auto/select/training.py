@@ -1,6 +1,6 @@
 """Learning the candidates, and the model that they are compared in.
 
-One ensemble learns the clone, the weighted clone and the best episodes' behaviour modes, each under a latent embedding
+One ensemble learns the clone, any weighted clone and the best episodes' behaviour modes, each under a latent embedding
 of its own (as in Z. Wang et al., 2017). Another learns the dynamics.
 """
 
@@ -53,7 +53,7 @@ class State(NamedTuple):
     episodes: jax.Array
     """Those that have a mode."""
     rows: jax.Array
-    """What the weighted clone learns from."""
+    """What the weighted clone learns from, if there is one."""
     mu: jax.Array
     seed: jax.Array
 
@@ -77,6 +77,13 @@ def _start_modes(network: Smooth, inputs: int, embeddings: tuple[int, int], keys
     return jax.vmap(member)(keys)
 
 
+def _weighted_rows(store: Store, config: AutoConfig, seed: int) -> jax.Array:
+    if not config.clone_weighed_rows:
+        return jax.device_put(np.zeros(0, np.int32))
+    plain = dataclasses.replace(unguarded(config), front_points=0)
+    return resampled_rows(store, plain, config.clone_weighed_rows, seed)[0]
+
+
 def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
     returns = store.returns()
     welfare = return_welfare(store, config)
@@ -90,12 +97,7 @@ def start(store: Store, config: AutoConfig, key: jax.Array, seed: int) -> State:
         ),
         model=dynamics.start_dynamics(store.plain, config.hidden_dim, member_keys(model_key, config.ensemble)),
         episodes=jnp.asarray(episodes),
-        rows=resampled_rows(
-            store,
-            dataclasses.replace(unguarded(config), front_points=0),
-            config.clone_weighed_rows,
-            seed,
-        )[0],
+        rows=_weighted_rows(store, config, seed),
         mu=jnp.asarray(welfare.unit * welfare.stakes(returns.mean(axis=0))),
         seed=jnp.asarray(seed),
     )
@@ -142,8 +144,11 @@ def _draw_lesson(state: State, store: Store, config: AutoConfig, key: jax.Array)
     mode = jax.random.randint(mode_key, (size,), 0, len(state.episodes))
     own = _draw_rows(store, state.episodes[mode], config, row_key)
     anywhere = jax.random.randint(any_key, (size,), 0, store.size)
-    batch = store.rows(jnp.concatenate([anywhere[:part], draw(state.rows, part, weighted_key), own])[:size])
-    clones = jnp.repeat(jnp.array([halving.CLONE, halving.WEIGHTED]), part)
+    cloned = {halving.CLONE: anywhere[:part]}
+    if config.clone_weighed_rows:
+        cloned[halving.WEIGHTED] = draw(state.rows, part, weighted_key)
+    batch = store.rows(jnp.concatenate([*cloned.values(), own])[:size])
+    clones = jnp.repeat(jnp.array([*cloned]), part)
     noise = unit_noise(noise_key, (size, width + store.observation_shape[0]))
     return _Lesson(
         observation=batch.observation + noise_scales(batch, config) * noise[:, width:],
