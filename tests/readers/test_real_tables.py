@@ -149,3 +149,14 @@ def test_a_rule_may_begin_with_an_action_called_none():
 def test_a_mistake_in_asking_for_evidence_is_named_before_any_work(cli, words, cause):
     trial().assign(gap=lambda own: own.rule.where(own.index > 0)).to_csv("log.csv", index=False)
     assert cause in cli(words, status=2).err and not Path("runs").exists()
+
+
+def test_codes_that_spell_one_number_stay_apart_or_are_warned_of():
+    rows = "".join(f"{code},{ward},{code},1\n" for code, ward in [("250.1", "007"), ("250.10", "7"), ("250.2", "10")])
+    Path("log.csv").write_text("state_code,state_ward,action,reward\n" + 4 * rows)
+    data = fairdice.load_dataset("log.csv", category_columns="state_code", action_type="discrete")
+    assert data.task.actions.labels == ("250.1", "250.10", "250.2")
+    assert data.observations[:3].tolist() == [[1, 0, 0, 7], [0, 1, 0, 7], [0, 0, 1, 10]]
+    assert sum("different values" in own for own in data.warnings) == 2
+    assert any("'state_ward'" in own and "read as one number" in own for own in data.warnings)
+    assert not fairdice.load_dataset("log.csv").task.actions.discrete

@@ -32,6 +32,11 @@ def find_categories(
                     "--state_columns."
                 )
             found.append(Levels(name, tuple(labels)))
+        elif (alike := values.respelled(name)) and len({*map(int, alike)}) == 1:
+            values.warnings.append(
+                f"Column {name!r} has {listing(alike)}, which are read as one number. If they are codes, list it in "
+                "--category_columns."
+            )
     return tuple(found)
 
 

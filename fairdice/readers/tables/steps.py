@@ -137,7 +137,7 @@ def read_action_cells(
 ) -> np.ndarray:
     """The actions of `rows` as the table spells them."""
     first = names[0]
-    labelled = first in values.known or not values.is_numeric(first) or values.holds_codes(first)
+    labelled = first in values.known or not values.is_numeric(first) or values.respelled(first, kind == "discrete")
     if len(names) == 1 and kind != "continuous" and labelled:
         if kind is None and first not in values.known:
             values.holds_text(names[0], "pass --action_type discrete")

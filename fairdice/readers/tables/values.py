@@ -233,21 +233,26 @@ class Values:
         codes = np.asarray(pc.fill_null(merged.indices.take(encoded.indices), -1))
         return merged.dictionary.to_pylist(), codes
 
-    def holds_codes(self, name: str) -> bool:
-        """Whether different digits spell one number, as 07 and 7 do, and as very long codes do once rounded."""
+    def respelled(self, name: str, decimals: bool = False) -> list[str]:
+        """Different digits that spell one number, as 07 and 7 do, and as very long codes do once rounded.
+
+        Where the column is known to hold codes, `decimals` count too: 250.1 and 250.10 are two diagnoses.
+        """
         column = self.cells[name]
         if not (is_text(column) or pa.types.is_integer(column.type)):
-            return False
+            return []
         distinct = pc.unique(pc.utf8_trim_whitespace(pc.unique(column).cast(pa.large_string())))
-        digits = distinct.filter(pc.ascii_is_decimal(distinct))
-        return len(np.unique(_floats(digits))) < len(digits)
+        dotted = decimals and self.decimal != "comma"
+        digits = distinct.filter(_matches(distinct, r"^\d+(\.\d*[1-9]\d*)?$" if dotted else r"^\d+$"))
+        _, number, counts = np.unique(_floats(digits), return_inverse=True, return_counts=True)
+        return digits.filter(number == counts.argmax()).to_pylist() if counts.max(initial=0) > 1 else []
 
     def levels(self, name: str, rows: np.ndarray | None = None) -> tuple[Levels, np.ndarray]:
         """The policy's labels, else the sorted ones that `rows` show; and each row's position, -1 if it is empty."""
         rows = np.arange(len(self.cells)) if rows is None else rows
         if name in self.known:
             return Levels(name, tuple(self.known[name])), self._known_positions(name, rows)
-        if self.is_numeric(name) and not self.holds_codes(name):
+        if self.is_numeric(name) and not self.respelled(name, decimals=True):
             numbers = self.numbers(name)[rows]
             distinct = np.unique(numbers[~np.isnan(numbers)])
             codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
@@ -255,6 +260,8 @@ class Values:
         texts, codes = self.texts(name)
         if self.is_numeric(name):
             codes = np.where(self.absent(name), -1, codes)
+            if "." in (alike := self.respelled(name, decimals=True))[0]:
+                self.warnings.append(f"Column {name!r} has {listing(alike)}, which are read as different values.")
         shown = sorted((code for code in np.unique(codes[rows]) if code >= 0), key=texts.__getitem__)
         labels = [texts[code] for code in shown]
         positions = np.full(len(texts) + 1, -1, np.int32)
