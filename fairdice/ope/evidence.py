@@ -74,6 +74,7 @@ def gather_evidence(
     statistics = {name: _statistic(measure, terms, log) for name, measure in (MEASURES | {"score": score}).items()}
     if task.compared_groups:
         statistics["welfare"] = _across_groups(contrasts, names, terms, task)
+        statistics["group_nsw"] = _across_groups(contrasts, names, Terms.of({}), task)
 
     groups = _policy_entries(contrasts, statistics, names)
     for group, member in zip(groups, members, strict=True):

@@ -21,7 +21,7 @@ from fairdice.training.folder import RECORD, SWEEP, Run
 VERSION = 1
 RESULTS = "results.csv"
 SCORES = ("nsw", "nsw_of_mean", "jain", "worst_return", "non_positive_episodes", "value", "cf_metric", "welfare")
-OFFLINE_RANKED = ("score", "welfare", "total_return")
+OFFLINE_RANKED = ("score", "welfare", "total_return", "group_nsw")
 
 
 class Sweep:

@@ -25,6 +25,7 @@ _PROBLEM = ("dataset", "episodes", "action_noise", "policies", "objectives", *_S
 _SCORE_NAMES = {
     "nsw": "mean per-episode NSW",
     "nsw_of_mean": "NSW of mean returns",
+    "group_nsw": "NSW of the groups' mean returns",
     "total_return": "summed return",
 }
 
@@ -202,6 +203,9 @@ def offline_score(settings: Sequence[Setting]) -> str:
     several = any(len(entry.run.summary["objectives"]) > 1 for setting in finished for entry in setting.finished)
     if _asked_for(finished, not (weighted and several)) and any(row["offline_welfare"] is not None for row in rows):
         return "offline_welfare"
+    across = {setting.terms.fair_across for setting in finished}
+    if len(across) == 1 and any(row["offline_group_nsw"] is not None for row in rows):
+        return "offline_group_nsw"
     if weighted and len({setting.terms.preference for setting in finished}) > 1:
         return "offline_total_return"
     return "offline_score"
