@@ -20,6 +20,7 @@ from fairdice.config.learners import TreeConfig
 from fairdice.data.store import Store
 from fairdice.evaluation.measures import Outcomes
 from fairdice.learners.protocol import Result, WithoutUpdates
+from fairdice.learners.shared.groups import memberships, paid_outputs
 from fairdice.learners.shared.objectives import require_met, require_suited, without_interval
 from fairdice.learners.shared.welfares import in_returns, noting_references
 from fairdice.maths.arrays import one_hot, sums_by
@@ -101,6 +102,8 @@ class _Search:
         self.binned = Binned(raw, origin, config.max_thresholds, data.task.actions.size)
         self.bins = self.binned.bins[:, log.line.steps]
         self._allowed = None if allowed is None else allowed[places]
+        members = memberships(log.data, store.task)
+        self._paid = members @ paid_outputs(log.data, members)
 
     def merit(self, fit: Fit) -> tuple[float, float]:
         """First how nearly it meets the constraints."""
@@ -139,8 +142,12 @@ class _Search:
         return Outcomes.of(estimate.means(1.0 * everyone, everyone)[0, 0]).returns
 
     def _as_carried_out(self, scores: np.ndarray) -> np.ndarray:
-        """An action that the log hardly shows there gets no credit. A forbidden one becomes an allowed one, by lot."""
+        """An action that the log hardly shows there gets no credit. A forbidden one becomes an allowed one, by lot.
+
+        No decision moves another group's returns, whatever the models' errors say.
+        """
         log = self._log
+        scores = scores * self._paid[:, None]
         usual = np.einsum("na,nak->nk", log.behaviour / log.behaviour.sum(axis=1, keepdims=True), scores)
         doubted = log.seldom_taken[:, :, None] & ~self._budgets
         scores = np.where(doubted, (usual - 1e-3 * np.abs(log.data.rewards).mean(axis=0))[:, None], scores)

@@ -15,7 +15,6 @@ from fairdice.welfare.welfare import Welfare
 
 _NEGLIGIBLE = 1e-5  # of the weighted returns
 _RETREATS = (0, 0.5, 0.9, 0.99, 1)
-_TIE_BREAK = 1e-3  # so that the better-off gain what costs the worst-off nothing
 
 
 class Mixture(NamedTuple):
@@ -33,7 +32,7 @@ class Planes:
         objectives = np.arange(len(first)) < len(first) - welfare.constraints
         self.worth = float((stakes * welfare.unit * np.maximum(welfare.sizes, 0))[objectives].sum()) + 1e-100
         """Of usual returns."""
-        self._tie_break = _TIE_BREAK * stakes * objectives / objectives.sum()
+        self._tie_break = welfare.tie_break * stakes * objectives / objectives.sum()
 
     def solve(self, returns: np.ndarray, penalties: np.ndarray) -> tuple[Mixture, bool]:
         """Among (n, K) returns with (n,) penalties, under the tangents so far; and whether those were enough."""

@@ -50,6 +50,8 @@ class Welfare(ABC):
     """(K,) k is the returns divided by `unit`, less this."""
     smoothing: float = 1e-3
     """In the dual, a corner of W is rounded off over this share of the `sizes`."""
+    tie_break: float = 1e-3
+    """How much the best mixture counts the mean `stakes` too, so that the better-off gain what costs nothing."""
 
     @abstractmethod
     def of(self, k: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from fairdice.learners.auto.compare.exact import plan_exactly
 from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import NEAREST, Entrants, Judge, Verdict
 from fairdice.learners.auto.compare.pricing import Pricing
-from fairdice.learners.auto.compare.problem import Exposure, Fitted, Problem
+from fairdice.learners.auto.compare.problem import Exposure, Fitted, Problem, Solver
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.responses import best_doses, response_models
@@ -41,10 +41,12 @@ from fairdice.learners.shared.welfares import return_welfare
 from fairdice.ope.controls import FOLLOWED
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED, UNLEARNED
+from fairdice.welfare.gini import Gini
 from fairdice.welfare.separable import Separable
-from fairdice.welfare.welfare import TOLERANCE
+from fairdice.welfare.welfare import TOLERANCE, Welfare
 
 FINITE = "finite model"
+_LENIENCE = 0.5
 _BLIND = "The log itself does, so its decisions follow something that the state lacks, such as the group."
 
 
@@ -178,7 +180,7 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
     shorter = {}
     if problem.projected and STACK in solvers:
         shorter = {name: functools.partial(solvers[STACK], share=own) for name, own in _shorter(problem.config).items()}
-    solvers |= shorter
+    solvers = _lenient(problem, solvers) | shorter
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     if problem.limits and (problem.one_step or problem.projected):
         best = STACK if STACK in every else CONSTANT
@@ -189,6 +191,22 @@ def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, e
     return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated)
 
 
+def _lenient(problem: Problem, solvers: dict[str, Solver]) -> dict[str, Solver]:
+    """Max-min across objectives would give up much of one for what is only noise in the model of the lowest.
+
+    So each candidate counts the others a little too. Its strict form follows, and must be shown to do better.
+    """
+    goal = problem.store.goal
+    if not problem.blind_to_some or (goal and len(goal.names) == len(goal.groups) + len(goal.limits)):
+        return solvers
+
+    def leniently(solve: Solver, welfare: Welfare) -> Fitted:
+        return solve(welfare.replace(tie_break=_LENIENCE) if isinstance(welfare.unconstrained, Gini) else welfare)
+
+    strict = {f"{name}, for the lowest alone": solve for name, solve in solvers.items()}
+    return {name: functools.partial(leniently, solve) for name, solve in solvers.items()} | strict
+
+
 def _shorter(config: AutoConfig) -> dict[str, float]:
     return {f"{share:.0%} of the way to {STACK}": share for share in config.partway_shares}
 
@@ -196,7 +214,10 @@ def _shorter(config: AutoConfig) -> dict[str, float]:
 def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
     """The stack comes first, and so wins a tie. Few rows score a dose, where all have weighed the stack's members."""
     models = dict(reversed(effects.candidates().items()))
-    solvers = {name: functools.partial(best_doses, problem, model, effects.rows) for name, model in models.items()}
+    solvers: dict[str, Solver] = {
+        name: functools.partial(best_doses, problem, model, effects.rows) for name, model in models.items()
+    }
+    solvers = _lenient(problem, solvers)
     fits = {name: solve(problem.aim) for name, solve in solvers.items()}
     response = next(iter(models.values()))
     scores = functools.partial(problem.scores, response)

@@ -6,40 +6,35 @@ though an action often works alike in all.
 """
 
 import numpy as np
+from scipy import special
 
 from fairdice.learners.auto.compare.problem import Problem
-from fairdice.maths.arrays import one_hot, sums_by
+from fairdice.learners.shared.groups import memberships, paid_outputs
+from fairdice.maths.arrays import sums_by
 from fairdice.models.decision_trees import count_leaves, leaf_of
 from fairdice.models.regression_trees import Grower
 from fairdice.models.trees import Trees
 
 _LEAVES_PER_GROUP = 2
-_MISSED = 10  # people whom a leaf would hold by chance
-
-
-def blind_to_some(problem: Problem) -> bool:
-    """Whether some compared group's returns count for nothing at the log's own, as under max-min."""
-    slopes = problem.welfare.gradient(problem.logged)[: len(problem.logged) - problem.welfare.constraints]
-    return bool(problem.store.task.compared_groups) and not slopes.all()
+_TELLING = 10  # the log likelihood ratio of a leaf's groups, beyond one for each
 
 
 def group_mask(problem: Problem) -> Trees | None:
     """1 for each output that a state's groups are paid. None if every state may be of every group."""
     data = problem.log.data
     task = problem.store.task
-    if data.groups is None or not (column := task.compared_groups):
+    if not task.compared_groups:
         return None
-    count = len(column.values)
-    group = data.groups[data.episode_of, task.measuring.across]
-    members = one_hot(group, count)
+    members = memberships(data, task)
+    count = members.shape[1]
     bins = problem.binned.bins
     tree = Grower(bins).grow(members, _LEAVES_PER_GROUP * count).trees[-1]
     people = sums_by(leaf_of(tree, bins), members / data.lengths[data.episode_of, None], count_leaves(tree))
-    absent = (people == 0) & (np.outer(people.sum(axis=1), people.sum(axis=0)) > _MISSED * data.episodes)
+    by_chance = np.outer(people.sum(axis=1), people.sum(axis=0)) / data.episodes
+    absent = (people == 0) & (special.rel_entr(people, by_chance).sum(axis=1, keepdims=True) > count + _TELLING)
     if not absent.any():
         return None
-    paid = sums_by(group, np.abs(data.rewards), count) > 0
-    return problem.binned.as_arrays([tree], [1.0 * (~absent @ paid)[:, None]])
+    return problem.binned.as_arrays([tree], [1.0 * (~absent @ paid_outputs(data, members))[:, None]])
 
 
 def pooling(problem: Problem) -> np.ndarray:

@@ -121,6 +121,12 @@ class Problem(abc.ABC):
         """Of the weights that score them."""
 
     @property
+    def blind_to_some(self) -> bool:
+        """Whether some objective counts for nothing only since another is lower, as under max-min."""
+        ignored = (self.welfare.gradient(self.logged) == 0) & (self.mu > 0)
+        return bool(ignored[: len(ignored) - len(self.limits)].any())
+
+    @property
     def stakes(self) -> np.ndarray:
         """(K,) so that an error counts by the welfare at stake."""
         return self.mu + 1e-9 * self.mu.max()

@@ -14,6 +14,7 @@ from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.groups import group_mask, pooling
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import boosted_effects
+from fairdice.learners.shared.groups import memberships
 from fairdice.maths import solving
 from fairdice.maths.arrays import one_hot
 from fairdice.models.additive import additive
@@ -92,9 +93,9 @@ def _hides_groups(problem: DiscreteProblem) -> bool:
     """Whether groups are compared that no linear function of the state tells apart."""
     data = problem.log.data
     task = problem.store.task
-    if data.groups is None or not (column := task.compared_groups):
+    if not task.compared_groups:
         return False
-    members = one_hot(data.groups[data.episode_of, task.measuring.across], len(column.values))
+    members = memberships(data, task)
     x = np.column_stack([linear(problem.x).standardise(problem.x), np.ones(len(members))])
     return bool(solving.residuals(x, members).var(axis=0).max() > _ROUNDING)
 

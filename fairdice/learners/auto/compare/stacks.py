@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdice.actors.effects import Effects, Masked, Stack
 from fairdice.config.auto import AutoConfig
-from fairdice.learners.auto.compare.groups import blind_to_some, group_mask
+from fairdice.learners.auto.compare.groups import group_mask
 from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Problem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.maths.intervals import by_unit, standard_error
@@ -62,7 +62,7 @@ def stacked(
     Squared errors weigh models with less noise than their policies' values do (Han and Wu, 2022). Each outcome has its
     own weights, and no fold weighs the stack that it is to judge.
 
-    Max-min cannot see that a simpler model serves only the worst-off. So if the state shows them, the stack runs alone.
+    Max-min cannot see that a simpler model serves only the worst-off. So under it the stack runs alone.
     """
     each = [fit.models | fit.members for fit in fits]
     names = [name for name in each[0] if all(name in own for own in each)]
@@ -75,14 +75,13 @@ def stacked(
     weights = np.array([[closest_weights(own[fold_of != fold]) for own in errors] for fold in range(len(fits))])
     by_stack = np.einsum("nkm,mnk->nk", weights[fold_of], explained)
     mask = group_mask(problem)
-    alone = mask is not None and blind_to_some(problem)
 
     def with_stack(fold: int, fit: EffectModels) -> EffectModels:
         used = np.flatnonzero(weights[fold].any(axis=0))
         stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
         others = fold_of != fold
         confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
-        models, confirmed = ({}, confirmed and STACK) if alone else (fit.models, confirmed)
+        models, confirmed = ({}, confirmed and STACK) if problem.blind_to_some else (fit.models, confirmed)
         return fit._replace(models=models | {STACK: stack}, members={}, confirmed=confirmed, mask=mask)
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
@@ -97,7 +96,7 @@ def _confirmed(
     fewer rows than a policy's value does. Under max-min, every group's rows still speak for a model.
     """
     gradient = problem.welfare.gradient(problem.logged)
-    if blind_to_some(problem):
+    if problem.blind_to_some and problem.store.task.compared_groups:
         gradient = problem.mu * (np.arange(len(gradient)) < len(gradient) - len(problem.limits))
     left = residuals.left[rows]
     noise = residuals.noise[rows] * np.abs(residuals.scaled[rows]).mean(axis=0)
