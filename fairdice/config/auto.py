@@ -62,6 +62,9 @@ class ComparisonSettings:
         3.0, "steps are separate decisions unless one foretells what follows by so many standard errors", least=0
     )
     floor_margin: float = setting(1.5, "candidates aim beyond a floor or a cap by so many standard errors", least=0)
+    lenience: float = setting(
+        0.5, "max-min of K objectives: a candidate also weighs each by this over K squared; 0 is strict", least=0
+    )
     max_unexplained: float = setting(
         0.45, "learned models judge if a polynomial leaves at most this share of each change's variance", least=0
     )

@@ -67,6 +67,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "regimens": 0,
             "separation_z": 3.0,
             "floor_margin": 1.5,
+            "lenience": 0.0,
             "max_unexplained": 0.3,
             "judging_models": 3,
             "model_components": 1,

@@ -30,6 +30,7 @@ _EPOCHS = 20
 _FEWEST_UPDATES = 1500
 _MOST_UPDATES = 5000
 _CHECKED_ROWS = 20_000
+_MOST_TREND_ENTRIES = 50
 
 
 class Recipe(NamedTuple):
@@ -95,7 +96,8 @@ def validated_model(store: Store, units: np.ndarray, recipe: Recipe, seed: int) 
     checked = read_rows(store, rows[:_CHECKED_ROWS])
     keys = jax.random.split(jax.random.key(seed))
     prior = Prior.of(store)
-    recipes = [recipe._replace(prior=own) for own in (prior, prior._replace(trend=True), prior._replace(shrinks=False))]
+    trends = [prior._replace(trend=True)] * (len(prior.inputs) <= _MOST_TREND_ENTRIES)
+    recipes = [recipe._replace(prior=own) for own in (prior, *trends, prior._replace(shrinks=False))]
     fits = [(own.fit(store, ~held, keys), own) for own in tracked("trial models", recipes)]
     losses = np.array([_losses(model, checked) for model, _ in fits])
     return fits[one_standard_error(losses, units[np.asarray(checked.episode)])]

@@ -10,7 +10,7 @@ A few continuous actions otherwise become discrete ones (`regimens.py`, `cluster
 that are too few to hold out become groups (`sites.py`). Heavy tails are drawn in (`taming.py`). Compared groups that
 the state shows share their models (`groups.py`).
 
-1. `contest.py` fits each candidate without each fold: the clone, a constant rule and models of each action's effect
+1. `contest.py` fits the `entrants.py` without each fold: the clone, a constant rule and models of each action's effect
    (`effects.py`, `responses.py`, `stacks.py`), and the log's own finite model (`finite.py`, `hazards.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.

@@ -11,7 +11,8 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.store import build_store
 from fairdice.diagnostics.gauges import gauge_warnings
 from fairdice.diagnostics.stops import final_outcome, unheralded_outcome
-from fairdice.learners.auto.compare.control import moves_smoothly, predictable
+from fairdice.learners.auto.compare.control import Predictable, how_predictable, moves_smoothly, predictable
+from fairdice.learners.auto.compare.separation import in_regimens
 from fairdice.maths.sums import sums_so_far
 
 QUICK = {"front_points": 0, "imitation_rounds": 0, "planning_rounds": 2}
@@ -233,3 +234,10 @@ def test_an_entry_with_few_values_keeps_to_them_in_the_models(spelling):
     true = gain(lambda x, *_: actor.act(x))
     low, high = run.summary["auto"]["interval"]
     assert true > 0.9 * gain(lambda x, price, _: 1 * (x[:, 0] + 0.6 * price < 21.5)) and 0 < low < true < high
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0, Predictable.WHOLLY), (10, Predictable.NOISILY)])
+def test_noisy_rewards_do_not_make_a_smooth_plant_rough_or_send_it_to_selection(noise, expected):
+    data = play(HEATER, too_little, 60, 0)
+    store = build_store(data.replace(rewards=np.random.default_rng(0).normal(data.rewards, noise)))
+    assert how_predictable(store, store.to_dataset(), AutoConfig()) == expected and in_regimens(store, AutoConfig())

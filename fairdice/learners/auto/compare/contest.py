@@ -15,23 +15,19 @@ from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
 from fairdice.learners.auto.compare.effects import (
-    Scores,
-    advantage_scores,
     effect_models,
     exposure,
-    reward_scores,
 )
+from fairdice.learners.auto.compare.entrants import action_scores, discrete_entrants, dose_entrants, shorter_steps
 from fairdice.learners.auto.compare.exact import plan_exactly
-from fairdice.learners.auto.compare.finite import FiniteModel
 from fairdice.learners.auto.compare.judging import NEAREST, Entrants, Judge, Verdict
-from fairdice.learners.auto.compare.pricing import Pricing
-from fairdice.learners.auto.compare.problem import Exposure, Fitted, Problem, Solver
+from fairdice.learners.auto.compare.problem import Exposure, Problem
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.residuals import Residuals
-from fairdice.learners.auto.compare.responses import best_doses, response_models
+from fairdice.learners.auto.compare.responses import response_models
 from fairdice.learners.auto.compare.separation import one_dose
 from fairdice.learners.auto.compare.simulating import choose_by_rollouts
-from fairdice.learners.auto.compare.stacks import CONSTANT, STACK, EffectModels, stacked
+from fairdice.learners.auto.compare.stacks import EffectModels, stacked
 from fairdice.learners.auto.compare.taming import tail_warnings, tamed
 from fairdice.learners.auto.compare.tradeoffs import trade_off
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
@@ -41,12 +37,9 @@ from fairdice.learners.shared.welfares import return_welfare
 from fairdice.ope.controls import FOLLOWED
 from fairdice.ope.results import Estimated
 from fairdice.ope.uncertainty import LOGGED, UNLEARNED
-from fairdice.welfare.gini import Gini
 from fairdice.welfare.separable import Separable
-from fairdice.welfare.welfare import TOLERANCE, Welfare
+from fairdice.welfare.welfare import TOLERANCE
 
-FINITE = "finite model"
-_LENIENCE = 0.5
 _BLIND = "The log itself does, so its decisions follow something that the state lacks, such as the group."
 
 
@@ -55,19 +48,19 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     if not discrete and one_dose(store, config):
         doses = tamed(DoseProblem, store, config, seed)
         fit = functools.partial(response_models, doses)
-        return _contest(doses, fit, doses.residuals, functools.partial(_dose_entrants, doses), clone)
+        return _contest(doses, fit, doses.residuals, functools.partial(dose_entrants, doses), clone)
     problem = tamed(DiscreteProblem if discrete else RegimenProblem, store, config, seed)
     if discrete and (planned := plan_exactly(problem)):
         return planned
     everything = np.ones(problem.data.episodes, bool)
-    scores = _action_scores(problem, everything)
+    scores = action_scores(problem, everything)
     fit = functools.partial(effect_models, problem, scores)
-    enter = functools.partial(_entrants, problem, scores)
+    enter = functools.partial(discrete_entrants, problem, scores)
     modelled = problem.projected and not problem.log.keeps_tally
     control = how_predictable(store, store.to_dataset(), config) if modelled else Predictable.POORLY
 
     def by_rollouts() -> Result:
-        components = 1 if control == Predictable.WHOLLY else config.model_components
+        components = 1 if control in (Predictable.NOISILY, Predictable.WHOLLY) else config.model_components
         return choose_by_rollouts(problem, enter(fit(everything), everything), clone if discrete else None, components)
 
     if control >= Predictable.USUALLY:
@@ -75,7 +68,8 @@ def compare(store: Store, config: AutoConfig, clone: Actor | None, seed: int) ->
     residuals = scores.learner.residuals if scores.learner else None
     exposed = exposure(problem, residuals) if residuals and problem.one_step else None
     result = _contest(problem, fit, residuals, enter, clone, exposed)
-    if control != Predictable.PARTLY or problem.advantages.shown.later or not out_of_reach(result, _shorter(config)):
+    may_roll = control > Predictable.POORLY and not problem.advantages.shown.later
+    if not (may_roll and out_of_reach(result, shorter_steps(config))):
         return result
     rolled = by_rollouts()
     return result if is_clone(rolled) else down_to(rolled, result)
@@ -143,88 +137,6 @@ def _contest(
 def _covering(chosen: Estimated, own: Estimated) -> Estimated:
     """Where folds chose others, such as the log, their interval may be too narrow for the winner's `own` gain."""
     return chosen._replace(low=min(chosen.low, own.low), high=max(chosen.high, own.high))  # a NaN stays only if first
-
-
-def _action_scores(problem: DiscreteProblem, everything: np.ndarray) -> Scores:
-    if problem.one_step:
-        return reward_scores(problem)
-    if problem.finite:
-        td_errors = FiniteModel(problem, everything).td_errors()
-        return advantage_scores(problem, td_errors, problem.counted_propensities[problem.rows])
-    found = problem.advantages
-    return advantage_scores(problem, found.each, problem.log.propensities, found.at_once if found.shown.later else None)
-
-
-def _entrants(problem: DiscreteProblem, scores: Scores, effects: EffectModels, episodes: np.ndarray) -> Entrants:
-    """From the `episodes` that an (E,) mask marks.
-
-    Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
-    already, so it is the incumbent as soon as the log shows that actions matter at all. Where scores are projected,
-    they are too noisy to prefer a simpler model, so the stack comes first and wins a tie. Its effects are right only
-    near the log, so it also enters with shorter steps.
-    """
-    every = {name: Pricing(problem, own, effects.rows, scores.cloned) for name, own in effects.candidates().items()}
-    models = reversed(every.items()) if problem.projected else every.items()
-    solvers: dict[str, Callable[..., Fitted]] = {name: own.greedy for name, own in models}
-    scoring: Callable[..., np.ndarray] = problem.scores
-    incumbent = None
-    understated = None
-    if problem.finite:
-        model = FiniteModel(problem, episodes)
-        if not problem.one_step:
-            solvers = {name: functools.partial(model.confined, solve) for name, solve in solvers.items()}
-            scoring = model.held_out_scores
-            understated = FINITE
-            incumbent = FINITE if model.beliefs.actions_matter() > problem.config.gain_z else None
-        solvers[FINITE] = model.solve
-    shorter = {}
-    if problem.projected and STACK in solvers:
-        shorter = {name: functools.partial(solvers[STACK], share=own) for name, own in _shorter(problem.config).items()}
-    solvers = _lenient(problem, solvers) | shorter
-    fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    if problem.limits and (problem.one_step or problem.projected):
-        best = STACK if STACK in every else CONSTANT
-        fits[NEAREST] = every[best].nearest(problem.aim, fits[best].mu)
-    confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
-    kept = solvers if problem.config.front_points else {}
-    estimate = problem.recorded.estimate
-    return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated)
-
-
-def _lenient(problem: Problem, solvers: dict[str, Solver]) -> dict[str, Solver]:
-    """Max-min across objectives would give up much of one for what is only noise in the model of the lowest.
-
-    So each candidate counts the others a little too. Its strict form follows, and must be shown to do better.
-    """
-    goal = problem.store.goal
-    if not problem.blind_to_some or (goal and len(goal.names) == len(goal.groups) + len(goal.limits)):
-        return solvers
-
-    def leniently(solve: Solver, welfare: Welfare) -> Fitted:
-        return solve(welfare.replace(tie_break=_LENIENCE) if isinstance(welfare.unconstrained, Gini) else welfare)
-
-    strict = {f"{name}, for the lowest alone": solve for name, solve in solvers.items()}
-    return {name: functools.partial(leniently, solve) for name, solve in solvers.items()} | strict
-
-
-def _shorter(config: AutoConfig) -> dict[str, float]:
-    return {f"{share:.0%} of the way to {STACK}": share for share in config.partway_shares}
-
-
-def _dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndarray) -> Entrants:
-    """The stack comes first, and so wins a tie. Few rows score a dose, where all have weighed the stack's members."""
-    models = dict(reversed(effects.candidates().items()))
-    solvers: dict[str, Solver] = {
-        name: functools.partial(best_doses, problem, model, effects.rows) for name, model in models.items()
-    }
-    solvers = _lenient(problem, solvers)
-    fits = {name: solve(problem.aim) for name, solve in solvers.items()}
-    response = next(iter(models.values()))
-    scores = functools.partial(problem.scores, response)
-    estimate = functools.partial(problem.recorded.estimate, response)
-    return Entrants(
-        solvers if problem.config.front_points else {}, fits, scores, estimate, None, effects.confirmed and STACK
-    )
 
 
 def _passed_over(problem: Problem, name: str, verdict: Verdict) -> str:

@@ -42,9 +42,11 @@ class Predictable(enum.IntEnum):
     POORLY = 0
     PARTLY = 1
     """Only some of those entries."""
-    USUALLY = 2
+    NOISILY = 2
+    """All of those wholly, but not the rewards."""
+    USUALLY = 3
     """But for rare jumps, such as a collision."""
-    WHOLLY = 3
+    WHOLLY = 4
 
 
 def predictable(store: Store, data: Dataset, config: AutoConfig) -> bool:
@@ -72,10 +74,11 @@ def how_predictable(
     steered = entries if entries.all() and rewards.all() else entries[moved_entries(data, rows)]
     if not steered.any():
         return Predictable.POORLY
-    found = Predictable(max(min(*steered, *rewards), Predictable.PARTLY))
+    at_least = Predictable.NOISILY if steered.min() == Predictable.WHOLLY else Predictable.PARTLY
+    found = Predictable(max(min(*steered, *rewards), at_least))
     if found < least:
         return Predictable.POORLY
-    remembers = polynomial.lacks_history(_USUAL if found == Predictable.PARTLY else 1)
+    remembers = polynomial.lacks_history(_USUAL if found < Predictable.USUALLY else 1)
     return Predictable.POORLY if remembers or _state_misleads(data) or noisy_gauges(data) else found
 
 

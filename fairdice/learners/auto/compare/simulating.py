@@ -117,11 +117,9 @@ class _Simulator:
         reach = np.hypot(in_models, np.quantile(others, [0.025, 0.975]) - gains[0])
         deviation = np.linalg.norm([chance, disagreement, np.quantile(others, special.ndtr(-1)) - gains[0]])
         returns = readings.mean(axis=0)
-        z = self._problem.config.gain_z
-        unpaired = self._unpaired_deviation(own)
-        beats_clone = bool((gains[0] > z * deviation and gains[1] > 0) or gains.min() > z * unpaired)
+        beats_clone = bool(gains[0] > self._problem.config.gain_z * deviation and gains[1] > 0)
         ends = gains.min() - reach[0], gains.max() + reach[1]
-        score = _Score(returns, error, gains.mean(), *ends, beats_clone, gains.min() - min(deviation, unpaired))
+        score = _Score(returns, error, gains.mean(), *ends, beats_clone, gains.min() - deviation)
         if unfinished <= UNFINISHED or not self.world.open_ended:
             return score
         if returns @ welfare.gradient(returns) <= 0:
@@ -131,14 +129,6 @@ class _Simulator:
             return score
         stretched = np.mean([self.world.returns(own) for own in self.world.play(actor, stretched=True)], axis=(0, 1))
         return score._replace(later=float(welfare.value(stretched) - welfare.value(readings[1])))
-
-    def _unpaired_deviation(self, own: np.ndarray) -> float:
-        """Of the gain of (models, n, K) returns as they are. Models may agree on those, and not on the clone's."""
-        welfare = self._problem.welfare
-        people = by_unit(own.mean(axis=0), self.world.units)
-        chance = standard_error(people @ welfare.gradient(people.mean(axis=0)))
-        disagreement = welfare.value(own.mean(axis=1)).std(ddof=1) * np.sqrt(1 + 1 / len(own))
-        return float(np.linalg.norm([chance, disagreement, welfare.value(self._other_logs).std()]))
 
     def front_point(self, solvers: Sequence[Solver], welfare: Welfare) -> tuple[Actor, np.ndarray]:
         """The first policy of theirs that matches the log in this `welfare`, or else the best; and its returns.
