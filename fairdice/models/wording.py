@@ -112,7 +112,7 @@ def _conditions(ranges: dict[int, tuple[float, float]], entries: Sequence[Entry]
 
 def decision_text(action: Label | list[float], probabilities: dict[str, float] | None) -> str:
     if probabilities is None:
-        return ", ".join(f"{value:g}" for value in np.atleast_1d(action))
+        return ", ".join(f"{value:zg}" for value in np.atleast_1d(action))
     likely = sorted(((chance, label) for label, chance in probabilities.items() if chance > 1 - _SURE), reverse=True)
     if len(likely) == 1:
         return action if isinstance(action, str) else f"action {action}"
