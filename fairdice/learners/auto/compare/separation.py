@@ -13,6 +13,7 @@ from fairdice.learners.auto.compare.control import (
     moves_smoothly,
     nearly_linear,
 )
+from fairdice.maths.arrays import cell_means
 from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import along_directions
 from fairdice.models.features import linear
@@ -56,8 +57,14 @@ def in_regimens(store: Store, config: AutoConfig) -> bool:
     plant = many or nearly_linear(data)
     if not (plant or count == 1 or data.lengths.max() <= SPANNED_STEPS):
         return False
-    least = Predictable.PARTLY if plant else Predictable.USUALLY
+    least = Predictable.PARTLY if plant and not _own_levels(data) else Predictable.USUALLY
     return config.total_train_steps == 0 or how_predictable(store, data, config, least) != Predictable.POORLY
+
+
+def _own_levels(data: Dataset) -> bool:
+    """Whether the actions differ more between episodes than within them. Selection then has something to pick."""
+    actions = linear(data.actions).standardise(data.actions.astype(np.float64))
+    return bool(2 * cell_means(data.episode_of, actions).var(axis=0).sum() > actions.var(axis=0).sum())
 
 
 def separate_decisions(data: Dataset, z: float) -> bool:
