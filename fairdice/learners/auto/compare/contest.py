@@ -14,10 +14,7 @@ from fairdice.learners.auto.compare.choice import describe_choice, down_to, is_c
 from fairdice.learners.auto.compare.control import Predictable, how_predictable
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.doses import DoseProblem
-from fairdice.learners.auto.compare.effects import (
-    effect_models,
-    exposure,
-)
+from fairdice.learners.auto.compare.effects import effect_models, exposure
 from fairdice.learners.auto.compare.entrants import action_scores, discrete_entrants, dose_entrants, shorter_steps
 from fairdice.learners.auto.compare.exact import plan_exactly
 from fairdice.learners.auto.compare.judging import NEAREST, Entrants, Judge, Verdict
@@ -107,7 +104,8 @@ def _contest(
         gain = gain._replace(high=gain.high + max(0, promised - gain.value))
     refusal = chosen.refusal
     if misread := noisy_gauges(problem.acted.to_dataset(), given_traits=True):
-        gain, refusal = Estimated(np.nan, np.nan, np.nan), NOISY_GAUGE
+        gain = Estimated(np.nan, np.nan, np.nan)
+        refusal = NOISY_GAUGE
     leads = judge.standings()
     about = describe_choice("candidates", winner, gain, widest_error(gain), leads, refusal)
     welfare = return_welfare(store, config)

@@ -81,7 +81,10 @@ def stacked(
         stack = Stack(tuple(each[fold][names[place]] for place in used), weights[fold].T[used])
         others = fold_of != fold
         confirmed = _confirmed(problem, residuals, rows[others], explained[0, others], by_stack[others])
-        models, confirmed = ({}, confirmed and STACK) if problem.blind_to_some else (fit.models, confirmed)
+        models = fit.models
+        if problem.blind_to_some:
+            models = {}
+            confirmed = confirmed and STACK
         return fit._replace(models=models | {STACK: stack}, members={}, confirmed=confirmed, mask=mask)
 
     return [with_stack(fold, fit) for fold, fit in enumerate(fits)]
