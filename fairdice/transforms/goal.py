@@ -5,7 +5,8 @@ a floor or a cap          such an objective again    whose mean return must reac
 a budget c on action x    c - 1[a = x]               whose mean return must not be negative
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from fairdice.base.errors import InputError, listing, nearest
 from fairdice.config.goal import GoalSettings
 from fairdice.data.dataset import Dataset
 from fairdice.data.goal import Goal, Limit
+from fairdice.data.labels import Label, find_labels
 from fairdice.data.store import Store
-from fairdice.data.task import Measuring, Task, tidy_label
+from fairdice.data.task import Measuring, Task
 from fairdice.maths.arrays import one_hot
 
 _MOST_GROUPS = 60
@@ -40,14 +42,24 @@ def _weights(data: Dataset) -> np.ndarray:
 
 def _named(task: Task, name: str | None, flag: str) -> list[tuple[int, int]]:
     """Each group and objective that a name stands for: OBJECTIVE, GROUP, OBJECTIVE:GROUP, or None for all."""
-    groups = [str(value) for value in task.compared_groups.values] if task.compared_groups else [""]
-    if name is None or (task.compared_groups and name in groups and name not in task.objectives):
-        return [(g, k) for g, group in enumerate(groups) if name in (None, group) for k in task.counted]
-    for position, group in enumerate(groups):
-        if task.compared_groups and name.endswith(f":{group}"):
-            return [(position, task.find_objectives([name.removesuffix(f":{group}")], flag)[0])]
-    objective = task.find_objectives([name], flag)[0]
-    return [(position, objective) for position in range(len(groups))]
+    groups = task.compared_groups.values if task.compared_groups else ()
+    everyone = range(len(groups) or 1)
+    if name is None:
+        return [(group, objective) for group in everyone for objective in task.counted]
+    if name not in task.objectives and (group := _position(name, groups)) >= 0:
+        return [(group, objective) for objective in task.counted]
+    for colon in re.finditer(":", name):
+        if (group := _position(name[colon.end() :], groups)) >= 0:
+            return [(group, task.find_objectives([name[: colon.start()]], flag)[0])]
+    try:
+        return [(group, task.find_objectives([name], flag)[0]) for group in everyone]
+    except InputError as error:
+        raise InputError(f"{error}".strip() + f" The groups are {listing(groups, 20)}." * bool(groups)) from None
+
+
+def _position(name: str, labels: Sequence[Label]) -> int:
+    """Below 0 if it is none of them. A number may have any spelling, such as the table's 02."""
+    return int(find_labels([name], labels)[0])
 
 
 def _levels(task: Task, settings: GoalSettings, flag: str) -> dict[tuple[int, int], float | None]:
@@ -155,12 +167,9 @@ def _budgets(data: Dataset, settings: GoalSettings) -> Iterator[Limit]:
     for name, value in settings.assignments("budget").items():
         if not space.discrete:
             raise InputError(f"--budget needs discrete actions, and these are {space}. Use --cap on a cost column.")
-        numbers = {str(float(label)): str(label) for label in space.labels if not isinstance(label, str)}
-        truth = {"true": str(tidy_label(True)), "false": str(tidy_label(False))} if numbers else {}
-        label = str(name) if name in labels else (numbers | truth).get(str(name).lower())
-        if label not in labels:
+        if (action := _position(str(name), space.labels)) < 0:
             raise InputError(f"--budget names {name!r}, but the actions are {space}. {nearest(str(name), labels)}")
-        action = labels.index(label)
+        label = labels[action]
         logged = float(np.mean(data.actions == action))
         share = logged if value is None else value
         yield Limit(
