@@ -76,6 +76,8 @@ class Scores(WorldMetrics):
     welfare: NotRequired[Number]
     group_return: NotRequired[list[list[Number]]]
     """Under `--fair_across`, each group's `mean_return`."""
+    group_nsw: NotRequired[Number]
+    """The Nash social welfare of those."""
     action_shares: NotRequired[list[Number]]
     """Under `--budget`, each action's share of the decisions."""
     value: NotRequired[Number]

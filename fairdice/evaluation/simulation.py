@@ -127,21 +127,21 @@ def score_behaviour(
 ) -> Scores:
     """`terms` add their welfare and, for a population, the mean discounted value. `shares` adds the actions'."""
     totals = _play(behaviour, world, episodes, seed, progress, terms and terms.gamma)
+    returns = totals.returns * task.signs
     scores: Scores = {
         "env_name": world.task.env_name,
         "env_kwargs": json.loads(world.task.env_kwargs),
-        **score_returns(totals.returns * task.signs, totals.lengths, task),
+        **score_returns(returns, totals.lengths, task),
         **totals.over_time.scores(),
     }
     if terms:
         scores["terms"] = plain(terms._asdict())
         groups = _groups(totals, world, task)
-        found = score_welfare(totals.returns * task.signs, totals.lengths, task, terms, groups=groups)
-        scores["welfare"], scores["intervals"]["welfare"] = found
+        welfare = functools.partial(score_welfare, returns, totals.lengths, task, groups=groups)
+        scores["welfare"], scores["intervals"]["welfare"] = welfare(terms)
         if groups is not None:
-            scores["group_return"], scores["intervals"]["group_return"] = score_groups(
-                totals.returns * task.signs, task, groups
-            )
+            scores["group_return"], scores["intervals"]["group_return"] = score_groups(returns, task, groups)
+            scores["group_nsw"], scores["intervals"]["group_nsw"] = welfare(Terms.of({}))
     if shares and task.actions.discrete:
         mean = totals.actions.sum(axis=0) / totals.lengths.sum()
         each = mean + (totals.actions - np.outer(totals.lengths, mean)) / totals.lengths.mean()

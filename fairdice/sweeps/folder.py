@@ -117,6 +117,7 @@ def result_row(run: Run) -> dict[str, object]:
                 ("", "_low", "_high"), [offline.get(name), *ends.get(name, [None, None])], strict=True
             )
         },
+        "group_nsw": evaluation.get("group_nsw"),
         "missed_constraints": sum(own["verdict"] == MISSED for own in constraints) if constraints else None,
         "effective_sample_share": summary.get("effective_sample_share"),
         "seconds": summary.get("seconds"),

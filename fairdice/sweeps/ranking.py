@@ -173,6 +173,10 @@ def _asked_for(settings: Sequence[Setting], nash_is_defined: bool) -> bool:
     return alike and not (finished[0].terms.is_nash and nash_is_defined)
 
 
+def _same_groups(settings: Sequence[Setting]) -> bool:
+    return len({setting.terms.fair_across for setting in settings}) == 1
+
+
 def main_score(settings: Sequence[Setting]) -> str:
     """In a simulator, the welfare that all were trained for or, if they differ, Nash welfare. Else offline."""
     finished = [setting for setting in settings if setting.finished]
@@ -189,6 +193,8 @@ def main_score(settings: Sequence[Setting]) -> str:
     defined = any(row["nsw_of_mean"] is not None for row in rows)
     if _asked_for(settings, defined) and any(row["welfare"] is not None for row in rows):
         return "welfare"
+    if _same_groups(finished) and any(row["group_nsw"] is not None for row in rows):
+        return "group_nsw"
     each = all(setting.terms.criterion == "episode" for setting in finished)
     return (
         "nsw" if each and all(row["nsw"] is not None or row["nsw_of_mean"] is None for row in rows) else "nsw_of_mean"
@@ -203,8 +209,7 @@ def offline_score(settings: Sequence[Setting]) -> str:
     several = any(len(entry.run.summary["objectives"]) > 1 for setting in finished for entry in setting.finished)
     if _asked_for(finished, not (weighted and several)) and any(row["offline_welfare"] is not None for row in rows):
         return "offline_welfare"
-    across = {setting.terms.fair_across for setting in finished}
-    if len(across) == 1 and any(row["offline_group_nsw"] is not None for row in rows):
+    if _same_groups(finished) and any(row["offline_group_nsw"] is not None for row in rows):
         return "offline_group_nsw"
     if weighted and len({setting.terms.preference for setting in finished}) > 1:
         return "offline_total_return"

@@ -1,5 +1,9 @@
 """Groups that the state shows, and that compete for nothing."""
 
+import functools
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +94,25 @@ def test_a_sweep_over_alpha_is_ranked_by_the_groups_nash_welfare(cli):
     assert "NSW of the groups' mean returns" in printed and printed.index("alpha=1") < printed.index("alpha=0")
     scores = pd.read_csv("sweep/results.csv").set_index("alpha").offline_group_nsw
     assert scores.tolist() == pytest.approx([np.log(1 * (5 + 3 * 3 / 7)), np.log(2 * 5)], abs=0.08)
+
+
+def test_a_simulator_ranks_such_a_sweep_by_the_groups_too(cli):
+    cli("collect --env_name CounterfactualClinic-v0 --episodes 150 --out log.npz")
+    flags = "--learner tree --max_depth 1 --tree_rounds 1 --fair_across region --eval_episodes 90 --alpha 0 1"
+    printed = " ".join(cli(f"sweep --dataset log.npz {flags} --out sweep").out.split())
+    assert "NSW of the groups' mean returns [95% over seeds]" in printed
+    for row in pd.read_csv("sweep/results.csv").itertuples():
+        scores = json.loads(Path("sweep", row.run, "summary.json").read_text())["evaluation"]
+        assert row.group_nsw == pytest.approx(np.log(scores["group_return"]).sum())
+
+
+def test_a_flag_names_a_group_or_an_action_as_the_table_spells_it(tmp_path):
+    rng = np.random.default_rng(0)
+    ward, drug = rng.choice(["01", "02"], (2, 400))
+    table = pd.DataFrame({"state": rng.normal(size=400), "ward": ward, "action": drug, "reward": 1.0 + (drug == "02")})
+    table.to_csv(tmp_path / "log.csv", index=False)
+    train = functools.partial(fairdice.train, tmp_path / "log.csv", learner="tree", fair_across="ward")
+    found = train(floor="02=1.1,reward:01=1.2", budget="02=0.3").summary["constraints"]
+    assert [own["name"] for own in found] == ["--floor reward:2", "--floor reward:1", "--budget 2"]
+    with pytest.raises(fairdice.InputError, match="The groups are 1, 2"):
+        train(floor="03=1")
