@@ -41,6 +41,11 @@ class Goal(NamedTuple):
     limits: tuple[Limit, ...]
 
     @property
+    def objectives_each(self) -> int:
+        """How many each group has."""
+        return (len(self.names) - len(self.limits)) // len(self.groups)
+
+    @property
     def budgets(self) -> np.ndarray:
         """(K,) which entries are those of a budget."""
         objectives = [False] * (len(self.names) - len(self.limits))

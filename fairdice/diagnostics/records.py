@@ -4,7 +4,7 @@ import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
-from fairdice.maths.arrays import distinct_rows
+from fairdice.maths.arrays import crossed, distinct_rows
 from fairdice.models.inputs import action_numbers
 
 _FEWEST_EPISODES = 100
@@ -88,8 +88,8 @@ def _copy_warnings(dataset: Dataset) -> list[str]:
     firsts = dataset.episode_starts[:-1]
     starts = distinct_rows(dataset.observations[firsts])
     courses = distinct_rows(np.column_stack([dataset.lengths, dataset.actions[firsts], dataset.returns()]))
-    wholes = distinct_rows(np.column_stack([starts, courses]))
-    copies = distinct_rows(np.column_stack([wholes, dataset.units])).max() - wholes.max()
+    wholes = crossed(starts, courses)
+    copies = crossed(wholes, dataset.units).max() - wholes.max()
     if copies < max(_FEWEST_COPIES, _COPIED_SHARE * dataset.episodes) or starts.max() < _FEWEST_EPISODES:
         return []
     by_chance = 1 - _pairs(courses) / _pairs(0 * courses)

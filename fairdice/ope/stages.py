@@ -8,7 +8,7 @@ import numpy as np
 
 from fairdice.data.dataset import Dataset
 from fairdice.data.timeline import Timeline
-from fairdice.maths.arrays import distinct_rows, one_hot
+from fairdice.maths.arrays import crossed, distinct_rows, one_hot
 from fairdice.models.features import linear
 from fairdice.models.least_squares import LeastSquares, predictions
 from fairdice.models.shrinkage import cell_effect_z
@@ -35,7 +35,7 @@ def stage_marks(data: Dataset, line: Timeline) -> np.ndarray:
     terms = linear(now)(now)
     weights = LeastSquares(terms, actions, data.task.actions.size, ridge=0)(change[:, few])
     left = (change[:, few] - predictions(terms, weights, actions)) / np.ptp(line.states[:, few], axis=0)
-    cell = distinct_rows(np.column_stack([actions, stage[line.steps[rows]]]))
+    cell = crossed(actions, stage[line.steps[rows]])
     left *= np.abs(left).max(axis=0) > _ROUNDING
-    matter = cell_effect_z(distinct_rows(actions[:, None]), cell, left) > _CLEAR
+    matter = cell_effect_z(crossed(actions), cell, left) > _CLEAR
     return one_hot(stage, stage.max() + 1) if matter else none

@@ -116,10 +116,14 @@ def _order(values: Values, own: Columns, task: Task, settings: ReadSettings) -> 
     return Order(np.arange(count), np.arange(count + 1), np.arange(count))
 
 
+def _first_step(values: Values, time: str | None) -> float | None:
+    """The number that everyone began with in training, if the steps are numbered here too."""
+    return values.earlier.first_step if time is not None and values.is_numeric(time) else None
+
+
 def _late_starts(values: Values, time: str | None, order: Order) -> list[str]:
     """A warning if people's rows begin at a later step than everyone's did in training."""
-    first = values.earlier.first_step
-    if first is None or time is None or not values.is_numeric(time):
+    if time is None or (first := _first_step(values, time)) is None:
         return []
     if not (late := np.sum(values.numbers(time)[order.rows[order.starts[:-1]]] > first)):
         return []
@@ -132,8 +136,7 @@ def _late_starts(values: Values, time: str | None, order: Order) -> list[str]:
 
 def _unknown_starts(values: Values, time: str | None, order: Order) -> list[str]:
     """A warning if each person has one row, and no step's number says that it is their first."""
-    numbered = values.earlier.first_step is not None and time is not None and values.is_numeric(time)
-    if numbered or len(order.ids) < len(order.rows):
+    if _first_step(values, time) is not None or len(order.ids) < len(order.rows):
         return []
     return [
         "Each person has one row here. This policy looks back, and takes that row for their first step. If earlier "

@@ -252,15 +252,16 @@ class Values:
         rows = np.arange(len(self.cells)) if rows is None else rows
         if name in self.known:
             return Levels(name, tuple(self.known[name])), self._known_positions(name, rows)
-        if self.is_numeric(name) and not self.respelled(name, decimals=True):
+        alike = self.respelled(name, decimals=True) if self.is_numeric(name) else []
+        if self.is_numeric(name) and not alike:
             numbers = self.numbers(name)[rows]
             distinct = np.unique(numbers[~np.isnan(numbers)])
             codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
             return Levels(name, tuple(map(tidy_label, distinct.tolist()))), codes.astype(np.int32)
         texts, codes = self.texts(name)
-        if self.is_numeric(name):
+        if alike:
             codes = np.where(self.absent(name), -1, codes)
-            if "." in (alike := self.respelled(name, decimals=True))[0]:
+            if "." in alike[0]:
                 self.warnings.append(f"Column {name!r} has {listing(alike)}, which are read as different values.")
         shown = sorted((code for code in np.unique(codes[rows]) if code >= 0), key=texts.__getitem__)
         labels = [texts[code] for code in shown]

@@ -12,7 +12,7 @@ from fairdice.data.store import Store
 from fairdice.diagnostics.confounders import paying_groups
 from fairdice.learners.auto.compare.advantages import Advantages
 from fairdice.learners.auto.compare.problem import Fitted, Problem
-from fairdice.maths.arrays import Array, distinct_rows, one_hot, recur, sums_by
+from fairdice.maths.arrays import Array, crossed, distinct_rows, one_hot, recur, sums_by
 from fairdice.maths.intervals import effective_size
 from fairdice.models.directions import along_directions
 from fairdice.models.fitting import (
@@ -121,7 +121,7 @@ class DiscreteProblem(Problem):
         usual = np.add.reduceat(np.hstack([data.observations, action_numbers(data)]), data.episode_starts[:-1])
         usual = along_directions(usual / data.lengths[:, None], _TESTED_DIRECTIONS)
         return all(
-            len(np.unique(states)) > distinct_rows(np.column_stack([states, groups[data.episode_of]])).max()
+            len(np.unique(states)) > crossed(states, groups[data.episode_of]).max()
             or cell_effect_z(0 * groups, groups, usual) < self.config.gain_z
             for groups in data.groups.T[paying_groups(data) + [task.measuring.across] * bool(task.compared_groups)]
         )
@@ -134,7 +134,7 @@ class DiscreteProblem(Problem):
             return data.propensities
         groups = [] if data.groups is None else [data.groups[data.episode_of]]
         situation = distinct_rows(np.column_stack([self.state_of[: len(data)], *groups]))
-        cell = distinct_rows(np.column_stack([situation, data.actions]))
+        cell = crossed(situation, data.actions)
         return np.bincount(cell)[cell] / np.bincount(situation)[situation]
 
     @functools.cached_property

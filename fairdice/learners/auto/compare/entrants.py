@@ -80,8 +80,7 @@ def _lenient(problem: Problem, solvers: Mapping[str, Solver], shorter: Collectio
     """
     goal = problem.store.goal
     lenience = problem.config.lenience
-    one_each = goal and len(goal.names) == len(goal.groups) + len(goal.limits)
-    if one_each or not (lenience and problem.blind_to_some):
+    if (goal and goal.objectives_each == 1) or not (lenience and problem.blind_to_some):
         return dict(solvers)
 
     def leniently(solve: Solver, welfare: Welfare) -> Fitted:

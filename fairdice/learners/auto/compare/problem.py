@@ -12,9 +12,11 @@ from fairdice.config.auto import AutoConfig
 from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.goal import Limit
 from fairdice.data.store import Store
+from fairdice.learners.auto.compare.groups import group_mask
 from fairdice.learners.shared.welfares import in_returns
 from fairdice.maths.intervals import by_unit, standard_error
 from fairdice.models.decision_trees import Binned
+from fairdice.models.trees import Trees
 from fairdice.ope.log import MOST_ROWS, Log, Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED
 from fairdice.welfare.welfare import Welfare
@@ -139,6 +141,11 @@ class Problem(abc.ABC):
     def binned(self) -> Binned:
         """`x`, for trees."""
         return Binned(self.x.astype(np.float32), np.zeros(self.x.shape[1]), THRESHOLDS)
+
+    @functools.cached_property
+    def group_mask(self) -> Trees | None:
+        task = self.store.task
+        return group_mask(self.log.data, task, self.binned) if task.compared_groups else None
 
 
 def _with_margins(welfare: Welfare, limits: Sequence[Limit], data: Dataset, errors: float) -> Welfare:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairdice.actors.effects import Effects, InUnitsOfNoise, Masked, Preferences
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
-from fairdice.learners.auto.compare.groups import group_mask, pooling
+from fairdice.learners.auto.compare.groups import pooling
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.learners.auto.compare.stacks import boosted_effects
 from fairdice.learners.shared.groups import memberships
@@ -47,7 +47,6 @@ class RLearner:
         self._at_once = None if at_once is None else root * at_once
         errors = problem.log.reward_errors if problem.one_step else None
         self.residuals = Residuals(problem, problem.x, root * surprises, root * advantages, errors)
-        self._mask = group_mask(problem)
 
     def models(self, rows: np.ndarray) -> dict[str, Effects]:
         """From those `rows`. Each one's mean over the actions is 0."""
@@ -64,11 +63,12 @@ class RLearner:
             scaled["additive effects in units of noise"] = self._additive(rows, y)
         if affordable := residuals.multipliers.shape[1] * y.shape[1] <= MOST_OUTPUTS:
             scaled["boosted trees"] = self._boosted(rows, y)
-        if self._mask is not None:
-            pooled = residuals.left[rows] @ pooling(self._problem)
-            plain["additive effects, pooled"] = Masked(self._additive(rows, pooled), self._mask)
+        store = self._problem.store
+        if store.goal and (mask := self._problem.group_mask) is not None:
+            pooled = residuals.left[rows] @ pooling(store.goal, store.task)
+            plain["additive effects, pooled"] = Masked(self._additive(rows, pooled), mask)
             if affordable:
-                plain["boosted trees, pooled"] = Masked(self._boosted(rows, pooled), self._mask)
+                plain["boosted trees, pooled"] = Masked(self._boosted(rows, pooled), mask)
         return plain | {name: InUnitsOfNoise(own, residuals.noise_model) for name, own in scaled.items()}
 
     def _preferences(self, rows: np.ndarray, y: np.ndarray) -> Preferences:

@@ -81,13 +81,13 @@ class _Simulator:
         self._problem = problem
         learned = resampled_models(problem.acted, data.units, problem.config.judging_models, recipe, problem.seed)
         self.world = World(problem, learned, recipe, problem.seed)
-        self._usual = np.array([self.world.returns(own) for own in self.world.play(clone, scatter=problem.scatter)])
+        self._usual = self._play(clone, problem.scatter)[0]
         weights = np.vstack(list(resample(data.units, _RESAMPLES, problem.seed)))
         self._other_logs = weights @ data.returns() / weights.sum(axis=1, keepdims=True)
 
-    def _play(self, actor: Actor) -> tuple[np.ndarray, float]:
+    def _play(self, actor: Actor, scatter: np.ndarray | None = None) -> tuple[np.ndarray, float]:
         """(models, n, K) returns, and the share that is unfinished."""
-        played = self.world.play(actor)
+        played = self.world.play(actor, scatter=scatter)
         unfinished = np.mean([own.lengths == self.world.steps for own in played])
         return np.array([self.world.returns(own) for own in played]), float(unfinished)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from fairdice.actors.effects import Effects, Masked, Stack
 from fairdice.config.auto import AutoConfig
-from fairdice.learners.auto.compare.groups import group_mask
 from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Problem
 from fairdice.learners.auto.compare.residuals import Residuals
 from fairdice.maths.intervals import by_unit, standard_error
@@ -74,7 +73,7 @@ def stacked(
     errors = ((explained - residuals.left[rows]) / residuals.noise[rows]).T
     weights = np.array([[closest_weights(own[fold_of != fold]) for own in errors] for fold in range(len(fits))])
     by_stack = np.einsum("nkm,mnk->nk", weights[fold_of], explained)
-    mask = group_mask(problem)
+    mask = problem.group_mask
 
     def with_stack(fold: int, fit: EffectModels) -> EffectModels:
         used = np.flatnonzero(weights[fold].any(axis=0))
