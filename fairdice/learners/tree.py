@@ -5,9 +5,10 @@ constraints. Of the trees that it met, the best is the one whose leaves, each ch
 
 Over several steps the scores are those of the latest policy's Q, as in policy iteration. They give the change in the
 returns to first order (Kakade and Langford, 2002), and each round's tree is then estimated in full.
+
+The scores that chose a tree flatter it, so its own estimate counts less that *optimism* (Efron, 1986).
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -39,6 +40,8 @@ _MOST_SEARCHES = 12
 _LEAST_CHANCE = 1e-3
 _ROUNDING = 1e-3  # of the weighted returns
 _SETTLING_ROUNDS = 3
+_PERTURBATIONS = 4
+_PERTURBED = 0.5  # of each person's weight
 
 
 class Fit(NamedTuple):
@@ -62,8 +65,8 @@ class Tree(WithoutUpdates[TreeConfig]):
 
     def finish(self, key: jax.Array, store: Store, config: TreeConfig) -> Result:
         search = _Search(store, config, int(jax.random.bits(key)) // 2)
-        fit = max(search.rounds(), key=search.merit)
-        slack = search.welfare.slack(fit.returns)
+        fit = search.fit()
+        slack = search.aim.slack(fit.returns)
         require_met(store, slack, TOLERANCE, "That is among trees of this --max_depth.")
         leaves = leaf_of(fit.tree, search.bins)
         tree = merged(fit.tree, [tuple(own) for own in fit.chances])
@@ -72,7 +75,7 @@ class Tree(WithoutUpdates[TreeConfig]):
         rules = in_words(tree, search.binned, _entries(store), store.task.actions, chances, counts / len(leaves))
         actor = TreeActor(search.binned.as_arrays([tree], [chances[..., None]]))
         described = {**rules, "agreement": 1.0, "exact": True, "if_allowed": store.allowed is not None}
-        summary = {"mu": search.welfare.unit * fit.mu, "rules": described}
+        summary = {"mu": search.aim.unit * fit.mu, "rules": described}
         return noting_references(Result(actor, summary, search.warnings(fit), without_interval(slack)), store, config)
 
 
@@ -95,7 +98,11 @@ class _Search:
         allowed = None if store.allowed is None else np.asarray(store.allowed)
         self._log = log = Log(data, np.ones(data.episodes, bool), seed, allowed=allowed)
         self._logged = data.returns().mean(axis=0)
-        self.welfare: Welfare = in_returns(store, config).beside_log(self._logged)
+        self._welfare = in_returns(store, config).beside_log(self._logged)
+        self._optimism = np.zeros(len(self._logged))
+        constrained = np.arange(len(self._logged))[::-1] < self._welfare.constraints
+        self._bounds = constrained & ~self._budgets
+        self._signs = np.random.default_rng(seed).choice([-1, 1], (_PERTURBATIONS, data.episodes))
         places = log.places_in(data)
         raw = np.asarray(store.observations, np.float32)[places]
         origin = np.resize(np.append(store.task.origin, np.zeros(raw.shape[1])), raw.shape[1])
@@ -105,35 +112,76 @@ class _Search:
         members = memberships(log.data, store.task)
         self._paid = members @ paid_outputs(log.data, members)
 
-    def merit(self, fit: Fit) -> tuple[float, float]:
+    @property
+    def aim(self) -> Welfare:
+        """With each floor and cap tightened by the latest tree's optimism."""
+        welfare = self._welfare
+        return welfare.replace(reference=welfare.reference + self._bounds * self._optimism / welfare.unit)
+
+    def _merit(self, fit: Fit) -> tuple[float, float]:
         """First how nearly it meets the constraints."""
-        nearest = self.welfare.slack(fit.returns).min(initial=0)
-        return min(nearest, -TOLERANCE / 2), float(self.welfare.value(fit.returns))
+        nearest = self.aim.slack(fit.returns).min(initial=0)
+        return min(nearest, -TOLERANCE / 2), float(self.aim.value(fit.returns))
 
     def warnings(self, fit: Fit) -> tuple[str, ...]:
-        loss = self.welfare.value(self._logged) - self.welfare.value(fit.returns)
+        loss = self._welfare.value(self._logged) - self._welfare.value(fit.returns - self._optimism)
         warning = f"By training's own estimate, the best tree is {loss:.2g} below the logged practice in welfare."
-        return (warning,) * bool(loss > _ROUNDING * self.welfare.gradient(self._logged) @ np.abs(self._logged))
+        return (warning,) * bool(loss > _ROUNDING * self._welfare.gradient(self._logged) @ np.abs(self._logged))
 
-    def rounds(self) -> Iterator[Fit]:
+    def fit(self) -> Fit:
+        return self._in_one_step() if self._log.data.terminals.all() else self._by_policy_iteration()
+
+    def _in_one_step(self) -> Fit:
+        """A tighter bound gets more weight, and so more optimism."""
+        shares = self._as_carried_out(one_step_scores(self._log)) / len(self._log.data)
+        fit = self._best(shares)
+        for _ in range(_SETTLING_ROUNDS):
+            self._optimism = self._optimism_of(shares, fit.mu)
+            if not self._bounds.any():
+                break
+            fit = self._best(shares)
+        return fit
+
+    def _by_policy_iteration(self) -> Fit:
         log = self._log
-        if log.data.terminals.all():
-            yield self._best(self._as_carried_out(one_step_scores(log)) / len(log.data))
-            return
         searches = self._config.tree_rounds
         probabilities = None
         returns = self._logged
         fits: list[Fit] = []
-        for number in range(searches + _SETTLING_ROUNDS * bool(self.welfare.constraints)):
+        for number in range(searches + _SETTLING_ROUNDS * bool(self._welfare.constraints)):
             scores = self._as_carried_out(value_scores(log, probabilities, self._config.gamma))
             taken = log.behaviour if probabilities is None else probabilities[log.line.steps]
             advantages = scores - np.einsum("na,nak->nk", taken, scores)[:, None]
             shares = returns / len(log.data) + advantages / log.data.episodes
-            fit = self._best(shares) if number < searches else self._with_leaves(max(fits, key=self.merit).tree, shares)
+            if number < searches:
+                fit = self._best(shares)
+                if self._bounds.any() or number == searches - 1:
+                    self._optimism = self._optimism_of(shares, fit.mu)
+            else:
+                fit = self._with_leaves(max(fits, key=self._merit).tree, shares)
             probabilities = restricted(fit.chances[leaf_of(fit.tree, self.binned.bins)], self._allowed)
             returns = self._estimate(probabilities)
             fits.append(fit._replace(returns=returns))
-            yield fits[-1]
+        return max(fits, key=self._merit)
+
+    def _optimism_of(self, shares: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        """(K,) the covariance of each person's scores with what the search then decides for them (Ye, 1998).
+
+        It is measured by weighing people up and down at random, and searching again.
+        """
+        data = self._log.data
+        rows = np.arange(len(data))
+        found = []
+        for signs in (*self._signs, *-self._signs):
+            signed = signs[data.units[data.episode_of], None, None] * shares
+            weighed = shares + _PERTURBED * signed
+            tree = self._searched(weighed @ mu)
+            choices = (self._leaf_sums(tree, weighed) @ mu).argmax(axis=1)
+            found.append(signed[rows, choices[leaf_of(tree, self.bins)]].sum(axis=0) / _PERTURBED)
+        return np.mean(found, axis=0)
+
+    def _searched(self, scores: np.ndarray) -> Split | None:
+        return best_tree(self.bins, scores, self._config.max_depth, self._config.min_leaf_rows)
 
     def _estimate(self, probabilities: np.ndarray) -> np.ndarray:
         part = Part(self._log, self._log.scored)
@@ -159,15 +207,14 @@ class _Search:
 
     def _best(self, shares: np.ndarray) -> Fit:
         """(N, A, K) `shares` of the returns add up over the rows."""
-        config = self._config
         trees = []
 
         def respond(mu: np.ndarray) -> Response[np.ndarray]:
-            trees.append(best_tree(self.bins, shares @ mu, config.max_depth, config.min_leaf_rows))
+            trees.append(self._searched(shares @ mu))
             return _by_leaf(self._leaf_sums(trees[-1], shares), mu)
 
-        best_blend(respond, self.welfare, self._logged, self.welfare.stakes(self._logged), _MOST_SEARCHES)
-        return max((self._with_leaves(tree, shares) for tree in dict.fromkeys(trees)), key=self.merit)
+        best_blend(respond, self.aim, self._logged, self.aim.stakes(self._logged), _MOST_SEARCHES)
+        return max((self._with_leaves(tree, shares) for tree in dict.fromkeys(trees)), key=self._merit)
 
     def _leaf_sums(self, tree: Split | None, shares: np.ndarray) -> np.ndarray:
         sums = sums_by(leaf_of(tree, self.bins), shares.reshape(len(shares), -1), count_leaves(tree))
@@ -175,7 +222,7 @@ class _Search:
 
     def _with_leaves(self, tree: Split | None, shares: np.ndarray) -> Fit:
         sums = self._leaf_sums(tree, shares)
-        blend = best_blend(lambda mu: _by_leaf(sums, mu), self.welfare, self._logged, self.welfare.stakes(self._logged))
+        blend = best_blend(lambda mu: _by_leaf(sums, mu), self.aim, self._logged, self.aim.stakes(self._logged))
         chances = np.tensordot(blend.chances, [own.policy for own in blend.responses], 1)
         chances = np.where(chances < _LEAST_CHANCE, 0, chances)
         chances /= chances.sum(axis=1, keepdims=True)

@@ -123,3 +123,30 @@ def test_rules_say_where_a_missing_value_goes(values, good, rules):
     run = fairdice.train(fairdice.load_dataset(table, missing="carry"), learner="tree", max_depth=1)
     assert [rule["text"] for rule in run.summary["rules"]["rules"]] == [f"If state_x {own}" for own in rules]
     assert list(run.policy.act(table[:4]) == "visit") == good
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_floors_hold_on_average_though_the_search_fits_noise(steps):
+    """A call costs 1 and adds 0.5 for everyone, so the floor needs calls at 40% of the steps."""
+    shares = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x, call = rng.normal(size=(1500, 3)), rng.integers(2, size=1500)
+        table = pd.DataFrame(x).add_prefix("state_").assign(action=call, cost=call, sales=rng.normal(1 + call / 2))
+        table = table.assign(id=table.index // steps, done=table.index % steps == steps - 1)
+        data = fairdice.load_dataset(table, reward_columns="sales,cost", minimise="cost")
+        policy = fairdice.train(data, learner="tree", objectives="cost", floor=f"sales={1.2 * steps}").policy
+        shares.append(policy.probabilities(x)[:, 1].mean())
+    assert np.mean(shares) == pytest.approx(0.4, abs=0.08)
+
+
+def test_a_tree_that_only_seems_to_match_a_good_practice_warns():
+    """The practice follows the sum of six columns, which two questions cannot."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 6))
+    action = (x.sum(axis=1) > 0) ^ (rng.random(1500) < 0.2)
+    reward = rng.normal(0.1 * action * x.sum(axis=1), 0.5)
+    table = pd.DataFrame(x).add_prefix("state_").assign(action=1 * action, reward=reward)
+    run = fairdice.train(fairdice.load_dataset(table), learner="tree")
+    assert (run.policy.probabilities(x)[:, 1] - action) @ x.sum(axis=1) < 0
+    assert any("below the logged practice" in warning for warning in run.summary["warnings"])
