@@ -1,4 +1,6 @@
-"""The Random MOMDP figures of docs/auto.md: python scripts/benchmark_auto.py [INSTANCES] [LEARNER[:ALPHA[:CONFIG]] ...]
+"""The Random MOMDP figures of docs/auto-results.md:
+
+python scripts/benchmark_auto.py [INSTANCES] [LEARNER[:ALPHA[:CONFIG]] ...]
 
 Each instance gets a log of 100 episodes, and a run with its own seed. Policies are scored exactly.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The experiments of docs/replication.md and docs/auto.md. The same command resumes them.
+# The experiments of docs/replication.md and docs/auto-results.md. The same command resumes them.
 #
 #   scripts/reproduce.sh small|published DIR [PART ...] [-- FLAGS FOR EVERY SWEEP]
 #

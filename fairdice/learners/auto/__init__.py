@@ -2,7 +2,7 @@
 
 FairDICE weighs each logged row by its own reward and next state, so a small beta chases lucky rows, and only a
 simulator shows which beta is safe. This learner makes several candidates, and lets the log choose among them. How the
-log can judge a policy decides the route. docs/auto.md has the results and the limits.
+log can judge a policy decides the route. docs/auto.md has the details and the limits.
 
 `compare/`: doubly robust scores on held-out episodes. For discrete actions, unless the log is very large or slow
 (`discrete.py`). Also for one continuous action (`doses.py`), if each step is a decision by itself (`separation.py`).
