@@ -25,6 +25,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "estimator": "direct",
             "welfare": "alpha",
             "joint_actions": False,
+            "detect_extraction": False,
             "relative": False,
             "check_forecast": False,
             "cf_by_column": False,

@@ -61,6 +61,7 @@ class ReadSettings(TaskSettings):
     episode_end: str | None = setting(
         None, "read every episode's end as this, whatever the file says", choices=("terminal", "timeout")
     )
+    detect_extraction: bool = setting(True, "episodes that stop at a table's last date were cut off by its extraction")
     horizon: int | None = setting(None, "the time limit of a flat file or pickle that does not mark time-outs", least=1)
     action_type: str | None = setting(None, "detected unless given", choices=("discrete", "continuous"))
     joint_actions: bool = setting(True, "detect several action columns of a few whole numbers as one discrete action")

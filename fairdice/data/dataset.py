@@ -95,6 +95,8 @@ class Dataset:
     """For a log that was read from a table. It is not saved."""
     staying: np.ndarray | None = None
     """(N,) once censored outcomes have stand-ins: the chance of not being `lost` after each step, and 0 if one was."""
+    outlived: np.ndarray | None = None
+    """(E,) true where an episode is known to have gone on after the log stopped following it."""
 
     @classmethod
     def from_arrays(cls, **arrays_and_settings: object) -> "Dataset":
@@ -156,6 +158,11 @@ class Dataset:
             return self.staying[self.last_rows] == 0
         unseen = np.isnan(self.rewards[self.last_rows]).any(axis=1)
         return unseen & ~self.terminated & (self.lengths < self.lengths.max())
+
+    @property
+    def goes_on(self) -> np.ndarray:
+        """(E,) those that `outlived` the log, if any did."""
+        return np.zeros(self.episodes, bool) if self.outlived is None else self.outlived
 
     @property
     def terminals(self) -> np.ndarray:
@@ -236,6 +243,7 @@ class Dataset:
             propensities=None if self.propensities is None else self.propensities[rows],
             clusters=None if self.clusters is None else self.clusters[episodes],
             staying=None if self.staying is None else self.staying[rows],
+            outlived=None if self.outlived is None else self.outlived[episodes],
             table=self.table and self.table._replace(rows=self.table.rows[rows]),
         )
 

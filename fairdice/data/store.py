@@ -121,6 +121,7 @@ class Store:
     goal: Goal | None = struct.field(pytree_node=False, default=None)
     """For a config that `pursues_goal`, where that has reshaped the batches' rewards."""
     staying: jax.Array | None = None
+    outlived: jax.Array | None = None
     lost_steps: float = struct.field(pytree_node=False, default=0.0)
     """How many more a mean episode would have, if nobody were lost to follow-up."""
     false_clock: bool = struct.field(pytree_node=False, default=False)
@@ -176,6 +177,7 @@ class Store:
             propensities=host.propensities,
             clusters=host.clusters,
             staying=host.staying,
+            outlived=host.outlived,
         )
 
     def judging_episodes(self, welfare: Welfare) -> "Store":
@@ -305,6 +307,7 @@ def build_store(
         propensities=None if dataset.propensities is None else _packed([dataset.propensities]),
         clusters=None if dataset.clusters is None else _packed([dataset.units], np.int32),
         staying=None if dataset.staying is None else _packed([dataset.staying]),
+        outlived=None if dataset.outlived is None else _packed([dataset.outlived]),
         lost_steps=float(np.mean(dataset.whole_lengths - dataset.lengths)),
     )
     if dataset.task.least_preference:

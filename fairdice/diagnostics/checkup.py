@@ -11,7 +11,7 @@ from fairdice.diagnostics.gauges import gauge_warnings
 from fairdice.diagnostics.order import order_warnings
 from fairdice.diagnostics.records import record_warnings
 from fairdice.diagnostics.stand_ins import stand_in_warnings
-from fairdice.diagnostics.stops import UNMARKED_ENDS, unmarked_ends
+from fairdice.diagnostics.stops import stop_warnings
 from fairdice.diagnostics.tallies import tally_warnings
 
 NO_NASH_WELFARE = (
@@ -67,8 +67,7 @@ def _action_coverage(dataset: Dataset) -> dict[str, object]:
 
 def all_warnings(dataset: Dataset) -> tuple[str, ...]:
     """What reading the log turned up, and what in it will hurt training."""
-    ends = [UNMARKED_ENDS] if unmarked_ends(dataset).any() else []
-    found = [*ends, *_reward_warnings(dataset), *coverage_warnings(dataset), *order_warnings(dataset)]
+    found = [*stop_warnings(dataset), *_reward_warnings(dataset), *coverage_warnings(dataset), *order_warnings(dataset)]
     found += [*record_warnings(dataset), *code_warnings(dataset), *schedule_warnings(dataset), *gauge_warnings(dataset)]
     return tuple(dict.fromkeys([*dataset.warnings, *found, *(tally_warnings(dataset) or stand_in_warnings(dataset))]))
 

@@ -8,7 +8,16 @@ from fairdice.models.inputs import action_numbers
 
 UNMARKED_ENDS = (
     "Episodes stop with no end marked, and their last steps clearly differ from the others. If they really end there, "
-    "pass --terminal_column or --episode_end terminal. Else most learners skip those steps."
+    "pass --terminal_column or --episode_end terminal. If the log only stopped following them, pass --episode_end "
+    "timeout."
+)
+UNEVEN_CUTS = (
+    "Some episodes stop early with no end marked, and their last steps clearly differ from the others. Since other "
+    "ends are marked, these count as cut-offs, which no policy changes. If they are real ends, mark them too."
+)
+_MARKED_LOSSES = (
+    "Some episodes stop early with an empty outcome, and are marked as real ends. So whatever led there counts as "
+    "costing their later steps. If those people were lost to follow-up, leave their ends unmarked."
 )
 UNHERALDED = (
     "The last step pays far from what the others do, and no entry of the state tells it from them. A learned model "
@@ -21,9 +30,28 @@ _MOST_ENTRIES = 100  # of a state
 _MOST_CELLS = 10**7
 
 
+def stop_warnings(dataset: Dataset) -> list[str]:
+    short = dataset.lengths < dataset.lengths.max()
+    early = short & ~(dataset.terminated | dataset.lost | dataset.goes_on)
+    if unmarked_ends(dataset).any() or _stops_for_a_reason(dataset, early):
+        return [UNEVEN_CUTS if _marks_ends(dataset) else UNMARKED_ENDS]
+    unseen = short & np.isnan(dataset.rewards[dataset.last_rows]).any(axis=1)
+    return [_MARKED_LOSSES] if dataset.terminated.all() and _stops_for_a_reason(dataset, unseen) else []
+
+
+def _marks_ends(dataset: Dataset) -> bool:
+    """Whether any comes before the longest episodes' last step, which may be a time limit."""
+    return bool(dataset.terminated[dataset.lengths < dataset.lengths.max()].any())
+
+
+def mere_cut_offs(dataset: Dataset) -> np.ndarray:
+    """(E,) those that the log stopped following. Where it marks real ends, any other stop is one."""
+    return ~dataset.terminated if _marks_ends(dataset) else dataset.goes_on
+
+
 def unmarked_ends(dataset: Dataset) -> np.ndarray:
     """(E,) those that stop with no next state, if their last steps are of another kind than the rest."""
-    stopped = ~dataset.complete[dataset.last_rows]
+    stopped = ~dataset.complete[dataset.last_rows] & ~dataset.goes_on
     if dataset.terminated.any() or dataset.task.censored or not stopped.any():
         return np.zeros(dataset.episodes, bool)
     longest = dataset.lengths == dataset.lengths.max()
@@ -75,13 +103,14 @@ def _on_the_clock(dataset: Dataset, last: np.ndarray) -> bool:
 def _stops_for_a_reason(dataset: Dataset, early: np.ndarray) -> bool:
     """Whether the (E,) `early` stops go with the step's reward, action or state, as no cut-off by chance does.
 
-    Each step is compared with others of the same number.
+    Each step is compared with others of the same number that the episode went on from.
     """
     if not early.any():
         return False
     stops = np.zeros(len(dataset))
     stops[dataset.last_rows[early]] = 1
-    rows = slice(_MOST_ROWS)
+    others = dataset.last_rows[~early & (dataset.lengths < dataset.lengths.max())]
+    rows = np.setdiff1d(np.arange(min(len(dataset), _MOST_ROWS)), others)
     times = dataset.times[rows]
 
     def within_steps(values: np.ndarray) -> np.ndarray:
@@ -89,6 +118,6 @@ def _stops_for_a_reason(dataset: Dataset, early: np.ndarray) -> bool:
 
     surprise = within_steps(stops[rows])
     states = np.nan_to_num(dataset.observations[rows].reshape(len(times), -1)[:, :_MOST_ENTRIES])
-    columns = np.hstack([dataset.rewards[rows], action_numbers(dataset, rows), states]).T
+    columns = np.hstack([np.nan_to_num(dataset.rewards[rows]), action_numbers(dataset, rows), states]).T
     products = (surprise * within_steps(own.astype(float)) for own in columns)
     return any(abs(own.sum()) > _CLEAR * np.linalg.norm(own) + 1e-6 for own in products)

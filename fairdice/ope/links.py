@@ -20,6 +20,13 @@ class Links(NamedTuple):
     lost: np.ndarray  # (N,)
     followed: np.ndarray
     """(H,) c_t. If the last is above 0, the chain goes on for ever."""
+    luck: np.ndarray
+    """(N,) the part of `carry` that only says whether the log went on following someone. No action changes it."""
+
+    @property
+    def staying(self) -> np.ndarray:
+        """(N,) whether the episode itself goes on."""
+        return self.carry - self.luck
 
 
 def _shown_share(times: np.ndarray, goes_on: np.ndarray, cut: np.ndarray) -> np.ndarray:
@@ -31,7 +38,7 @@ def _shown_share(times: np.ndarray, goes_on: np.ndarray, cut: np.ndarray) -> np.
 def within_log(data: Dataset, line: Timeline) -> Links:
     """Episodes are followed as the log follows them, except that nobody is lost.
 
-    Where being cut off depends on the state, that is part of what follows, as it is for the logged returns.
+    A stop may be an end that nobody marked. So unless the episode `outlived` the log, it is part of what follows.
     """
     times = data.times
     last = data.terminals | data.timeouts
@@ -39,7 +46,11 @@ def within_log(data: Dataset, line: Timeline) -> Links:
     lost = staying == 0
     followed = _shown_share(times, ~last, data.timeouts & ~lost)
     carry = ~last / np.maximum(followed[times], 1e-300)
-    return Links(line.steps + ~last, carry, ((followed[times] > 0) & ~lost) / (staying + lost), lost, followed)
+    known = ((followed[times] > 0) & ~lost) / (staying + lost)
+    alive = (known > 0) & ~data.terminals
+    cut = alive & data.timeouts & data.goes_on[data.episode_of]
+    luck = alive * (~cut / np.maximum(_shown_share(times, alive & ~cut, cut)[times], 1e-300) - 1)
+    return Links(line.steps + ~last, carry, known, lost, followed, luck)
 
 
 def without_end(data: Dataset, line: Timeline) -> Links:
@@ -51,4 +62,5 @@ def without_end(data: Dataset, line: Timeline) -> Links:
     longest = data.lengths == len(shown)
     followed[-1] = not (longest.sum() > 1 and data.terminated[longest].all())
     carry = goes_on / np.maximum(shown[times], 1e-300)
-    return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), np.zeros(len(data), bool), followed)
+    nobody = np.zeros(len(data), bool)
+    return Links(line.steps + line.continued, carry, 1.0 * (shown[times] > 0), nobody, followed, 0.0 * nobody)

@@ -9,6 +9,7 @@ from fairdice.data.dataset import Dataset, rows_of
 from fairdice.data.store import LONG
 from fairdice.data.timeline import timeline
 from fairdice.diagnostics.confounders import STEP, confounders
+from fairdice.diagnostics.stops import mere_cut_offs
 from fairdice.diagnostics.tallies import tallies
 from fairdice.maths.arrays import distinct_rows, one_hot, recur, sums_by
 from fairdice.maths.f_tests import adds_nothing
@@ -72,7 +73,7 @@ class Log:
         self.raw_line = timeline(self.raw, PURPOSE)
         self.centred = centred(self.raw)
         self.origin = np.broadcast_to(self.centred.task.origin or 0.0, dataset.task.observation_shape)
-        filled = fill_missing(split_allowed(self.centred)[0])[0]
+        filled = fill_missing(split_allowed(self.centred)[0])[0].replace(outlived=mere_cut_offs(dataset)[self.kept])
         self.censoring = complete_outcomes(filled, seed) if np.isnan(filled.rewards).any() else None
         self.data = self.censoring.data if self.censoring else filled
         """With nothing missing, and less the `origin`."""
@@ -186,7 +187,7 @@ class Log:
     def staying_errors(self) -> np.ndarray:
         """(N, 1) whether an episode goes on, less its chance, and 0 where that is not known."""
         links = self.whole.links
-        return links.known[:, None] * (links.carry[:, None] - self.outlook.staying[self.line.steps])
+        return links.known[:, None] * (links.staying[:, None] - self.outlook.staying[self.line.steps])
 
     @functools.cached_property
     def followed_traits(self) -> FollowedTraits | None:

@@ -50,7 +50,7 @@ def outlook_model(x: np.ndarray, data: Dataset, links: Links) -> Callable[[np.nd
     last = data.times == data.times.max()
     paying = fitted_on(~last, x, data.rewards)
     paying_more = fitted_on(last, x, data.rewards - paying(x))
-    going_on = fitted_on(links.known > 0, x, links.carry[:, None])
+    going_on = fitted_on(links.known > 0, x, links.staying[:, None])
     return lambda at: Outlook(paid := paying(at), paid + paying_more(at), np.maximum(going_on(at), 0))
 
 

@@ -47,8 +47,10 @@ def apply_settings(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Apply the settings that mean the same for every format."""
     if settings.episode_end:
         dataset = dataset.replace(terminated=np.zeros(dataset.episodes, bool))
-        if settings.episode_end == "terminal":  # who was lost to follow-up did not reach the end
-            dataset = dataset.replace(terminated=~dataset.lost)
+    if settings.episode_end == "terminal":  # who was lost to follow-up, or outlived the log, did not reach the end
+        dataset = dataset.replace(terminated=~(dataset.lost | dataset.goes_on))
+    if settings.episode_end == "timeout":
+        dataset = dataset.replace(outlived=np.ones(dataset.episodes, bool))
     if settings.missing == "carry":
         dataset = dataset.replace(task=dataset.task.replace(carry_missing=True))
     return _minimise(_set_actions(dataset, settings), settings.minimise or ())

@@ -41,6 +41,12 @@ def _marks(index: np.ndarray, size: int, values: np.ndarray | float = 1.0) -> sp
     return sparse.csr_array(entries, shape=(len(index), size))
 
 
+def _onward(state: np.ndarray, following: np.ndarray, goes_on: np.ndarray, size: int) -> sparse.csr_array:
+    """(size, size) where each state leads if the episode goes on: to the last, if no row shows that."""
+    shown = _marks(state, size, _shares(state, 1.0 * goes_on)).T @ _marks(following, size)
+    return shown + _marks(np.full(size, size - 1), size, 1.0 * (np.bincount(state, goes_on, size) == 0))
+
+
 def _prior_rows(state: np.ndarray, cell: np.ndarray, outcome: np.ndarray) -> float:
     """How many rows of its state's average best predict a cell's outcomes, with each left out in turn."""
 
@@ -74,6 +80,8 @@ class Counted:
         self._paid = np.column_stack([data.rewards[rows], np.ones(len(rows))])
         following = np.where(links.carry[rows] > 0, states[links.following[rows]], size - 1)
         self._moves = _marks(following, size, links.carry[rows])
+        self._luck = links.luck[rows]
+        self._onward = _onward(state, following, links.carry[rows] > 0, size)
         actions = data.actions[rows]
         self._cell = cell = crossed(state, actions)
         cells = cell.max() + 1
@@ -107,7 +115,8 @@ class Counted:
 
         weight = np.ones(len(rows)) if data.propensities is None else 1 / data.propensities[rows]
         self._q_reward = means(weight, self._paid)
-        self._q_moves = means(weight * (self._known > 0), self._moves)
+        moving = weight * (self._known > 0)
+        self._q_moves = means(moving, self._moves) - means(moving, _marks(state, size, self._luck)) @ self._onward
         self.reward = np.where(visits[:, None] > 0, choosing @ self._q_reward, self._paid.mean(axis=0))
         going_on = min(links.carry[rows] @ (self._known > 0) / max(np.count_nonzero(self._known), 1), 1)
         unknown = np.bincount(state, self._known, size) == 0
@@ -124,9 +133,13 @@ class Counted:
     def occupancy_ratio(self, mass: np.ndarray) -> np.ndarray:
         return mass[self._state] / self._visits[self._state]
 
+    def luck(self, own: np.ndarray) -> np.ndarray:
+        return np.bincount(self._state[own], self._luck[own], len(self._visits)) @ self._onward
+
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
         later = self._q_moves @ following
-        arrived = self._moves[own] @ following
+        luck = self._luck[own, None] * (self._onward @ following)[self._state[own]]
+        arrived = self._moves[own] @ following - luck
         state = self._state[own]
         visits = self._visits[self._state[own], None]
 
@@ -141,7 +154,7 @@ class Counted:
         # What the other rows of a cell foretell of a row, beyond its state's mean, is the action's doing and not luck.
         about_state = against(len(later) - len(self._visits) + state) * visits / np.maximum(visits - 1, 1)
         effect = about_state * (about_state - td * self.left_out[own, None]) / self._variety
-        return Errors(td, gap, effect, np.zeros(td.shape))
+        return Errors(td, gap, effect, luck)
 
 
 def _shares(index: np.ndarray, weight: np.ndarray) -> np.ndarray:

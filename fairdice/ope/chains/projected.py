@@ -97,11 +97,14 @@ class Projected:
             len(rows), 1 / np.sqrt(1 - (used.shape[1] - 1) / max(float(effective_size(self.ratio)), 1))
         )
         self._now = now = used[part.line.steps[rows]]
-        following = features[links.following[rows]] * links.carry[rows, None]
+        arrived = features[links.following[rows]]
         known = links.known[rows]
+        luck = links.luck[rows, None]
+        self._luck = luck * (now @ self._regress(arrived, links.carry[rows] > 0) if luck.any() else arrived)
+        following = arrived * links.carry[rows, None] - self._luck
         # A step reveals more of a person's traits, but moves none.
         self._traits = traits = slice(1, 1 + part.log.traits.shape[1])
-        lasting = features[part.line.steps[rows], traits] * links.carry[rows, None]
+        lasting = features[part.line.steps[rows], traits] * links.staying[rows, None]
         revealed = known[:, None] * (following[:, traits] - lasting)
         following[:, traits] = lasting
         expected, logged = self._foretold(following, known > 0, part.data.actions[rows], steps.policy[rows])
@@ -144,8 +147,11 @@ class Projected:
         penalty = CHAIN_RIDGE * np.diag(np.arange(len(mass)) > 0)
         return self._now @ np.linalg.solve(self._now.T @ self._now + penalty, mass)
 
+    def luck(self, own: np.ndarray) -> np.ndarray:
+        return self._luck[own].sum(axis=0)
+
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
         td = self._reward_error[own] @ mix + self._move_error[own] @ following
         gap = self._reward_gap[own] @ mix + self._move_gap[own] @ following
         effect = td**2 + (self._explained[own] @ mix) ** 2
-        return Errors(td, gap, effect, self._revealed[own] @ following[self._traits])
+        return Errors(td, gap, effect, self._revealed[own] @ following[self._traits] + self._luck[own] @ following)

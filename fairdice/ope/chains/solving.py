@@ -29,7 +29,7 @@ class Errors(NamedTuple):
     effect: np.ndarray
     """Its mean is the square of how much one decision typically matters, or more."""
     revealed: np.ndarray
-    """The part of V(s') that the step only revealed of the person. It is left out of `td`, and its mean is 0."""
+    """The part of V(s') that no action changes: the person's traits, and the `Links.luck`. It is left out of `td`."""
 
 
 class Period(Protocol):
@@ -45,6 +45,9 @@ class Period(Protocol):
 
     def occupancy_ratio(self, mass: np.ndarray) -> np.ndarray:
         """(n,) for each row's state, from the (F,) sum of m_t."""
+
+    def luck(self, own: np.ndarray) -> np.ndarray:
+        """(F,) the next features that some of its rows owe to their `Links.luck`."""
 
     def errors(self, own: np.ndarray, mix: np.ndarray, following: np.ndarray) -> Errors:
         """For some of its rows. `following` is gamma c_t v_(t+1)."""
@@ -83,11 +86,14 @@ def occupancy(chain: Chain, part: Part, gamma: float, starts: np.ndarray, endles
     mass = visited[0].copy()
     forward = [period.transition.T for period in chain.periods]
     starting = _starting(part, starts, len(chain.period_of))
-    for number, own, followed in zip(chain.period_of, starting, chain.links.followed, strict=True):
+    timed = _by_time(chain, part)
+    cuts = np.bincount(part.data.times, chain.links.luck != 0)
+    for time, (number, own) in enumerate(zip(chain.period_of, starting, strict=True)):
         if len(own):
             mass += chain.features[starts[own]].sum(axis=0)
         visited[number] += mass
-        mass = gamma * followed * (forward[number] @ mass)
+        luck = gamma**time * chain.periods[number].luck(timed[number][time]) if cuts[time] else 0
+        mass = gamma * chain.links.followed[time] * (forward[number] @ mass + luck)
     if endless:
         visited[-1] += _for_ever(gamma * forward[-1], mass)
     ratios = [period.occupancy_ratio(own) for period, own in zip(chain.periods, visited, strict=True)]
@@ -107,7 +113,7 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
     values = np.zeros((part.data.episodes, mix.shape[1]))
     errors = np.zeros((len(Errors._fields), len(part.data), mix.shape[1]))
     times = part.data.times
-    timed = [_grouped(times[period.rows], steps) for period in chain.periods]
+    timed = _by_time(chain, part)
     rewards = [period.reward @ mix for period in chain.periods]
     for time, number in reversed(list(enumerate(chain.period_of))):
         period = chain.periods[number]
@@ -120,6 +126,12 @@ def solve(chain: Chain, part: Part, mix: np.ndarray, gamma: float, starts: np.nd
     # The logged returns hold what was revealed, at no weight. So it cancels in a gain.
     values += part.data.sums(gamma ** times[:, None] * found.revealed)
     return Solution(values, occupancy(chain, part, gamma, starts, followed[-1] > 0), found)
+
+
+def _by_time(chain: Chain, part: Part) -> list[list[np.ndarray]]:
+    """For each period and step, the positions of that step among the period's rows."""
+    times = part.data.times
+    return [_grouped(times[period.rows], len(chain.period_of)) for period in chain.periods]
 
 
 def _grouped(index: np.ndarray, count: int) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ VERSION = 2
 DESCRIPTION = "fairdice"
 _ROW_FIELDS = ("observations", "actions", "rewards", "successors")
 _FIELDS = {name: name for name in (*_ROW_FIELDS, "extra_observations", "episode_starts", "episode_ids", "propensities")}
-_FIELDS |= {name: f"episode_{name}" for name in ("terminated", "preferences", "groups", "clusters")}
+_FIELDS |= {name: f"episode_{name}" for name in ("terminated", "preferences", "groups", "clusters", "outlived")}
 
 
 def write_native(dataset: Dataset, path: str | Path) -> None:

@@ -40,8 +40,10 @@ class Order:
     ids: np.ndarray
     first_step: float | None = None
     """The time with which every episode begins, if that is one number."""
-    days: np.ndarray | None = None
-    """The time of each of the table's rows, if that is a date."""
+    time: np.ndarray | None = None
+    """Of each of the table's rows."""
+    dated: bool = False
+    """Whether that is a date, in days."""
 
 
 def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Order:
@@ -64,9 +66,9 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
         raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
     rows = np.lexsort((time, episode))
     firsts = time[rows[starts[:-1]]]
-    order = Order(rows, starts, ids, None if typed or written or np.ptp(firsts) else float(firsts[0]))
-    order.days = time if typed or written else None
-    _check_gaps(values, columns.time, order, time, typed or written, settings.time_gaps == "allow")
+    dated = typed or written
+    order = Order(rows, starts, ids, None if dated or np.ptp(firsts) else float(firsts[0]), time, dated)
+    _check_gaps(values, columns.time, order, time, settings.time_gaps == "allow")
     return order
 
 
@@ -197,7 +199,8 @@ def _dates(values: Values, name: str, episode: np.ndarray, given: str | None) ->
     return min(whole.values(), key=lambda option: float(np.ptp(np.diff(np.unique(option)))) if len(texts) > 1 else 0)
 
 
-def _check_gaps(values: Values, name: str, order: Order, time: np.ndarray, dated: bool, allow: bool) -> None:
+def _check_gaps(values: Values, name: str, order: Order, time: np.ndarray, allow: bool) -> None:
+    dated = order.dated
     later = np.setdiff1d(np.arange(len(time)), order.starts, assume_unique=True)
     if not len(later):
         return

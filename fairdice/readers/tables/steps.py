@@ -15,6 +15,7 @@ from fairdice.diagnostics.confounders import calendar_warnings
 from fairdice.readers.assembly import assemble, separate_extras
 from fairdice.readers.tables.allowed import add_allowed
 from fairdice.readers.tables.cells import Cells
+from fairdice.readers.tables.closing import open_at_the_end
 from fairdice.readers.tables.columns import choose_columns, describe_columns, find_column, following_columns
 from fairdice.readers.tables.layout import blank_rows, find_layout
 from fairdice.readers.tables.ordering import LONGEST_ID, Order, check_episode_column, order_rows
@@ -22,6 +23,10 @@ from fairdice.readers.tables.states import encode_states, find_categories
 from fairdice.readers.tables.values import Values
 
 _NO_ACTION = "Only an episode's final row may lack an action: fill it in, or remove the episode"
+_OUTLIVED = (
+    "{:,} episodes are marked as ended at the table's last {!r}, far more than just before. They are taken to be cut "
+    "off by the extract. If they really ended, pass --detect_extraction False."
+)
 _NO_CHOICE = "The rule must choose at every logged decision"
 
 
@@ -100,6 +105,13 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
     terminated = _terminated(values, columns, order, has_final & (layout == "row"))[kept]
     if lengths.max() == 1 and not (len(extras[0]) or columns.terminal or columns.timeout):
         terminated[:] = True  # one decision each, and nothing is said to follow
+    outlived = open_at_the_end(order)[kept] & settings.detect_extraction
+    if outlived.any() and terminated[outlived].all():
+        terminated &= ~outlived
+        values.warnings.append(_OUTLIVED.format(outlived.sum(), columns.time))
+    if settings.missing_reward == "censored" and layout == "row":  # a last row with no outcome says that they were lost
+        outlived |= has_final[kept] & (lengths[kept] < lengths.max())
+    outlived &= ~terminated
     dataset = assemble(
         cells.source,
         settings,
@@ -112,6 +124,7 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
         objectives=columns.rewards,
         action_names=columns.actions,
         terminated=terminated,
+        outlived=outlived if outlived.any() else None,
         clusters=_read_clusters(values, columns.cluster, order)[kept] if columns.cluster else None,
         table=TableRows(values, np.stack([state_rows, outcome_rows], axis=1)),
         episode_ids=order.ids[kept],
@@ -127,8 +140,8 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
         dataset = dataset.replace(propensities=_read_propensities(values, columns.propensity, outcome_rows, dataset))
     if columns.allowed:
         dataset = add_allowed(dataset, values, columns.allowed, state_rows, final_rows)
-    if order.days is not None:
-        values.warnings += calendar_warnings(dataset, order.days[state_rows])
+    if order.dated and order.time is not None:
+        values.warnings += calendar_warnings(dataset, order.time[state_rows])
     return dataset.warn(*values.warnings)
 
 
