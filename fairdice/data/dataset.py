@@ -97,6 +97,8 @@ class Dataset:
     """(N,) once censored outcomes have stand-ins: the chance of not being `lost` after each step, and 0 if one was."""
     outlived: np.ndarray | None = None
     """(E,) true where an episode is known to have gone on after the log stopped following it."""
+    calendar: np.ndarray | None = None
+    """(N, C) the date or the weekday of each step, if that drove both the decisions and the outcomes."""
 
     @classmethod
     def from_arrays(cls, **arrays_and_settings: object) -> "Dataset":
@@ -243,6 +245,7 @@ class Dataset:
             propensities=None if self.propensities is None else self.propensities[rows],
             clusters=None if self.clusters is None else self.clusters[episodes],
             staying=None if self.staying is None else self.staying[rows],
+            calendar=None if self.calendar is None else self.calendar[rows],
             outlived=None if self.outlived is None else self.outlived[episodes],
             table=self.table and self.table._replace(rows=self.table.rows[rows]),
         )

@@ -122,6 +122,7 @@ class Store:
     """For a config that `pursues_goal`, where that has reshaped the batches' rewards."""
     staying: jax.Array | None = None
     outlived: jax.Array | None = None
+    calendar: jax.Array | None = None
     lost_steps: float = struct.field(pytree_node=False, default=0.0)
     """How many more a mean episode would have, if nobody were lost to follow-up."""
     false_clock: bool = struct.field(pytree_node=False, default=False)
@@ -177,6 +178,7 @@ class Store:
             propensities=host.propensities,
             clusters=host.clusters,
             staying=host.staying,
+            calendar=host.calendar,
             outlived=host.outlived,
         )
 
@@ -308,6 +310,7 @@ def build_store(
         clusters=None if dataset.clusters is None else _packed([dataset.units], np.int32),
         staying=None if dataset.staying is None else _packed([dataset.staying]),
         outlived=None if dataset.outlived is None else _packed([dataset.outlived]),
+        calendar=None if dataset.calendar is None else _packed([dataset.calendar]),
         lost_steps=float(np.mean(dataset.whole_lengths - dataset.lengths)),
     )
     if dataset.task.least_preference:

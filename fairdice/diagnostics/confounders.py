@@ -4,6 +4,7 @@ No policy sees those. If the outcomes follow one too, a model of the state alone
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,6 +22,7 @@ _DIRECTIONS = 12
 _NEIGHBOURS = 5
 _ROWS_PER_TERM = 5
 _LEVEL = 1e-4
+_LENIENT_LEVELS = (0.01, 0.05)  # for the actions, and for the rewards
 _NOTABLE = 0.02  # of the variance that the state leaves
 _CHANCE_BINS = 10
 _PEOPLE = 5  # in a group or a site, on average
@@ -39,7 +41,7 @@ def tested_episodes(dataset: Dataset, rows: int) -> Dataset:
     return dataset.select(np.sort(order[before < rows]))
 
 
-class _Sample:
+class Sample:
     """Some of a log's rows, with flat states."""
 
     def __init__(self, dataset: Dataset) -> None:
@@ -47,6 +49,7 @@ class _Sample:
         self._x = np.nan_to_num(dataset.observations[rows].astype(np.float64))
         self._actions = action_numbers(dataset, rows)
         self._rewards = dataset.rewards[rows].astype(np.float64)
+        self._seen = ~np.isnan(self._rewards).any(axis=1)
 
     def decides(self, period: np.ndarray) -> bool:
         """Whether the actions go with an (N,) `period`, beyond the state."""
@@ -58,19 +61,48 @@ class _Sample:
 
     def pays(self, period: np.ndarray) -> bool:
         """Whether the rewards do, beyond the state and the action."""
-        seen = ~np.isnan(self._rewards).any(axis=1)
+        seen = self._seen
         return _goes_with(period[self.rows][seen], np.hstack([self._x, self._actions])[seen], self._rewards[seen])
 
+    def confounded_by(self, period: np.ndarray) -> bool:
+        """Whether the rewards' errors go with how the actions differ between an (N,) `period`'s values.
 
-def _goes_with(period: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
-    """By an analysis of variance of what `x` leaves of any column of `y`."""
+        The tests are lenient, since it costs little to adjust for a period that does not matter.
+        """
+        period = period[self.rows]
+        acting = _by_period(period, self._x, self._actions)
+        if acting is None or not acting.chances.min() < _LENIENT_LEVELS[0]:
+            return False
+        seen = self._seen
+        paying = _by_period(period[seen], np.hstack([self._x, self._actions])[seen], self._rewards[seen])
+        if paying is None:
+            return False
+        habits = cell_means(np.unique(period, return_inverse=True)[1], acting.left)[seen]
+        z = habits.T @ paying.left / np.sqrt(habits.T**2 @ paying.left**2 + 1e-300)
+        tests = max(len(z) - 1, 1) * z.shape[1]
+        return bool(2 * special.ndtr(-np.abs(z).max()) * tests < _LENIENT_LEVELS[1])
+
+
+class _Analysis(NamedTuple):
+    """Of the variance of C columns."""
+
+    left: np.ndarray
+    """(n, C) what the state leaves of them."""
+    chances: np.ndarray
+    """(C,) that the periods do not differ, with Bonferroni's correction."""
+    shares: np.ndarray
+    """(C,) of what is left, that the periods explain."""
+
+
+def _by_period(period: np.ndarray, x: np.ndarray, y: np.ndarray) -> _Analysis | None:
+    """None if the rows are too few, or `x` tells the periods apart."""
     firsts, period = np.unique(period, return_index=True, return_inverse=True)[1:]
     if len(y) < _ROWS_PER_TERM * (x.shape[1] + len(firsts) + _NEIGHBOURS):
-        return False
+        return None
     clocks = (x == x[firsts][period]).all(axis=0)
     told = distinct_rows(np.column_stack([x[:, clocks], np.zeros(len(x))]))
     if not (free := len(firsts) - told.max() - 1):
-        return False
+        return None
     left = beyond_neighbours(x, y - cell_means(told, y))
     left -= cell_means(told, left)
     counts = np.bincount(period)[:, None]
@@ -78,8 +110,13 @@ def _goes_with(period: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
     total = squares.sum(axis=0) + 1e-9 * np.sum(y**2, axis=0) + 1e-300
     # First steps are often far noisier than the others, and a few rows that lack a rare outcome show too little noise.
     noise = np.maximum(squares, counts * total / len(y))
-    clear = special.chdtrc(free, np.sum(sums**2 / noise, axis=0)) * y.shape[1] < _LEVEL
-    return bool((clear & (np.sum((sums**2 - squares) / counts, axis=0) > _NOTABLE * total)).any())
+    chances = special.chdtrc(free, np.sum(sums**2 / noise, axis=0)) * y.shape[1]
+    return _Analysis(left, chances, np.sum((sums**2 - squares) / counts, axis=0) / total)
+
+
+def _goes_with(period: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
+    found = _by_period(period, x, y)
+    return found is not None and bool(((found.chances < _LEVEL) & (found.shares > _NOTABLE)).any())
 
 
 def beyond_neighbours(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -109,7 +146,7 @@ def confounders(dataset: Dataset) -> Iterator[str]:
     """
     if not testable(dataset):
         return
-    sample = _Sample(dataset)
+    sample = Sample(dataset)
     several = dataset.lengths.max() > 1
     if several and sample.decides(dataset.times) and sample.pays(dataset.times):
         yield STEP
@@ -119,6 +156,8 @@ def confounders(dataset: Dataset) -> Iterator[str]:
         acts = sample.differs if several and _PEOPLE * own.max() < dataset.episodes else sample.decides
         if acts(own[dataset.episode_of]) and sample.pays(own[dataset.episode_of]):
             yield name
+    if dataset.calendar is not None:
+        yield "the calendar"
     if dataset.propensities is not None:
         edges = np.quantile(dataset.propensities, np.arange(1, _CHANCE_BINS) / _CHANCE_BINS)
         if sample.pays(np.digitize(dataset.propensities, edges) + _CHANCE_BINS * dataset.actions):
@@ -129,7 +168,7 @@ def paying_groups(dataset: Dataset) -> list[int]:
     """The columns of `groups` that the rewards go with, beyond the state and the action."""
     if dataset.groups is None or not testable(dataset):
         return []
-    sample = _Sample(dataset)
+    sample = Sample(dataset)
     return [column for column, own in enumerate(dataset.groups.T) if sample.pays(own[dataset.episode_of])]
 
 
@@ -139,26 +178,9 @@ def schedule_warnings(dataset: Dataset) -> Iterator[str]:
         dataset.task.columns
         and dataset.lengths.max() > 1
         and testable(dataset)
-        and _Sample(dataset).decides(dataset.times)
+        and Sample(dataset).decides(dataset.times)
     ):
         yield (
             "The actions change with the step's number, beyond what the states explain. A policy sees only the state, "
             "so it cannot keep to such a schedule, and may do worse than the log. Add that number as a state column."
         )
-
-
-def calendar_warnings(dataset: Dataset, days: np.ndarray) -> Iterator[str]:
-    """From each step's (N,) date. None if known propensities deal with it, or clusters that each lie in one period."""
-    if dataset.propensities is not None or not testable(dataset):
-        return
-    sample = _Sample(dataset)
-    hours = np.floor(np.round(24 * days, 3)).astype(np.int64)
-    months = hours.astype("datetime64[h]").astype("datetime64[M]").astype(np.int64)
-    units = dataset.units[dataset.episode_of]
-    for name, period in {"day of the week": hours // 24 % 7, "hour": hours % 24, "month": months}.items():
-        nested = dataset.clusters is not None and distinct_rows(np.column_stack([units, period])).max() == units.max()
-        if not nested and sample.decides(period) and sample.pays(period):
-            yield (
-                f"The actions and the outcomes both change with the {name}, beyond what the states explain. That can "
-                f"pass for an effect of the actions. Add the {name} as a state column."
-            )

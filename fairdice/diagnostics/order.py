@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.unsettled import UNSETTLED
 from fairdice.maths.arrays import one_hot
 from fairdice.maths.f_tests import adds_nothing
 from fairdice.models.directions import along_directions
@@ -22,13 +23,13 @@ _LEVEL = 1e-3
 _ORDERED = 0.9  # the correlation with its place at which a column is taken to give the order
 
 
-def order_warnings(dataset: Dataset) -> Iterator[str]:
-    """None if known propensities or clusters deal with it, or if the rows are sorted by one of the columns."""
+def order_warnings(dataset: Dataset, order: np.ndarray | None = None) -> Iterator[str]:
+    """With its rows in that `order`. None if a column is sorted, or if propensities, clusters or dates deal with it."""
     task = dataset.task
-    handled = dataset.propensities is not None or dataset.clusters is not None
+    handled = any(own is not None for own in (dataset.propensities, dataset.clusters, dataset.calendar))
     if handled or len(dataset) > dataset.episodes or np.prod(task.observation_shape) + task.actions.size > _MOST_INPUTS:
         return
-    rows = np.arange(0, len(dataset), -(-len(dataset) // _MOST_ROWS))
+    rows = (np.arange(len(dataset)) if order is None else order)[:: -(-len(dataset) // _MOST_ROWS)]
     x = np.nan_to_num(dataset.observations[rows].reshape(len(rows), -1).astype(np.float64))
     actions = action_numbers(dataset, rows)
     rewards = dataset.rewards[rows].astype(np.float64)
@@ -44,8 +45,8 @@ def order_warnings(dataset: Dataset) -> Iterator[str]:
         if seen.sum() >= 2 * (known.shape[1] + _BLOCKS) and _changes(known[seen], blocks[seen], outcome[seen, None]):
             yield (
                 f"The actions and {name!r} both change along the log's rows, beyond what the states explain. If the "
-                "rows are in order of time or place, that can pass for an effect of the actions. Name the week, the "
-                "month or the site with --cluster_column, to compare people within each."
+                "rows are in order of time or place, that can pass for an effect of the actions. Name the date with "
+                f"--time_column, or the period or the site with --cluster_column. {UNSETTLED}"
             )
 
 

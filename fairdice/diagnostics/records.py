@@ -4,6 +4,7 @@ import numpy as np
 
 from fairdice.base.errors import listing
 from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.unsettled import UNSETTLED
 from fairdice.maths.arrays import crossed, distinct_rows
 from fairdice.models.inputs import action_numbers
 
@@ -11,6 +12,7 @@ _FEWEST_EPISODES = 100
 _FEWEST_COPIES = 10
 _COPIED_SHARE = 0.01  # of the episodes
 _CHANCE_SHARE = 0.1  # of how often any two episodes differ
+_FINE = 2
 _BULK = (0.1, 0.9)  # quantiles
 _FAR = 30  # times the bulk's width
 _DOMINANT = 0.5  # of an outcome's variance
@@ -63,7 +65,7 @@ def _leak_warnings(dataset: Dataset) -> list[str]:
     return [
         f"'{task.feature_names()[entry]}' is a running total or mean that counts the same row's "
         f"{names[alike[entry].argmax()]}, which is not known when the decision is made. A policy would lean on it, and "
-        "the estimates are off. Shift it by one step."
+        f"the estimates are off. Shift it by one step. {UNSETTLED}"
         for entry in np.flatnonzero(alike.max(axis=1) > _EXACT)
     ]
 
@@ -80,8 +82,21 @@ def _pairs(keys: np.ndarray) -> float:
     return float(counts @ (counts - 1.0) / 2)
 
 
+def _goes_with(keys: np.ndarray, wholes: np.ndarray, rest: np.ndarray) -> bool:
+    """Whether the (E,) `keys` are many, and episodes with the same one hardly ever differ in the `rest`."""
+    by_chance = 1 - _pairs(rest) / _pairs(0 * rest)
+    return keys.max() >= _FEWEST_EPISODES and 1 - _pairs(wholes) / _pairs(keys) < _CHANCE_SHARE * by_chance
+
+
+def _fine_noise(dataset: Dataset) -> bool:
+    """Whether an outcome varies within states and actions, and has so many digits that ties are no rounding."""
+    cells = distinct_rows(np.column_stack([dataset.observations, dataset.actions])).max() + 1
+    gaps = (np.diff(np.unique(own[~np.isnan(own)])) for own in dataset.rewards.T)
+    return any(len(own) > _FINE * cells and np.median(own) > _FINE * own.min() for own in gaps)
+
+
 def _copy_warnings(dataset: Dataset) -> list[str]:
-    """People who start alike mostly get other actions or outcomes. Copies never do.
+    """People who start alike mostly get other actions or outcomes, and the other way round. Copies never do.
 
     A copy in another fold confirms whatever luck its original taught. One in the same cluster does no harm.
     """
@@ -90,15 +105,14 @@ def _copy_warnings(dataset: Dataset) -> list[str]:
     courses = distinct_rows(np.column_stack([dataset.lengths, dataset.actions[firsts], dataset.returns()]))
     wholes = crossed(starts, courses)
     copies = crossed(wholes, dataset.units).max() - wholes.max()
-    if copies < max(_FEWEST_COPIES, _COPIED_SHARE * dataset.episodes) or starts.max() < _FEWEST_EPISODES:
+    if copies < max(_FEWEST_COPIES, _COPIED_SHARE * dataset.episodes):
         return []
-    by_chance = 1 - _pairs(courses) / _pairs(0 * courses)
-    if 1 - _pairs(wholes) / _pairs(starts) >= _CHANCE_SHARE * by_chance:
+    if not (_goes_with(starts, wholes, courses) or (_goes_with(courses, wholes, starts) and _fine_noise(dataset))):
         return []
     return [
         f"{copies:,} of the {dataset.episodes:,} episodes repeat another's first state, action and outcomes, as after "
         "a join. Copies count as further evidence, so luck can pass for a gain. Remove them, or name each person with "
-        "--cluster_column."
+        f"--cluster_column. {UNSETTLED}"
     ]
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fairdice.data.dataset import Dataset
+from fairdice.diagnostics.unsettled import UNSETTLED
 from fairdice.maths.arrays import distinct_rows, recur
 from fairdice.models.inputs import action_numbers
 
 UNMARKED_ENDS = (
     "Episodes stop with no end marked, and their last steps clearly differ from the others. If they really end there, "
     "pass --terminal_column or --episode_end terminal. If the log only stopped following them, pass --episode_end "
-    "timeout."
+    f"timeout. {UNSETTLED}"
 )
 UNEVEN_CUTS = (
     "Some episodes stop early with no end marked, and their last steps clearly differ from the others. Since other "

@@ -75,14 +75,16 @@ def _affords_sites(dataset: Dataset) -> bool:
 
 
 def lasting_inputs(dataset: Dataset) -> np.ndarray:
-    """(E, C) what is known of a person beside their states: their group, and their site's mean actions and rewards.
+    """(E, C) what is known of a person beside their states: their group, when they entered, and their site's means.
 
     A model of what follows a step needs those. It would otherwise take an entry that treatment moves for a sign of the
-    site, and pay for moving it. A few means stand for any number of sites (Mundlak, 1978).
+    site, and pay for moving it. Mean actions and rewards stand for any number of sites (Mundlak, 1978).
     """
     parts = [np.zeros((dataset.episodes, 0))]
     if dataset.groups is not None:
         parts.append(group_inputs(dataset.groups, tuple(len(column.values) for column in dataset.task.sensitive)))
+    if dataset.calendar is not None:
+        parts.append(dataset.calendar[dataset.episode_starts[:-1]])
     if dataset.propensities is None and varies_in_clusters(dataset) and _affords_sites(dataset):
         site = dataset.units[dataset.episode_of]
         sums = sums_by(site, np.hstack([action_numbers(dataset), dataset.rewards]), site.max() + 1)
@@ -96,7 +98,7 @@ def unadjusted_clusters(dataset: Dataset) -> bool:
 
 
 def state_inputs(dataset: Dataset) -> np.ndarray:
-    """(N, D) the state, the person's group, their cluster if it is a site and, in longer episodes, the step."""
+    """(N, D) the state, the person's group, their cluster if it is a site, the calendar and any step's number."""
     if dataset.observations.ndim != 2:
         raise InputError(f"A model of outcomes needs flat states, and this task has {dataset.task}.")
     parts = [dataset.observations.astype(np.float64)]
@@ -105,6 +107,8 @@ def state_inputs(dataset: Dataset) -> np.ndarray:
         parts.append(group_inputs(dataset.groups[dataset.episode_of], sizes))
     if _affords_sites(dataset) and varies_in_clusters(dataset):
         parts.append(one_hot(dataset.units[dataset.episode_of], dataset.units.max() + 1))
+    if dataset.calendar is not None:
+        parts.append(dataset.calendar)
     if dataset.lengths.max() > 1:
         parts.append(dataset.times[:, None])
     return np.hstack(parts)

@@ -252,11 +252,13 @@ class Log:
 
     @functools.cached_property
     def suits_table(self) -> bool:
-        """Where those recur. Not if its counts would mix sites or steps, it misses the past, or features do better.
+        """Where those recur. Not if its counts would mix sites or times, it misses the past, or features do better.
 
         Plain means of the past are quicker to test than the traits, so they go first.
         """
         data = self.data
+        if data.calendar is not None:
+            return False
         if data.propensities is None and (varies_in_clusters(data) or STEP in confounders(data)):
             return False
         at = self.line.steps

@@ -10,6 +10,7 @@ from fairdice.base.files import Stored
 from fairdice.config.evidence import Terms
 from fairdice.config.goal import MISSED
 from fairdice.config.welfare import MAX_MIN
+from fairdice.diagnostics.unsettled import UNSETTLED
 from fairdice.evaluation.scores import other_world
 from fairdice.reports.evidence import LOGGED, brief, estimate, percent
 from fairdice.reports.formatting import number
@@ -138,6 +139,8 @@ def _verdict(summary: Stored, changes: list[Change]) -> tuple[str, str]:
         return UNKNOWN, "An earlier release scored this run. `fairdice evaluate` scores it again."
     if not summary["evaluation"] and offline["cannot_tell"]:
         return UNKNOWN, offline["cannot_tell"]
+    if not summary["evaluation"] and (doubts := [own for own in summary["warnings"] if own.endswith(UNSETTLED)]):
+        return UNKNOWN, doubts[0]
     name = _measure(summary)
     if summary["evaluation"]:
         gain = _unpaired(*(estimate(summary[own], "welfare") for own in ("evaluation", "data")))

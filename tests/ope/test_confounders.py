@@ -45,11 +45,28 @@ def test_weekends_are_found_in_the_dates_until_the_state_holds_them():
     assert "both change with" not in warnings_of(table.assign(state_weekend=1 * (day % 7 >= 5)))
 
 
-def test_wards_do_not_deal_with_weekends_but_single_days_do():
-    table, day, _ = care(0, lambda day, _: day % 7 >= 5, 4000, 1)
-    for cluster, named in ((table.id % 30, True), (day, False)):
-        data = fairdice.load_dataset(table.assign(ward=cluster), cluster_column="ward")
-        assert any("day of the week" in warning for warning in data.warnings) == named
+@pytest.mark.parametrize("busy", [lambda day, _: day % 7 >= 5, lambda day, _: day / 200], ids=["weekends", "trend"])
+@pytest.mark.parametrize("steps", [1, 12])
+def test_scores_and_the_default_learner_adjust_for_the_calendar(busy, steps, tmp_path):
+    table = care(0, busy, 4800 // steps, steps)[0].assign(rule=0)
+    table = table.drop(columns="id").sample(frac=1, random_state=0) if steps == 1 else table
+    fooled, adjusted = (
+        fairdice.evaluate(dataset=own, policy_column="rule")["offline"]["gain"][0] / steps
+        for own in (table.drop(columns="date"), table)
+    )
+    assert fooled < adjusted - 0.05 and adjusted == pytest.approx(0.3 * table.action.mean(), abs=0.06)
+    fairdice.load_dataset(table).save(tmp_path / "log.npz")
+    assert fairdice.train(tmp_path / "log.npz").policy.probabilities([0, 1, 2])[:, 0].mean() > 0.9
+
+
+def test_a_treatment_that_begins_halfway_is_scored_unless_the_outcomes_drift_too():
+    table, day, _ = care(0, lambda day, _: 0 * day, 4000, 1)
+    table = table[(day >= 100) | (table.action == 0)].assign(rule=1)
+    steady, drifting = (
+        fairdice.evaluate(dataset=table.assign(reward=table.reward + slope * day[table.index]), policy_column="rule")
+        for slope in (0, 0.01)
+    )
+    assert steady["offline"]["verdict"] == ["worse"] and drifting["offline"]["cannot_tell"]
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60), st.integers(2, 12))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fairdice
 from fairdice.diagnostics.checkup import all_warnings
+from fairdice.reports.conclusion import conclude
 
 WARNING = "both change along the log's rows"
 
@@ -56,3 +57,11 @@ def test_scoring_warns_and_the_advice_undoes_the_false_gain(periods):
     assert adjusted["gain"][0] == pytest.approx(-0.15, abs=0.07) and WARNING not in " ".join(adjusted["warnings"])
     policy = fairdice.train(fairdice.Dataset.from_frame(table, cluster_column="period")).policy
     assert policy.probabilities(np.linspace(-1, 1, 9))[:, 1].mean() < 0.2
+
+
+def test_the_files_own_order_counts_too_and_holds_back_the_verdict():
+    table = brought_in(0, rows=4000).assign(id=np.random.default_rng(0).permutation(4000))
+    summary = fairdice.train(fairdice.load_dataset(table), holdout=0.3).summary
+    conclusion = conclude(summary)
+    assert summary["offline"]["verdict"] == ["better"] and conclusion.verdict == "Cannot tell"
+    assert WARNING in conclusion.reason

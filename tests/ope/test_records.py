@@ -63,3 +63,10 @@ def test_a_recurring_value_far_from_the_rest_of_a_state_column_is_named_unless_i
     table = people().assign(state_age=1e6 + np.arange(1000) % 60)
     table.loc[:29, "state_age"] = code
     assert bool(said(table, f"'state_age' has {code:g} in 30 rows")) == warns
+
+
+def test_copies_among_a_few_states_show_in_the_outcomes_digits():
+    table = people(2, 60).round(4)
+    assert said(pd.concat([table, table]), "Copies") and not said(table, "Copies")
+    far_apart = people(2, 5).assign(reward=lambda own: (1000 * own.state_0 + 10 * own.reward).round())
+    assert not said(far_apart, "Copies")

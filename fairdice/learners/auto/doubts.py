@@ -25,7 +25,7 @@ def _reason(store: Store) -> str | None:
         return TALLY
     if stand_ins(data):
         return STAND_IN
-    recorded = any(own is not None for own in (data.groups, data.clusters, data.propensities))
+    recorded = any(own is not None for own in (data.groups, data.clusters, data.propensities, data.calendar))
     if recorded and (names := [name for name in confounders(data) if name != STEP]):
         return f"The actions and the outcomes both go with {listing(names)}, which this log's route cannot adjust for."
     return None

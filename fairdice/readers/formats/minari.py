@@ -150,9 +150,9 @@ def write_minari(dataset: Dataset, folder: Path) -> list[str]:
     note = (
         f"{dropped:,} last step(s) have no next observation, which Minari needs. They and their rewards were left out."
     )
-    unkept = [name for name in ("propensities", "clusters") if getattr(dataset, name) is not None]
+    unkept = [name for name in ("propensities", "clusters", "calendar") if getattr(dataset, name) is not None]
     return [note] * bool(dropped) + [
-        f"The log's {name} were left out. The native format keeps them." for name in unkept
+        f"Minari has no place for the log's {name}, which the native format keeps." for name in unkept
     ]
 
 

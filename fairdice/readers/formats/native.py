@@ -14,7 +14,8 @@ from fairdice.readers.formats.npz import Npz, write_npz
 VERSION = 2
 DESCRIPTION = "fairdice"
 _ROW_FIELDS = ("observations", "actions", "rewards", "successors")
-_FIELDS = {name: name for name in (*_ROW_FIELDS, "extra_observations", "episode_starts", "episode_ids", "propensities")}
+_FIELDS = {name: name for name in (*_ROW_FIELDS, "extra_observations", "episode_starts", "episode_ids")}
+_FIELDS |= {name: name for name in ("propensities", "calendar")}
 _FIELDS |= {name: f"episode_{name}" for name in ("terminated", "preferences", "groups", "clusters", "outlived")}
 
 

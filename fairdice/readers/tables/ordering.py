@@ -1,5 +1,6 @@
 """Putting a table's rows in order: by episode, then by time."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -57,19 +58,24 @@ def order_rows(values: Values, columns: Columns, settings: ReadSettings) -> Orde
                 "The table has no time column, so each episode's rows are taken in the file's order."
             )
         return Order(np.argsort(episode, kind="stable"), starts, ids)
-    if (absent := values.absent(columns.time)).any():
-        raise values.refuse(columns.time, int(absent.argmax()), "Every row needs a time.")
-    typed = pa.types.is_temporal(values.cells[columns.time].type)
-    written = not typed and (bool(settings.date_format) or not values.is_numeric(columns.time))
-    time = _dates(values, columns.time, episode, settings.date_format) if written else values.numbers(columns.time)
-    if not np.isfinite(time).all():
-        raise values.refuse(columns.time, int(np.isinf(time).argmax()), "Times must be finite.")
+    time, dated = _times(values, columns.time, episode, settings.date_format)
     rows = np.lexsort((time, episode))
     firsts = time[rows[starts[:-1]]]
-    dated = typed or written
     order = Order(rows, starts, ids, None if dated or np.ptp(firsts) else float(firsts[0]), time, dated)
     _check_gaps(values, columns.time, order, time, settings.time_gaps == "allow")
     return order
+
+
+def _times(values: Values, name: str, episode: np.ndarray, date_format: str | None) -> tuple[np.ndarray, bool]:
+    """Each row's, and whether those are dates."""
+    if (absent := values.absent(name)).any():
+        raise values.refuse(name, int(absent.argmax()), "Every row needs a time.")
+    typed = pa.types.is_temporal(values.cells[name].type)
+    written = not typed and (bool(date_format) or not values.is_numeric(name))
+    time = _dates(values, name, episode, date_format) if written else values.numbers(name)
+    if not np.isfinite(time).all():
+        raise values.refuse(name, int(np.isinf(time).argmax()), "Times must be finite.")
+    return time, typed or written
 
 
 def _one_decision_each(values: Values, columns: Columns, episode: np.ndarray) -> bool:
@@ -82,6 +88,10 @@ def _one_decision_each(values: Values, columns: Columns, episode: np.ndarray) ->
 def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> Order:
     """Each row as an episode, unless a time column shows that rows follow each other."""
     cells = values.cells
+    order = Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
+    if time:
+        with contextlib.suppress(InputError):  # single decisions can do without
+            order.time, order.dated = _times(values, time, order.ids, settings.date_format)
     if time and settings.episode_end is None and (settings.time_column or _counts_steps(values, time)):
         raise _steps_without_episodes(cells, time, "marks no episode boundaries")
     if settings.episode_end is None:
@@ -89,7 +99,7 @@ def _single_steps(values: Values, time: str | None, settings: ReadSettings) -> O
             "The table has no episode column, so each row is read as one person with one decision. If people have "
             "several rows, pass --episode_column."
         )
-    return Order(np.arange(len(cells)), np.arange(len(cells) + 1), np.arange(len(cells)))
+    return order
 
 
 def check_episode_column(values: Values, columns: Columns, order: Order, settings: ReadSettings) -> None:

@@ -11,7 +11,8 @@ from fairdice.data.checks import REMEDIES, check_values, per_episode, zeroed_rew
 from fairdice.data.dataset import Dataset, TableRows, starts_of
 from fairdice.data.labels import MISSING, MISSING_WORDS, find_labels, label_array
 from fairdice.data.task import Columns, Levels, Notation, Task, matching
-from fairdice.diagnostics.confounders import calendar_warnings
+from fairdice.diagnostics.calendar import with_calendar
+from fairdice.diagnostics.order import order_warnings
 from fairdice.readers.assembly import assemble, separate_extras
 from fairdice.readers.tables.allowed import add_allowed
 from fairdice.readers.tables.cells import Cells
@@ -140,8 +141,11 @@ def read_table(cells: Cells, settings: ReadSettings, task: Task | None = None) -
         dataset = dataset.replace(propensities=_read_propensities(values, columns.propensity, outcome_rows, dataset))
     if columns.allowed:
         dataset = add_allowed(dataset, values, columns.allowed, state_rows, final_rows)
-    if order.dated and order.time is not None:
-        values.warnings += calendar_warnings(dataset, order.time[state_rows])
+    # Beside single decisions, a number that is called time may be an outcome.
+    if order.time is not None and (order.dated or (lengths.max() > 1 and order.first_step is None)):
+        dataset = with_calendar(dataset, order.time[state_rows], order.dated)
+    if (np.diff(state_rows) < 0).any():  # the check-up sees only the order of the ids
+        values.warnings += order_warnings(dataset, np.argsort(state_rows))
     return dataset.warn(*values.warnings)
 
 

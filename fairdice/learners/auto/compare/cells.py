@@ -5,6 +5,7 @@ from scipy import sparse
 
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.hazards import expected_ends
+from fairdice.learners.auto.compare.problem import UNFINISHED
 from fairdice.maths.chains import discounted_sum, escape_chances, followed
 from fairdice.models.shrinkage import cell_effect_z
 
@@ -39,8 +40,8 @@ class Cells:
         self.start = np.bincount(starts, minlength=len(known) + 1) / len(starts)
 
         longest = data.lengths == data.lengths.max()
-        self.limited = bool(longest.mean() > 0.5 and data.terminated[longest].all())
-        """Whether a time limit ends most episodes."""
+        self.limited = bool(longest.mean() > UNFINISHED and data.terminated[longest].all())
+        """Whether a time limit is marked as a real end."""
         alike = self._ends_alike(data.complete[rows], longest & self.limited)
         self.shows_move = data.complete & ~alike
         """For each row of the log."""

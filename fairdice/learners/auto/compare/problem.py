@@ -23,6 +23,8 @@ from fairdice.welfare.welfare import Welfare
 
 THRESHOLDS = 127
 MOST_FITTED_ROWS = 30_000
+UNFINISHED = 0.1
+"""The share of episodes that may reach the longest step by chance."""
 TABLE_SPANS = 5  # how far a table of states plans ahead, in lengths of the longest episode
 
 

@@ -24,11 +24,11 @@ from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.imitating import Imitator
 from fairdice.learners.auto.compare.judging import Entrants
 from fairdice.learners.auto.compare.planning import MOST_ACTIONS, Planner
-from fairdice.learners.auto.compare.problem import Solver
+from fairdice.learners.auto.compare.problem import UNFINISHED, Solver
 from fairdice.learners.auto.compare.regimens import RegimenProblem
 from fairdice.learners.auto.compare.steering import Steerer
 from fairdice.learners.auto.compare.tradeoffs import with_front
-from fairdice.learners.auto.compare.world import UNFINISHED, World
+from fairdice.learners.auto.compare.world import World
 from fairdice.learners.auto.reweight.resampling import NO_GAIN
 from fairdice.learners.protocol import Result
 from fairdice.learners.shared.welfares import return_welfare

@@ -10,14 +10,13 @@ from fairdice.actors.acting import actor_step
 from fairdice.actors.actor import Actor
 from fairdice.actors.doses import ModelledDoses, Regimens
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
+from fairdice.learners.auto.compare.problem import UNFINISHED
 from fairdice.maths.arrays import Array
 from fairdice.models.coins import Coins
 from fairdice.models.dynamics import Dynamics
 from fairdice.models.rollouts import Choose, Episodes, Position, Simulator, horizons, roll_out
 from fairdice.models.simulators import Recipe
 
-UNFINISHED = 0.1
-"""The share of episodes that may reach the longest step by chance."""
 _STRETCH = 4
 _TAIL = 0.001  # of the log's steps
 
