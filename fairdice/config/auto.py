@@ -39,6 +39,9 @@ class ComparisonSettings:
     boosting_rate: float = setting(0.2, "the boosted trees' learning rate", above=0, most=1)
     boosting_leaves: int = setting(4, "the leaves of each of those", least=2)
     boosting_rounds: int = setting(100, "the most of them", least=1)
+    foresight_rounds: int = setting(
+        2, "over several steps: rounds of planning on the policy's later decisions", least=0
+    )
     partway_shares: tuple[float, ...] = setting(
         (0.5, 0.25), "over several steps: how far further candidates go from the log to the stack", above=0, most=1
     )

@@ -58,6 +58,7 @@ _ADDED: dict[int, dict[str, dict[str, object]]] = {
             "boosting_rate": 0.2,
             "boosting_leaves": 4,
             "boosting_rounds": 100,
+            "foresight_rounds": 0,
             "partway_shares": [0.5, 0.25],
             "dice_shares": [0.7, 0.4, 0.15],
             "dose_levels": 100,

@@ -76,7 +76,7 @@ def _directions(values: np.ndarray, most: int) -> np.ndarray:
 def fitted_on(
     rows: np.ndarray, x: np.ndarray, y: np.ndarray, multiplier: np.ndarray | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """An additive model of `y`, or of its slope on an (N, 1) `multiplier`, from the marked `rows`."""
+    """An additive model of `y`, or of its slope on an (N, 1) `multiplier`, from some `rows`."""
     if not y[rows].size:
         return lambda at: np.zeros((len(at), y.shape[1]))
     by = np.ones((len(x), 1)) if multiplier is None else multiplier

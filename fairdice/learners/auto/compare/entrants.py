@@ -14,6 +14,7 @@ from fairdice.learners.auto.compare.effects import (
     reward_scores,
 )
 from fairdice.learners.auto.compare.finite import FiniteModel
+from fairdice.learners.auto.compare.foresight import FAR_SIGHTED, far_sighted
 from fairdice.learners.auto.compare.judging import NEAREST, Entrants
 from fairdice.learners.auto.compare.pricing import Pricing
 from fairdice.learners.auto.compare.problem import Fitted, Problem, Solver
@@ -43,9 +44,12 @@ def discrete_entrants(
     Over several steps, a fifth of a log seldom shows a finite model's gain, even where it is real. That model is shrunk
     already, so it is the incumbent as soon as the log shows that actions matter at all. Where scores are projected,
     they are too noisy to prefer a simpler model, so the stack comes first and wins a tie. Its effects are right only
-    near the log, so it also enters with shorter steps.
+    near the log, so it also enters with foresight, and with shorter steps.
     """
-    every = {name: Pricing(problem, own, effects.rows, scores.cloned) for name, own in effects.candidates().items()}
+    candidates = effects.candidates()
+    if problem.projected and STACK in candidates and _looks_ahead(problem):
+        candidates[FAR_SIGHTED] = far_sighted(problem, scores, candidates[STACK], effects.rows)
+    every = {name: Pricing(problem, own, effects.rows, scores.cloned) for name, own in candidates.items()}
     models = reversed(every.items()) if problem.projected else every.items()
     solvers: dict[str, Callable[..., Fitted]] = {name: own.greedy for name, own in models}
     scoring: Callable[..., np.ndarray] = problem.scores
@@ -66,10 +70,16 @@ def discrete_entrants(
     if problem.limits and (problem.one_step or problem.projected):
         best = STACK if STACK in every else CONSTANT
         fits[NEAREST] = every[best].nearest(problem.aim, fits[best].mu)
-    confirmed = STACK if problem.projected and effects.confirmed else effects.confirmed
+    stacks = [name for name in (FAR_SIGHTED, STACK) if name in every]
+    confirmed = [] if not effects.confirmed else stacks if problem.projected else [effects.confirmed]
     kept = entered if problem.config.front_points else {}
     estimate = problem.recorded.estimate
-    return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated)
+    return Entrants(kept, fits, scoring, estimate, incumbent, confirmed, tuple(shorter), understated, stacks)
+
+
+def _looks_ahead(problem: Problem) -> bool:
+    """A constraint is priced by the effects under the practice, and max-min would follow the worst-off's noise."""
+    return bool(problem.config.foresight_rounds) and not (problem.limits or problem.blind_to_some)
 
 
 def _lenient(problem: Problem, solvers: Mapping[str, Solver], shorter: Collection[str] = ()) -> dict[str, Solver]:
@@ -103,6 +113,5 @@ def dose_entrants(problem: DoseProblem, effects: EffectModels, episodes: np.ndar
     response = next(iter(models.values()))
     scores = functools.partial(problem.scores, response)
     estimate = functools.partial(problem.recorded.estimate, response)
-    return Entrants(
-        solvers if problem.config.front_points else {}, fits, scores, estimate, None, effects.confirmed and STACK
-    )
+    confirmed = [STACK] if effects.confirmed else []
+    return Entrants(solvers if problem.config.front_points else {}, fits, scores, estimate, None, confirmed)

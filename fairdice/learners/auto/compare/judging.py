@@ -41,12 +41,13 @@ class Entrants(NamedTuple):
     """From the same, to the estimate that gives an interval."""
     incumbent: str | None = None
     """One that those episodes support already."""
-    confirmed: str | None = None
-    """One whose model predicts held-out effects. The log yields as soon as that one leads it at all."""
+    confirmed: Sequence[str] = ()
+    """Those whose model predicts held-out effects. The log yields as soon as one leads it at all."""
     shorter: Sequence[str] = ()
-    """Those that go only part of the way to the first. They are surer, but run only if that one does not win."""
+    """Those that go only part of the way. They are surer, but run only if none of the `whole_steps` wins."""
     understated: str | None = None
     """One that lacks some states without a fold, and so may do as well as it promises though each fold does worse."""
+    whole_steps: Sequence[str] = ()
 
 
 class Verdict(NamedTuple):
@@ -194,8 +195,8 @@ class Judge:
         if not (running := self.feasible(entrants, without)):
             return max((LOGGED, *self.names), key=lambda name: self.slack(name, entrants, without).min())
         whole = [name for name in running if name not in entrants.shorter]
-        if self.names[0] in whole and entrants.shorter and self._standing(whole, entrants, without) == self.names[0]:
-            return self.names[0]
+        if whole and entrants.shorter and (best := self._standing(whole, entrants, without)) in entrants.whole_steps:
+            return best
         return self._standing(running, entrants, without)
 
     def _standing(self, running: list[str], entrants: Entrants, without: int | None) -> str:
@@ -209,8 +210,8 @@ class Judge:
         """Whether its lead over the `first` holds. An unlearned pattern may explain it, or a tail outweigh it.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
-        out. If it is `in_doubt`, its verdict must show a gain by the whole interval. Any other lead only lacks the
-        channels that no test showed, and its verdict may be too noisy, or the log too thin, to speak against it.
+        out. If it is in `doubt`, its verdict must show a gain by that share of its interval. Any other lead only lacks
+        the channels that no test showed, and its verdict may be too noisy, or the log too thin, to speak against it.
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
@@ -226,11 +227,11 @@ class Judge:
             return False
         if verdict.reweighting and tail_outweighs(problem, lead, verdict.reweighting.weight, self._folds != without):
             return False
-        doubted = problem.in_doubt(entrants.fits[name].decisions)
+        doubt = problem.doubt(entrants.fits[name].decisions)
         if verdict.refusal or not (problem.projected and safe):
-            return not verdict.refusal or (verdict.thin and not doubted)
+            return not verdict.refusal or (verdict.thin and not doubt)
         gain = Estimated(*np.array(verdict.gain if without is None else verdict.without[without]) - bar)
-        return bool(gain.low > 0) if doubted else likely_gain(lead, gain) > 0
+        return bool(gain.value > doubt * (gain.value - gain.low)) if doubt else likely_gain(lead, gain) > 0
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """A confirmed model that leads the incumbent, or else the log, takes its place. Then the best challenger wins.
@@ -240,9 +241,10 @@ class Judge:
         """
         problem = self._problem
         incumbent = entrants.incumbent if entrants.incumbent and entrants.incumbent in running else running[0]
-        confirmed = entrants.confirmed
-        if not (confirmed and confirmed in running and self.lead(confirmed, incumbent, without).value > self._least):
+        leads = {name: self.lead(name, incumbent, without) for name in entrants.confirmed if name in running}
+        if not (bounds := {name: lead.value - lead.error for name, lead in leads.items() if lead.value > self._least}):
             return self._challenger(running, incumbent, without)
+        confirmed = max(bounds, key=lambda name: bounds[name])
         if problem.projected:
             challenger = self._challenger(running, incumbent, without)
             return confirmed if self.lead(confirmed, challenger, without).value >= 0 else challenger

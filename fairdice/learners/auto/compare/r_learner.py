@@ -42,7 +42,7 @@ class RLearner:
         if _hides_groups(problem):
             habits = restricted(problem.chances, problem.allowed)[problem.log.line.steps]
             known = problem.log.propensities
-        root = 1 if known is None else np.sqrt(habits[np.arange(len(actions)), actions] / known)[:, None]
+        self._root = root = 1 if known is None else np.sqrt(habits[np.arange(len(actions)), actions] / known)[:, None]
         surprises = one_hot(actions, habits.shape[1]) - habits
         self._at_once = None if at_once is None else root * at_once
         errors = problem.log.reward_errors if problem.one_step else None
@@ -61,15 +61,24 @@ class RLearner:
             plain["additive effects at once"] = self._additive(rows, self._at_once[rows])
         if residuals.noise.std(axis=0).max() > _EVEN_NOISE:
             scaled["additive effects in units of noise"] = self._additive(rows, y)
-        if affordable := residuals.multipliers.shape[1] * y.shape[1] <= MOST_OUTPUTS:
+        if self._affords_trees:
             scaled["boosted trees"] = self._boosted(rows, y)
         store = self._problem.store
         if store.goal and (mask := self._problem.group_mask) is not None:
             pooled = residuals.left[rows] @ pooling(store.goal, store.task)
             plain["additive effects, pooled"] = Masked(self._additive(rows, pooled), mask)
-            if affordable:
+            if self._affords_trees:
                 plain["boosted trees, pooled"] = Masked(self._boosted(rows, pooled), mask)
         return plain | {name: InUnitsOfNoise(own, residuals.noise_model) for name, own in scaled.items()}
+
+    def effects_on(self, outcomes: np.ndarray, rows: np.ndarray) -> list[Effects]:
+        """Flexible models for other (N, K) `outcomes`, which are also less what is usual in their state."""
+        y = (self._root * outcomes)[rows]
+        return [self._additive(rows, y), *([self._boosted(rows, y)] if self._affords_trees else [])]
+
+    @property
+    def _affords_trees(self) -> bool:
+        return self.residuals.multipliers.shape[1] * self.residuals.left.shape[1] <= MOST_OUTPUTS
 
     def _preferences(self, rows: np.ndarray, y: np.ndarray) -> Preferences:
         logits = Preferences(self._problem.behaviour, np.ones(1))
