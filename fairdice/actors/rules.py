@@ -58,6 +58,7 @@ class Greedy(Rule):
     effects: Effects
     mu: Array  # (M, K)
     chances: Array  # (M,)
+    least: Array = LEAST_SUPPORT
 
     @classmethod
     def on(cls, scores: Sequence[Regressor]) -> "Greedy":
@@ -70,13 +71,13 @@ class Greedy(Rule):
         return len(self.chances) == 1
 
     def __call__(self, x: Array, behaviour: Array, allowed: Array | None) -> Array:
-        choices = best_actions(self.effects.every_head(x), self.mu, choosable(behaviour, allowed))
+        choices = best_actions(self.effects.every_head(x), self.mu, choosable(behaviour, allowed, self.least))
         count = behaviour.shape[1]
         return self.chances @ one_hot(choices.reshape(-1), count).reshape(len(x), -1, count)
 
 
-def choosable(behaviour: Array, allowed: Array | None) -> Array:
-    return usable(behaviour * behaviour.shape[1] >= LEAST_SUPPORT, allowed)
+def choosable(behaviour: Array, allowed: Array | None, least: Array = LEAST_SUPPORT) -> Array:
+    return usable(behaviour * behaviour.shape[1] >= least, allowed)
 
 
 def best_actions(effects: Array, mu: Array, choosable: Array) -> Array:

@@ -5,8 +5,14 @@ from fairdice.models.features import Regressor
 from fairdice.models.trees import Trees
 
 LEAST_SUPPORT = 0.05
+_SUPPORT_ROOTS = 1.5  # times the least chance that `label_chances` gives
 Classifier = Regressor | Trees
 """With one head, whose outputs are logits."""
+
+
+def least_support(episodes: int) -> float:
+    """How often a log must take an action, beside a uniform choice. A large one shows even a rare action many times."""
+    return min(LEAST_SUPPORT, _SUPPORT_ROOTS / episodes**0.5)
 
 
 def action_probabilities(behaviour: Classifier, x: Array) -> Array:

@@ -25,7 +25,7 @@ from fairdice.models.inputs import (
 )
 from fairdice.models.levels import hidden_levels
 from fairdice.models.stacking import calibrated, label_chances
-from fairdice.models.support import LEAST_SUPPORT
+from fairdice.models.support import least_support
 from fairdice.models.traits import traits
 from fairdice.ope.controls import FollowedTraits, followed_traits
 from fairdice.ope.links import Links, within_log
@@ -143,7 +143,7 @@ class Log:
         """(N, A) where the log takes an action far less often than a uniform choice would, or was sure of another."""
         data = self.data
         count = data.task.actions.size
-        seldom = self.calibrated_behaviour * count < LEAST_SUPPORT
+        seldom = self.calibrated_behaviour * count < least_support(data.episodes)
         if data.propensities is None:
             return seldom
         return seldom | ((data.propensities == 1)[:, None] & (one_hot(data.actions, count) == 0))

@@ -14,7 +14,7 @@ from fairdice.actors.rules import Greedy, Partway, Tilted, best_actions, choosab
 from fairdice.learners.auto.compare.discrete import DiscreteProblem
 from fairdice.learners.auto.compare.effects import for_everyone
 from fairdice.learners.auto.compare.problem import MOST_FITTED_ROWS, Fitted
-from fairdice.models.support import restricted
+from fairdice.models.support import least_support, restricted
 from fairdice.welfare.mixtures import Response, best_blend
 from fairdice.welfare.welfare import TOLERANCE, Welfare
 
@@ -50,7 +50,8 @@ class Pricing:
         problem = self._problem
         effects, usual = self._effects()
         gains = effects - usual
-        open_to = choosable(problem.chances, problem.allowed)[self._places]
+        least = np.array(least_support(problem.log.data.episodes))
+        open_to = choosable(problem.chances, problem.allowed, least)[self._places]
         rng = np.random.default_rng(0)
         rules = []
 
@@ -62,7 +63,7 @@ class Pricing:
                 return Response(mu, start + gains[np.arange(len(gains)), actions].mean(axis=0))
 
             blend = best_blend(best_response, welfare, problem.logged, welfare.stakes(problem.logged))
-            rules.append(Greedy(self._model, np.array([own.policy for own in blend.responses]), blend.chances))
+            rules.append(Greedy(self._model, np.array([own.policy for own in blend.responses]), blend.chances, least))
             return problem.fitted(rules[-1], blend.returns, blend.mu)
 
         fit = self._settled(solve, gains, welfare)
