@@ -11,7 +11,8 @@ that are too few to hold out become groups (`sites.py`). Heavy tails are drawn i
 the state shows share their models (`groups.py`).
 
 1. `contest.py` fits the `entrants.py` without each fold: the clone, a constant rule and models of each action's effect
-   (`effects.py`, `responses.py`, `stacks.py`), and the log's own finite model (`finite.py`, `hazards.py`).
+   (`effects.py`, `responses.py`, `stacks.py`, `foresight.py`), and the log's own finite model (`finite.py`,
+   `hazards.py`).
 2. `judging.py` picks one, and estimates its gain on folds that had no say in that choice.
 3. `tradeoffs.py` solves the winner's model again for other weights and budgets, if `--front_points` asks.
 
