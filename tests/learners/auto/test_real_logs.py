@@ -223,3 +223,12 @@ def test_a_harmful_treatment_is_not_adopted_for_a_pattern_that_the_models_learn_
     run = fairdice.train(episodes(x, actions, 5 + prognosis - 0.15 * actions + rng.normal(size=(2000, 1))))
     assert run.policy.probabilities(x[:, 0])[:, 1].mean() < 0.55
     assert run.summary["auto"]["interval"][0] < 0.075
+
+
+def test_a_large_log_supports_an_action_that_it_takes_one_time_in_fifty():
+    """Action 1 pays 1 more, and 400 rows show it."""
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(20_000, 1, 2)), 1 * (rng.random((20_000, 1)) < 0.02)
+    run = fairdice.train(episodes(x, actions, 5 + actions + rng.normal(size=actions.shape)))
+    assert run.policy.probabilities(rng.normal(size=(1000, 2)))[:, 1].mean() > 0.9
+    assert run.summary["auto"]["interval"][0] < 0.98 < run.summary["auto"]["interval"][1]
