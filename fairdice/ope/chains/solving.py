@@ -86,8 +86,8 @@ def occupancy(chain: Chain, part: Part, gamma: float, starts: np.ndarray, endles
     mass = visited[0].copy()
     forward = [period.transition.T for period in chain.periods]
     starting = _starting(part, starts, len(chain.period_of))
-    timed = _by_time(chain, part)
     cuts = np.bincount(part.data.times, chain.links.luck != 0)
+    timed = _by_time(chain, part) if cuts.any() else []
     for time, (number, own) in enumerate(zip(chain.period_of, starting, strict=True)):
         if len(own):
             mass += chain.features[starts[own]].sum(axis=0)
