@@ -77,19 +77,15 @@ class Advantages:
         It is far less noisy than the chain of `ope/`, but leans more on the state. So it is None where that hides an
         effect or may hide a confounder, and for a policy that meets other states than the log does.
         """
+        log = self._log
+        if self.shown.later or not any(self.shown) or log.followed_traits:
+            return None
         ratios = self._ratios(probabilities)
         with np.errstate(over="ignore", invalid="ignore"):
             shift = self._shift(probabilities)
             if not np.mean(shift**2) <= _MOST_SHIFT * self._discounts.mean() ** 2:
                 return None
-        if not self.trusts_state(probabilities, shift):
+        excess = ((self._discounts + shift) * (ratios - 1))[:, None]
+        if confounded(np.add.reduceat(excess[:, None] * self._controls, log.data.episode_starts[:-1])):
             return None
-        return ((self._discounts + shift) * (ratios - 1))[:, None] * self.each + shift[:, None] * self._values.errors
-
-    def trusts_state(self, probabilities: np.ndarray, shift: np.ndarray | float = 0) -> bool:
-        """Whether actions show an effect, none comes late, and no confounder goes with this policy's weights."""
-        log = self._log
-        if self.shown.later or not any(self.shown) or log.followed_traits:
-            return False
-        excess = (self._discounts + shift) * (self._ratios(probabilities) - 1)
-        return not confounded(np.add.reduceat(excess[:, None, None] * self._controls, log.data.episode_starts[:-1]))
+        return excess * self.each + shift[:, None] * self._values.errors

@@ -33,7 +33,6 @@ from fairdice.ope.log import Part
 from fairdice.ope.uncertainty import MOST_UNSUPPORTED, instability
 
 _CHAIN_ROWS = 15_000
-_DOUBT_OF_DISTANCE = 0.5  # of a 95% interval, so about one standard error
 _TESTED_DIRECTIONS = 32
 
 
@@ -163,11 +162,8 @@ class DiscreteProblem(Problem):
         """Where scores are `projected`."""
         return Advantages(self.log, self.surprises, self.usual_rewards, self.config.gamma, bool(self.limits))
 
-    def doubt(self, decisions: np.ndarray) -> float:
-        """Going far from the log makes an estimate noisy. What the state hides biases it too."""
-        if not self.projected or self.advantages.gains(decisions) is not None:
-            return 0
-        return _DOUBT_OF_DISTANCE if self.advantages.trusts_state(decisions) else 1
+    def in_doubt(self, decisions: np.ndarray) -> bool:
+        return self.projected and self.advantages.gains(decisions) is None
 
     @property
     def most_unsupported(self) -> float:

@@ -210,8 +210,8 @@ class Judge:
         """Whether its lead over the `first` holds. An unlearned pattern may explain it, or a tail outweigh it.
 
         Over several steps among states that do not recur, a lead rests on a projection, which its standard error leaves
-        out. If it is in `doubt`, its verdict must show a gain by that share of its interval. Any other lead only lacks
-        the channels that no test showed, and its verdict may be too noisy, or the log too thin, to speak against it.
+        out. If it is `in_doubt`, its verdict must show a gain by the whole interval. Any other lead only lacks the
+        channels that no test showed, and its verdict may be too noisy, or the log too thin, to speak against it.
         """
         problem = self._problem
         verdict = self.verdict([name] * len(self._parts))
@@ -227,11 +227,11 @@ class Judge:
             return False
         if verdict.reweighting and tail_outweighs(problem, lead, verdict.reweighting.weight, self._folds != without):
             return False
-        doubt = problem.doubt(entrants.fits[name].decisions)
+        doubted = problem.in_doubt(entrants.fits[name].decisions)
         if verdict.refusal or not (problem.projected and safe):
-            return not verdict.refusal or (verdict.thin and not doubt)
+            return not verdict.refusal or (verdict.thin and not doubted)
         gain = Estimated(*np.array(verdict.gain if without is None else verdict.without[without]) - bar)
-        return bool(gain.value > doubt * (gain.value - gain.low)) if doubt else likely_gain(lead, gain) > 0
+        return bool(gain.low > 0) if doubted else likely_gain(lead, gain) > 0
 
     def _best(self, running: Sequence[str], entrants: Entrants, without: int | None) -> str:
         """A confirmed model that leads the incumbent, or else the log, takes its place. Then the best challenger wins.

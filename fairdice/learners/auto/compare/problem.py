@@ -107,9 +107,9 @@ class Problem(abc.ABC):
         """Whether candidates are also paid for what would follow, had an episode not been cut off."""
         return False
 
-    def doubt(self, decisions: np.ndarray) -> float:
-        """From 0 to 1, how far this policy's lead may be nothing but that projection's error."""
-        return 0
+    def in_doubt(self, decisions: np.ndarray) -> bool:
+        """Whether this policy's lead may be nothing but that projection's error."""
+        return False
 
     @property
     def most_unsupported(self) -> float:
